@@ -1,0 +1,32 @@
+"""Texture a 3D mesh from reference pictures."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from texbender.errors import InputError
+
+if TYPE_CHECKING:
+    from texbender.assets.inspection import inspect
+    from texbender.renderers.asset import render, turntable
+    from texbender.renderers.camera import Camera
+    from texbender.texturing.pipeline import texture
+    from texbender.texturing.result import Result
+
+__version__ = "0.1.0"
+__all__ = ["Camera", "InputError", "Result", "inspect", "render", "texture", "turntable"]
+
+# Imported on first use, so that `--help` and the unwrapping child process do not wait for torch.
+_HOMES = {
+    "Camera": "renderers.camera",
+    "Result": "texturing.result",
+    "inspect": "assets.inspection",
+    "render": "renderers.asset",
+    "texture": "texturing.pipeline",
+    "turntable": "renderers.asset",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'texbender' has no attribute {name!r}")
+    return getattr(import_module(f"texbender.{_HOMES[name]}"), name)

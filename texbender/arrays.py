@@ -1,0 +1,89 @@
+"""Small NumPy helpers used throughout.
+
+Shapes in comments use the same letters everywhere: V vertices, F faces, P surface points, N nodes or tokens,
+H and W image rows and columns, C channels, L lights or levels, B batch items.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
+
+
+def compiled(function: Function) -> Function:
+    """Compile a hot loop with numba, once per installation."""
+    import numba
+
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def dot(a: Array, b: Array) -> Array:
+    return np.einsum("...i,...i->...", a, b)
+
+
+def length(vectors: Array) -> Array:
+    return np.sqrt(dot(vectors, vectors))
+
+
+def unit(vectors: Array) -> Array:
+    """Vectors of length one; zero stays zero."""
+    return vectors / np.maximum(length(vectors), 1e-30)[..., None]
+
+
+def smoothstep(x: Array, low: float, high: float) -> Array:
+    t = np.clip((x - low) / (high - low), 0, 1)
+    return t * t * (3 - 2 * t)
+
+
+def to_linear(srgb: Array) -> Array:
+    return np.where(srgb <= 0.04045, srgb / 12.92, ((np.maximum(srgb, 0) + 0.055) / 1.055) ** 2.4)
+
+
+def to_srgb(linear: Array) -> Array:
+    linear = np.clip(linear, 0, 1)
+    return np.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
+
+
+def to_bytes(values: Array) -> Array:
+    return (np.clip(values, 0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+def interpolate(corners: Array, weights: Array) -> Array:
+    """Values [P, 3, C] at triangle corners, mixed by barycentric weights [P, 3]."""
+    return np.einsum("pkc,pk->pc", corners, weights)
+
+
+def sum_by(labels: Array, values: Array, count: int) -> Array:
+    """Rows of `values` [P, C] added up by label, as [count, C]."""
+    return np.stack([np.bincount(labels, column, count) for column in values.T], 1)
+
+
+def label_rows(rows: Array) -> tuple[Array, Array]:
+    """For rows [P, C]: the first index of each distinct row, and each row's number among them."""
+    order = np.lexsort(rows.T[::-1])
+    ordered = rows[order]
+    starts = np.r_[True, (ordered[1:] != ordered[:-1]).any(1)][: len(rows)]
+    labels = np.empty(len(rows), np.int64)
+    labels[order] = np.cumsum(starts) - 1
+    return order[starts], labels
+
+
+def sphere_directions(count: int) -> Array:
+    """Evenly spread unit vectors [count, 3], from +Y down to -Y."""
+    index = np.arange(count) + 0.5
+    y = 1 - 2 * index / count
+    turn = np.pi * (3 - np.sqrt(5)) * index
+    return np.stack([np.sqrt(1 - y * y) * np.sin(turn), y, np.sqrt(1 - y * y) * np.cos(turn)], 1)
+
+
+def tangent_frame(normals: Array) -> tuple[Array, Array]:
+    """Two unit vectors that make a right-handed frame with each normal; the second leans towards +Y."""
+    up = np.where(np.abs(normals[..., 1:2]) < 0.99, [0.0, 1.0, 0.0], [0.0, 0.0, -1.0])
+    across = unit(np.cross(up, normals))
+    return across, np.cross(normals, across)

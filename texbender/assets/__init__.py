@@ -1,0 +1,1 @@
+"""Meshes and pictures in and out; glTF editing; UV unwrapping."""

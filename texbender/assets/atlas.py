@@ -1,0 +1,60 @@
+"""The maps that a mesh will be painted on: kept UVs, a new atlas, or some of each."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from texbender.arrays import Array, length
+from texbender.assets.mesh import Mesh, Placement
+from texbender.assets.topology import area_vectors
+from texbender.assets.unwrap import Unwrapping
+from texbender.assets.uv_check import UvMode, faces_of, first_instances, plan_pages
+from texbender.progress import Progress
+
+
+@dataclass(frozen=True)
+class Page:
+    placements: list[Placement]
+    size: int
+    is_new: bool
+
+    @property
+    def faces(self) -> Array:
+        return faces_of(self.placements)
+
+
+@dataclass(frozen=True)
+class Atlas:
+    corner_uv: Array  # [F, 3, 2]
+    pages: list[Page]
+
+
+@contextmanager
+def preparing_atlas(mesh: Mesh, mode: UvMode, size: int) -> Iterator[Callable[[Progress], Atlas]]:
+    """Starts any unwrapping that is needed, and gives a function that waits for the atlas."""
+    plan = plan_pages(mesh, mode)
+    area = length(area_vectors(mesh.unit_vertices[mesh.faces]))
+    groups = [(group, False) for group in plan.kept] + ([(plan.new, True)] if plan.new else [])
+    shares = np.array([area[faces_of(first_instances(group))].sum() for group, _ in groups]) + 1e-30
+    # The largest page gets the size asked for, and the others about its texel density.
+    halvings = np.round(np.log2(shares.max() / shares) / 2).clip(0, 3).astype(int)
+    pages = [Page(group, max(size >> int(n), 16), new) for (group, new), n in zip(groups, halvings, strict=True)]
+    corner_uv = mesh.uvs[0][mesh.faces] if mesh.uvs else np.zeros((len(mesh.faces), 3, 2), np.float32)
+    if not plan.new:
+        yield lambda _: Atlas(corner_uv, pages)
+        return
+    distinct = first_instances(plan.new)
+    counts = [p.faces.stop - p.faces.start for p in distinct]
+    group = np.repeat(np.arange(len(distinct)), counts)
+    with Unwrapping(mesh.unit_vertices, mesh.faces[faces_of(distinct)], group, pages[-1].size) as unwrapping:
+
+        def finish(progress: Progress) -> Atlas:
+            pieces = np.split(unwrapping.result(progress), np.cumsum(counts)[:-1])
+            by_primitive = {p.primitive: uv for p, uv in zip(distinct, pieces, strict=True)}
+            for placement in plan.new:
+                corner_uv[placement.faces] = by_primitive[placement.primitive]
+            return Atlas(corner_uv, pages)
+
+        yield finish

@@ -1,0 +1,113 @@
+"""Materials as glTF defines them: factors, textures, texture transforms and alpha modes."""
+
+import io
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from texbender.arrays import Array, to_linear
+from texbender.assets.gltf import Document, Json
+from texbender.assets.pictures import to_rgba
+from texbender.errors import InputError
+
+REPEAT, CLAMP, MIRRORED_REPEAT = 10497, 33071, 33648
+_NEAREST = 9728
+SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
+
+
+@dataclass
+class Texture:
+    encoded: bytes
+    uv_set: int = 0
+    transform: Array = field(default_factory=lambda: np.eye(2, 3))
+    wrap: tuple[int, int] = (REPEAT, REPEAT)
+    nearest: bool = False
+
+    @cached_property
+    def pixels(self) -> Array:
+        """[H, W, 4] bytes. Decoded on first use: most of an input's textures are never looked at."""
+        try:
+            return np.asarray(to_rgba(Image.open(io.BytesIO(self.encoded))))
+        except (OSError, ValueError) as error:
+            raise InputError("One of the mesh's textures is damaged, or is not PNG, JPEG, WebP or AVIF.") from error
+
+    def sample(self, uv: Array) -> Array:
+        """Stored values [P, 4] from 0 to 1, at `uv` [P, 2] with v pointing down."""
+        height, width = self.pixels.shape[:2]
+        at = np.nan_to_num(uv @ self.transform[:, :2].T + self.transform[:, 2]) * [width, height] - 0.5
+        if self.nearest:
+            at = np.floor(at + 0.5)
+        low = np.floor(at).astype(np.int64)
+        fx, fy = (at - low).astype(np.float32).T[..., None]
+        x0, x1 = (wrap_index(low[:, 0] + step, width, self.wrap[0]) for step in (0, 1))
+        y0, y1 = (wrap_index(low[:, 1] + step, height, self.wrap[1]) for step in (0, 1))
+        top, bottom = (self.pixels[y, x0] * (1 - fx) + self.pixels[y, x1] * fx for y in (y0, y1))
+        return (top * (1 - fy) + bottom * fy) / 255
+
+
+def wrap_index(index: Array, size: int, mode: int) -> Array:
+    if mode == CLAMP:
+        return index.clip(0, size - 1)
+    if mode == MIRRORED_REPEAT:
+        return np.minimum(index % (2 * size), 2 * size - 1 - index % (2 * size))
+    return index % size
+
+
+@dataclass
+class Material:
+    """The defaults are for faces with no material: grey clay shows a shape better than glTF's white metal."""
+
+    base_colour: Array = field(default_factory=lambda: np.r_[to_linear(np.full(3, 0.8)), 1.0])
+    metallic: float = 0.0
+    roughness: float = 0.5
+    emission: Array = field(default_factory=lambda: np.zeros(3))
+    alpha_mode: str = "OPAQUE"
+    alpha_cutoff: float = 0.5
+    normal_scale: float = 1.0
+    textures: dict[str, Texture] = field(default_factory=dict)
+
+
+def read_material(document: Document, source: Json) -> Material:
+    pbr = source.get("pbrMetallicRoughness", {})
+    extensions = source.get("extensions", {})
+    if (older := extensions.get(SPECULAR_GLOSSINESS)) is not None:
+        pbr = {
+            "baseColorFactor": older.get("diffuseFactor", [1, 1, 1, 1]),
+            "baseColorTexture": older.get("diffuseTexture"),
+            "metallicFactor": 0,
+            "roughnessFactor": 1 - older.get("glossinessFactor", 1),
+        }
+    references = {
+        "base_colour": pbr.get("baseColorTexture"),
+        "metallic_roughness": pbr.get("metallicRoughnessTexture"),
+        "normal": source.get("normalTexture"),
+        "emission": source.get("emissiveTexture"),
+    }
+    strength = extensions.get("KHR_materials_emissive_strength", {}).get("emissiveStrength", 1)
+    return Material(
+        base_colour=np.array(pbr.get("baseColorFactor", [1, 1, 1, 1]), float).reshape(4),
+        metallic=float(pbr.get("metallicFactor", 1)),
+        roughness=float(pbr.get("roughnessFactor", 1)),
+        emission=strength * np.array(source.get("emissiveFactor", [0, 0, 0]), float).reshape(3),
+        alpha_mode=source.get("alphaMode", "OPAQUE"),
+        alpha_cutoff=float(source.get("alphaCutoff", 0.5)),
+        normal_scale=float(source.get("normalTexture", {}).get("scale", 1)),
+        textures={slot: _read_texture(document, found) for slot, found in references.items() if found},
+    )
+
+
+def _read_texture(document: Document, reference: Json) -> Texture:
+    texture = document.json["textures"][reference["index"]]
+    sources = [holder["source"] for holder in (texture, *texture.get("extensions", {}).values()) if "source" in holder]
+    sampler = document.json["samplers"][texture["sampler"]] if "sampler" in texture else {}
+    moved = reference.get("extensions", {}).get("KHR_texture_transform", {})
+    cos, sin = np.cos(moved.get("rotation", 0)), np.sin(moved.get("rotation", 0))
+    return Texture(
+        encoded=document.views[document.json["images"][sources[0]]["bufferView"]] if sources else b"",
+        uv_set=moved.get("texCoord", reference.get("texCoord", 0)),
+        transform=np.c_[np.array([[cos, sin], [-sin, cos]]) * moved.get("scale", [1, 1]), moved.get("offset", [0, 0])],
+        wrap=(sampler.get("wrapS", REPEAT), sampler.get("wrapT", REPEAT)),
+        nearest=sampler.get("magFilter") == _NEAREST,
+    )

@@ -1,0 +1,136 @@
+"""A file's triangles in one frame, and what its materials say at any point on them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from texbender.arrays import Array, dot, interpolate, length, to_linear, to_srgb, unit
+from texbender.assets.materials import Material, Texture
+
+
+@dataclass(frozen=True)
+class Placement:
+    """One use of a glTF primitive in the scene. An instanced primitive has several."""
+
+    primitive: tuple[int, int]  # (mesh, primitive) in the document
+    faces: slice
+    has_uv: bool
+
+
+@dataclass
+class Mesh:
+    """The default scene in its default pose, in the file's own frame and units."""
+
+    vertices: Array  # [V, 3]
+    faces: Array  # [F, 3]
+    normals: Array  # [V, 3], zero where the file has none
+    tangents: Array  # [V, 4], zero where the file has none
+    colours: Array  # [V, 4], linear
+    uvs: list[Array]  # [V, 2] for each UV set, v pointing down
+    face_material: Array  # [F]; -1, the last material, is for faces that have none
+    materials: list[Material]
+    placements: list[Placement]
+
+    @cached_property
+    def bounds(self) -> Array:
+        """[2, 3]: the lowest and the highest corner of the triangles' box."""
+        used = self.vertices[np.unique(self.faces)] if len(self.faces) else self.vertices
+        return np.stack([used.min(0), used.max(0)])
+
+    @cached_property
+    def centre(self) -> Array:
+        return self.bounds.mean(0)
+
+    @cached_property
+    def radius(self) -> float:
+        return float(length(self.vertices - self.centre)[self.faces].max())
+
+    @cached_property
+    def unit_vertices(self) -> Array:
+        """The vertices in the unit frame: centred on the box, just inside the unit sphere."""
+        return (self.vertices - self.centre) / self.radius
+
+    @cached_property
+    def see_through(self) -> Array:
+        """[F]: whether a face's material may let through what is behind it."""
+        return np.array([material.alpha_mode != "OPAQUE" for material in self.materials])[self.face_material]
+
+    def attributes(self, face: Array, weights: Array) -> Array:
+        """[P, 6]: sRGB base colour, metallic, roughness and alpha, at barycentric `weights` [P, 3] on `face` [P]."""
+        result = np.empty((len(face), 6), np.float32)
+        for material, own in self._by_material(face):
+            colour = self.base_colour(material, face[own], weights[own])
+            rough_metal = np.array([[material.roughness, material.metallic]])
+            if texture := material.textures.get("metallic_roughness"):
+                rough_metal = rough_metal * self._sample(texture, face[own], weights[own])[:, 1:3]
+            alpha = {"BLEND": colour[:, 3], "MASK": colour[:, 3] >= material.alpha_cutoff}.get(material.alpha_mode, 1)
+            result[own, :3], result[own, 3:5], result[own, 5] = to_srgb(colour[:, :3]), rough_metal[:, ::-1], alpha
+        return result
+
+    def base_colour(self, material: Material, face: Array, weights: Array) -> Array:
+        """Linear RGBA [P, 4] before the alpha mode is applied."""
+        factor = material.base_colour if material is not self.materials[-1] or (self.colours == 1).all() else 1
+        colour = factor * interpolate(self.colours[self.faces[face]], weights)
+        if texture := material.textures.get("base_colour"):
+            stored = self._sample(texture, face, weights)
+            colour *= np.c_[to_linear(stored[:, :3]), stored[:, 3]]
+        return colour
+
+    def stored_alpha(self, face: Array, weights: Array) -> Array:
+        """[P]: alpha as the materials store it, uncut; 1 on opaque materials."""
+        alpha = np.ones(len(face), np.float32)
+        for material, own in self._by_material(face):
+            if material.alpha_mode != "OPAQUE":
+                alpha[own] = self.base_colour(material, face[own], weights[own])[:, 3]
+        return alpha
+
+    def emission(self, face: Array, weights: Array) -> Array:
+        result = np.zeros((len(face), 3), np.float32)
+        for material, own in self._by_material(face):
+            result[own] = material.emission
+            if texture := material.textures.get("emission"):
+                result[own] *= to_linear(self._sample(texture, face[own], weights[own])[:, :3])
+        return result
+
+    def shading_normals(self, face: Array, weights: Array, towards: Array) -> Array:
+        """[P, 3]: the file's vertex normals and normal maps, else the faces' own, on the side facing `towards`."""
+        corners = self.unit_vertices[self.faces[face]]
+        flat = unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
+        given = unit(interpolate(self.normals[self.faces[face]], weights))
+        normals = np.where(length(given)[:, None] > 0.5, given, flat)
+        turn = np.where(dot(flat, towards) * dot(flat, normals) < 0, -1.0, 1.0)
+        for material, own in self._by_material(face):
+            if texture := material.textures.get("normal"):
+                bend = self._sample(texture, face[own], weights[own])[:, :3] * 2 - 1
+                across, up = self._tangent_frame(texture, face[own], weights[own], normals[own])
+                bent = material.normal_scale * (bend[:, :1] * across + bend[:, 1:2] * up) + bend[:, 2:] * normals[own]
+                normals[own] = unit(bent)
+        return normals * turn[:, None]
+
+    def _tangent_frame(self, texture: Texture, face: Array, weights: Array, normals: Array) -> tuple[Array, Array]:
+        corners = self.faces[face]
+        edges = self.unit_vertices[corners[:, 1:]] - self.unit_vertices[corners[:, :1]]
+        uv = self._uv(texture)[corners] @ texture.transform[:, :2].T
+        (du1, dv1), (du2, dv2) = (uv[:, 1:] - uv[:, :1]).transpose(1, 2, 0)[..., None]
+        winding = np.sign(du1 * dv2 - du2 * dv1)
+        along_u = winding * (dv2 * edges[:, 0] - dv1 * edges[:, 1])
+        against_v = winding * (du2 * edges[:, 0] - du1 * edges[:, 1])
+        given = interpolate(self.tangents[corners], weights)
+        has_tangent = np.abs(given[:, 3:]) > 0.5
+        across = np.where(has_tangent, given[:, :3], along_u)
+        across = unit(across - dot(across, normals)[:, None] * normals)
+        up = np.cross(normals, across)
+        return across, up * np.sign(np.where(has_tangent, given[:, 3:], dot(up, against_v)[:, None]))
+
+    def _uv(self, texture: Texture) -> Array:
+        return self.uvs[texture.uv_set] if texture.uv_set < len(self.uvs) else np.zeros((len(self.vertices), 2))
+
+    def _sample(self, texture: Texture, face: Array, weights: Array) -> Array:
+        return texture.sample(interpolate(self._uv(texture)[self.faces[face]], weights))
+
+    def _by_material(self, face: Array) -> Iterator[tuple[Material, Array]]:
+        used = self.face_material[face]
+        for index in np.unique(used):
+            yield self.materials[index], np.flatnonzero(used == index)

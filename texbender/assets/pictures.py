@@ -1,0 +1,78 @@
+"""Pictures and masks in, as the viewer of the file would see them; PNG out."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps
+
+from texbender.arrays import Array
+from texbender.errors import InputError
+from texbender.files import PathLike, read_bytes
+
+PictureSource = PathLike | Image.Image
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    rgb: Array  # [H, W, 3] sRGB bytes
+    alpha: Array | None  # [H, W] bytes; None unless it cuts something out
+
+
+def to_rgba(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
+        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+    return image.convert("RGBA")
+
+
+def load_picture(source: PictureSource) -> Picture:
+    name = "the picture" if isinstance(source, Image.Image) else str(source)
+    data = None if isinstance(source, Image.Image) else read_bytes(source)
+    try:
+        image = ImageOps.exif_transpose(source if isinstance(source, Image.Image) else Image.open(io.BytesIO(data or b"")))
+        rgba = np.asarray(to_rgba(image))
+        rgb = _in_srgb(image) if image.info.get("icc_profile") and image.mode != "I;16" else rgba[..., :3]
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"Cannot read {name}: it is not a picture in a known format, such as PNG or JPEG.") from error
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, ImageCms.PyCMSError) as error:
+        raise InputError(f"Cannot read the picture {name}: {error}.") from error
+    alpha = rgba[..., 3]
+    if not alpha.any():
+        raise InputError(f"{name} is completely transparent.")
+    cuts_out = (alpha < alpha.max() / 2).mean() > 0.002
+    return Picture(name, np.ascontiguousarray(rgb), _stretched(alpha) if cuts_out else None)
+
+
+def load_mask(source: PictureSource, picture: Picture) -> Array:
+    """[H, W] bytes at the picture's size: 255 on the object."""
+    mask = load_picture(source)
+    values = mask.rgb.max(2)
+    if mask.alpha is not None:
+        values = mask.alpha
+    if not values.any():
+        raise InputError(f"The mask {mask.name} is empty: the object must be white in it.")
+    (height, width), (rows, columns) = picture.rgb.shape[:2], values.shape
+    if abs(columns / rows * height / width - 1) > 0.02:
+        raise InputError(
+            f"The mask {mask.name} is {columns}×{rows}, which is not the shape of {picture.name} ({width}×{height})."
+        )
+    return np.asarray(Image.fromarray(_stretched(values)).resize((width, height), Image.Resampling.BILINEAR))
+
+
+def encode_png(pixels: Array) -> bytes:
+    encoded = io.BytesIO()
+    Image.fromarray(pixels).save(encoded, "PNG", compress_level=3)
+    return encoded.getvalue()
+
+
+def _stretched(values: Array) -> Array:
+    """Masks are often saved as 0 and 1, and some cut-outs never reach full opacity."""
+    return (values.astype(np.uint16) * 255 // values.max()).astype(np.uint8)
+
+
+def _in_srgb(image: Image.Image) -> Array:
+    profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
+    mode = {"GRAY": "L", "CMYK": "CMYK"}.get(profile.profile.xcolor_space.strip(), "RGB")
+    plain = image if image.mode == mode else to_rgba(image).convert(mode)
+    return np.asarray(ImageCms.profileToProfile(plain, profile, ImageCms.createProfile("sRGB"), outputMode="RGB"))

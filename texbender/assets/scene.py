@@ -1,0 +1,160 @@
+"""Flatten a glTF scene to one mesh: nodes, instances, skins and morphs in their default pose."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from texbender.arrays import Array, unit
+from texbender.assets.gltf import Document, Json
+from texbender.assets.materials import Material, read_material
+from texbender.assets.mesh import Mesh, Placement
+from texbender.errors import InputError
+
+TRIANGLES, TRIANGLE_STRIP, TRIANGLE_FAN = 4, 5, 6
+
+
+def triangles_of(document: Document, primitive: Json) -> Array:
+    """A primitive's faces [F, 3]; none for points and lines."""
+    count = document.json["accessors"][primitive["attributes"]["POSITION"]]["count"]
+    index = document.stored(primitive["indices"])[:, 0].astype(np.int64) if "indices" in primitive else np.arange(count)
+    mode, step = primitive.get("mode", TRIANGLES), np.arange(max(len(index) - 2, 0))
+    if mode == TRIANGLES:
+        faces = index[: len(index) // 3 * 3].reshape(-1, 3)
+    elif mode == TRIANGLE_STRIP:
+        faces = index[np.stack([step, step + 1 + step % 2, step + 2 - step % 2], 1)]
+    elif mode == TRIANGLE_FAN:
+        faces = index[np.stack([step + 1, step + 2, 0 * step], 1)]
+    else:
+        faces = np.zeros((0, 3), np.int64)
+    if faces.size and not 0 <= faces.min() <= faces.max() < count:
+        raise InputError("a face refers to a vertex that does not exist")
+    return faces
+
+
+def flatten(document: Document) -> Mesh:
+    tree = document.json
+    pieces: list[dict[str, Array]] = []
+    faces, face_material, placements = [], [], []
+    vertex_count = face_count = 0
+    for node, number, transform in _placed_primitives(document):
+        primitive = tree["meshes"][node["mesh"]]["primitives"][number]
+        own = triangles_of(document, primitive)
+        pieces.append(_posed(document, node, primitive, transform))
+        faces.append(own + vertex_count)
+        face_material.append(np.full(len(own), primitive.get("material", -1)))
+        if len(own):
+            span = slice(face_count, face_count + len(own))
+            placements.append(Placement((node["mesh"], number), span, "TEXCOORD_0" in pieces[-1]))
+        vertex_count, face_count = vertex_count + len(pieces[-1]["POSITION"]), face_count + len(own)
+    if not vertex_count:
+        raise InputError("it holds no geometry")
+    materials = [read_material(document, source) for source in tree.get("materials", [])]
+    if np.concatenate(face_material).max(initial=-1) >= len(materials):
+        raise InputError("a primitive refers to a material that does not exist")
+
+    def joined(name: str, width: int, default: float) -> Array:
+        rows = np.full((vertex_count, width), default, np.float64 if name == "POSITION" else np.float32)
+        start = 0
+        for piece in pieces:
+            stop = start + len(piece["POSITION"])
+            if name in piece:
+                rows[start:stop, : piece[name].shape[1]] = piece[name]
+            start = stop
+        return rows if name == "POSITION" else np.nan_to_num(rows, posinf=0, neginf=0)
+
+    uv_sets = max(sum(name.startswith("TEXCOORD_") for name in piece) for piece in pieces)
+    return Mesh(
+        vertices=joined("POSITION", 3, 0),
+        faces=np.concatenate(faces),
+        normals=joined("NORMAL", 3, 0),
+        tangents=joined("TANGENT", 4, 0),
+        colours=joined("COLOR_0", 4, 1),
+        uvs=[joined(f"TEXCOORD_{number}", 2, 0) for number in range(uv_sets)],
+        face_material=np.concatenate(face_material),
+        materials=[*materials, Material()],
+        placements=placements,
+    )
+
+
+def _compose(translation: Array, rotation: Array, scale: Array) -> Array:
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = Rotation.from_quat(rotation).as_matrix() * scale, translation
+    return matrix
+
+
+def _world_matrices(nodes: list[Json], roots: list[int]) -> dict[int, Array]:
+    world: dict[int, Array] = {}
+    pending = [(root, np.eye(4)) for root in reversed(roots)]
+    while pending:
+        index, parent = pending.pop()
+        if index in world:
+            raise InputError("its nodes do not form a tree")
+        node = nodes[index]
+        if "matrix" in node:
+            local = np.array(node["matrix"], float).reshape(4, 4).T
+        else:
+            local = _compose(node.get("translation", 0), node.get("rotation", [0, 0, 0, 1]), node.get("scale", 1))
+        world[index] = parent @ local
+        pending += [(child, world[index]) for child in reversed(node.get("children", []))]
+    return world
+
+
+def _placed_primitives(document: Document) -> Iterator[tuple[Json, int, Array]]:
+    """Each node, primitive number and transform: one [4, 4] matrix, or one per vertex under a skin."""
+    tree = document.json
+    nodes = tree.get("nodes", [])
+    children = {child for node in nodes for child in node.get("children", [])}
+    roots = [index for index in range(len(nodes)) if index not in children]
+    world = _world_matrices(nodes, roots)
+    shown = tree["scenes"][tree.get("scene", 0)].get("nodes", []) if tree.get("scenes") else roots
+    for index in _world_matrices(nodes, shown):
+        node = nodes[index]
+        for number, primitive in enumerate(tree["meshes"][node["mesh"]]["primitives"] if "mesh" in node else []):
+            if "POSITION" not in primitive["attributes"]:
+                continue
+            if "skin" in node and "JOINTS_0" in primitive["attributes"]:
+                yield node, number, _skinning(document, tree["skins"][node["skin"]], primitive["attributes"], world)
+            else:
+                yield from ((node, number, world[index] @ instance) for instance in _instances(document, node))
+
+
+def _instances(document: Document, node: Json) -> list[Array]:
+    listed = node.get("extensions", {}).get("EXT_mesh_gpu_instancing", {}).get("attributes", {})
+    columns = {name: document.floats(index) for name, index in listed.items()}
+    count = max(map(len, columns.values()), default=1)
+    defaults = {"TRANSLATION": [0, 0, 0], "ROTATION": [0, 0, 0, 1], "SCALE": [1, 1, 1]}
+    rows = [columns.get(name, np.tile(default, (count, 1))) for name, default in defaults.items()]
+    return [_compose(*row) for row in zip(*rows, strict=True)]
+
+
+def _skinning(document: Document, skin: Json, attributes: Json, world: dict[int, Array]) -> Array:
+    joints = np.stack([world[joint] for joint in skin["joints"]])
+    if "inverseBindMatrices" in skin:
+        joints = joints @ document.floats(skin["inverseBindMatrices"]).reshape(-1, 4, 4)[: len(joints)].swapaxes(1, 2)
+    sets = range(sum(name.startswith("JOINTS_") for name in attributes))
+    which = np.hstack([document.stored(attributes[f"JOINTS_{number}"]) for number in sets])
+    weights = np.hstack([document.floats(attributes[f"WEIGHTS_{number}"]) for number in sets])
+    weights /= np.maximum(weights.sum(1, keepdims=True), 1e-12)
+    return np.einsum("vj,vjab->vab", weights, joints[np.where(weights > 0, which, 0)])
+
+
+def _posed(document: Document, node: Json, primitive: Json, transform: Array) -> dict[str, Array]:
+    wanted = ("POSITION", "NORMAL", "TANGENT", "COLOR_0", "TEXCOORD_")
+    values = {name: document.floats(at) for name, at in primitive["attributes"].items() if name.startswith(wanted)}
+    morphs = node.get("weights", document.json["meshes"][node["mesh"]].get("weights", []))
+    for weight, target in zip(morphs, primitive.get("targets", []), strict=False):
+        for name in ("POSITION", "NORMAL"):
+            if weight and name in target and name in values:
+                values[name] += weight * document.floats(target[name])
+    linear = transform[..., :3, :3]
+    handedness = np.where(np.linalg.det(linear) < 0, -1.0, 1.0)[..., None]
+    values["POSITION"] = np.einsum("...ab,...b->...a", linear, values["POSITION"]) + transform[..., :3, 3]
+    if "NORMAL" in values:
+        # Cofactors turn normals as the inverse transpose does, and exist for a flattened node too.
+        cofactors = np.cross(np.roll(linear, -1, -2), np.roll(linear, -2, -2))
+        values["NORMAL"] = handedness * unit(np.einsum("...ab,...b->...a", cofactors, values["NORMAL"]))
+    if "TANGENT" in values:
+        turned = unit(np.einsum("...ab,...b->...a", linear, values["TANGENT"][:, :3]))
+        values["TANGENT"] = np.c_[turned, values["TANGENT"][:, 3:] * handedness]
+    return values

@@ -1,0 +1,99 @@
+"""Make a new UV atlas in the background, within a time limit."""
+
+import importlib.util
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from texbender.arrays import Array, label_rows, length
+from texbender.assets import xatlas_worker
+from texbender.assets.box_unwrap import box_unwrap
+from texbender.assets.topology import area_vectors, weld
+from texbender.assets.uv_check import signed_areas
+from texbender.progress import Progress
+
+TIME_LIMIT_SECONDS = 120.0
+_PIECE_FACES = 3000  # xatlas's time grows much faster than a connected piece's face count
+_XATLAS_SCALE = 1000  # it ignores faces under an absolute area
+
+
+class Unwrapping:
+    """Starts when made, so that other work can go on. Use it as a context manager, to end the child process."""
+
+    def __init__(self, vertices: Array, faces: Array, group: Array, size: int) -> None:
+        """No chart spans two values of `group` [F]. Vertices are in the unit frame."""
+        vertices, faces = weld(vertices, faces)
+        first, apart = label_rows(np.stack([np.repeat(group, 3), faces.ravel()], 1))
+        self.vertices, faces = vertices[faces.ravel()[first]], apart.reshape(-1, 3)
+        # Doubled faces share their texels: they are one surface, and would make every edge non-manifold.
+        distinct, self.twin = label_rows(np.sort(faces, 1))
+        self.faces, self.size = faces[distinct], size
+        self.corner = (faces[:, :, None] == self.faces[self.twin][:, None, :]).argmax(2)
+        self.folder = tempfile.TemporaryDirectory(prefix="texbender-")
+        self.deadline = time.monotonic() + TIME_LIMIT_SECONDS
+        self.child = self._start() if importlib.util.find_spec("xatlas") else None
+
+    def __enter__(self) -> "Unwrapping":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+        self.folder.cleanup()
+
+    def result(self, progress: Progress) -> Array:
+        """UVs [F, 3, 2]."""
+        uv = self._from_xatlas(progress)
+        if isinstance(uv, str):
+            progress.warn(f"xatlas {uv}, so the UV atlas was made by box projection, which has more seams.")
+            uv = box_unwrap(self.vertices, self.faces, self.size)
+        return uv[self.twin[:, None], self.corner]
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        source, target = Path(self.folder.name, "mesh.npz"), Path(self.folder.name, "uv.npy")
+        piece = _pieces(self.vertices[self.faces].mean(1))
+        padding = max(1, 1024 // self.size)
+        np.savez(source, vertices=self.vertices * _XATLAS_SCALE, faces=self.faces, piece=piece, padding=padding)
+        command = [sys.executable, "-P", xatlas_worker.__file__, str(source), str(target)]
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def _stop(self) -> None:
+        if self.child:
+            self.child.kill()
+            self.child.wait()
+
+    def _from_xatlas(self, progress: Progress) -> Array | str:
+        """The UVs, or why there are none."""
+        if self.child is None:
+            return "is not installed"
+        while self.child.poll() is None:
+            left = self.deadline - time.monotonic()
+            if left <= 0:
+                self._stop()
+                return f"did not finish in {TIME_LIMIT_SECONDS:.0f} s"
+            progress.advance(1 - left / TIME_LIMIT_SECONDS)
+            time.sleep(0.05)
+        if self.child.returncode:
+            return f"failed (exit status {self.child.returncode})"
+        uv = np.load(Path(self.folder.name, "uv.npy"))
+        area = length(area_vectors(self.vertices[self.faces]))
+        if not np.isfinite(uv).all() or area[signed_areas(uv) == 0].sum() > 0.01 * area.sum():
+            return "left part of the surface out"
+        return uv
+
+
+def _pieces(centres: Array) -> Array:
+    """A label per face, from halving space until every piece is small."""
+    piece = np.zeros(len(centres), np.int64)
+    pending, count = [np.arange(len(centres))], 0
+    while pending:
+        own = pending.pop()
+        if len(own) <= _PIECE_FACES:
+            piece[own], count = count, count + 1
+        else:
+            order = np.argsort(centres[own, np.ptp(centres[own], axis=0).argmax()], kind="stable")
+            pending += np.array_split(own[order], 2)
+    return piece

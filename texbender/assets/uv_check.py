@@ -1,0 +1,126 @@
+"""Decide, material by material, whether the file's UVs can carry a texture of their own."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from texbender.arrays import Array, interpolate, length, unit
+from texbender.assets.mesh import Mesh, Placement
+from texbender.assets.texels import rasterise_uv
+from texbender.assets.topology import area_vectors, components, weld
+from texbender.errors import InputError
+
+UvMode = Literal["auto", "keep", "new"]
+
+_CHECK_SIZE = 512
+_MOST_REPEATS = 256  # past this, painting through kept UVs would not finish
+
+
+@dataclass(frozen=True)
+class PagePlan:
+    """Primitives grouped by the map that they will share."""
+
+    kept: list[list[Placement]]
+    new: list[Placement]
+    problems: list[str]
+
+
+def faces_of(placements: list[Placement]) -> Array:
+    return np.concatenate([np.arange(p.faces.start, p.faces.stop) for p in placements])
+
+
+def first_instances(placements: list[Placement]) -> list[Placement]:
+    return list({p.primitive: p for p in reversed(placements)}.values())[::-1]
+
+
+def signed_areas(corner_uv: Array) -> Array:
+    a, b = corner_uv[:, 1] - corner_uv[:, 0], corner_uv[:, 2] - corner_uv[:, 0]
+    return (a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) / 2
+
+
+def plan_pages(mesh: Mesh, mode: UvMode) -> PagePlan:
+    if mode == "new":
+        return PagePlan([], mesh.placements, [])
+    slots: dict[object, list[Placement]] = {}
+    for placement in mesh.placements:
+        material = int(mesh.face_material[placement.faces.start])
+        slots.setdefault(material if material >= 0 else placement.primitive, []).append(placement)
+    mapped = [p for p in mesh.placements if p.has_uv]
+    if mode == "keep":
+        if len(mapped) < len(mesh.placements):
+            raise InputError("--uv keep needs UVs on every part of the mesh, and some have none. Use --uv auto.")
+        if _repeats(mesh.uvs[0][mesh.faces]) > _MOST_REPEATS:
+            raise InputError(f"The mesh's UVs repeat over {_MOST_REPEATS} times, too often to keep. Use --uv auto.")
+    if not mapped:
+        return PagePlan([], mesh.placements, ["missing"])
+    checker = _Checker(mesh)
+    if len(mapped) == len(mesh.placements) and not checker.problem(mapped):
+        return PagePlan([mapped], [], [])
+    plan = PagePlan([], [], [])
+    for group in slots.values():
+        problem = checker.problem(group) if all(p.has_uv for p in group) else "missing"
+        if problem and mode == "auto":
+            plan.new.extend(group)
+            plan.problems.append(problem)
+        else:
+            plan.kept.append(group)
+    return plan
+
+
+def _repeats(corner_uv: Array) -> float:
+    """How many unit squares the faces cover, with a charge for the length of slivers."""
+    return float(np.abs(signed_areas(corner_uv)).sum() + np.ptp(corner_uv, axis=1).sum() / 4096)
+
+
+class _Checker:
+    def __init__(self, mesh: Mesh) -> None:
+        self.mesh = mesh
+        self.uv = mesh.uvs[0][mesh.faces].astype(np.float64)
+        self.corners = mesh.unit_vertices[mesh.faces]
+        self.area = length(area_vectors(self.corners))
+        vertices, faces = weld(mesh.unit_vertices, mesh.faces)
+        self.part = components(len(vertices), faces[:, :2].ravel(), faces[:, 1:].ravel())[faces[:, 0]]
+        self.part_area = np.bincount(self.part, self.area)
+
+    def problem(self, placements: list[Placement]) -> str | None:
+        faces = faces_of(first_instances(placements))
+        uv, area = self.uv[faces], self.area[faces]
+        uv_area = np.abs(signed_areas(uv))
+        if np.ptp(uv, axis=1).max() > 1.02 or _repeats(uv) > _MOST_REPEATS:
+            return "tiling"
+        # Each part deserves at least a small fraction of the texels that a fair layout would give it.
+        starved = uv_area < 0.005 * area / max(self.area.sum(), 1e-30)
+        if area[starved].sum() > 0.15 * area.sum():
+            return "palette"
+        texels = rasterise_uv(self.uv, faces, _CHECK_SIZE, layers=4)
+        covered, first, depth = np.unique(texels.index, return_index=True, return_counts=True)
+        if len(covered) < 0.02 * _CHECK_SIZE**2 * area.sum() / max(self.area.sum(), 1e-30):
+            return "palette"
+        top = np.repeat(first, depth)
+        below = np.flatnonzero(top != np.arange(len(top)))
+        points = interpolate(self.corners[texels.face], texels.weights)
+        a, b = texels.face[top[below]], texels.face[below]
+        deliberate = self._copies(a, b) | _mirrored(points[top[below]], points[below])
+        surface_per_texel = self.area[b] / np.maximum(np.abs(signed_areas(self.uv[b])) * _CHECK_SIZE**2, 1)
+        if (~deliberate).sum() > 0.04 * len(top) or surface_per_texel[~deliberate].sum() > 0.04 * area.sum():
+            return "overlapping"
+        return None
+
+    def _copies(self, a: Array, b: Array) -> Array:
+        """Whether stacked faces belong to separate, equal parts, such as four wheels."""
+        same_size = np.isclose(self.part_area[self.part[a]], self.part_area[self.part[b]], rtol=0.01, atol=0)
+        return (self.part[a] != self.part[b]) & same_size & np.isclose(self.area[a], self.area[b], rtol=0.01, atol=0)
+
+
+def _mirrored(a: Array, b: Array) -> Array:
+    """Which pairs of points [P, 3] coincide, or are images under the one mirror that most of them share."""
+    best = coincide = length(a - b) < 1e-3
+    apart = np.flatnonzero(~coincide)
+    for pair in apart[:: max(len(apart) // 16, 1)]:
+        normal = unit(a[pair] - b[pair])
+        height = (a - (a[pair] + b[pair]) / 2) @ normal
+        fits = coincide | (length(a - 2 * height[:, None] * normal - b) < 0.04)
+        best = max(best, fits, key=np.sum)
+    # A flat projection through a solid stacks its front on its back, and loses its sides: that is caught as starved.
+    return best

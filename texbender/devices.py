@@ -1,0 +1,17 @@
+"""Choosing where torch runs."""
+
+import torch
+
+from texbender.errors import InputError
+
+
+def resolve_device(name: str | torch.device = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0].split(". ")[0][:160]
+        raise InputError(f"Cannot use the device {name} ({cause}). Try auto, cpu, cuda or mps.") from error
+    return device

@@ -1,0 +1,52 @@
+"""Reading inputs with plain errors, and writing outputs atomically."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from texbender.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_bytes(path: PathLike) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` only if the block finishes."""
+    target = Path(path)
+    scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(data)
+
+
+def check_output(path: PathLike, suffixes: Iterable[str] | None, inputs: Iterable[PathLike]) -> None:
+    """Refuse an output that has the wrong type, is a folder, or would replace an input."""
+    target = Path(path)
+    if suffixes is not None and target.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {target}: the name must end in {' or '.join(suffixes)}.")
+    if target.is_dir():
+        raise InputError(f"Cannot write {target}: it is a folder.")
+    if target.exists() and any(Path(source).exists() and target.samefile(source) for source in inputs):
+        raise InputError(f"{target} is one of the inputs, and inputs are never overwritten. Choose another name.")

@@ -1,0 +1,1 @@
+"""Cameras, visibility back ends, lighting and shading."""

@@ -1,0 +1,120 @@
+"""Stills, channels and turntables of a textured asset."""
+
+from collections.abc import Iterator
+from typing import Literal, get_args
+
+import numpy as np
+import torch
+from PIL import Image
+
+from texbender.arrays import to_bytes
+from texbender.assets.loading import load_asset
+from texbender.assets.mesh import Mesh
+from texbender.devices import resolve_device
+from texbender.errors import InputError
+from texbender.files import PathLike
+from texbender.renderers.camera import Camera
+from texbender.renderers.rig import Rig, load_rig
+from texbender.renderers.view import Frame, prepare_view
+from texbender.renderers.visibility import visibility_for
+
+Channel = Literal["shaded", "clay", "base_color", "metallic", "roughness", "alpha", "normal", "depth", "occlusion"]
+
+_FOV_DEG = 30.0
+_MOST_PIXELS = 4096**2
+_CLAY = (0.75, 0.75, 0.75, 0.0, 0.6)
+
+
+class AssetRenderer:
+    """Renders one mesh with its own materials, from any number of cameras."""
+
+    def __init__(self, mesh: Mesh, rig: Rig, device: torch.device) -> None:
+        self.mesh, self.rig, self.device = mesh, rig, device
+        self.visibility = visibility_for(mesh.unit_vertices, mesh.faces, device)
+
+    def orbit(self, azimuth_deg: float, elevation_deg: float, size: int) -> Camera:
+        if size < 1 or not np.isfinite([azimuth_deg, elevation_deg]).all():
+            raise InputError("The size must be at least 1, and the angles must be numbers.")
+        distance = 1.05 * self.mesh.radius / np.sin(np.radians(_FOV_DEG / 2))
+        return Camera.orbit(self.mesh.centre, distance, azimuth_deg, elevation_deg, _FOV_DEG, size)
+
+    def image(self, camera: Camera, channel: Channel = "shaded") -> Image.Image:
+        """RGBA. `camera` is in the file's frame."""
+        return Image.fromarray(to_bytes(self.frame(camera, channel).straight().cpu().numpy()))
+
+    def frame(self, camera: Camera, channel: Channel = "shaded") -> Frame:
+        if channel not in get_args(Channel):
+            raise InputError(f"There is no channel {channel}. The channels are {', '.join(get_args(Channel))}.")
+        if camera.width * camera.height > _MOST_PIXELS:
+            raise InputError(f"A render of {camera.width}×{camera.height} is too large: the limit is 4096×4096 pixels.")
+        mesh, settings = self.mesh, self.rig.settings
+        if channel not in ("shaded", "clay", "occlusion"):
+            settings = settings.model_copy(update={"occlusion_samples": 0})
+        camera = camera.to_unit_frame(mesh.centre, mesh.radius)
+        view = prepare_view(mesh, self.visibility, camera, self.rig.environment, settings, self.device, mesh.see_through)
+        at = view.surface
+        attributes = torch.as_tensor(mesh.attributes(at.face, at.weights)).to(self.device)
+        if channel == "shaded":
+            return view.render(attributes, torch.as_tensor(mesh.emission(at.face, at.weights)).to(self.device))
+        if channel == "clay":
+            attributes[:, :5] = attributes.new_tensor(_CLAY)
+            return view.render(attributes)
+        values = {
+            "base_color": attributes[:, :3],
+            "metallic": attributes[:, 3:4],
+            "roughness": attributes[:, 4:5],
+            "alpha": attributes[:, 5:],
+            "normal": at.normals / 2 + 0.5,
+            "depth": 0.5 - at.points @ camera.rotation[2:].T / 2,
+            "occlusion": view.openness[:, None],
+        }[channel]
+        shown = torch.as_tensor(values, dtype=torch.float32).to(self.device).expand(-1, 3)
+        return view.composite(shown, torch.ones_like(view.openness) if channel == "alpha" else attributes[:, 5])
+
+
+def render(
+    mesh: PathLike,
+    *,
+    camera: Camera | PathLike | None = None,
+    azimuth: float = 30.0,
+    elevation: float = 15.0,
+    size: int = 512,
+    channel: Channel = "shaded",
+    rig: Rig | PathLike = "preview",
+    light: PathLike | None = None,
+    device: str = "auto",
+) -> Image.Image:
+    """One RGBA picture: through `camera`, or else from `azimuth` and `elevation` in degrees."""
+    renderer = AssetRenderer(load_asset(mesh).mesh, load_rig(rig, light), resolve_device(device))
+    if camera is None:
+        camera = renderer.orbit(azimuth, elevation, size)
+    return renderer.image(camera if isinstance(camera, Camera) else Camera.load(camera), channel)
+
+
+def turntable(
+    mesh: PathLike,
+    *,
+    frames: int = 36,
+    camera: Camera | PathLike | None = None,
+    azimuth: float = 30.0,
+    elevation: float = 15.0,
+    size: int = 512,
+    channel: Channel = "shaded",
+    rig: Rig | PathLike = "preview",
+    light: PathLike | None = None,
+    device: str = "auto",
+) -> Iterator[Image.Image]:
+    """RGBA pictures from a camera that circles the mesh's vertical axis once, starting where `render` would stand."""
+    if frames < 1:
+        raise InputError("A turntable needs at least one frame.")
+    renderer = AssetRenderer(load_asset(mesh).mesh, load_rig(rig, light), resolve_device(device))
+    if camera is None:
+        camera = renderer.orbit(azimuth, elevation, size)
+    first, centre = camera if isinstance(camera, Camera) else Camera.load(camera), renderer.mesh.centre
+
+    def circled(angle: float) -> Camera:
+        turn = np.array([[np.cos(angle), 0, -np.sin(angle)], [0, 1, 0], [np.sin(angle), 0, np.cos(angle)]])
+        shift = first.translation + first.rotation @ (centre - turn @ centre)
+        return Camera.from_pose(first.width, first.height, first.K, first.rotation @ turn, shift)
+
+    return (renderer.image(circled(2 * np.pi * step / frames), channel) for step in range(frames))

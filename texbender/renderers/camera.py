@@ -1,0 +1,112 @@
+"""The pinhole camera. docs/conventions.md fixes the axes."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, Field, FiniteFloat, PositiveInt
+
+from texbender.arrays import Array, unit
+from texbender.configs import read_config
+from texbender.errors import InputError
+from texbender.files import PathLike
+
+_Three = Field(min_length=3, max_length=3)
+_Four = Field(min_length=4, max_length=4)
+
+
+class _CameraFile(BaseModel):
+    width: PositiveInt
+    height: PositiveInt
+    K: Annotated[list[Annotated[list[FiniteFloat], _Three]], _Three]
+    mesh_to_camera: Annotated[list[Annotated[list[FiniteFloat], _Four]], Field(min_length=3, max_length=4)]
+
+
+@dataclass(frozen=True)
+class Camera:
+    """OpenCV axes (x right, y down, z forward), with pixel centres at integers."""
+
+    width: int
+    height: int
+    K: Array  # [3, 3]
+    mesh_to_camera: Array  # [4, 4], rigid
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Camera":
+        stored = read_config(_CameraFile, path, "camera file")
+        K, pose = np.array(stored.K), np.array(stored.mesh_to_camera)
+        if min(K[0, 0], K[1, 1]) <= 0 or not np.allclose(K[2], [0, 0, 1]) or K[1, 0]:
+            raise InputError(f"{path}: K must be [[fx, s, cx], [0, fy, cy], [0, 0, 1]], with fx and fy above zero.")
+        rotation = pose[:3, :3]
+        rigid = np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02) and np.linalg.det(rotation) > 0
+        if not rigid or not np.allclose(pose[3:], [0, 0, 0, 1]):
+            raise InputError(f"{path}: mesh_to_camera must be a rotation, with the translation in its last column.")
+        left, _, right = np.linalg.svd(rotation)  # files carry few digits
+        return cls.from_pose(stored.width, stored.height, K, left @ right, pose[:3, 3])
+
+    @classmethod
+    def from_pose(cls, width: int, height: int, K: Array, rotation: Array, translation: Array) -> "Camera":
+        return cls(width, height, K, np.r_[np.c_[rotation, translation], [[0, 0, 0, 1]]])
+
+    @classmethod
+    def orbit(
+        cls, centre: Array, distance: float, azimuth_deg: float, elevation_deg: float, fov_deg: float, size: int
+    ) -> "Camera":
+        """Upright and facing `centre`. Azimuth 0 looks at the front, from +Z; azimuth 90 looks from +X."""
+        azimuth, elevation = np.radians([azimuth_deg, elevation_deg])
+        back = np.array([np.sin(azimuth) * np.cos(elevation), np.sin(elevation), np.cos(azimuth) * np.cos(elevation)])
+        right = np.array([np.cos(azimuth), 0, -np.sin(azimuth)])
+        rotation = np.stack([right, np.cross(right, back), -back])
+        focal, middle = size / 2 / np.tan(np.radians(fov_deg) / 2), (size - 1) / 2
+        K = np.array([[focal, 0, middle], [0, focal, middle], [0, 0, 1]])
+        return cls.from_pose(size, size, K, rotation, -rotation @ (centre + distance * back))
+
+    def to_json(self) -> dict[str, Any]:
+        pose = self.mesh_to_camera.tolist()
+        return {"width": self.width, "height": self.height, "K": self.K.tolist(), "mesh_to_camera": pose}
+
+    @property
+    def rotation(self) -> Array:
+        return self.mesh_to_camera[:3, :3]
+
+    @property
+    def translation(self) -> Array:
+        return self.mesh_to_camera[:3, 3]
+
+    @property
+    def position(self) -> Array:
+        return -self.translation @ self.rotation
+
+    @property
+    def projection(self) -> Array:
+        """[3, 4], from homogeneous points to (column · depth, row · depth, depth)."""
+        return self.K @ self.mesh_to_camera[:3]
+
+    def project(self, points: Array) -> Array:
+        """[P, 3]: column, row and depth."""
+        projected = points @ self.projection[:, :3].T + self.projection[:, 3]
+        projected[:, :2] /= np.maximum(projected[:, 2:], 1e-9)
+        return projected
+
+    def rays(self, pixel: Array) -> Array:
+        """Unit directions [P, 3] through pixels numbered row by row."""
+        at = np.stack([pixel % self.width, pixel // self.width, np.ones(len(pixel))], 1)
+        return unit(at @ (np.linalg.inv(self.K).T @ self.rotation))
+
+    def resized(self, width: int, height: int) -> "Camera":
+        sx, sy = width / self.width, height / self.height
+        scaling = np.array([[sx, 0, (sx - 1) / 2], [0, sy, (sy - 1) / 2], [0, 0, 1]])
+        return Camera(width, height, scaling @ self.K, self.mesh_to_camera)
+
+    def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
+        shift = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])
+        return Camera(width, height, shift @ self.K, self.mesh_to_camera)
+
+    def to_unit_frame(self, centre: Array, radius: float) -> "Camera":
+        """The same view of points given as (p − centre) / radius."""
+        pose = self.mesh_to_camera.copy()
+        pose[:3, 3] = (self.translation + self.rotation @ centre) / radius
+        return replace(self, mesh_to_camera=pose)
+
+    def to_file_frame(self, centre: Array, radius: float) -> "Camera":
+        return self.to_unit_frame(-centre / radius, 1 / radius)

@@ -1,0 +1,144 @@
+"""What a light gives the shader, and the environment maps that give it."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Protocol
+
+import cv2
+import numpy as np
+from scipy import fft
+from scipy.ndimage import map_coordinates
+
+from texbender.arrays import Array, dot, smoothstep, unit
+from texbender.errors import InputError
+from texbender.files import PathLike, read_bytes
+from texbender.renderers.brdf import ROUGHNESS_LEVELS, distribution
+
+_LEVEL_ROWS = (256, 128, 128, 64, 64, 32)
+
+
+@dataclass(frozen=True)
+class ShadingPoints:
+    """In the unit frame."""
+
+    face: Array  # [P]
+    weights: Array  # [P, 3] barycentric
+    points: Array  # [P, 3]
+    normals: Array  # [P, 3], facing the camera
+    towards_camera: Array  # [P, 3]
+
+
+@dataclass(frozen=True)
+class Illumination:
+    normals: Array  # [P, 3], those that the light was gathered around
+    diffuse: Array  # [P, 3]: what a white matte surface would send back
+    specular: Array  # [P, L, 3]: prefiltered radiance at each of ROUGHNESS_LEVELS
+    gloss: float = 1.0  # scales the reflection of non-metals; 0 is perfectly matte
+
+
+class Light(Protocol):
+    def illuminate(self, at: ShadingPoints) -> Illumination: ...
+
+
+def map_directions(rows: int) -> Array:
+    """[rows, 2 rows, 3]: where each texel of an equirectangular map looks. Its middle is +Z and its top +Y."""
+    polar = (np.arange(rows)[:, None] + 0.5) * np.pi / rows
+    turn = (np.arange(2 * rows) + 0.5) * np.pi / rows - np.pi
+    return np.stack(np.broadcast_arrays(np.sin(polar) * np.sin(turn), np.cos(polar), np.sin(polar) * np.cos(turn)), 2)
+
+
+def solid_angles(rows: int) -> Array:
+    """[rows]: of one texel in each row."""
+    return -np.diff(np.cos(np.linspace(0, np.pi, rows + 1))) * np.pi / rows
+
+
+@dataclass(frozen=True)
+class Environment:
+    radiance: Array  # [H, 2H, 3], linear
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Environment":
+        """From an equirectangular .exr or Radiance .hdr file."""
+        data = read_bytes(path)
+        radiance = _read_exr(path) if data.startswith(b"\x76\x2f\x31\x01") else None
+        if data.startswith(b"#?"):
+            decoded = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+            radiance = None if decoded is None else decoded[..., ::-1]
+        if radiance is None:
+            raise InputError(f"Cannot read {path} as a light: it must be a whole, RGB .exr or .hdr file.")
+        if abs(radiance.shape[1] / radiance.shape[0] - 2) > 0.05:
+            raise InputError(f"{path} is not an equirectangular panorama: it must be twice as wide as it is high.")
+        radiance = np.nan_to_num(radiance.astype(np.float32), posinf=65504).clip(0)
+        if not radiance.any():
+            raise InputError(f"The light {path} is completely black.")
+        return cls(radiance)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.radiance.astype("<f2").tobytes()).hexdigest()
+
+    def resized(self, rows: int) -> Array:
+        method = cv2.INTER_AREA if rows <= len(self.radiance) else cv2.INTER_LINEAR
+        return cv2.resize(self.radiance, (2 * rows, rows), interpolation=method)
+
+    @cached_property
+    def _prefiltered(self) -> list[Array]:
+        return [_convolve(self.resized(rows), r) for rows, r in zip(_LEVEL_ROWS, ROUGHNESS_LEVELS, strict=True)]
+
+    def illuminate(self, at: ShadingPoints) -> Illumination:
+        mirrored = _map_position(2 * dot(at.normals, at.towards_camera)[:, None] * at.normals - at.towards_camera)
+        specular = np.stack([_look_up(level, mirrored) for level in self._prefiltered], 1)
+        # At roughness 1 the GGX prefilter is exactly the cosine-weighted mean.
+        return Illumination(at.normals, _look_up(self._prefiltered[-1], _map_position(at.normals)), specular)
+
+
+@cache
+def studio() -> Environment:
+    """Three white soft boxes in a grey room. A matte surface that faces the main one shows about its base colour."""
+    directions = map_directions(128)
+    radiance = 0.36 + 0.14 * directions[..., 1]
+    for towards, radius_deg, strength in (((-5, 7, 6), 20, 4.6), ((8, 1, 4), 28, 1.0), ((2, 5, -8), 24, 2.6)):
+        angle = np.degrees(np.arccos((directions @ unit(np.array(towards, float))).clip(-1, 1)))
+        radiance = radiance + strength * (1 - smoothstep(angle, radius_deg - 4, radius_deg + 4))
+    return Environment(np.repeat(radiance[..., None], 3, 2).astype(np.float32))
+
+
+def _read_exr(path: PathLike) -> Array | None:
+    import OpenEXR
+
+    try:
+        channels = OpenEXR.File(str(Path(path))).channels()
+    except (RuntimeError, ValueError):
+        return None
+    return next((channels[name].pixels[..., :3] for name in ("RGB", "RGBA") if name in channels), None)
+
+
+def _convolve(radiance: Array, roughness: float) -> Array:
+    """The GGX prefilter with view = normal. Between two rows it depends on the difference in longitude alone."""
+    rows = len(radiance)
+    polar = ((np.arange(rows) + 0.5) * np.pi / rows).astype(np.float32)
+    around = np.cos(np.arange(2 * rows) * np.pi / rows).astype(np.float32)
+    spectrum, area = fft.rfft(radiance, axis=1), solid_angles(rows).astype(np.float32)
+    result = np.empty_like(radiance)
+    for row in range(rows):
+        near = np.abs(polar - polar[row]) < 40 * roughness**2  # the lobe's tail beyond this holds under 0.3%
+        cosine = np.cos(polar[row]) * np.cos(polar[near, None]) + np.sin(polar[row]) * np.sin(polar[near, None]) * around
+        cosine = cosine.clip(0, 1).astype(np.float64)
+        kernel = distribution(np.sqrt((1 + cosine) / 2), roughness) * cosine * area[near, None]
+        mixed = np.einsum("rf,rfc->fc", fft.rfft(kernel, axis=1).real / kernel.sum(), spectrum[near])
+        result[row] = fft.irfft(mixed, 2 * rows, axis=0)
+    return result.clip(0)
+
+
+def _map_position(directions: Array) -> Array:
+    """[2, P]: from the top and from the left, in units of the map's height."""
+    x, y, z = directions.T
+    return np.stack([np.arccos(y.clip(-1, 1)), np.arctan2(x, z) + np.pi]) / np.pi
+
+
+def _look_up(image: Array, position: Array) -> Array:
+    wrapped = np.pad(image, ((0, 0), (1, 1), (0, 0)), "wrap")
+    at = position * len(image) + np.array([[-0.5], [0.5]])
+    return np.stack([map_coordinates(wrapped[..., c], at, order=1, mode="nearest") for c in range(3)], 1)

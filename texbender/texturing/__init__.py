@@ -1,0 +1,1 @@
+"""Matte, camera and light recovery, completion, baking, and the pipeline that joins them."""
