@@ -122,10 +122,7 @@ class Document:
     def _fetch(self, uri: str, folder: Path) -> bytes:
         if uri.startswith("data:"):
             return base64.b64decode(uri.partition(",")[2])
-        path = folder / unquote(uri).replace("\\", "/")
-        # Side files end up inside the output, so a file from a stranger must not name just any path.
-        if "://" in uri or not path.resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"it refers to {uri}, which is outside its folder; put side files beside it or below")
+        path = side_file(unquote(uri), folder)
         self.side_files.append(path)
         return read_bytes(path)
 
@@ -134,6 +131,18 @@ class Document:
         sniffed = (kind for magic, kind in _IMAGE_TYPES.items() if data.startswith(magic))
         image["mimeType"] = next(sniffed, image.get("mimeType", "application/octet-stream"))
         image["bufferView"] = self.add_view(data)
+
+
+def read_gltf(data: bytes, path: Path) -> Document:
+    return Document.parse(data, path.parent)
+
+
+def side_file(reference: str, folder: Path) -> Path:
+    """Side files end up inside the output, so a file from a stranger must not be able to name just any path."""
+    path = folder / reference.replace("\\", "/")
+    if "://" in reference or not path.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"it refers to {reference}, which is outside its folder; put side files beside it or below")
+    return path
 
 
 def _split_glb(data: bytes) -> tuple[bytes, bytes]:

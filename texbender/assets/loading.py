@@ -1,18 +1,20 @@
 """Open a mesh file. Every format becomes a glTF document, which is what gets patched and written."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from texbender.assets.gltf import Document
+from texbender.assets.gltf import Document, read_gltf
+from texbender.assets.obj import read_obj
+from texbender.assets.plain_formats import read_ply, read_stl
 from texbender.assets.mesh import Mesh
 from texbender.assets.scene import flatten
 from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes
 
-MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".stl", ".ply")
+_READERS = {".glb": read_gltf, ".gltf": read_gltf, ".obj": read_obj, ".stl": read_stl, ".ply": read_ply}
+MESH_SUFFIXES = tuple(_READERS)
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def open_asset(path: PathLike) -> Asset:
     try:
         if not data:
             raise InputError("the file is empty")
-        document = Document.parse(data, path.parent) if suffix in (".glb", ".gltf") else _convert(data, path)
+        document = _READERS[suffix](data, path)
         with np.errstate(invalid="ignore", over="ignore"):
             mesh = flatten(document)
         if not np.isfinite(mesh.vertices).all():
@@ -55,24 +57,3 @@ def load_asset(path: PathLike) -> Asset:
     if not np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]).any():
         raise InputError(f"{path} has no surface: every face has zero area.")
     return asset
-
-
-def _convert(data: bytes, path: Path) -> Document:
-    import trimesh
-
-    scene = trimesh.load_scene(
-        io.BytesIO(data),
-        file_type=path.suffix.lower()[1:],
-        resolver=trimesh.resolvers.FilePathResolver(path),
-        process=False,
-        split_objects=True,
-    )
-    if scene.is_empty:
-        raise InputError("it holds no geometry")
-    for geometry in scene.geometry.values():
-        geometry.metadata.clear()  # trimesh would export it, local paths included
-    scene.metadata.clear()
-    document = Document.parse(scene.export(file_type="glb"), path.parent)
-    for material in document.json.get("materials", []):
-        material.setdefault("pbrMetallicRoughness", {}).setdefault("metallicFactor", 0.0)
-    return document

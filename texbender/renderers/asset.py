@@ -1,7 +1,7 @@
 """Stills, channels and turntables of a textured asset."""
 
 from collections.abc import Iterator
-from typing import Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -14,11 +14,10 @@ from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.files import PathLike
 from texbender.renderers.camera import Camera
+from texbender.renderers.channels import Channel
 from texbender.renderers.rig import Rig, load_rig
 from texbender.renderers.view import Frame, prepare_view
 from texbender.renderers.visibility import visibility_for
-
-Channel = Literal["shaded", "clay", "base_color", "metallic", "roughness", "alpha", "normal", "depth", "occlusion"]
 
 _FOV_DEG = 30.0
 _MOST_PIXELS = 4096**2
@@ -85,10 +84,8 @@ def render(
     device: str = "auto",
 ) -> Image.Image:
     """One RGBA picture: through `camera`, or else from `azimuth` and `elevation` in degrees."""
-    renderer = AssetRenderer(load_asset(mesh).mesh, load_rig(rig, light), resolve_device(device))
-    if camera is None:
-        camera = renderer.orbit(azimuth, elevation, size)
-    return renderer.image(camera if isinstance(camera, Camera) else Camera.load(camera), channel)
+    view: dict[str, Any] = {"camera": camera, "azimuth": azimuth, "elevation": elevation, "size": size}
+    return next(turntable(mesh, frames=1, channel=channel, rig=rig, light=light, device=device, **view))
 
 
 def turntable(

@@ -98,8 +98,8 @@ class Environment:
 def studio() -> Environment:
     """Three white soft boxes in a grey room. A matte surface that faces the main one shows about its base colour."""
     directions = map_directions(128)
-    radiance = 0.36 + 0.14 * directions[..., 1]
-    for towards, radius_deg, strength in (((-5, 7, 6), 20, 4.6), ((8, 1, 4), 28, 1.0), ((2, 5, -8), 24, 2.6)):
+    radiance = 0.46 + 0.14 * directions[..., 1]
+    for towards, radius_deg, strength in (((-5, 7, 6), 20, 4.0), ((8, 1, 4), 28, 1.0), ((2, 5, -8), 24, 2.6)):
         angle = np.degrees(np.arccos((directions @ unit(np.array(towards, float))).clip(-1, 1)))
         radiance = radiance + strength * (1 - smoothstep(angle, radius_deg - 4, radius_deg + 4))
     return Environment(np.repeat(radiance[..., None], 3, 2).astype(np.float32))

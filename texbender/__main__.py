@@ -1,0 +1,3 @@
+from texbender.apps.cli import main
+
+main()

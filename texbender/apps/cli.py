@@ -1,0 +1,141 @@
+"""The `texbender` command. Heavy modules are imported inside the commands, so that `--help` is quick."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import texbender
+from texbender.apps.console import progress_bars, say
+from texbender.errors import InputError
+from texbender.files import atomic_path, check_output
+from texbender.renderers.channels import Channel
+from texbender.texturing.options import AlphaChoice, Method, UvChoice
+
+app = typer.Typer(
+    help="Texture a 3D mesh from reference pictures.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+MeshArgument = Annotated[Path, typer.Argument(help="A glTF, GLB, OBJ, STL or PLY file.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"texbender {texbender.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def texture(
+    mesh: MeshArgument,
+    images: Annotated[list[Path], typer.Argument(help="Pictures of the object, the best one first.")],
+    output: Output,
+    mask: Annotated[list[Path] | None, typer.Option(help="White on the object. Once for each picture.")] = None,
+    camera: Annotated[list[Path] | None, typer.Option(help="A known camera. Once for each picture.")] = None,
+    light: Annotated[Path | None, typer.Option(help="The pictures' known lighting, as .exr or .hdr.")] = None,
+    report: Annotated[Path | None, typer.Option(help="Write cameras, scores and warnings as JSON.")] = None,
+    maps: Annotated[Path | None, typer.Option(help="Also write the maps, as PNG, to this folder.")] = None,
+    method: Annotated[Method, typer.Option(help="How the texture is made.")] = "auto",
+    uv: Annotated[UvChoice, typer.Option(help="auto keeps the file's UVs where they are usable.")] = "auto",
+    alpha: Annotated[AlphaChoice, typer.Option(help="keep leaves the file's cut-outs as they are.")] = "keep",
+    seed: Annotated[int, typer.Option(help="The same seed gives the same file.")] = 0,
+    texture_size: Annotated[int, typer.Option(help="The maps' width in texels.")] = 2048,
+    device: Device = "auto",
+) -> None:
+    """Texture a mesh so that it looks like the pictures."""
+    inputs = [mesh, *images, *(mask or []), *(camera or [])]
+    check_output(output, (".glb",), inputs)
+    if report:
+        check_output(report, (".json",), inputs)
+    with progress_bars() as show:
+        result = texbender.texture(
+            mesh,
+            images,
+            masks=mask,
+            cameras=camera,
+            light=light,
+            method=method,
+            uv=uv,
+            alpha=alpha,
+            seed=seed,
+            texture_size=texture_size,
+            device=device,
+            on_progress=show,
+        )
+    result.save(output, report=report, maps=maps)
+    say(f"Model: {result.report['model'] or 'none'}. Method: {result.report['method']}.")
+    for view in result.report["views"]:
+        match = f", re-rendered to {view['masked_psnr']:.1f} dB" if view["masked_psnr"] else ""
+        say(f"{view['image']}: outlines overlap by {view['silhouette_iou']:.1%}{match}.")
+    for warning in result.warnings:
+        say(f"Warning: {warning}", "yellow")
+    say(f"Wrote {output}")
+
+
+@app.command()
+def render(
+    mesh: MeshArgument,
+    output: Output,
+    camera: Annotated[Path | None, typer.Option(help="A camera file, in place of the angles and size.")] = None,
+    light: Annotated[Path | None, typer.Option(help="An .exr or .hdr panorama, in place of the rig's.")] = None,
+    channel: Annotated[Channel, typer.Option(help="What to show.")] = "shaded",
+    rig: Annotated[str, typer.Option(help="preview, paper or a TOML file.")] = "preview",
+    azimuth: Annotated[float, typer.Option(help="Degrees around the mesh; 0 is its front.")] = 30.0,
+    elevation: Annotated[float, typer.Option(help="Degrees above the horizon.")] = 15.0,
+    size: Annotated[int, typer.Option(help="Width and height in pixels.")] = 512,
+    frames: Annotated[int, typer.Option(help="Frames in a turntable.")] = 36,
+    device: Device = "auto",
+) -> None:
+    """Render a still (.png) or a turntable (.gif, .mp4)."""
+    from texbender.assets.loading import load_asset
+    from texbender.assets.movies import MOVIE_SUFFIXES, write_movie
+
+    check_output(output, (".png", *MOVIE_SUFFIXES), [mesh])
+    if output.exists():  # a .png may well be one of the mesh's own textures
+        check_output(output, None, load_asset(mesh).document.side_files)
+    count = frames if output.suffix.lower() in MOVIE_SUFFIXES else 1
+    view: dict[str, Any] = {"camera": camera, "azimuth": azimuth, "elevation": elevation, "size": size}
+    pictures = []
+    with progress_bars() as show:
+        for picture in texbender.turntable(mesh, frames=count, channel=channel, rig=rig, light=light, device=device, **view):
+            pictures.append(picture)
+            show("render", len(pictures) / count)
+    if output.suffix.lower() in MOVIE_SUFFIXES:
+        write_movie(output, pictures)
+    else:
+        with atomic_path(output) as scratch:
+            pictures[0].save(scratch, "PNG")
+    say(f"Wrote {output}")
+
+
+@app.command()
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A mesh or a picture.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Say what is in a mesh or a picture."""
+    facts = texbender.inspect(file)
+    print(json.dumps(facts) if as_json else "\n".join(f"{key}: {json.dumps(value)}" for key, value in facts.items()))
+
+
+def main() -> None:
+    try:
+        app(prog_name="texbender")
+    except InputError as error:
+        say(f"Error: {error}", "red")
+        sys.exit(2)

@@ -1,0 +1,71 @@
+"""From values at surface points to padded maps."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from texbender.arrays import Array, interpolate, sum_by, to_bytes, to_srgb
+from texbender.assets.atlas import Atlas
+from texbender.assets.patch import Maps
+from texbender.assets.texels import rasterise_uv
+from texbender.texturing.surface import Surface
+
+CHUNK = 1 << 18  # texels handled at a time, to bound memory
+_MARGIN_TEXELS = 1.5
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """The surface point of every texel, one page after another."""
+
+    sizes: list[int]
+    spans: list[slice]
+    index: Array  # [P], within its page
+    face: Array  # [P]
+    weights: Array  # [P, 3]
+    points: Array  # [P, 3]
+
+    @classmethod
+    def over(cls, surface: Surface, atlas: Atlas, priority: Array) -> "Canvas":
+        """Where faces share texels, as mirrored halves and instances do, the two of highest `priority` [F] count."""
+        pages = []
+        for page in atlas.pages:
+            faces = page.faces[np.argsort(-priority[page.faces], kind="stable")]
+            pages.append(rasterise_uv(atlas.corner_uv, faces, page.size, layers=2, margin=_MARGIN_TEXELS))
+        ends = np.cumsum([0] + [len(texels.index) for texels in pages])
+        index, face, weights = (np.concatenate([getattr(t, name) for t in pages]) for name in ("index", "face", "weights"))
+        corners = surface.corners.astype(np.float32)
+        points = np.concatenate([interpolate(corners[face[part]], weights[part]) for part in chunks(len(face))])
+        return cls([page.size for page in atlas.pages], list(map(slice, ends[:-1], ends[1:])), index, face, weights, points)
+
+    def paint(self, values: Array, say: Array) -> list[Array]:
+        """One [S, S, C] image a page, from `values` [P, C]. Shared texels are a mean weighted by `say` [P].
+
+        Every empty texel takes the nearest painted one, so that no mip level mixes in a background.
+        """
+        images = []
+        for size, span in zip(self.sizes, self.spans, strict=True):
+            index, own, weight = self.index[span], values[span], say[span]
+            first = np.r_[True, index[1:] != index[:-1]][: len(index)]
+            if not first.all():
+                texel = np.cumsum(first) - 1
+                own = sum_by(texel, own * weight[:, None], texel[-1] + 1) / np.bincount(texel, weight)[:, None]
+            empty = np.ones(size * size, np.uint8)
+            empty[index] = 0
+            # Labels count the painted texels row by row, which is their order here.
+            _, nearest = cv2.distanceTransformWithLabels(empty.reshape(size, size), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+            images.append(own[nearest - 1] if len(own) else np.zeros((size, size, values.shape[1]), values.dtype))
+        return images
+
+
+def chunks(count: int) -> list[slice]:
+    return [slice(start, start + CHUNK) for start in range(0, max(count, 1), CHUNK)]
+
+
+def bake(canvas: Canvas, colour: Array, metallic: Array, roughness: Array, alpha: Array | None, say: Array) -> list[Maps]:
+    """`colour` [P, 3] is linear; the others are [P]."""
+    channels = [to_bytes(to_srgb(colour)), np.full(len(colour), 255, np.uint8), to_bytes(roughness), to_bytes(metallic)]
+    stacked = np.column_stack(channels if alpha is None else [*channels, to_bytes(alpha)])
+    images = [image if image.dtype == np.uint8 else image.round().astype(np.uint8) for image in canvas.paint(stacked, say)]
+    return [Maps(image[..., [0, 1, 2] if alpha is None else [0, 1, 2, 6]], image[..., 3:6].copy()) for image in images]

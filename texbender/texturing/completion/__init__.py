@@ -1,0 +1,1 @@
+"""Colour the surface that no picture shows."""

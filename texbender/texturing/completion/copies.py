@@ -1,0 +1,126 @@
+"""Choose, for unseen nodes, a seen place to copy from by one of the mesh's symmetries."""
+
+from dataclasses import dataclass
+from itertools import groupby, product
+
+import numpy as np
+
+from texbender.arrays import Array, dot, length, smoothstep
+from texbender.texturing.completion.nodes import Nodes
+from texbender.texturing.symmetry import Symmetry
+
+_LEAST_TRUST = 0.5
+_UPSIDE_DOWN = 0.75
+_PART_PRIOR = 0.85
+_COLOUR_TOLERANCE = 0.14
+
+
+@dataclass
+class Sources:
+    """Where each node's texels read the pictures."""
+
+    motions: list[Symmetry]
+    motion: Array  # [N], -1 for none
+    node: Array  # [N]: the node that the motion leads to
+    strength: Array  # [N]
+    gain: Array  # [N, 3]
+
+    @classmethod
+    def none(cls, count: int) -> "Sources":
+        return cls([], np.full(count, -1), np.arange(count), np.zeros(count), np.ones((count, 3)))
+
+    def assign(self, own: Array, motion: Symmetry, node: Array, strength: Array | float) -> None:
+        self.motion[own], self.node[own], self.strength[own] = len(self.motions), node, strength
+        self.motions.append(motion)
+
+
+@dataclass(frozen=True)
+class _Option:
+    motion: Symmetry
+    own: Array
+    node: Array
+    usable: Array  # how well each node lands, and how well that place is seen
+    trust: float
+    merit: float
+
+
+def choose_copies(
+    nodes: Nodes, colour: Array, known: Array, detail: Array, whole: list[Symmetry], by_part: list[tuple[int, Symmetry]]
+) -> Sources:
+    """`colour` [N, 3] is linear; `known` and `detail` [N], from 0 to 1, say how surely and how sharply a node is seen.
+
+    One symmetry takes all that it can before the next is tried, so that a label comes over in one piece.
+    """
+    tone = np.sqrt(colour)
+    tone = tone - 0.45 * tone.mean(1, keepdims=True)  # brightness counts for less: some shading is always left
+    up = _standing_axis(whole)
+    groups = [[_option(nodes, tone, known, np.arange(len(nodes)), symmetry, 1.0, up) for symmetry in whole[:32]]]
+    for part, guesses in groupby(by_part, key=lambda guess: guess[0]):
+        own = np.flatnonzero(nodes.part == part)
+        groups.append([_option(nodes, tone, known, own, s, _PART_PRIOR, up) for _, s in guesses if len(own)])
+    sources = Sources.none(len(nodes))
+
+    def free(option: _Option, least: float) -> Array:
+        return (option.usable > least) & (sources.motion[option.own] < 0) & (known[option.own] < 0.999)
+
+    for least, group in product((0.5, 0.15), groups):
+        options = [option for option in group if option.trust > _LEAST_TRUST]
+        while options:
+            worth = [(o.usable * detail[o.node] * nodes.area[o.own] * (1 - known[o.own])) @ free(o, least) for o in options]
+            if not max(worth):
+                break
+            option = options.pop(int(np.argmax([w * o.merit for w, o in zip(worth, options, strict=True)])))
+            taken = free(option, least)
+            strength = option.usable[taken] * smoothstep(np.array(option.trust), _LEAST_TRUST - 0.1, _LEAST_TRUST + 0.1)
+            sources.assign(option.own[taken], option.motion, option.node[taken], np.minimum(1.5 * strength, 1))
+    _level_seams(nodes, colour, known, sources)
+    return sources
+
+
+def _standing_axis(symmetries: list[Symmetry]) -> Array:
+    """+Y, unless the mesh is a round thing lying on its side."""
+    turns = np.array([s.linear for s in symmetries if not s.mirrors]).reshape(-1, 3, 3)
+    axes = np.r_[[[0.0, 1.0, 0.0]], np.linalg.eigh(turns + turns.swapaxes(1, 2))[1][..., 2]]
+    kept = (np.einsum("ka,tab,kb->kt", axes, turns, axes) > 0.99).sum(1)
+    return axes[kept.argmax()] if kept.max() > kept[0] + 3 else axes[0]
+
+
+def _option(
+    nodes: Nodes, tone: Array, known: Array, own: Array, motion: Symmetry, prior: float, up: Array
+) -> _Option:
+    moved, turned = motion.move(nodes.points[own]), motion.turn(nodes.normals[own])
+    slack = 0.15 * nodes.cell + 2.5 * motion.error
+    distance, node = nodes.tree.query(nodes.keyed(moved, turned), distance_upper_bound=2 * nodes.cell + 2 * slack)
+    node = np.where(np.isfinite(distance), node, 0)
+    offset = nodes.points[node] - moved
+    fits = np.isfinite(distance) * (1 - smoothstep(np.abs(dot(offset, turned)), slack, 2 * slack))
+    fits *= smoothstep(dot(turned, nodes.normals[node]), 0.6, 0.85)
+    area = nodes.area[own] / nodes.area[own].sum()
+    geometry = float(area @ fits)
+    # Where both ends are seen, the picture itself says whether colours follow this symmetry.
+    both = area * fits * known[own] * known[node] * (length(moved - nodes.points[own]) > 2 * nodes.cell)
+    if not motion.mirrors:  # that the print on a lid does not repeat says little about the sides
+        both *= np.where(dot(turned, nodes.normals[own]) > 0.97, 0.1, 1)
+    agreement = float(both @ np.exp(-((length(tone[own] - tone[node]) / _COLOUR_TOLERANCE) ** 2)))
+    upright = up @ motion.turn(up) > 0.5
+    belief = prior * geometry**2 * (1 if upright else _UPSIDE_DOWN)
+    trust = (0.03 * belief + agreement * np.sqrt(belief)) / (0.03 + both.sum())
+    # Lettering stays readable under an upright turn, and under nothing else.
+    merit = trust**2 * (1 if upright else 0.1) * (1 if motion.mirrors else 1 + smoothstep(np.array(geometry), 0.8, 0.9))
+    return _Option(motion, own, node, fits * known[node], trust, float(merit))
+
+
+def _level_seams(nodes: Nodes, colour: Array, known: Array, sources: Sources) -> None:
+    """Light that was not quite removed makes a copy a little brighter or darker than what it joins."""
+    shown = np.log(np.where(known[:, None] > 0.5, colour, colour[sources.node]) + 0.01)
+    origin = np.where(known > 0.5, -2, sources.motion)
+    a, b = nodes.laplacian.nonzero()
+    step = shown[b] - shown[a]
+    seam = (origin[a] >= 0) & (origin[b] != -1) & (origin[a] != origin[b]) & (nodes.patch[a] == nodes.patch[b])
+    seam &= (np.abs(step).max(1) < 0.5) & (np.ptp(step, axis=1) < 0.25)
+    if not seam.any():
+        return
+    a, step = a[seam], step[seam] * np.where(origin[b[seam]] == -2, 1, 0)[:, None]
+    count = np.bincount(a, minlength=len(nodes))
+    wanted = np.stack([np.bincount(a, channel, len(nodes)) for channel in step.T], 1) / np.maximum(count, 1)[:, None]
+    sources.gain = np.exp(nodes.diffuse(wanted, np.where(count > 0, 0.5, 0.02)))

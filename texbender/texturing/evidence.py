@@ -1,0 +1,74 @@
+"""What several pictures, taken together, say about the surface."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from texbender.arrays import Array, smoothstep
+from texbender.texturing.observation import Observation, Seen
+from texbender.texturing.surface import Surface
+
+
+@dataclass(frozen=True)
+class Evidence:
+    observations: list[Observation]
+
+    @classmethod
+    def matched(cls, surface: Surface, observations: list[Observation]) -> "Evidence":
+        """With each picture's exposure and white balance brought to those of the pictures before it."""
+        samples = surface.sample(20_000)
+        where = samples.points, samples.normals, surface.patch[samples.face]
+        matched, waiting = observations[:1], observations[1:]
+        while waiting:
+            known = cls(matched).look_up(*where)
+            views = [observation.look_up(*where) for observation in waiting]
+            shared = [(known.confidence > 0.5) & (view.confidence > 0.5) for view in views]
+            best = int(np.argmax([overlap.sum() for overlap in shared]))
+            if shared[best].sum() >= 100:
+                gain = _gain(known.colour[shared[best]], views[best].colour[shared[best]])
+            else:
+                gain = _gain_by_hue(*(seen.colour[seen.confidence > 0.5] for seen in (known, views[best])))
+            matched.append(waiting.pop(best).exposed(gain))
+        by_camera = {id(observation.camera): observation for observation in matched}
+        return cls([by_camera[id(observation.camera)] for observation in observations])
+
+    def look_up(self, points: Array, normals: Array, patch: Array, slack: Array | float = 0.0) -> Seen:
+        """Each point goes to the picture that sees it best. A later picture must be clearly better to take it."""
+        if not self.observations:
+            return Seen(np.zeros((len(points), 3), np.float32), *np.zeros((2, len(points)), np.float32))
+        first = self.observations[0]
+        seen = first.look_up(points, normals, patch, slack)
+        for observation in self.observations[1:]:
+            other = observation.look_up(points, normals, patch, slack)
+            detail = other.detail * min((2 + first.fringe) / (2 + observation.fringe), 1)
+            advantage = detail * other.confidence / (seen.detail * seen.confidence + 1e-9)
+            # Where the two disagree and the earlier one sees well, the earlier one is the authority.
+            clash = smoothstep(np.abs(np.sqrt(other.colour) - np.sqrt(seen.colour)).max(1), 0.04, 0.12)
+            taken = smoothstep(advantage / (1 + clash), 1.05, 1.6)
+            seen = Seen(
+                seen.colour + taken[:, None] * (other.colour - seen.colour),
+                np.maximum(seen.confidence, other.confidence),
+                seen.detail + taken * (detail - seen.detail),
+            )
+        return seen
+
+
+def _gain(wanted: Array, found: Array) -> Array:
+    """[3], from pairs of colours [P, 3]. A channel that is dark throughout follows the others."""
+    overall = np.median((wanted.sum(1) + 1e-3) / (found.sum(1) + 1e-3))
+    tint = np.median((wanted + 0.03) / (overall * found + 0.03), 0)
+    return np.clip(overall, 0.2, 5) * np.clip(tint, 0.7, 1.4)
+
+
+def _gain_by_hue(wanted: Array, found: Array) -> Array:
+    """Opposite sides share no surface, but usually share materials: compare the brightness of like hues."""
+    ratios, weights = [], []
+    bins = [np.round(12 * (c[:, :2] + 2e-3) / (c.sum(1, keepdims=True) + 6e-3)) @ [1, 13] for c in (wanted, found)]
+    for hue in np.intersect1d(*bins):
+        a, b = wanted[bins[0] == hue].sum(1), found[bins[1] == hue].sum(1)
+        ratios.append((np.quantile(a, 0.75) + 1e-3) / (np.quantile(b, 0.75) + 1e-3))
+        weights.append(min(len(a) / len(wanted), len(b) / len(found)))
+    if sum(weights) < 0.3:
+        return np.ones(3)
+    gain = np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf")
+    return np.full(3, gain if 0.33 < gain < 3 else 1.0)

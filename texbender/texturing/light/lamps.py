@@ -1,0 +1,146 @@
+"""A light made of an ambient term, a sky, and distant lamps that may be wide and may cast shadows."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from texbender.arrays import Array, dot, interpolate, tangent_frame, unit
+from texbender.renderers import brdf
+from texbender.renderers.lighting import Illumination, ShadingPoints
+from texbender.texturing.surface import RAY_OFFSET, Surface
+
+Smoothing = Literal["file", "flat", "creased", "smooth"]
+
+_SMOOTH_UP_TO = {"creased": np.radians(35), "smooth": np.radians(100)}
+_SOFT_POINTS, _SOFT_RAYS = 12_000, 96
+
+
+@dataclass(frozen=True)
+class Lamp:
+    direction: Array  # [3], towards the lamp
+    radius: float = 0.0  # radians
+    shadows: bool = True
+
+    def spread(self, count: int, turn: Array | float = 0.0) -> Array:
+        """[count, ..., 3] directions over the lamp's disc, rotated about its middle by `turn` [...]."""
+        across, up = tangent_frame(self.direction)
+        index = (np.arange(count) + 0.5).reshape(-1, *[1] * np.ndim(turn))
+        angle, reach = index * np.pi * (3 - 5**0.5) + turn, np.tan(self.radius) * np.sqrt(index / count)
+        return unit(self.direction + (reach * np.cos(angle))[..., None] * across + (reach * np.sin(angle))[..., None] * up)
+
+
+@dataclass(frozen=True)
+class Receivers:
+    """Surface points as the picture shaded them."""
+
+    surface: Surface
+    origins: Array  # [P, 3], where shadow rays start
+    normals: Array  # [P, 3]
+
+    @classmethod
+    def at(cls, surface: Surface, at: ShadingPoints, smoothing: Smoothing) -> "Receivers":
+        flat = surface.normals[at.face]
+        side = np.where(dot(flat, at.towards_camera) < 0, -1.0, 1.0)[:, None]
+        origins = at.points + RAY_OFFSET * side * flat
+        if smoothing == "flat":
+            return cls(surface, origins, side * flat)
+        if smoothing == "file":
+            corner = surface.mesh.normals[surface.mesh.faces[at.face]]
+            corner = corner * np.sign(dot(corner, (side * flat)[:, None]))[..., None]
+        else:
+            corner = surface.corner_normals(_SMOOTH_UP_TO[smoothing])[at.face] * side[:, None]
+        # Lift each point onto the curved surface that its normals describe, or facets would shadow one another.
+        below = np.maximum(dot(surface.corners[at.face] - at.points[:, None], corner), 0)
+        origins = origins + interpolate(corner * below[..., None], at.weights)
+        return cls(surface, origins, at.normals if smoothing == "file" else unit(interpolate(corner, at.weights)))
+
+    def __getitem__(self, index: Array) -> "Receivers":
+        return Receivers(self.surface, self.origins[index], self.normals[index])
+
+    @cached_property
+    def fill(self) -> Array:
+        """[P, 2]: the response to the ambient term and to the sky."""
+        return np.c_[np.ones(len(self.normals)), (1 + self.normals[:, 1]) / 2]
+
+    def response(self, lamp: Lamp, rays: int = 6) -> Array:
+        """[P]: the brightness of a white matte surface under this lamp at strength one."""
+        if not lamp.radius:
+            return self._lit(lamp.direction, lamp.shadows)
+        turn = np.arange(len(self.normals)) * 2.4 if lamp.shadows else 0.0
+        return np.mean([self._lit(directions, lamp.shadows) for directions in lamp.spread(rays, turn)], 0)
+
+    def _lit(self, directions: Array, shadows: bool) -> Array:
+        cosine = np.maximum(dot(self.normals, directions), 0)
+        if shadows and len(facing := np.flatnonzero(cosine)):
+            towards = directions if directions.ndim == 1 else directions[facing]
+            cosine[facing[self.surface.caster.blocked(self.origins[facing], towards)]] = 0
+        return cosine
+
+
+@dataclass(frozen=True)
+class Highlight:
+    lamp: Lamp
+    roughness: float
+    strength: float
+
+    def reflected(self, normals: Array, towards_camera: Array, lit: Array, roughness: float) -> Array:
+        """[P]: the lamp's prefiltered radiance. `lit` is the receivers' response to it."""
+        n_dot_v = dot(normals, towards_camera).clip(1e-4, 1)
+        n_dot_h = dot(normals, unit(towards_camera + self.lamp.direction))
+        lobe = brdf.distribution(n_dot_h, roughness) * brdf.masking(n_dot_v, lit, roughness)
+        return self.strength * np.pi * lobe * lit
+
+
+@dataclass(frozen=True)
+class Lamps:
+    """The default is even, white light: the picture's colours are the base colours."""
+
+    surface: Surface
+    smoothing: Smoothing = "flat"
+    lamps: list[Lamp] = field(default_factory=list)
+    colours: Array = field(default_factory=lambda: np.array([[1.0] * 3, [0.0] * 3]))  # ambient, sky, then each lamp
+    highlight: Highlight | None = None
+
+    def scaled(self, gain: Array | float) -> "Lamps":
+        return replace(self, colours=self.colours * gain)
+
+    def diffuse(self, receivers: Receivers) -> Array:
+        """[P, 3]."""
+        total = receivers.fill @ self.colours[:2]
+        soft = []
+        for lamp, colour in zip(self.lamps, self.colours[2:], strict=True):
+            if lamp.radius and lamp.shadows:
+                soft.append((lamp, colour))
+            else:
+                total += receivers.response(lamp)[:, None] * colour
+        return total + _soft_light(receivers, soft) if soft and len(total) else total
+
+    def illuminate(self, at: ShadingPoints) -> Illumination:
+        receivers = Receivers.at(self.surface, at, self.smoothing)
+        diffuse = self.diffuse(receivers)
+        specular = np.repeat(diffuse[:, None], len(brdf.ROUGHNESS_LEVELS), 1)
+        if self.highlight:
+            lit = receivers.response(self.highlight.lamp)
+            for level, roughness in enumerate(brdf.ROUGHNESS_LEVELS):
+                specular[:, level] += self.highlight.reflected(receivers.normals, at.towards_camera, lit, roughness)[:, None]
+        return Illumination(receivers.normals, diffuse, specular, gloss=1.0 if self.highlight else 0.0)
+
+
+def _soft_light(receivers: Receivers, lamps: list[tuple[Lamp, Array]]) -> Array:
+    """Soft shadows change slowly, so they are traced at some of the points and spread to the rest."""
+    count = len(receivers.normals)
+    some = receivers[np.random.default_rng(0).permutation(count)[:_SOFT_POINTS]]
+    total = sum(colour.mean() for _, colour in lamps) + 1e-12
+    shadowed, bare, everywhere = np.zeros((len(some.normals), 3)), np.zeros((len(some.normals), 3)), np.zeros((count, 3))
+    for lamp, colour in lamps:
+        shadowed += some.response(lamp, max(round(_SOFT_RAYS * colour.mean() / total), 2))[:, None] * colour
+        bare += some.response(replace(lamp, shadows=False))[:, None] * colour
+        everywhere += receivers.response(replace(lamp, shadows=False))[:, None] * colour
+    tree = cKDTree(np.c_[some.origins, 0.15 * some.normals])
+    distance, nearest = tree.query(np.c_[receivers.origins, 0.15 * receivers.normals], range(1, min(7, tree.n + 1)), eps=0.5)
+    weights = 1.02 - distance / (distance[:, -1:] + 1e-12)
+    through = np.einsum("pk,pkc->pc", weights, shadowed[nearest]) + 1e-6
+    return everywhere * np.minimum(through / (np.einsum("pk,pkc->pc", weights, bare[nearest]) + 1e-6), 1)

@@ -1,0 +1,240 @@
+"""One picture laid over the mesh with its light divided out, ready to be asked for the colour of any point."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from texbender.arrays import Array, compiled, dot, interpolate, smoothstep, to_linear, unit
+from texbender.renderers import brdf
+from texbender.renderers.camera import Camera
+from texbender.renderers.lighting import Environment, ShadingPoints
+from texbender.renderers.visibility import Visibility
+from texbender.texturing.alignment import Alignment
+from texbender.texturing.light.estimate import estimate_light
+from texbender.texturing.light.lamps import Lamps
+from texbender.texturing.pose.target import crossings
+from texbender.texturing.surface import Surface
+from texbender.texturing.warp import outline_warp
+
+MATTE_ROUGHNESS = 0.8
+_SMALLEST_SPAN = 200  # smaller objects are enlarged, so that their pixels do not show as blocks
+_LIGHT_POINTS = 6000
+
+
+@dataclass(frozen=True)
+class Seen:
+    colour: Array  # [P, 3] linear base colour
+    confidence: Array  # [P], from 0 (unseen) to 1
+    detail: Array  # [P]: pixels per unit of surface, along its most foreshortened direction
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Pictures are cropped to the object, and warped onto the mesh's outline. Each pixel has S subsamples."""
+
+    camera: Camera  # unit frame
+    picture: Array  # [H, W, 3] sRGB
+    trust: Array  # [H, W]: 1 on the object, away from its outline
+    light: Lamps
+    albedo: Array  # [H, W, 4]: linear base colour, and how much to prefer this pixel to its neighbours
+    usable: Array  # [H, W]: trust, less glare
+    patch: Array  # [H, W, S], -1 on the background
+    geometry: Array  # [H, W, S, 6]: position and outward normal
+    fringe: float  # pixels by which picture and mesh may be out of register
+
+    @property
+    def roughness(self) -> float:
+        return self.light.highlight.roughness if self.light.highlight else MATTE_ROUGHNESS
+
+    def exposed(self, gain: Array) -> "Observation":
+        """With base colours multiplied by `gain` [3], and the light dimmed to match."""
+        return replace(self, albedo=self.albedo * np.r_[gain, 1].astype(np.float32), light=self.light.scaled(1 / gain))
+
+    def look_up(self, points: Array, normals: Array, patch: Array, slack: Array | float = 0.0) -> Seen:
+        """Points may lie up to `slack` off the surface."""
+        # The worse the register, the sooner a slanting surface shows something else.
+        grazing = float(np.clip(0.1 + 0.12 * self.fringe, 0.1, 0.3))
+        view = self.camera.projection, self.camera.position, float(self.camera.K[0, 0])
+        queries = np.asarray(points, np.float32), np.asarray(normals, np.float32), np.asarray(patch, np.int32)
+        slacks = np.zeros(len(points)) + slack
+        found = _look_up(*view, self.albedo, self.usable, self.patch, self.geometry, *queries, slacks, grazing)
+        return Seen(found[:, :3], found[:, 3], found[:, 4])
+
+
+def observe(
+    surface: Surface, visibility: Visibility, alignment: Alignment, largest_span: int, environment: Environment | None
+) -> Observation:
+    camera, picture, matte, in_frame, zoom = _framed(alignment, largest_span)
+    height, width = matte.shape
+    factor = 2 if height * width < 1100**2 else 1
+    layer = visibility.layers(camera.resized(factor * width, factor * height))[0]
+    points = interpolate(surface.corners[layer.face], layer.weights)
+    towards = unit(camera.position - points)
+    normals = surface.mesh.shading_normals(layer.face, layer.weights, towards)
+    at = ShadingPoints(layer.face, layer.weights, points, normals, towards)
+    row, column = np.divmod(layer.pixel, factor * width)
+    slot = row // factor, column // factor, row % factor * factor + column % factor
+
+    def gridded(values: Array, empty: float = 0) -> Array:
+        grid = np.full((height, width, factor**2, *values.shape[1:]), empty, values.dtype)
+        grid[slot] = values
+        return grid
+
+    patch = gridded(surface.patch[layer.face].astype(np.int32), -1)
+    cover = (patch >= 0).mean(2, dtype=np.float32)
+    misfit = float(np.abs(cv2.blur((cover - matte) * in_frame, (2, 2))).sum() / max(len(crossings(matte)), 1))
+    if misfit > 0.5 * max(zoom, 1):
+        source = outline_warp(cover, matte, in_frame)
+        picture = cv2.remap(picture, source, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).clip(0, 1)
+        matte = cv2.remap(matte, source, None, cv2.INTER_LINEAR)
+    # A cut-out's outline pixels hold the object's colour; those of a photograph are part background.
+    fringe = (0.0 if alignment.has_alpha else 1.5 * max(zoom, 1)) + min(misfit, 3.0)
+    trust = _trust(matte, fringe) * (cover > 0)
+    if not alignment.has_alpha:
+        trust *= _unlike_background(picture, matte)
+    colour = to_linear(picture)
+
+    chosen = _calm_points(picture, trust, patch, slot)
+    some = ShadingPoints(*(values[chosen] for values in vars(at).values()))
+    light = estimate_light(surface, some, colour[slot[0][chosen], slot[1][chosen]], environment)
+    if environment is None and not alignment.has_alpha:
+        light = light.scaled(_scene_white(alignment))
+    lit = light.illuminate(at)
+    per_pixel = np.maximum(cover * factor**2, 1)[..., None]
+    shading = np.where(cover[..., None] > 0, gridded(lit.diffuse.astype(np.float32)).sum(2) / per_pixel, 1)
+    usable = trust
+    if light.highlight:
+        scale, bias = brdf.split_sum(dot(lit.normals, towards).clip(0, 1), light.highlight.roughness).T
+        level = brdf.ROUGHNESS_LEVELS.index(light.highlight.roughness)
+        reflected = lit.specular[:, level] * (brdf.DIELECTRIC_F0 * scale + bias)[:, None]
+        glare = gridded(reflected.astype(np.float32)).sum(2) / per_pixel
+        # Under strong glare too little of the surface's own colour is left to measure.
+        usable = trust * (1 - 0.98 * smoothstep(glare.mean(2) / shading.mean(2), 0.15, 0.35))
+        colour = colour - np.minimum(glare, colour.min(2, keepdims=True))
+    log_shading = np.log(shading.mean(2))
+    contrast = cv2.morphologyEx(log_shading, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    albedo = np.dstack([colour / shading, usable * (0.05 + 1 / (1 + (contrast / 0.15) ** 2))]).astype(np.float32)
+    geometry = gridded(np.c_[points, surface.normals[layer.face]].astype(np.float32))
+    return Observation(camera, picture, trust, light, albedo, usable.astype(np.float32), patch, geometry, fringe)
+
+
+def _framed(alignment: Alignment, largest_span: int) -> tuple[Camera, Array, Array, Array, float]:
+    """Camera, picture, matte, where the frame reaches, and the zoom, for a crop around the object."""
+    left, top, width, height = cv2.boundingRect((alignment.matte > 0.1).astype(np.uint8))
+    span = max(width, height)
+    margin = int(0.08 * span) + 4
+    zoom = min(largest_span / span, 1.0 if span >= _SMALLEST_SPAN else min(np.ceil(1.5 * _SMALLEST_SPAN / span), 4))
+    box = left - margin, top - margin, width + 2 * margin, height + 2 * margin
+    size = round(box[2] * zoom), round(box[3] * zoom)
+
+    def cut(image: Array, border: int, enlarge: int) -> Array:
+        shift = np.array([[1.0, 0, -box[0]], [0, 1, -box[1]]])
+        crop = cv2.warpAffine(image, shift, box[2:], flags=cv2.INTER_NEAREST, borderMode=border)
+        return cv2.resize(crop, size, interpolation=enlarge if zoom > 1 else cv2.INTER_AREA).clip(0, 1)
+
+    matte, in_frame = (cut(m, cv2.BORDER_CONSTANT, cv2.INTER_LINEAR) for m in (alignment.matte, np.ones_like(alignment.matte)))
+    picture = cut(alignment.rgb, cv2.BORDER_REPLICATE, cv2.INTER_CUBIC)
+    return alignment.camera.cropped(*box).resized(*size), picture, matte, in_frame > 0.99, float(zoom)
+
+
+def _trust(matte: Array, fringe: float) -> Array:
+    depth = cv2.distanceTransform((matte > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
+    if fringe < 0.4:
+        return np.where(matte > 0.9, 1, 0.3 * smoothstep(matte, 0.1, 0.6)).astype(np.float32)
+    # A part thinner than the fringe keeps its middle.
+    thickest = cv2.dilate(depth, np.ones((2 * int(fringe) + 5,) * 2, np.uint8))
+    return smoothstep(depth - np.minimum(fringe + 0.5, 0.7 * thickest), 0, 1).astype(np.float32)
+
+
+def _unlike_background(picture: Array, matte: Array) -> Array:
+    """A mask is often a few pixels too wide. Near the outline, doubt what looks more like the outside than the inside."""
+    band = 0.035 * max(matte.shape)
+    depth = cv2.distanceTransform((matte > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
+
+    def unlikeness(region: Array) -> Array:
+        sums = cv2.GaussianBlur(np.dstack([picture, np.ones_like(matte)]) * region[..., None], (0, 0), 0.7 * band)
+        return np.linalg.norm(picture - sums[..., :3] / (sums[..., 3:] + 1e-6), axis=2)
+
+    outside, inside = unlikeness(matte < 0.1), unlikeness(depth > np.minimum(0.6 * band, 0.6 * depth.max()))
+    suspect = (1 - smoothstep(outside / (inside + 0.01), 0.8, 1.6)) * (1 - smoothstep(outside, 0.15, 0.3))
+    return 1 - cv2.dilate(suspect * (1 - smoothstep(depth, 0.6 * band, band)), np.ones((3, 3), np.uint8))
+
+
+def _scene_white(alignment: Alignment) -> float:
+    """Under 1 for a photograph so dim that nothing in the scene comes near white. A plain backdrop tells nothing."""
+    step = max(alignment.matte.shape) // 256 + 1
+    brightness, outside = alignment.rgb[::step, ::step].max(2), alignment.matte[::step, ::step] < 0.1
+    if outside.mean() < 0.2 or np.ptp(np.quantile(brightness[outside], [0.1, 0.9])) < 0.05:
+        return 1.0
+    return float(np.clip(to_linear(np.quantile(brightness, 0.99)) / 0.85, 0.55, 1))
+
+
+def _calm_points(picture: Array, trust: Array, patch: Array, slot: tuple[Array, Array, Array]) -> Array:
+    """Surface points, in random order, whose pixels lie on one patch and clear of the picture's own edges."""
+    row, column, within = slot
+    contrast = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(2)
+    mixed = (patch != patch[..., :1]).any(2)
+    trouble = (np.minimum(contrast, 0.3) + 0.1 * mixed + 0.1 * (picture.max(2) > 0.995))[row, column]
+    candidates = np.flatnonzero((within == 0) & (trust[row, column] > 0.9))
+    if len(candidates):
+        candidates = candidates[trouble[candidates] <= max(np.quantile(trouble[candidates], 0.6), 0.09)]
+    return np.random.default_rng(0).permutation(candidates)[:_LIGHT_POINTS]
+
+
+@compiled
+def _look_up(
+    projection: Array,
+    eye: Array,
+    focal: float,
+    albedo: Array,
+    usable: Array,
+    patches: Array,
+    geometry: Array,
+    points: Array,
+    normals: Array,
+    patch: Array,
+    slack: Array,
+    grazing: float,
+) -> Array:
+    """[P, 5]: colour, confidence, detail. Bilinear, but only among pixels that show the point's own patch."""
+    found = np.zeros((len(points), 5), np.float32)
+    height, width, subsamples = patches.shape
+    for i in range(len(points)):
+        px, py, pz, nx, ny, nz = points[i, 0], points[i, 1], points[i, 2], normals[i, 0], normals[i, 1], normals[i, 2]
+        depth = projection[2, 0] * px + projection[2, 1] * py + projection[2, 2] * pz + projection[2, 3]
+        x = (projection[0, 0] * px + projection[0, 1] * py + projection[0, 2] * pz + projection[0, 3]) / depth
+        y = (projection[1, 0] * px + projection[1, 1] * py + projection[1, 2] * pz + projection[1, 3]) / depth
+        if depth <= 0 or not (1 <= x < width - 2 and 1 <= y < height - 2):
+            continue
+        ex, ey, ez = eye[0] - px, eye[1] - py, eye[2] - pz
+        cosine = abs(ex * nx + ey * ny + ez * nz) / np.sqrt(ex * ex + ey * ey + ez * ez)
+        off_plane = 1.5 * depth / focal + slack[i]
+        reach = 3 * depth / focal / max(cosine, 0.15) + 2 * slack[i]
+        red = green = blue = total = confidence = 0.0
+        for row in range(int(y) - 1, int(y) + 3):
+            for column in range(int(x) - 1, int(x) + 3):
+                own = near = 0.0
+                for s in range(subsamples):
+                    g = geometry[row, column, s]
+                    if g[3] * nx + g[4] * ny + g[5] * nz < 0.3:
+                        continue
+                    dx, dy, dz = g[0] - px, g[1] - py, g[2] - pz
+                    if abs(dx * nx + dy * ny + dz * nz) < off_plane and dx * dx + dy * dy + dz * dz < reach * reach:
+                        near += 1 / subsamples
+                        own += (patches[row, column, s] == patch[i]) / subsamples
+                if near == 0:
+                    continue
+                ax, ay = abs(column - x), abs(row - y)
+                window = (1 - ax / 2) * (1 - ay / 2)
+                kernel = max(1 - ax, 0.0) * max(1 - ay, 0.0) + 0.03 * window
+                weight = kernel * albedo[row, column, 3] * (own**8 + 0.002 * own + 1e-4 * near)
+                red, green = red + weight * albedo[row, column, 0], green + weight * albedo[row, column, 1]
+                blue, total = blue + weight * albedo[row, column, 2], total + weight
+                share = own * own + 0.15 * (near - own) * window
+                confidence = max(confidence, usable[row, column] * min(4 * window, 1.0) * share)
+        if total > 0:
+            slant = min(max((cosine - grazing / 3) / (1.5 * grazing), 0.0), 1.0)
+            found[i, 0], found[i, 1], found[i, 2] = red / total, green / total, blue / total
+            found[i, 3], found[i, 4] = confidence * slant * slant * (3 - 2 * slant), cosine * focal / depth
+    return found

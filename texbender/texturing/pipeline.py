@@ -1,0 +1,138 @@
+"""The main job: a mesh and pictures in, the same file out, textured."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+from PIL import Image
+
+from texbender.arrays import unit
+from texbender.assets.atlas import preparing_atlas
+from texbender.assets.loading import load_asset
+from texbender.assets.patch import patch
+from texbender.assets.pictures import PictureSource, load_mask, load_picture
+from texbender.assets.scene import flatten
+from texbender.devices import resolve_device
+from texbender.errors import InputError
+from texbender.files import PathLike
+from texbender.progress import Listener, Progress
+from texbender.renderers.camera import Camera
+from texbender.renderers.lighting import Environment
+from texbender.renderers.visibility import RayVisibility
+from texbender.texturing.alignment import Alignment, align, check_picture
+from texbender.texturing.bake import Canvas, bake
+from texbender.texturing.evidence import Evidence
+from texbender.texturing.observation import observe
+from texbender.texturing.options import TEXTURE_SIZES, AlphaChoice, Method, UvChoice
+from texbender.texturing.pose.search import PoseFinder
+from texbender.texturing.projection import face_priority, project, read_pictures
+from texbender.texturing.report import describe_view, masked_psnr
+from texbender.texturing.result import Result
+from texbender.texturing.surface import Surface
+from texbender.texturing.symmetry import whole_symmetries
+
+CameraSource = PathLike | Camera
+
+
+def texture(
+    mesh: PathLike,
+    images: PictureSource | Sequence[PictureSource],
+    *,
+    masks: PictureSource | Sequence[PictureSource | None] | None = None,
+    cameras: CameraSource | Sequence[CameraSource | None] | None = None,
+    light: PathLike | None = None,
+    method: Method = "auto",
+    uv: UvChoice = "auto",
+    alpha: AlphaChoice = "keep",
+    seed: int = 0,
+    texture_size: int = 2048,
+    device: str = "auto",
+    on_progress: Listener | None = None,
+) -> Result:
+    """Texture `mesh` to look like `images`. docs/texturing.md explains each argument; bad input raises InputError."""
+    _check_choices(method=(method, Method), uv=(uv, UvChoice), alpha=(alpha, AlphaChoice))
+    if not TEXTURE_SIZES[0] <= texture_size <= TEXTURE_SIZES[1]:
+        raise InputError(f"The texture size must be from {TEXTURE_SIZES[0]} to {TEXTURE_SIZES[1]}, not {texture_size}.")
+    if not 0 <= seed < 2**63:
+        raise InputError("The seed must be from 0 to 2^63 − 1.")
+    if alpha == "generate":
+        raise InputError("--alpha generate needs a generative model: projection cannot see transparency.")
+    sources = _listed(images)
+    if not sources:
+        raise InputError("Give at least one picture.")
+    mask_sources, camera_sources = _one_each(masks, len(sources), "mask"), _one_each(cameras, len(sources), "camera")
+    progress, where = Progress(on_progress), resolve_device(device)
+
+    with progress.stage("load"):
+        asset = load_asset(mesh)
+        shape = asset.mesh
+        environment = None if light is None else Environment.load(light)
+        views = []
+        for source, mask_source, camera_source in zip(sources, mask_sources, camera_sources, strict=True):
+            picture = load_picture(source)
+            mask = None if mask_source is None else load_mask(mask_source, picture)
+            camera = Camera.load(camera_source) if isinstance(camera_source, str | os.PathLike) else camera_source
+            check_picture(picture, mask, camera)
+            views.append((picture, mask, camera and camera.to_unit_frame(shape.centre, shape.radius)))
+
+    with preparing_atlas(shape, uv, texture_size) as finished_atlas:
+        with progress.stage("shape"):
+            surface = Surface(shape)
+            symmetries = whole_symmetries(surface)
+            finder, visibility = PoseFinder(surface, symmetries), RayVisibility(surface.caster)
+        alignments: list[Alignment] = []
+        for view in views:
+            taken = [unit(earlier.camera.position) for earlier in alignments if earlier.shows_mesh]
+            alignments.append(align(*view, finder, visibility, taken, progress))
+        with progress.stage("light"):
+            span = max(3 * texture_size // 4, 512)
+            observations = [observe(surface, visibility, a, span, environment) for a in alignments if a.shows_mesh]
+            evidence = Evidence.matched(surface, observations)
+        with progress.stage("unwrap"):
+            atlas = finished_atlas(progress)
+
+    with progress.stage("project"):
+        canvas = Canvas.over(surface, atlas, face_priority(surface, evidence))
+        seen = read_pictures(surface, canvas, evidence)
+    with progress.stage("complete"):
+        paint = project(surface, symmetries, canvas, evidence, seen, alignments[0], seed, progress)
+    with progress.stage("bake"):
+        keeps_alpha = alpha == "keep" and shape.see_through.any()
+        opacity = shape.stored_alpha(canvas.face, canvas.weights) if keeps_alpha else None
+        say = np.float32(1e-4) + (seen.confidence * seen.detail / (seen.detail.max() + 1e-9)) ** 2
+        maps = bake(canvas, paint.colour, paint.metallic, paint.roughness, opacity, say)
+        document = patch(asset.document, atlas, maps, "OPAQUE" if alpha == "opaque" else None)
+    with progress.stage("check"):
+        textured = flatten(document)
+        scores = iter([masked_psnr(textured, visibility, observation, where) for observation in evidence.observations])
+
+    report = {
+        "model": None,
+        "method": "project",
+        "seed": seed,
+        "maps": [{"size": page.size, "uv": "new" if page.is_new else "kept"} for page in atlas.pages],
+        "seconds": {stage: round(seconds, 2) for stage, seconds in progress.seconds.items()},
+        "warnings": progress.warnings,
+        "views": [describe_view(shape, a, next(scores) if a.shows_mesh else None) for a in alignments],
+    }
+    given = [mesh, light, *sources, *mask_sources, *camera_sources, *asset.document.side_files]
+    return Result(document, maps, report, [Path(item).absolute() for item in given if isinstance(item, str | os.PathLike)])
+
+
+def _check_choices(**choices: tuple[str, Any]) -> None:
+    for name, (value, allowed) in choices.items():
+        if value not in get_args(allowed):
+            raise InputError(f"{name} must be one of {', '.join(get_args(allowed))}, not {value}.")
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | os.PathLike | Image.Image | Camera) else list(value)
+
+
+def _one_each(value: Any, count: int, what: str) -> list[Any]:
+    values = [] if value is None else _listed(value)
+    if values and len(values) != count:
+        raise InputError(f"Give one {what} for each picture, or none: {count} pictures came with {len(values)}.")
+    return values or [None] * count

@@ -1,0 +1,1 @@
+"""Recover the camera of a picture from an untextured mesh."""

@@ -1,0 +1,87 @@
+"""A camera in the form that is easiest to fit: placing, size and perspective are separate numbers."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from texbender.arrays import Array, unit
+from texbender.renderers.camera import Camera
+from texbender.texturing.symmetry import Symmetry
+
+PERSPECTIVE_RANGE = (0.02, 0.8)
+
+
+@dataclass(frozen=True)
+class Pose:
+    """With (x, y, z) = rotation · p, the point p shows at centre + scale · ((x, y) − z · slant) / (1 + z · perspective)."""
+
+    rotation: Array  # [3, 3]
+    centre: Array  # [2]: the pixel at which the unit frame's origin shows
+    scale: float  # pixels per unit at the origin's depth
+    perspective: float  # one over the origin's depth
+    slant: Array = field(default_factory=lambda: np.zeros(2))  # the origin's tangents off the optical axis
+
+    def camera(self, width: int, height: int) -> Camera:
+        focal = self.scale / self.perspective
+        cx, cy = self.centre - focal * self.slant
+        K = np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]])
+        return Camera.from_pose(width, height, K, self.rotation, np.r_[self.slant, 1] / self.perspective)
+
+    def zoomed(self, factor: float, corner: Array | float = 0.0) -> "Pose":
+        """For the picture cropped at `corner` (left, top), then resized."""
+        return replace(self, centre=(self.centre - corner + 0.5) * factor - 0.5, scale=self.scale * factor)
+
+    def unzoomed(self, factor: float, corner: Array) -> "Pose":
+        return self.zoomed(1 / factor, -corner * factor)
+
+    def project(self, points: Array) -> Array:
+        """[P, 3]: column, row, and nearness 1 / (1 + z · perspective), which is linear across the picture."""
+        turned = points @ self.rotation.T
+        nearness = 1 / (1 + self.perspective * turned[:, 2:])
+        return np.c_[self.centre + self.scale * (turned[:, :2] - turned[:, 2:] * self.slant) * nearness, nearness]
+
+    def jacobian(self, at: Array, nearness: Array, normals: Array) -> Array:
+        """[P, 9]: how each number of `stepped` moves the surface points showing `at` [P, 2] along `normals` [P, 2]."""
+        z = (1 / nearness - 1) / self.perspective
+        offset = at - self.centre
+        turned = np.c_[offset / (self.scale * nearness[:, None]) + z[:, None] * self.slant, z]
+        outward, gain = (normals * offset).sum(1), self.scale * nearness
+        by_point = np.c_[normals * gain[:, None], -gain * (normals @ self.slant) - outward * nearness * self.perspective]
+        by_slant = -normals * (gain * z)[:, None]
+        return np.c_[np.cross(turned, by_point), normals * self.scale, outward, -outward * nearness * z, by_slant]
+
+    def stepped(self, step: Array) -> "Pose":
+        """Moved by a rotation vector, a shift in mesh units, a log zoom, and changes of perspective and slant."""
+        return Pose(
+            Rotation.from_rotvec(step[:3]).as_matrix() @ self.rotation,
+            self.centre + self.scale * step[3:5],
+            self.scale * float(np.exp(step[5])),
+            float(np.clip(self.perspective + step[6], *PERSPECTIVE_RANGE)),
+            self.slant + step[7:],
+        )
+
+    def through(self, symmetry: Symmetry) -> "Pose":
+        """The pose that shows the mesh as this one shows it moved by a rotational `symmetry`."""
+        origin = self.rotation @ symmetry.shift + np.r_[self.slant, 1] / self.perspective
+        column, row, nearness = self.project(symmetry.shift[None])[0]
+        perspective = float(np.clip(1 / origin[2], *PERSPECTIVE_RANGE))
+        rotation = self.rotation @ symmetry.linear
+        return Pose(rotation, np.array([column, row]), self.scale * nearness, perspective, origin[:2] / origin[2])
+
+    @property
+    def towards_camera(self) -> Array:
+        return unit(-np.r_[self.slant, 1] @ self.rotation)
+
+
+def degrees_between(a: Array, b: Array) -> Array:
+    """The angle between rotations [..., 3, 3]."""
+    return np.degrees(np.arccos(np.clip(((a * b).sum((-1, -2)) - 1) / 2, -1, 1)))
+
+
+def tilt(rotation: Array) -> Array:
+    """0 for an upright object seen from the side or above, up to 1 for one that is upside down."""
+    right, down, away = np.moveaxis(rotation[..., 1], -1, 0)  # where the mesh's +Y points for the camera
+    roll = np.abs(np.arctan2(right, -down)) * np.minimum(3 * np.hypot(right, down), 1)
+    rolled = np.interp(np.degrees(roll), [12, 45, 90, 180], [0, 0.5, 0.7, 1])
+    return np.minimum(rolled + np.interp(away, [-1, -0.85, 0, 0.25, 0.7], [0.3, 0, 0, 0.12, 0.6]), 1)

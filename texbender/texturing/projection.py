@@ -1,0 +1,77 @@
+"""The `project` method: read each texel from the de-lit pictures, and complete what they miss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from texbender.arrays import Array, smoothstep
+from texbender.progress import Progress
+from texbender.texturing.alignment import Alignment
+from texbender.texturing.bake import Canvas, chunks
+from texbender.texturing.completion.borrowed import borrow_colours
+from texbender.texturing.completion.complete import Completion
+from texbender.texturing.completion.nodes import Nodes
+from texbender.texturing.evidence import Evidence
+from texbender.texturing.observation import MATTE_ROUGHNESS, Seen
+from texbender.texturing.surface import Surface
+from texbender.texturing.symmetry import Symmetry
+
+
+@dataclass(frozen=True)
+class Paint:
+    """A material at each of a canvas's points."""
+
+    colour: Array  # [P, 3] linear
+    metallic: Array  # [P]
+    roughness: Array  # [P]
+    alpha: Array | None = None  # [P], where a model generated it
+
+
+def face_priority(surface: Surface, evidence: Evidence) -> Array:
+    """[F]: how well each face is seen."""
+    probes = (np.full((4, 3), 1 / 3) + np.eye(4, 3) * 0.9) @ surface.corners / np.r_[1.9, 1.9, 1.9, 1][:, None]
+    views = (evidence.look_up(probes[:, k], surface.normals, surface.patch) for k in range(4))
+    return np.sum([view.confidence * view.detail for view in views], 0)
+
+
+def read_pictures(surface: Surface, canvas: Canvas, evidence: Evidence) -> Seen:
+    pieces = [
+        evidence.look_up(canvas.points[part], surface.normals[canvas.face[part]], surface.patch[canvas.face[part]])
+        for part in chunks(len(canvas.face))
+    ]
+    return Seen(*(np.concatenate([getattr(p, name) for p in pieces]) for name in ("colour", "confidence", "detail")))
+
+
+def blend(seen: Seen, unseen: Array) -> Array:
+    """Linear colours [P, 3]: the pictures', fading into `unseen` where they are unsure."""
+    share = smoothstep(seen.confidence, 0, 0.7)[:, None]
+    over_white = np.maximum(seen.colour.max(1, keepdims=True), 1)  # dim all channels alike, to keep the hue
+    return share * seen.colour / over_white + (1 - share) * unseen
+
+
+def project(
+    surface: Surface,
+    symmetries: list[Symmetry],
+    canvas: Canvas,
+    evidence: Evidence,
+    seen: Seen,
+    first: Alignment,
+    seed: int,
+    progress: Progress,
+) -> Paint:
+    """`first` lends its colours if no picture shows the mesh."""
+    nodes = Nodes.gather(surface, canvas.face, canvas.points)
+    if seen.confidence.max() > 0.01:
+        completion = Completion.plan(surface, symmetries, nodes, evidence, seen, seed)
+    else:
+        if evidence.observations:
+            progress.warn("No picture shows any of the mesh clearly, so only their colours were used.")
+        completion = Completion.plain(nodes, borrow_colours(nodes, first.rgb, first.matte))
+    unseen = np.zeros_like(seen.colour)
+    wanted = np.flatnonzero(seen.confidence < 0.7)
+    for part in chunks(len(wanted)):
+        progress.advance(0.4 + 0.6 * part.start / max(len(wanted), 1))
+        texel = wanted[part]
+        unseen[texel] = completion.at(texel, canvas.points[texel], surface.normals[canvas.face[texel]].astype(np.float32))
+    roughness = min((observation.roughness for observation in evidence.observations), default=MATTE_ROUGHNESS)
+    return Paint(blend(seen, unseen), np.zeros(len(unseen), np.float32), np.full(len(unseen), roughness, np.float32))

@@ -1,0 +1,42 @@
+"""How well each picture is matched, in the form that `--report` writes."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from texbender.assets.mesh import Mesh
+from texbender.renderers.camera import Camera
+from texbender.renderers.visibility import Visibility
+from texbender.texturing.alignment import Alignment
+from texbender.texturing.observation import Observation
+from texbender.texturing.operator import view_of
+
+
+def masked_psnr(textured: Mesh, visibility: Visibility, observation: Observation, device: torch.device) -> float | None:
+    """Between the picture and the finished asset under the recovered camera and light, over the object."""
+    view = view_of(textured, visibility, observation, device)
+    frame = view.render(torch.as_tensor(textured.attributes(view.surface.face, view.surface.weights)).to(device))
+    rendered = frame.straight().cpu().numpy()
+    error = (rendered[..., :3] - observation.picture)[(observation.trust > 0.5) & (rendered[..., 3] > 0.5)]
+    return round(float(-10 * np.log10((error**2).mean() + 1e-8)), 2) if error.size else None
+
+
+def describe_view(mesh: Mesh, alignment: Alignment, psnr: float | None) -> dict[str, Any]:
+    height, width = alignment.picture.rgb.shape[:2]
+
+    def as_file(camera: Camera) -> dict[str, Any]:
+        return camera.resized(width, height).to_file_frame(mesh.centre, mesh.radius).to_json()
+
+    return {
+        "image": alignment.picture.name,
+        "matte": alignment.matte_source,
+        "shows_mesh": alignment.shows_mesh,
+        "camera": as_file(alignment.camera),
+        "silhouette_iou": round(alignment.overlap, 4),
+        "masked_psnr": psnr,
+        "rivals": [
+            {"camera": as_file(rival.camera), "silhouette_iou": round(rival.overlap, 4), "degrees": round(rival.degrees, 1)}
+            for rival in alignment.rivals
+        ],
+    }

@@ -1,0 +1,135 @@
+"""The mesh as geometry alone: welded, turned outwards, and cut into parts and smooth patches."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from texbender.arrays import Array, dot, interpolate, label_rows, length, sum_by, unit
+from texbender.assets.mesh import Mesh
+from texbender.assets.topology import Hinges, area_vectors, components, weld
+from texbender.renderers.rays import Hits, RayCaster, ray_caster
+
+CREASE = np.radians(25)
+RAY_OFFSET = 1e-3  # lifts a ray's origin clear of its own surface
+
+
+@dataclass(frozen=True)
+class Samples:
+    face: Array  # [P]
+    points: Array  # [P, 3]
+    normals: Array  # [P, 3], outward
+
+
+class Surface:
+    """In the unit frame. Faces are numbered as in the mesh, and keep their corner order."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self.mesh = mesh
+        self.vertices, self.faces = weld(mesh.unit_vertices, mesh.faces)
+        self.corners = self.vertices[self.faces]
+        vectors = area_vectors(self.corners)
+        self.area = length(vectors)
+        self._wound = unit(vectors)
+        self.caster = ray_caster(self.vertices, self.faces)
+        if mesh.see_through.any():
+            self.caster = _CutOutCaster(self.caster, mesh)
+        distinct, self._twin = label_rows(np.sort(self.faces, 1))
+        self._twin = distinct[self._twin]  # a doubled face stands for the first of its kind
+        found = Hinges.find(self.vertices, self.faces[distinct])
+        self.hinges = Hinges(distinct[found.face], found.side, found.bend, found.same_winding)
+        self.patch = self._regions(self.hinges.bend < CREASE)
+        self.part = self._regions(np.ones(len(found.bend), bool))
+        self._corner_normals: dict[float, Array] = {}
+
+    def sample(self, count: int, seed: int = 0) -> Samples:
+        random = np.random.default_rng(seed)
+        total = np.cumsum(self.area)
+        face = np.searchsorted(total, (np.arange(count) + random.random(count)) / count * total[-1])
+        face = random.permutation(face.clip(0, len(total) - 1))
+        return Samples(face, interpolate(self.corners[face], random.dirichlet([1, 1, 1], count)), self.normals[face])
+
+    @cached_property
+    def normals(self) -> Array:
+        """[F, 3]: wound consistently, and facing the side from which more rays escape."""
+        count = len(self.faces)
+        a, b = self.hinges.face.T
+        sides = (3 * self.hinges.face + self.hinges.side).ravel()
+        manifold = (np.bincount(sides, minlength=3 * count)[sides] == 1).reshape(-1, 2).all(1)
+        a, b, flip = a[manifold], b[manifold], count * ~self.hinges.same_winding[manifold]
+        # Each face has two sides; a sheet is a connected set of sides.
+        sheet = components(2 * count, np.r_[a, a + count], np.r_[b + flip, b + count - flip]).reshape(2, count)
+        normals = (self._wound * np.where(sheet[0] <= sheet[1], 1, -1)[:, None])[self._twin]
+        sheet = sheet.min(0)[self._twin]
+        random = np.random.default_rng(0)
+        face = np.r_[np.arange(0, count, max(count // 20_000, 1)), random.choice(count, 8000, p=self.area / self.area.sum())]
+        points = interpolate(self.corners[face], random.dirichlet([2, 2, 2], len(face)))
+        directions = unit(normals[face] + 0.8 * unit(random.normal(size=points.shape)))
+        front, back = (self.caster.blocked(points + s * RAY_OFFSET * normals[face], s * directions) for s in (1, -1))
+        vote = back.astype(float) - front + 0.1 * dot(points, normals[face])
+        return normals * np.where(np.bincount(sheet[face], vote, 2 * count)[sheet] < 0, -1, 1)[:, None]
+
+    def corner_normals(self, smooth_up_to: float) -> Array:
+        """[F, 3, 3]: as a modelling tool would smooth them, across edges that bend less than the given radians."""
+        if smooth_up_to not in self._corner_normals:
+            soft = self.hinges.bend < smooth_up_to
+            face, side, same = self.hinges.face[soft], self.hinges.side[soft], self.hinges.same_winding[soft]
+            start, end = 3 * face + side, 3 * face + (side + 1) % 3
+            partners = np.r_[np.where(same, end[:, 1], start[:, 1]), np.where(same, start[:, 1], end[:, 1])]
+            fan = components(self.faces.size, np.r_[start[:, 0], end[:, 0]], partners)
+            edges = unit(np.roll(self.corners, -1, 1) - self.corners)
+            angle = np.arccos(np.clip(-dot(edges, np.roll(edges, 1, 1)), -1, 1))
+            weighted = (self.normals[:, None] * angle[..., None]).reshape(-1, 3)
+            self._corner_normals[smooth_up_to] = unit(sum_by(fan, weighted, fan.max() + 1))[fan].reshape(-1, 3, 3)
+        return self._corner_normals[smooth_up_to]
+
+    def opaque_triangles(self) -> tuple[Array, Array]:
+        """Vertices and faces of what a camera would see: cut-outs are subdivided, and their holes left out."""
+        face = np.flatnonzero(self.mesh.see_through)
+        if not len(face):
+            return self.vertices, self.faces
+        weights = np.tile(np.eye(3), (len(face), 1, 1))
+        for _ in range(6):
+            size = np.ptp(weights @ self.corners[face], axis=1).max(1)
+            if not (large := size > 0.02).any() or len(face) > 50_000:
+                break
+            points = np.concatenate([weights[large], (weights[large] + np.roll(weights[large], -1, 1)) / 2], 1)
+            quarters = points[:, [[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]]].reshape(-1, 3, 3)
+            face, weights = np.r_[face[~large], np.repeat(face[large], 4)], np.r_[weights[~large], quarters]
+        kept = ~_is_hole(self.mesh, face, weights.mean(1))
+        corners = np.r_[self.corners[~self.mesh.see_through], (weights @ self.corners[face])[kept]]
+        if not len(corners):
+            return self.vertices, self.faces
+        return weld(corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3))
+
+    def _regions(self, joined: Array) -> Array:
+        return np.unique(self.hinges.regions(len(self.faces), joined)[self._twin], return_inverse=True)[1]
+
+
+def _is_hole(mesh: Mesh, face: Array, weights: Array) -> Array:
+    return mesh.attributes(face, weights)[:, 5] < 0.1
+
+
+class _CutOutCaster(RayCaster):
+    """Lets rays pass through the holes that a material's alpha cuts."""
+
+    def __init__(self, solid: RayCaster, mesh: Mesh) -> None:
+        self.solid, self.mesh = solid, mesh
+
+    def cast(self, origins: Array, directions: Array) -> Hits:
+        origins, directions = np.broadcast_arrays(origins, directions)
+        hits = self.solid.cast(origins, directions)
+        on = np.arange(len(origins))
+        for _ in range(16):
+            on = on[(hits.face[on] >= 0) & self.mesh.see_through[hits.face[on]]]
+            on = on[_is_hole(self.mesh, hits.face[on], hits.weights[on])]
+            if not len(on):
+                break
+            passed = hits.distance[on] + 1e-4
+            further = self.solid.cast(origins[on] + passed[:, None] * directions[on], directions[on])
+            hits.face[on], hits.weights[on] = further.face, further.weights
+            hits.distance[on] = passed + np.where(further.face >= 0, further.distance, 0)
+        return hits
+
+    def blocked(self, origins: Array, directions: Array) -> Array:
+        return self.cast(origins, directions).face >= 0
