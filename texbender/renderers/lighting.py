@@ -88,10 +88,10 @@ class Environment:
         return [_convolve(self.resized(rows), r) for rows, r in zip(_LEVEL_ROWS, ROUGHNESS_LEVELS, strict=True)]
 
     def illuminate(self, at: ShadingPoints) -> Illumination:
-        mirrored = _map_position(2 * dot(at.normals, at.towards_camera)[:, None] * at.normals - at.towards_camera)
-        specular = np.stack([_look_up(level, mirrored) for level in self._prefiltered], 1)
+        mirrored = map_position(2 * dot(at.normals, at.towards_camera)[:, None] * at.normals - at.towards_camera)
+        specular = np.stack([look_up(level, mirrored) for level in self._prefiltered], 1)
         # At roughness 1 the GGX prefilter is exactly the cosine-weighted mean.
-        return Illumination(at.normals, _look_up(self._prefiltered[-1], _map_position(at.normals)), specular)
+        return Illumination(at.normals, look_up(self._prefiltered[-1], map_position(at.normals)), specular)
 
 
 @cache
@@ -132,13 +132,13 @@ def _convolve(radiance: Array, roughness: float) -> Array:
     return result.clip(0)
 
 
-def _map_position(directions: Array) -> Array:
+def map_position(directions: Array) -> Array:
     """[2, P]: from the top and from the left, in units of the map's height."""
     x, y, z = directions.T
     return np.stack([np.arccos(y.clip(-1, 1)), np.arctan2(x, z) + np.pi]) / np.pi
 
 
-def _look_up(image: Array, position: Array) -> Array:
+def look_up(image: Array, position: Array) -> Array:
     wrapped = np.pad(image, ((0, 0), (1, 1), (0, 0)), "wrap")
     at = position * len(image) + np.array([[-0.5], [0.5]])
     return np.stack([map_coordinates(wrapped[..., c], at, order=1, mode="nearest") for c in range(3)], 1)

@@ -18,7 +18,7 @@ Tone = Literal["neutral", "aces", "srgb"]
 class RenderSettings(Config):
     supersampling: int = Field(2, ge=1, le=4)
     layers: int = Field(8, ge=1, le=64)
-    occlusion_samples: int = Field(16, ge=0, le=256)
+    occlusion_samples: int = Field(32, ge=0, le=256)
     occlusion_strength: float = Field(1.0, ge=0)
     tone: Tone = "neutral"
 

@@ -13,7 +13,7 @@ from texbender.errors import InputError
 from texbender.progress import Progress
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
-from texbender.texturing.matte import cut_around, cut_out
+from texbender.texturing.matte import cut_around, cut_out, tighten
 from texbender.texturing.pose.model import Pose, degrees_between
 from texbender.texturing.pose.refine import Fit
 from texbender.texturing.pose.search import PoseFinder
@@ -102,17 +102,20 @@ def align(
         return Alignment(picture, rgb, matte, source, camera, overlap, shows_mesh=True)
     with progress.stage("camera"):
         found = finder.find(rgb, matte, taken, progress.advance, starts)
-    camera = found.best.pose.camera(width, height)
+        fit = found.best
+        if given is None and _shows_mesh(fit):
+            matte, fit = tighten(rgb, matte, fit, finder)
+    camera = fit.pose.camera(width, height)
     overlap = _overlap(_silhouette(visibility, camera), matte)
-    if not _shows_mesh(found.best):
+    if not _shows_mesh(fit):
         progress.warn(
             f"{picture.name} seems to show some other object (the outlines overlap by {overlap:.0%} at best), "
             "so its pixels were not projected. If it does show this mesh, give a mask or a camera."
         )
         return Alignment(picture, rgb, matte, source, camera, overlap, shows_mesh=False)
     rivals = [
-        Rival(fit.pose.camera(width, height), fit.overlap, float(degrees_between(fit.pose.rotation, camera.rotation)))
-        for fit in found.rivals
+        Rival(other.pose.camera(width, height), other.overlap, float(degrees_between(other.pose.rotation, camera.rotation)))
+        for other in found.rivals
     ]
     if rivals:
         progress.warn(

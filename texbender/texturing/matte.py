@@ -9,10 +9,11 @@ import numpy as np
 from texbender.arrays import Array, dot
 from texbender.errors import InputError
 from texbender.texturing.pose.model import Pose, tilt
+from texbender.texturing.pose.refine import Fit
 from texbender.texturing.pose.search import PoseFinder
-from texbender.texturing.pose.target import crossings, normals_at
+from texbender.texturing.pose.target import crossings, normals_at, typical_gap
 
-_SEARCH_SIZE, _FINAL_SIZE = 200, 640
+_SEARCH_SIZE, _FINAL_SIZE = 200, 1024
 _PLAIN_TOLERANCE = 6.0  # CIELAB
 
 
@@ -52,12 +53,23 @@ def cut_out(rgb: Array, name: str, finder: PoseFinder, advance: Callable[[float]
     return cut_around(rgb, _silhouette(finder, pose, rgb.shape)), [pose]
 
 
-def cut_around(rgb: Array, silhouette: Array) -> Array:
+def tighten(rgb: Array, matte: Array, fit: Fit, finder: PoseFinder) -> tuple[Array, Fit]:
+    """Where most of the outline already agrees, cut ever closer to the mesh, which sheds shadows and clutter."""
+    for band in (0.012, 0.006):
+        silhouette = _silhouette(finder, fit.pose, rgb.shape)
+        if typical_gap(silhouette, matte) > band * np.sqrt(silhouette.sum()):
+            break
+        matte = cut_around(rgb, silhouette, band)
+        fit = finder.refit(rgb, matte, fit.pose)
+    return matte, fit
+
+
+def cut_around(rgb: Array, silhouette: Array, band: float = 0.03) -> Array:
     """The matte, for a silhouette [H, W] that is already about right."""
     if (plain := _off_plain_backdrop(rgb)) is not None:
         return plain
     zoom = min(_FINAL_SIZE / max(rgb.shape[:2]), 1)
-    mask = _cut_near(_resized(rgb, zoom), _resized(silhouette, zoom), 0.03).astype(np.float32)
+    mask = _cut_near(_resized(rgb, zoom), _resized(silhouette, zoom), band).astype(np.float32)
     return cv2.resize(cv2.GaussianBlur(mask, (0, 0), 0.6), rgb.shape[1::-1], interpolation=cv2.INTER_LINEAR)
 
 
@@ -102,8 +114,13 @@ def _grab_cut(rgb: Array, trimap: Array, rounds: int) -> Array:
         return inside
     cv2.setRNGSeed(0)  # its colour models start from random clusters
     models = np.zeros((1, 65)), np.zeros((1, 65))
-    cut = cv2.grabCut((rgb * 255).astype(np.uint8), trimap.astype(np.uint8), None, *models, rounds, cv2.GC_INIT_WITH_MASK)[0]
-    return (cut == cv2.GC_FGD) | (cut == cv2.GC_PR_FGD)
+    left, top, width, height = cv2.boundingRect((trimap != cv2.GC_BGD).astype(np.uint8))
+    margin = max(width, height) // 8 + 4
+    near = np.s_[max(top - margin, 0) : top + height + margin, max(left - margin, 0) : left + width + margin]
+    labels = trimap[near].astype(np.uint8)
+    cv2.grabCut((rgb[near] * 255).astype(np.uint8), labels, None, *models, rounds, cv2.GC_INIT_WITH_MASK)
+    inside[near] = (labels == cv2.GC_FGD) | (labels == cv2.GC_PR_FGD)
+    return inside
 
 
 def _first_cuts(rgb: Array) -> list[Array]:
@@ -135,7 +152,7 @@ def _cut_near(rgb: Array, silhouette: Array, band: float) -> Array:
     thickest = cv2.dilate(depth, np.ones((2 * int(reach) + 3,) * 2, np.uint8))
     core = depth > np.minimum(reach, 0.8 * thickest)
     trimap = np.select([core, inside > 0, distance < reach], [cv2.GC_FGD, cv2.GC_PR_FGD, cv2.GC_PR_BGD], cv2.GC_BGD)
-    return _large_pieces(_grab_cut(rgb, trimap, 2), 0.02)
+    return _large_pieces(_grab_cut(rgb, trimap, 1), 0.02)
 
 
 class _EdgeMap:

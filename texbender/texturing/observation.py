@@ -13,7 +13,7 @@ from texbender.renderers.visibility import Visibility
 from texbender.texturing.alignment import Alignment
 from texbender.texturing.light.estimate import estimate_light
 from texbender.texturing.light.lamps import Lamps
-from texbender.texturing.pose.target import crossings
+from texbender.texturing.pose.target import typical_gap
 from texbender.texturing.surface import Surface
 from texbender.texturing.warp import outline_warp
 
@@ -83,8 +83,9 @@ def observe(
 
     patch = gridded(surface.patch[layer.face].astype(np.int32), -1)
     cover = (patch >= 0).mean(2, dtype=np.float32)
-    misfit = float(np.abs(cv2.blur((cover - matte) * in_frame, (2, 2))).sum() / max(len(crossings(matte)), 1))
-    if misfit > 0.5 * max(zoom, 1):
+    misfit = typical_gap(cover * in_frame, matte)
+    # Where most of the outline agrees, the rest is a flaw of the matte, and bending the picture would do harm.
+    if misfit > max(zoom, 1, 0.002 * max(height, width)):
         source = outline_warp(cover, matte, in_frame)
         picture = cv2.remap(picture, source, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).clip(0, 1)
         matte = cv2.remap(matte, source, None, cv2.INTER_LINEAR)

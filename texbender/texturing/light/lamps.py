@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 
 from texbender.arrays import Array, dot, interpolate, tangent_frame, unit
 from texbender.renderers import brdf
-from texbender.renderers.lighting import Illumination, ShadingPoints
+from texbender.renderers.lighting import Illumination, ShadingPoints, look_up, map_directions, map_position
 from texbender.texturing.surface import RAY_OFFSET, Surface
 
 Smoothing = Literal["file", "flat", "creased", "smooth"]
@@ -110,13 +110,17 @@ class Lamps:
     def diffuse(self, receivers: Receivers) -> Array:
         """[P, 3]."""
         total = receivers.fill @ self.colours[:2]
-        soft = []
+        soft: dict[bool, list[tuple[Lamp, Array]]] = {False: [], True: []}
         for lamp, colour in zip(self.lamps, self.colours[2:], strict=True):
-            if lamp.radius and lamp.shadows:
-                soft.append((lamp, colour))
+            if lamp.radius or not lamp.shadows:
+                soft[lamp.shadows].append((lamp, colour))
             else:
                 total += receivers.response(lamp)[:, None] * colour
-        return total + _soft_light(receivers, soft) if soft and len(total) else total
+        if soft[False]:
+            total += _unshadowed(receivers, soft[False])
+        if soft[True] and len(total):
+            total += _unshadowed(receivers, soft[True]) * _soft_shadows(receivers, soft[True])
+        return total
 
     def illuminate(self, at: ShadingPoints) -> Illumination:
         receivers = Receivers.at(self.surface, at, self.smoothing)
@@ -129,18 +133,23 @@ class Lamps:
         return Illumination(receivers.normals, diffuse, specular, gloss=1.0 if self.highlight else 0.0)
 
 
-def _soft_light(receivers: Receivers, lamps: list[tuple[Lamp, Array]]) -> Array:
-    """Soft shadows change slowly, so they are traced at some of the points and spread to the rest."""
-    count = len(receivers.normals)
-    some = receivers[np.random.default_rng(0).permutation(count)[:_SOFT_POINTS]]
+def _unshadowed(receivers: Receivers, lamps: list[tuple[Lamp, Array]]) -> Array:
+    """[P, 3]. It depends on the normal alone, so it is tabulated."""
+    table = sum(np.maximum(map_directions(64) @ lamp.spread(6).T, 0).mean(2)[..., None] * colour for lamp, colour in lamps)
+    return look_up(np.asarray(table), map_position(receivers.normals))
+
+
+def _soft_shadows(receivers: Receivers, lamps: list[tuple[Lamp, Array]]) -> Array:
+    """[P, 3]: the share of light that arrives. It changes slowly, so it is traced at some points and spread."""
+    some = receivers[np.random.default_rng(0).permutation(len(receivers.normals))[:_SOFT_POINTS]]
     total = sum(colour.mean() for _, colour in lamps) + 1e-12
-    shadowed, bare, everywhere = np.zeros((len(some.normals), 3)), np.zeros((len(some.normals), 3)), np.zeros((count, 3))
-    for lamp, colour in lamps:
-        shadowed += some.response(lamp, max(round(_SOFT_RAYS * colour.mean() / total), 2))[:, None] * colour
-        bare += some.response(replace(lamp, shadows=False))[:, None] * colour
-        everywhere += receivers.response(replace(lamp, shadows=False))[:, None] * colour
+    rays = [max(round(_SOFT_RAYS * colour.mean() / total), 2) for _, colour in lamps]
+    shadowed = sum(some.response(lamp, n)[:, None] * colour for (lamp, colour), n in zip(lamps, rays, strict=True))
+    traced = np.c_[shadowed, _unshadowed(some, lamps)]
+    cells = np.c_[receivers.origins * 200, receivers.normals * 3].round().astype(np.int64) @ 1024 ** np.arange(6)
+    _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
     tree = cKDTree(np.c_[some.origins, 0.15 * some.normals])
-    distance, nearest = tree.query(np.c_[receivers.origins, 0.15 * receivers.normals], range(1, min(7, tree.n + 1)), eps=0.5)
-    weights = 1.02 - distance / (distance[:, -1:] + 1e-12)
-    through = np.einsum("pk,pkc->pc", weights, shadowed[nearest]) + 1e-6
-    return everywhere * np.minimum(through / (np.einsum("pk,pkc->pc", weights, bare[nearest]) + 1e-6), 1)
+    keys = np.c_[receivers.origins[first], 0.15 * receivers.normals[first]]
+    distance, nearest = tree.query(keys, range(1, min(9, tree.n + 1)), eps=0.5)
+    spread = np.einsum("pk,pkc->pc", 1.02 - distance / (distance[:, -1:] + 1e-12), traced[nearest]) + 1e-6
+    return np.minimum(spread[:, :3] / spread[:, 3:], 1)[cell]

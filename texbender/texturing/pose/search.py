@@ -56,8 +56,7 @@ class PoseFinder:
         starts: Sequence[Pose] = (),
     ) -> Found:
         """`taken` holds the directions of earlier pictures: where symmetry leaves a choice, this one looks elsewhere."""
-        size = max(cv2.boundingRect((matte > 0.5).astype(np.uint8))[2:])
-        medium, fine = Target(rgb, matte, int(np.clip(size, 128, 192))), Target(rgb, matte, int(np.clip(size, 192, 400)))
+        medium, fine = _target(rgb, matte, 128, 192), _target(rgb, matte, 192, 400)
 
         def polished(pose: Pose, proxy: Proxy, target: Target, steps: int, free_slant: bool = False) -> Fit:
             slant = pose.slant if free_slant else None
@@ -100,6 +99,12 @@ class PoseFinder:
                 rivals.append(fit)
         return Found(best, rivals)
 
+    def refit(self, rgb: Array, matte: Array, pose: Pose) -> Fit:
+        """The best fit near `pose`, after the matte has changed."""
+        target = _target(rgb, matte, 192, 400)
+        centred = measure(refine(pose, self.fine, target, 10), self.fine, target)
+        return self._with_best_framing(centred, target, matte.shape)
+
     def _canonical(self, fit: Fit, preference: Callable[[Fit], float]) -> Fit:
         """Of the poses that an exact symmetry makes equal, the upright one that is preferred."""
         exact = [turn for turn in self.turns if turn.error < 1e-5 and turn.coverage == 1 and self._is_exact(turn)]
@@ -117,6 +122,11 @@ class PoseFinder:
         fit = min(fit, uncropped, key=lambda option: option.evidence)
         anywhere = measure(refine(fit.pose, self.fine, target, 10, fit.pose.slant, free_slant=True), self.fine, target)
         return anywhere if anywhere.evidence < fit.evidence - 0.15 else fit
+
+
+def _target(rgb: Array, matte: Array, least_span: int, most_span: int) -> Target:
+    span = max(cv2.boundingRect((matte > 0.5).astype(np.uint8))[2:])
+    return Target(rgb, matte, int(np.clip(span, least_span, most_span)))
 
 
 def _ranked(fits: list[Fit]) -> list[Fit]:

@@ -93,6 +93,15 @@ def crossings(matte: Array) -> Array:
     return np.concatenate(found)
 
 
+def typical_gap(silhouette: Array, matte: Array) -> float:
+    """The distance in pixels within which two thirds of the silhouette's outline meets the matte's."""
+    ours, theirs = crossings(silhouette), crossings(matte)
+    if not len(ours) or not len(theirs):
+        return 0.0
+    nearest = theirs[cKDTree(theirs).query(ours)[1]]
+    return float(np.quantile(np.abs(((nearest - ours) * normals_at(matte, nearest)).sum(1)), 0.67))
+
+
 def normals_at(matte: Array, points: Array) -> Array:
     """[P, 2]: the direction in which a matte rises."""
     smooth = cv2.GaussianBlur(matte, (5, 5), 1.0)
