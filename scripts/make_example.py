@@ -52,7 +52,7 @@ def star(u: Array, v: Array, radius: float) -> Array:
 def wheel(side: int, z: float, radius: float) -> tuple[str, trimesh.Trimesh, Painter]:
     profile = [(0, 0), (radius, 0), (radius, 0.09), (0.8 * radius, 0.09), (0.76 * radius, 0.06), (0.07, 0.06)]
     shape = lathe([*profile, (0.06, 0.13), (0, 0.13)], "x" if side > 0 else "-x", (0.39 * side, radius, z))
-    spokes = (lambda _, y, w: (np.cos(8 * np.arctan2(y - radius, w - z)) > 0.55), CREAM)
+    spokes = (lambda _, y, w: np.cos(8 * np.arctan2(y - radius, w - z)) > 0.55, CREAM)
     tyre = (lambda _, y, w: np.hypot(y - radius, w - z) > 0.78 * radius, COAL)
     return "wheel", shape, paint(RED, spokes, tyre, (lambda _, y, w: np.hypot(y - radius, w - z) < 0.075, GOLD))
 
@@ -76,7 +76,12 @@ def parts() -> Iterator[tuple[str, trimesh.Trimesh, Painter]]:
         for z in (-0.34, -0.98):
             yield "post", box((0.07, 0.36, 0.07), (0.34 * side, 1.31, z)), paint(CREAM)
         yield from (wheel(side, z, radius) for z, radius in ((-0.62, 0.33), (0.12, 0.24), (0.68, 0.24)))
-    arch = [(x, 1.6 - 0.4 * x * x + lift, z) for x in np.linspace(-0.48, 0.48, 13) for z in (-1.1, -0.2) for lift in (0, -0.04)]
+    arch = [
+        (x, 1.6 - 0.4 * x * x + lift, z)
+        for x in np.linspace(-0.48, 0.48, 13)
+        for z in (-1.1, -0.2)
+        for lift in (0, -0.04)
+    ]
     yield "roof", trimesh.convex.convex_hull(arch), paint(RED)
     wedge = [(x, y, z) for x in (-0.42, 0.42) for y, z in ((0.12, 1.0), (0.46, 1.0), (0.46, 1.06), (0.12, 1.34))]
     yield "plough", trimesh.convex.convex_hull(wedge), paint(COAL, (lambda x, y, z: (np.abs(x) + y) % 0.2 < 0.1, GOLD))
@@ -113,13 +118,19 @@ def main() -> None:
         "sensor": {"type": "perspective", "fov": 32, "to_world": eye, "film": film, "sampler": {"type": "multijitter"}},
         "sky": {"type": "constant", "radiance": 0.6},
         "sun": {"type": "directional", "direction": [-0.7, -0.8, -0.25], "irradiance": 2.0},
-        "table": {"type": "rectangle", "to_world": place.rotate([1, 0, 0], -90).scale(14), "bsdf": {"type": "diffuse", "reflectance": table}},
+        "table": {
+            "type": "rectangle",
+            "to_world": place.rotate([1, 0, 0], -90).scale(14),
+            "bsdf": {"type": "diffuse", "reflectance": table},
+        },
     }
     bare = trimesh.Scene()
     for number, (name, shape, painter) in enumerate(parts()):
         scene[f"part{number}"] = painted(f"part{number}", shape, painter)
         smooth = trimesh.graph.smooth_shade(shape, np.radians(30))
-        bare.add_geometry(trimesh.Trimesh(smooth.vertices, smooth.faces, process=False), f"{name}_{number}", f"{name}_{number}")
+        bare.add_geometry(
+            trimesh.Trimesh(smooth.vertices, smooth.faces, process=False), f"{name}_{number}", f"{name}_{number}"
+        )
     bare.export(FOLDER / "locomotive.glb", include_normals=True)
     picture = np.array(mi.render(mi.load_dict(scene), spp=100))
     Image.fromarray(to_bytes(to_srgb(picture))).save(FOLDER / "locomotive.jpg", quality=92, subsampling=0)

@@ -7,19 +7,21 @@ from texbender.errors import InputError
 
 if TYPE_CHECKING:
     from texbender.assets.inspection import inspect
+    from texbender.models.trellis import load_model
     from texbender.renderers.asset import render, turntable
     from texbender.renderers.camera import Camera
     from texbender.texturing.pipeline import texture
     from texbender.texturing.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["Camera", "InputError", "Result", "inspect", "render", "texture", "turntable"]
+__all__ = ["Camera", "InputError", "Result", "inspect", "load_model", "render", "texture", "turntable"]
 
 # Imported on first use, so that `--help` and the unwrapping child process do not wait for torch.
 _HOMES = {
     "Camera": "renderers.camera",
     "Result": "texturing.result",
     "inspect": "assets.inspection",
+    "load_model": "models.trellis",
     "render": "renderers.asset",
     "texture": "texturing.pipeline",
     "turntable": "renderers.asset",

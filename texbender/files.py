@@ -1,6 +1,7 @@
 """Reading inputs with plain errors, and writing outputs atomically."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -34,6 +35,25 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def atomic_folder(path: PathLike) -> Iterator[Path]:
+    """A scratch folder that becomes `path` only if the block finishes. `path` must be absent or empty."""
+    target = Path(path).absolute()
+    scratch = target.with_name(f".{uuid.uuid4().hex}")
+    try:
+        if target.exists() and any(target.iterdir()):
+            raise InputError(f"{path} is not empty. Choose another folder, or delete this one.")
+        scratch.mkdir(parents=True)
+        yield scratch
+        if target.exists():
+            target.rmdir()
+        scratch.rename(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:

@@ -12,6 +12,7 @@ Listener = Callable[[str, float], None]
 @dataclass
 class Progress:
     listener: Listener | None = None
+    on_note: Callable[[str], None] | None = None
     seconds: dict[str, float] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     _stage: str = ""
@@ -27,6 +28,11 @@ class Progress:
     def advance(self, fraction: float) -> None:
         if self.listener:
             self.listener(self._stage, fraction)
+
+    def note(self, message: str) -> None:
+        """Something to read before the job ends, such as how long it will take."""
+        if self.on_note:
+            self.on_note(message)
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -24,6 +24,7 @@ app = typer.Typer(
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 MeshArgument = Annotated[Path, typer.Argument(help="A glTF, GLB, OBJ, STL or PLY file.")]
+Dinov3 = Annotated[Path | None, typer.Option(help="A local DINOv3 folder, in place of the gated download.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 
 
@@ -50,9 +51,14 @@ def texture(
     light: Annotated[Path | None, typer.Option(help="The pictures' known lighting, as .exr or .hdr.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write cameras, scores and warnings as JSON.")] = None,
     maps: Annotated[Path | None, typer.Option(help="Also write the maps, as PNG, to this folder.")] = None,
+    model: Annotated[str, typer.Option(help="auto, trellis2, or a checkpoint folder.")] = "auto",
+    adapter: Annotated[Path | None, typer.Option(help="A LoRA adapter's folder.")] = None,
+    resolution: Annotated[int | None, typer.Option(help="The model's voxel grid: 512 (default) or 1024.")] = None,
+    dinov3: Dinov3 = None,
     method: Annotated[Method, typer.Option(help="How the texture is made.")] = "auto",
     uv: Annotated[UvChoice, typer.Option(help="auto keeps the file's UVs where they are usable.")] = "auto",
     alpha: Annotated[AlphaChoice, typer.Option(help="keep leaves the file's cut-outs as they are.")] = "keep",
+    refine: Annotated[bool, typer.Option(help="Sharpen a model's result with the pictures' own pixels.")] = True,
     seed: Annotated[int, typer.Option(help="The same seed gives the same file.")] = 0,
     texture_size: Annotated[int, typer.Option(help="The maps' width in texels.")] = 2048,
     device: Device = "auto",
@@ -69,6 +75,11 @@ def texture(
             masks=mask,
             cameras=camera,
             light=light,
+            model=model,
+            adapter=adapter,
+            resolution=resolution,
+            dinov3=dinov3,
+            refine=refine,
             method=method,
             uv=uv,
             alpha=alpha,
@@ -76,9 +87,9 @@ def texture(
             texture_size=texture_size,
             device=device,
             on_progress=show,
+            on_note=say,
         )
     result.save(output, report=report, maps=maps)
-    say(f"Model: {result.report['model'] or 'none'}. Method: {result.report['method']}.")
     for view in result.report["views"]:
         match = f", re-rendered to {view['masked_psnr']:.1f} dB" if view["masked_psnr"] else ""
         say(f"{view['image']}: outlines overlap by {view['silhouette_iou']:.1%}{match}.")
@@ -112,7 +123,9 @@ def render(
     view: dict[str, Any] = {"camera": camera, "azimuth": azimuth, "elevation": elevation, "size": size}
     pictures = []
     with progress_bars() as show:
-        for picture in texbender.turntable(mesh, frames=count, channel=channel, rig=rig, light=light, device=device, **view):
+        for picture in texbender.turntable(
+            mesh, frames=count, channel=channel, rig=rig, light=light, device=device, **view
+        ):
             pictures.append(picture)
             show("render", len(pictures) / count)
     if output.suffix.lower() in MOVIE_SUFFIXES:
@@ -131,6 +144,48 @@ def inspect(
     """Say what is in a mesh or a picture."""
     facts = texbender.inspect(file)
     print(json.dumps(facts) if as_json else "\n".join(f"{key}: {json.dumps(value)}" for key, value in facts.items()))
+
+
+@app.command()
+def download(
+    model: Annotated[Literal["trellis2"], typer.Argument(help="The model to fetch.")],
+    resolution: Annotated[int, typer.Option(help="512 or 1024: each has its own 2.6 GB network.")] = 512,
+    training: Annotated[bool, typer.Option("--training", help="Also the texture encoder, for training data.")] = False,
+    dinov3: Dinov3 = None,
+) -> None:
+    """Fetch a model into Hugging Face's cache."""
+    from texbender.models.hub import fetch_trellis2
+    from texbender.models.trellis import flow_size
+
+    say(f"{model} is in {fetch_trellis2([flow_size(resolution)], dinov3, training)}")
+
+
+@app.command()
+def import_adapter(
+    checkpoint: Annotated[Path, typer.Argument(help="A denoiser_step*.pt file from the FlowBender authors' code.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to make.")],
+    feedback: Annotated[
+        Literal["clean", "x_t"] | None, typer.Option(help="clean: with_prox_grad. x_t: with_grad.")
+    ] = None,
+    alpha: Annotated[float | None, typer.Option(help="LoRA's alpha, if it was not equal to the rank.")] = None,
+) -> None:
+    """Convert one of the paper authors' checkpoints to an adapter."""
+    from texbender.models import paper_import
+
+    paper_import.import_adapter(checkpoint, output, feedback, alpha)
+    say("Warning: it was trained against the authors' renderer, and is unverified with TexBender's.", "yellow")
+    say(f"Wrote {output}")
+
+
+@app.command()
+def doctor() -> None:
+    """Say what is installed, what can run, and what to do about the rest."""
+    from texbender.apps.doctor import examine
+
+    findings = list(examine())
+    for finding in findings:
+        print(f"{'yes' if finding.usable else 'no':<4}{finding.topic:<22}{finding.detail}")
+    raise typer.Exit(any(finding.essential and not finding.usable for finding in findings))
 
 
 def main() -> None:

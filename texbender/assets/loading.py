@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from texbender.assets.gltf import Document, read_gltf
+from texbender.assets.mesh import Mesh
 from texbender.assets.obj import read_obj
 from texbender.assets.plain_formats import read_ply, read_stl
-from texbender.assets.mesh import Mesh
 from texbender.assets.scene import flatten
 from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes

@@ -35,19 +35,24 @@ class Texture:
 
     def sample(self, uv: Array) -> Array:
         """Stored values [P, 4] from 0 to 1, at `uv` [P, 2] with v pointing down."""
-        height, width = self.pixels.shape[:2]
-        at = np.nan_to_num(uv @ self.transform[:, :2].T + self.transform[:, 2]) * [width, height] - 0.5
-        if self.nearest:
-            at = np.floor(at + 0.5)
-        low = np.floor(at).astype(np.int64)
-        fx, fy = (at - low).astype(np.float32).T[..., None]
-        x0, x1 = (wrap_index(low[:, 0] + step, width, self.wrap[0]) for step in (0, 1))
-        y0, y1 = (wrap_index(low[:, 1] + step, height, self.wrap[1]) for step in (0, 1))
-        top, bottom = (self.pixels[y, x0] * (1 - fx) + self.pixels[y, x1] * fx for y in (y0, y1))
-        return (top * (1 - fy) + bottom * fy) / 255
+        return bilinear(self.pixels, uv @ self.transform[:, :2].T + self.transform[:, 2], self.wrap, self.nearest)
 
 
-def wrap_index(index: Array, size: int, mode: int) -> Array:
+def bilinear(pixels: Array, uv: Array, wrap: tuple[int, int], nearest: bool) -> Array:
+    """Bytes [H, W, C] as values from 0 to 1, at `uv` [P, 2] with v pointing down."""
+    height, width = pixels.shape[:2]
+    at = np.nan_to_num(uv).clip(-1e9, 1e9) * [width, height] - 0.5
+    if nearest:
+        at = np.floor(at + 0.5)
+    low = np.floor(at).astype(np.int64)
+    fx, fy = (at - low).astype(np.float32).T[..., None]
+    x0, x1 = (_wrapped(low[:, 0] + step, width, wrap[0]) for step in (0, 1))
+    y0, y1 = (_wrapped(low[:, 1] + step, height, wrap[1]) for step in (0, 1))
+    top, bottom = (pixels[y, x0] * (1 - fx) + pixels[y, x1] * fx for y in (y0, y1))
+    return (top * (1 - fy) + bottom * fy) / 255
+
+
+def _wrapped(index: Array, size: int, mode: int) -> Array:
     if mode == CLAMP:
         return index.clip(0, size - 1)
     if mode == MIRRORED_REPEAT:

@@ -17,7 +17,9 @@ def write_movie(path: PathLike, frames: Iterable[Image.Image]) -> None:
     flat = [Image.alpha_composite(Image.new("RGBA", f.size, _BACKDROP), f).convert("RGB") for f in frames]
     with atomic_path(path) as scratch:
         if Path(path).suffix.lower() == ".gif":
-            flat[0].save(scratch, "GIF", save_all=True, append_images=flat[1:], duration=1000 / _FRAMES_PER_SECOND, loop=0)
+            flat[0].save(
+                scratch, "GIF", save_all=True, append_images=flat[1:], duration=1000 / _FRAMES_PER_SECOND, loop=0
+            )
             return
         import imageio_ffmpeg
 

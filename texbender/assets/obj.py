@@ -30,7 +30,9 @@ def read_obj(data: bytes, path: Path) -> Document:
                     raise ValueError
             elif key == "f":
                 words = rest.partition("#")[0].split()
-                objects.setdefault(name, {}).setdefault(slot, []).append(list(range(len(corners), len(corners) + len(words))))
+                objects.setdefault(name, {}).setdefault(slot, []).append(
+                    list(range(len(corners), len(corners) + len(words)))
+                )
                 corners += [_corner(word, lists) for word in words]
         except ValueError as error:
             raise InputError(f"line {line} is cut short or malformed: {key} {rest[:60]}") from error
@@ -51,7 +53,10 @@ def read_obj(data: bytes, path: Path) -> Document:
     document = new_document()
     described = _read_libraries(document, libraries, path.parent)
     slots = dict.fromkeys(slot for groups in objects.values() for slot in groups if slot is not None)
-    materials = {slot: document.add("materials", _material(document, slot, described.get(slot, {}), path.parent)) for slot in slots}
+    materials = {
+        slot: document.add("materials", _material(document, slot, described.get(slot, {}), path.parent))
+        for slot in slots
+    }
     points = positions[table[:, 0]]
     for name, groups in objects.items():
         primitives = []
@@ -66,7 +71,9 @@ def read_obj(data: bytes, path: Path) -> Document:
             attributes |= {"NORMAL": normals[vn]} if vn.min() >= 0 else {}
             if colours is not None:
                 attributes["COLOR_0"] = to_linear(colours[v].clip(0) / (255 if colours.max() > 1 else 1))
-            primitives.append(add_primitive(document, attributes, index.reshape(-1, 3), None if slot is None else materials[slot]))
+            primitives.append(
+                add_primitive(document, attributes, index.reshape(-1, 3), None if slot is None else materials[slot])
+            )
         if primitives:
             add_object(document, name, primitives)
     if not objects:
@@ -109,7 +116,9 @@ def _material(document: Document, name: str, fields: dict[str, str], folder: Pat
         return next((read_map(document, path) for path in found if path), None)
 
     diffuse, opacity, bumps = picture("map_kd"), picture("map_d"), picture("norm", "map_bump", "bump")
-    colour = np.resize([float(word) for word in fields.get("kd", "0.8").split()[:3]], 3) if diffuse is None else np.ones(3)
+    colour = (
+        np.resize([float(word) for word in fields.get("kd", "0.8").split()[:3]], 3) if diffuse is None else np.ones(3)
+    )
     alpha = number("d", 1.0) or 1.0  # some exporters write 0 for opaque
     shine = (2 / (max(number("ns", 10.0), 0) + 2)) ** 0.25
     pbr: Json = {"baseColorFactor": np.r_[colour, alpha].clip(0, 1).tolist()}
@@ -118,7 +127,7 @@ def _material(document: Document, name: str, fields: dict[str, str], folder: Pat
     if opacity is not None:
         cut = opacity[..., 3] if opacity[..., 3].min() < 255 else opacity[..., 0]
         diffuse = np.full((*cut.shape, 4), 255, np.uint8) if diffuse is None else diffuse
-        diffuse[..., 3] = np.asarray(Image.fromarray(cut).resize(diffuse.shape[1::-1]))
+        diffuse[..., 3] = np.asarray(Image.fromarray(cut).resize(list(diffuse.shape[1::-1])))
     if diffuse is not None:
         pbr["baseColorTexture"] = add_map(document, diffuse)
     if alpha < 1 or opacity is not None:

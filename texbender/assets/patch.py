@@ -121,7 +121,9 @@ def _give_new_uvs(document: Document, primitive: Json, corner_uv: Array) -> None
         for name, accessor in before.items():
             normalized = document.json["accessors"][accessor].get("normalized", False)
             renamed = f"TEXCOORD_{int(name[9:]) + 1}" if name.startswith("TEXCOORD_") else name
-            attributes[renamed] = document.add_accessor(document.stored(accessor)[corners[first]], normalized=normalized)
+            attributes[renamed] = document.add_accessor(
+                document.stored(accessor)[corners[first]], normalized=normalized
+            )
     primitive["attributes"]["TEXCOORD_0"] = document.add_accessor(uv[first])
     index = index.astype("<u2" if len(first) < 0xFFFF else "<u4")
     primitive["indices"] = document.add_accessor(index[:, None], ELEMENT_ARRAY_BUFFER)
@@ -136,7 +138,9 @@ def _retire_vertex_colours(primitive: Json) -> None:
             attributes[f"_{name}"] = attributes.pop(name)
 
 
-def _spare_unpainted(document: Document, original: Document, painted: set[tuple[int, int]], repainted: set[int]) -> None:
+def _spare_unpainted(
+    document: Document, original: Document, painted: set[tuple[int, int]], repainted: set[int]
+) -> None:
     """Lines, points and other scenes' meshes that shared a repainted material keep it as it was."""
     copies: dict[int, int] = {}
     for mesh_number, mesh in enumerate(document.json["meshes"]):

@@ -30,7 +30,9 @@ def load_picture(source: PictureSource) -> Picture:
     name = "the picture" if isinstance(source, Image.Image) else str(source)
     data = None if isinstance(source, Image.Image) else read_bytes(source)
     try:
-        image = ImageOps.exif_transpose(source if isinstance(source, Image.Image) else Image.open(io.BytesIO(data or b"")))
+        image = ImageOps.exif_transpose(
+            source if isinstance(source, Image.Image) else Image.open(io.BytesIO(data or b""))
+        )
         rgba = np.asarray(to_rgba(image))
         rgb = _in_srgb(image) if image.info.get("icc_profile") and image.mode != "I;16" else rgba[..., :3]
     except Image.UnidentifiedImageError as error:

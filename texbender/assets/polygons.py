@@ -6,6 +6,7 @@ import numpy as np
 from mapbox_earcut import triangulate_float64
 
 from texbender.arrays import Array, dot, tangent_frame, unit
+from texbender.assets.topology import area_vectors
 
 
 def triangulate(points: Array, polygons: list[list[int]]) -> Array:
@@ -33,6 +34,6 @@ def triangulate(points: Array, polygons: list[list[int]]) -> Array:
 def _cut_ears(corners: Array, normal: Array) -> Array:
     flat = np.ascontiguousarray(corners @ np.stack(tangent_frame(normal), 1))
     ears = triangulate_float64(flat, np.array([len(flat)], np.uint32)).reshape(-1, 3).astype(np.int64)
-    backwards = dot(np.cross(*(corners[ears[:, k]] - corners[ears[:, 0]] for k in (1, 2))), normal) < 0
+    backwards = dot(area_vectors(corners[ears]), normal) < 0
     ears[backwards] = ears[backwards, ::-1]
     return np.pad(ears, ((0, len(flat) - 2 - len(ears)), (0, 0)))  # earcut skips corners that lie on a line

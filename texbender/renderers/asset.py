@@ -50,7 +50,9 @@ class AssetRenderer:
         if channel not in ("shaded", "clay", "occlusion"):
             settings = settings.model_copy(update={"occlusion_samples": 0})
         camera = camera.to_unit_frame(mesh.centre, mesh.radius)
-        view = prepare_view(mesh, self.visibility, camera, self.rig.environment, settings, self.device, mesh.see_through)
+        view = prepare_view(
+            mesh, self.visibility, camera, self.rig.environment, settings, self.device, mesh.see_through
+        )
         at = view.surface
         attributes = torch.as_tensor(mesh.attributes(at.face, at.weights)).to(self.device)
         if channel == "shaded":

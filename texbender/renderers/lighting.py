@@ -124,7 +124,9 @@ def _convolve(radiance: Array, roughness: float) -> Array:
     result = np.empty_like(radiance)
     for row in range(rows):
         near = np.abs(polar - polar[row]) < 40 * roughness**2  # the lobe's tail beyond this holds under 0.3%
-        cosine = np.cos(polar[row]) * np.cos(polar[near, None]) + np.sin(polar[row]) * np.sin(polar[near, None]) * around
+        cosine = (
+            np.cos(polar[row]) * np.cos(polar[near, None]) + np.sin(polar[row]) * np.sin(polar[near, None]) * around
+        )
         cosine = cosine.clip(0, 1).astype(np.float64)
         kernel = distribution(np.sqrt((1 + cosine) / 2), roughness) * cosine * area[near, None]
         mixed = np.einsum("rf,rfc->fc", fft.rfft(kernel, axis=1).real / kernel.sum(), spectrum[near])

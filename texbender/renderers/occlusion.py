@@ -9,15 +9,17 @@ _REACH = 0.1  # of the longest side of the mesh's box
 _SEED = 42
 
 
-def occluded_fraction(camera: Camera, pixel: Array, points: Array, normals: Array, samples: int, extent: float) -> Array:
+def occluded_fraction(
+    camera: Camera, pixel: Array, points: Array, normals: Array, samples: int, extent: float
+) -> Array:
     """[P] for one layer's points, in a mesh whose box has `extent` as its longest side."""
     random = np.random.default_rng(_SEED)
     offsets = unit(random.normal(size=(61 * samples, 3))) * _REACH * extent * random.random((61 * samples, 1)) ** 2
     owner = np.full(camera.width * camera.height, -1, np.int64)
     owner[pixel] = np.arange(len(pixel))
-    geometry = (np.ascontiguousarray(values, np.float64) for values in (points, normals))
+    points, normals = (np.ascontiguousarray(values, np.float64) for values in (points, normals))
     grid = owner.reshape(camera.height, camera.width)
-    return _count(camera.projection, grid, *geometry, offsets.reshape(61, samples, 3), _REACH * extent) / samples
+    return _count(camera.projection, grid, points, normals, offsets.reshape(61, samples, 3), _REACH * extent) / samples
 
 
 @compiled

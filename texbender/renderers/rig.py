@@ -16,10 +16,10 @@ Tone = Literal["neutral", "aces", "srgb"]
 
 
 class RenderSettings(Config):
-    supersampling: int = Field(2, ge=1, le=4)
-    layers: int = Field(8, ge=1, le=64)
-    occlusion_samples: int = Field(32, ge=0, le=256)
-    occlusion_strength: float = Field(1.0, ge=0)
+    supersampling: int = Field(default=2, ge=1, le=4)
+    layers: int = Field(default=8, ge=1, le=64)
+    occlusion_samples: int = Field(default=32, ge=0, le=256)
+    occlusion_strength: float = Field(default=1.0, ge=0)
     tone: Tone = "neutral"
 
 

@@ -102,7 +102,9 @@ def _downsample(image: Tensor, factor: int) -> Tensor:
     tent = 1 - (reach - reach[-1] / 2).abs() / factor
     planes = torch.cat([image, torch.ones_like(image[..., :1])], -1).permute(2, 0, 1)[None]
     count = planes.shape[1]
-    rows = F.conv2d(planes, tent.view(1, 1, -1, 1).repeat(count, 1, 1, 1), None, (factor, 1), (factor // 2, 0), 1, count)
+    rows = F.conv2d(
+        planes, tent.view(1, 1, -1, 1).repeat(count, 1, 1, 1), None, (factor, 1), (factor // 2, 0), 1, count
+    )
     both = F.conv2d(rows, tent.view(1, 1, 1, -1).repeat(count, 1, 1, 1), None, (1, factor), (0, factor // 2), 1, count)
     return (both[0, :-1] / both[0, -1:]).permute(1, 2, 0)
 
@@ -131,7 +133,9 @@ def prepare_view(
         spans = np.split(np.arange(len(face)), np.cumsum([len(layer.pixel) for layer in layers])[:-1])
         for layer, own in zip(layers, spans, strict=True):
             normals = surface.normals[own]
-            occluded[own] = occluded_fraction(fine, layer.pixel, points[own], normals, settings.occlusion_samples, extent)
+            occluded[own] = occluded_fraction(
+                fine, layer.pixel, points[own], normals, settings.occlusion_samples, extent
+            )
 
     def tensor(values: object) -> Tensor:
         return torch.as_tensor(values, dtype=dtype).to(device)

@@ -58,7 +58,9 @@ def check_picture(picture: Picture, mask: Array | None, camera: Camera | None) -
     if given is not None and (given > 127).sum() < 16:
         raise InputError(f"The object in {picture.name} covers under 16 pixels of its mask or alpha channel.")
     if camera and abs(camera.width / camera.height * height / width - 1) > 0.01:
-        raise InputError(f"The camera is for {camera.width}×{camera.height} pixels, but {picture.name} is {width}×{height}.")
+        raise InputError(
+            f"The camera is for {camera.width}×{camera.height} pixels, but {picture.name} is {width}×{height}."
+        )
 
 
 def align(
@@ -78,7 +80,9 @@ def align(
         return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
 
     rgb, given = floats(picture.rgb), mask if mask is not None else picture.alpha
-    source: Literal["mask", "alpha", "automatic"] = "automatic" if given is None else "alpha" if mask is None else "mask"
+    source: Literal["mask", "alpha", "automatic"] = (
+        "automatic" if given is None else "alpha" if mask is None else "mask"
+    )
     camera = camera and camera.resized(width, height)
     silhouette = None if camera is None else _silhouette(visibility, camera)
     if silhouette is not None and not silhouette.any():
@@ -114,7 +118,11 @@ def align(
         )
         return Alignment(picture, rgb, matte, source, camera, overlap, shows_mesh=False)
     rivals = [
-        Rival(other.pose.camera(width, height), other.overlap, float(degrees_between(other.pose.rotation, camera.rotation)))
+        Rival(
+            other.pose.camera(width, height),
+            other.overlap,
+            float(degrees_between(other.pose.rotation, camera.rotation)),
+        )
         for other in found.rivals
     ]
     if rivals:
@@ -126,7 +134,8 @@ def align(
 
 
 def _shows_mesh(fit: Fit) -> bool:
-    return fit.outline_error < 0.012
+    """Inner edges that agree excuse a looser outline. A very thin shape overlaps little even when it is right."""
+    return fit.outline_error < 0.01 * (1 + max(fit.edge_match, 0)) and (fit.overlap > 0.6 or fit.outline_error < 0.003)
 
 
 def _silhouette(visibility: Visibility, camera: Camera) -> Array:

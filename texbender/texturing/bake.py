@@ -34,10 +34,14 @@ class Canvas:
             faces = page.faces[np.argsort(-priority[page.faces], kind="stable")]
             pages.append(rasterise_uv(atlas.corner_uv, faces, page.size, layers=2, margin=_MARGIN_TEXELS))
         ends = np.cumsum([0] + [len(texels.index) for texels in pages])
-        index, face, weights = (np.concatenate([getattr(t, name) for t in pages]) for name in ("index", "face", "weights"))
+        index, face, weights = (
+            np.concatenate([getattr(t, name) for t in pages]) for name in ("index", "face", "weights")
+        )
         corners = surface.corners.astype(np.float32)
         points = np.concatenate([interpolate(corners[face[part]], weights[part]) for part in chunks(len(face))])
-        return cls([page.size for page in atlas.pages], list(map(slice, ends[:-1], ends[1:])), index, face, weights, points)
+        return cls(
+            [page.size for page in atlas.pages], list(map(slice, ends[:-1], ends[1:])), index, face, weights, points
+        )
 
     def paint(self, values: Array, say: Array) -> list[Array]:
         """One [S, S, C] image a page, from `values` [P, C]. Shared texels are a mean weighted by `say` [P].
@@ -54,7 +58,9 @@ class Canvas:
             empty = np.ones(size * size, np.uint8)
             empty[index] = 0
             # Labels count the painted texels row by row, which is their order here.
-            _, nearest = cv2.distanceTransformWithLabels(empty.reshape(size, size), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+            _, nearest = cv2.distanceTransformWithLabels(
+                empty.reshape(size, size), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
+            )
             images.append(own[nearest - 1] if len(own) else np.zeros((size, size, values.shape[1]), values.dtype))
         return images
 
@@ -63,9 +69,13 @@ def chunks(count: int) -> list[slice]:
     return [slice(start, start + CHUNK) for start in range(0, max(count, 1), CHUNK)]
 
 
-def bake(canvas: Canvas, colour: Array, metallic: Array, roughness: Array, alpha: Array | None, say: Array) -> list[Maps]:
+def bake(
+    canvas: Canvas, colour: Array, metallic: Array, roughness: Array, alpha: Array | None, say: Array
+) -> list[Maps]:
     """`colour` [P, 3] is linear; the others are [P]."""
     channels = [to_bytes(to_srgb(colour)), np.full(len(colour), 255, np.uint8), to_bytes(roughness), to_bytes(metallic)]
     stacked = np.column_stack(channels if alpha is None else [*channels, to_bytes(alpha)])
-    images = [image if image.dtype == np.uint8 else image.round().astype(np.uint8) for image in canvas.paint(stacked, say)]
+    images = [
+        image if image.dtype == np.uint8 else image.round().astype(np.uint8) for image in canvas.paint(stacked, say)
+    ]
     return [Maps(image[..., [0, 1, 2] if alpha is None else [0, 1, 2, 6]], image[..., 3:6].copy()) for image in images]

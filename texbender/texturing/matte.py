@@ -95,7 +95,9 @@ def _off_plain_backdrop(rgb: Array) -> Array | None:
     around = np.ones((5, 5), np.uint8)
     strongest = cv2.dilate(difference, around)
     rim = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
-    if mask.sum() < 16 or (strongest[rim] < 1.5 * _PLAIN_TOLERANCE).mean() > 0.15:  # a shadow fades; an outline does not
+    if (
+        mask.sum() < 16 or (strongest[rim] < 1.5 * _PLAIN_TOLERANCE).mean() > 0.15
+    ):  # a shadow fades; an outline does not
         return None
     # Next to the backdrop, a pixel counts as far as it has come towards the object's colour.
     matte = np.where(cv2.erode(mask, np.ones((3, 3), np.uint8)) > 0, 1, mask * difference / (strongest + 1e-6))
@@ -157,7 +159,7 @@ def _cut_near(rgb: Array, silhouette: Array, band: float) -> Array:
 
 class _EdgeMap:
     def __init__(self, rgb: Array) -> None:
-        lab = cv2.GaussianBlur(cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab), (0, 0), 0.8) * np.float32([0.7, 1, 1])
+        lab = cv2.GaussianBlur(cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab), (0, 0), 0.8) * np.array([0.7, 1, 1], np.float32)
         self.slope = np.stack([cv2.Sobel(lab, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1))], 3)
 
     def support(self, silhouette: Array) -> float:

@@ -35,6 +35,7 @@ class Observation:
 
     camera: Camera  # unit frame
     picture: Array  # [H, W, 3] sRGB
+    matte: Array  # [H, W]
     trust: Array  # [H, W]: 1 on the object, away from its outline
     light: Lamps
     albedo: Array  # [H, W, 4]: linear base colour, and how much to prefer this pixel to its neighbours
@@ -117,7 +118,7 @@ def observe(
     contrast = cv2.morphologyEx(log_shading, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     albedo = np.dstack([colour / shading, usable * (0.05 + 1 / (1 + (contrast / 0.15) ** 2))]).astype(np.float32)
     geometry = gridded(np.c_[points, surface.normals[layer.face]].astype(np.float32))
-    return Observation(camera, picture, trust, light, albedo, usable.astype(np.float32), patch, geometry, fringe)
+    return Observation(camera, picture, matte, trust, light, albedo, usable.astype(np.float32), patch, geometry, fringe)
 
 
 def _framed(alignment: Alignment, largest_span: int) -> tuple[Camera, Array, Array, Array, float]:
@@ -134,7 +135,9 @@ def _framed(alignment: Alignment, largest_span: int) -> tuple[Camera, Array, Arr
         crop = cv2.warpAffine(image, shift, box[2:], flags=cv2.INTER_NEAREST, borderMode=border)
         return cv2.resize(crop, size, interpolation=enlarge if zoom > 1 else cv2.INTER_AREA).clip(0, 1)
 
-    matte, in_frame = (cut(m, cv2.BORDER_CONSTANT, cv2.INTER_LINEAR) for m in (alignment.matte, np.ones_like(alignment.matte)))
+    matte, in_frame = (
+        cut(m, cv2.BORDER_CONSTANT, cv2.INTER_LINEAR) for m in (alignment.matte, np.ones_like(alignment.matte))
+    )
     picture = cut(alignment.rgb, cv2.BORDER_REPLICATE, cv2.INTER_CUBIC)
     return alignment.camera.cropped(*box).resized(*size), picture, matte, in_frame > 0.99, float(zoom)
 
@@ -149,7 +152,7 @@ def _trust(matte: Array, fringe: float) -> Array:
 
 
 def _unlike_background(picture: Array, matte: Array) -> Array:
-    """A mask is often a few pixels too wide. Near the outline, doubt what looks more like the outside than the inside."""
+    """Masks are often too wide. Near the outline, doubt what looks more like the outside than the inside."""
     band = 0.035 * max(matte.shape)
     depth = cv2.distanceTransform((matte > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
 

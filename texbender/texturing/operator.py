@@ -1,15 +1,123 @@
-"""The render operator H for a picture: its recovered camera and light."""
+"""The operator H: decode the latent, and render it with each picture's recovered camera and light."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
 import torch
+from scipy.spatial import cKDTree
+from torch import Tensor
 
+from texbender.arrays import Array
 from texbender.assets.mesh import Mesh
+from texbender.flow.feedback import Mismatch
+from texbender.renderers.camera import Camera
 from texbender.renderers.rig import RenderSettings
-from texbender.renderers.view import PreparedView, prepare_view
+from texbender.renderers.view import Frame, PreparedView, prepare_view
 from texbender.renderers.visibility import Visibility
 from texbender.texturing.observation import Observation
+from texbender.voxels.frame import to_grid, to_model_frame
+from texbender.voxels.sparse import Trilinear, Voxels
+
+_LARGEST_SIDE = 512
 
 
-def view_of(mesh: Mesh, visibility: Visibility, observation: Observation, device: torch.device) -> PreparedView:
+def view_of(
+    mesh: Mesh,
+    visibility: Visibility,
+    observation: Observation,
+    camera: Camera,
+    device: torch.device,
+    see_through: Array | None,
+) -> PreparedView:
     # The recovered light casts its own shadows, and was fitted to the picture's sRGB values.
-    settings = RenderSettings(supersampling=round(observation.patch.shape[2] ** 0.5), occlusion_samples=0, tone="srgb")
-    return prepare_view(mesh, visibility, observation.camera, observation.light, settings, device, mesh.see_through)
+    supersampling = 2 if max(camera.width, camera.height) <= _LARGEST_SIDE else 1
+    settings = RenderSettings(supersampling=supersampling, occlusion_samples=0, tone="srgb")
+    return prepare_view(mesh, visibility, camera, observation.light, settings, device, see_through)
+
+
+@dataclass(frozen=True)
+class VoxelField:
+    """A mesh's voxels, addressed by points in its unit frame."""
+
+    mesh: Mesh
+    voxels: Voxels
+    resolution: int
+
+    def at(self, points: Array) -> Trilinear:
+        bounds = (self.mesh.bounds - self.mesh.centre) / self.mesh.radius
+        grid = to_grid(to_model_frame(points, bounds), self.resolution)
+        found = self.voxels.trilinear(torch.as_tensor(grid, dtype=torch.float32).to(self.voxels.coords.device))
+        # A wire thinner than a voxel may activate none, and would come out black.
+        if len(missed := (found.weight.sum(1) == 0).nonzero()[:, 0]):
+            nearest = cKDTree(self.voxels.coords[:, 1:].cpu().numpy() + 0.5).query(grid[missed.cpu().numpy()])[1]
+            found.index[missed, 0], found.weight[missed, 0] = torch.as_tensor(nearest).to(missed.device), 1
+        return found
+
+
+@dataclass(frozen=True)
+class PictureView:
+    view: PreparedView
+    sampler: Trilinear
+    alpha: Tensor | None  # [P], the mesh's own; None where the model generates it
+    target: Tensor  # [H, W, 3], on black
+    weight: Tensor  # [H, W, 1]
+
+    @classmethod
+    def of(
+        cls, field: VoxelField, visibility: Visibility, observation: Observation, generate_alpha: bool
+    ) -> "PictureView":
+        zoom = min(_LARGEST_SIDE / max(observation.trust.shape), 1)
+        size = tuple(max(round(side * zoom), 1) for side in observation.trust.shape[::-1])
+        mesh, device = field.mesh, field.voxels.coords.device
+        camera = observation.camera.resized(*size)
+        view = view_of(mesh, visibility, observation, camera, device, None if generate_alpha else mesh.see_through)
+
+        def tensor(image: Array) -> Tensor:
+            return (
+                torch.as_tensor(np.atleast_3d(cv2.resize(image, size, interpolation=cv2.INTER_AREA))).float().to(device)
+            )
+
+        sampler, picture = field.at(view.surface.points), tensor(observation.picture)
+        if generate_alpha:  # holes in the matte are evidence too
+            return cls(
+                view,
+                sampler,
+                None,
+                picture * tensor(observation.matte),
+                tensor(np.maximum(observation.trust, observation.matte < 0.05)),
+            )
+        alpha = torch.as_tensor(mesh.attributes(view.surface.face, view.surface.weights)[:, 5]).to(device)
+        cover = view.composite(alpha[:, None], alpha).alpha[..., None]
+        return cls(view, sampler, alpha, picture * cover, tensor(observation.trust))
+
+    def render(self, attributes: Tensor) -> Frame:
+        """From the voxels' attributes [N, 6]."""
+        at_points = self.sampler(attributes)
+        return self.view.render(
+            at_points if self.alpha is None else torch.cat([at_points[:, :5], self.alpha[:, None]], 1)
+        )
+
+    def error(self, attributes: Tensor) -> Tensor:
+        return (self.weight * (self.render(attributes).colour - self.target) ** 2).sum()
+
+
+@dataclass(frozen=True)
+class RenderOperator:
+    """The squared render error of one latent, summed over all pictures."""
+
+    decode: Callable[[Tensor], Tensor]
+    views: list[PictureView]
+    differentiable: bool = True
+
+    def __call__(self, x_1: Tensor) -> Mismatch:
+        return Mismatch(self.error(self.decode(x_1))[None])
+
+    def error(self, attributes: Tensor) -> Tensor:
+        return torch.stack([view.error(attributes) for view in self.views]).sum()
+
+    def psnr(self, error: Tensor) -> float:
+        return round(
+            -10 * float(torch.log10(error.sum() / sum(3 * view.weight.sum() + 1e-6 for view in self.views) + 1e-8)), 2
+        )

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Method = Literal["auto", "project"]
+Method = Literal["auto", "project", "open-loop", "guidance", "feedback"]
 UvChoice = Literal["auto", "keep", "new"]
 AlphaChoice = Literal["keep", "opaque", "generate"]
 

@@ -1,7 +1,8 @@
 """The main job: a mesh and pictures in, the same file out, textured."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,15 +18,18 @@ from texbender.assets.scene import flatten
 from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.files import PathLike
+from texbender.models.trellis import TextureModel
 from texbender.progress import Listener, Progress
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import Environment
-from texbender.renderers.visibility import RayVisibility
+from texbender.renderers.visibility import RayVisibility, visibility_for
 from texbender.texturing.alignment import Alignment, align, check_picture
 from texbender.texturing.bake import Canvas, bake
 from texbender.texturing.evidence import Evidence
+from texbender.texturing.generation import generate, paint_of, refined
 from texbender.texturing.observation import observe
 from texbender.texturing.options import TEXTURE_SIZES, AlphaChoice, Method, UvChoice
+from texbender.texturing.planning import Request, announce, plan_job, without_steering
 from texbender.texturing.pose.search import PoseFinder
 from texbender.texturing.projection import face_priority, project, read_pictures
 from texbender.texturing.report import describe_view, masked_psnr
@@ -43,13 +47,19 @@ def texture(
     masks: PictureSource | Sequence[PictureSource | None] | None = None,
     cameras: CameraSource | Sequence[CameraSource | None] | None = None,
     light: PathLike | None = None,
+    model: PathLike | TextureModel = "auto",
+    adapter: PathLike | None = None,
+    resolution: int | None = None,
+    dinov3: PathLike | None = None,
     method: Method = "auto",
     uv: UvChoice = "auto",
     alpha: AlphaChoice = "keep",
+    refine: bool = True,
     seed: int = 0,
     texture_size: int = 2048,
     device: str = "auto",
     on_progress: Listener | None = None,
+    on_note: Callable[[str], None] | None = None,
 ) -> Result:
     """Texture `mesh` to look like `images`. docs/texturing.md explains each argument; bad input raises InputError."""
     _check_choices(method=(method, Method), uv=(uv, UvChoice), alpha=(alpha, AlphaChoice))
@@ -57,13 +67,12 @@ def texture(
         raise InputError(f"The texture size must be from {TEXTURE_SIZES[0]} to {TEXTURE_SIZES[1]}, not {texture_size}.")
     if not 0 <= seed < 2**63:
         raise InputError("The seed must be from 0 to 2^63 − 1.")
-    if alpha == "generate":
-        raise InputError("--alpha generate needs a generative model: projection cannot see transparency.")
     sources = _listed(images)
     if not sources:
         raise InputError("Give at least one picture.")
     mask_sources, camera_sources = _one_each(masks, len(sources), "mask"), _one_each(cameras, len(sources), "camera")
-    progress, where = Progress(on_progress), resolve_device(device)
+    progress = Progress(on_progress, on_note)
+    where = model.device if isinstance(model, TextureModel) else resolve_device(device)
 
     with progress.stage("load"):
         asset = load_asset(mesh)
@@ -76,6 +85,13 @@ def texture(
             camera = Camera.load(camera_source) if isinstance(camera_source, str | os.PathLike) else camera_source
             check_picture(picture, mask, camera)
             views.append((picture, mask, camera and camera.to_unit_frame(shape.centre, shape.radius)))
+        request = Request(
+            model, method, adapter, resolution, dinov3, where, needs_model=alpha == "generate" or not refine
+        )
+        plan = plan_job(request, shape, progress)
+        announce(plan, progress)
+        if plan:
+            plan.model.load()
 
     with preparing_atlas(shape, uv, texture_size) as finished_atlas:
         with progress.stage("shape"):
@@ -90,6 +106,13 @@ def texture(
             span = max(3 * texture_size // 4, 512)
             observations = [observe(surface, visibility, a, span, environment) for a in alignments if a.shows_mesh]
             evidence = Evidence.matched(surface, observations)
+        if plan:
+            plan = without_steering(plan, method, progress) if not observations else plan
+            reference = next((a for a in alignments if a.shows_mesh), alignments[0])
+            drawer = visibility_for(shape.unit_vertices, shape.faces, where)
+            generated = generate(
+                plan, shape, drawer, reference, evidence.observations, alpha == "generate", seed, progress
+            )
         with progress.stage("unwrap"):
             atlas = finished_atlas(progress)
 
@@ -97,20 +120,26 @@ def texture(
         canvas = Canvas.over(surface, atlas, face_priority(surface, evidence))
         seen = read_pictures(surface, canvas, evidence)
     with progress.stage("complete"):
-        paint = project(surface, symmetries, canvas, evidence, seen, alignments[0], seed, progress)
+        if plan:
+            paint = paint_of(generated, canvas)
+            paint = replace(paint, colour=refined(paint, surface, canvas, seen)) if refine and observations else paint
+        else:
+            paint = project(surface, symmetries, canvas, evidence, seen, alignments[0], seed, progress)
     with progress.stage("bake"):
-        keeps_alpha = alpha == "keep" and shape.see_through.any()
-        opacity = shape.stored_alpha(canvas.face, canvas.weights) if keeps_alpha else None
+        opacity = paint.alpha if alpha == "generate" else None
+        if alpha == "keep" and shape.see_through.any():
+            opacity = shape.stored_alpha(canvas.face, canvas.weights)
         say = np.float32(1e-4) + (seen.confidence * seen.detail / (seen.detail.max() + 1e-9)) ** 2
         maps = bake(canvas, paint.colour, paint.metallic, paint.roughness, opacity, say)
-        document = patch(asset.document, atlas, maps, "OPAQUE" if alpha == "opaque" else None)
+        document = patch(asset.document, atlas, maps, {"opaque": "OPAQUE", "generate": "BLEND"}.get(alpha))
     with progress.stage("check"):
         textured = flatten(document)
         scores = iter([masked_psnr(textured, visibility, observation, where) for observation in evidence.observations])
 
     report = {
-        "model": None,
-        "method": "project",
+        "model": plan.model.name if plan else None,
+        "method": plan.method if plan else "project",
+        "generation": generated.account | {"visibility": drawer.name, "refined": refine} if plan else None,
         "seed": seed,
         "maps": [{"size": page.size, "uv": "new" if page.is_new else "kept"} for page in atlas.pages],
         "seconds": {stage: round(seconds, 2) for stage, seconds in progress.seconds.items()},
@@ -118,7 +147,9 @@ def texture(
         "views": [describe_view(shape, a, next(scores) if a.shows_mesh else None) for a in alignments],
     }
     given = [mesh, light, *sources, *mask_sources, *camera_sources, *asset.document.side_files]
-    return Result(document, maps, report, [Path(item).absolute() for item in given if isinstance(item, str | os.PathLike)])
+    return Result(
+        document, maps, report, [Path(item).absolute() for item in given if isinstance(item, str | os.PathLike)]
+    )
 
 
 def _check_choices(**choices: tuple[str, Any]) -> None:

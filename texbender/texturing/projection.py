@@ -72,6 +72,8 @@ def project(
     for part in chunks(len(wanted)):
         progress.advance(0.4 + 0.6 * part.start / max(len(wanted), 1))
         texel = wanted[part]
-        unseen[texel] = completion.at(texel, canvas.points[texel], surface.normals[canvas.face[texel]].astype(np.float32))
+        unseen[texel] = completion.at(
+            texel, canvas.points[texel], surface.normals[canvas.face[texel]].astype(np.float32)
+        )
     roughness = min((observation.roughness for observation in evidence.observations), default=MATTE_ROUGHNESS)
     return Paint(blend(seen, unseen), np.zeros(len(unseen), np.float32), np.full(len(unseen), roughness, np.float32))

@@ -15,7 +15,7 @@ from texbender.texturing.operator import view_of
 
 def masked_psnr(textured: Mesh, visibility: Visibility, observation: Observation, device: torch.device) -> float | None:
     """Between the picture and the finished asset under the recovered camera and light, over the object."""
-    view = view_of(textured, visibility, observation, device)
+    view = view_of(textured, visibility, observation, observation.camera, device, textured.see_through)
     frame = view.render(torch.as_tensor(textured.attributes(view.surface.face, view.surface.weights)).to(device))
     rendered = frame.straight().cpu().numpy()
     error = (rendered[..., :3] - observation.picture)[(observation.trust > 0.5) & (rendered[..., 3] > 0.5)]
@@ -36,7 +36,11 @@ def describe_view(mesh: Mesh, alignment: Alignment, psnr: float | None) -> dict[
         "silhouette_iou": round(alignment.overlap, 4),
         "masked_psnr": psnr,
         "rivals": [
-            {"camera": as_file(rival.camera), "silhouette_iou": round(rival.overlap, 4), "degrees": round(rival.degrees, 1)}
+            {
+                "camera": as_file(rival.camera),
+                "silhouette_iou": round(rival.overlap, 4),
+                "degrees": round(rival.degrees, 1),
+            }
             for rival in alignment.rivals
         ],
     }

@@ -62,7 +62,9 @@ class Surface:
         normals = (self._wound * np.where(sheet[0] <= sheet[1], 1, -1)[:, None])[self._twin]
         sheet = sheet.min(0)[self._twin]
         random = np.random.default_rng(0)
-        face = np.r_[np.arange(0, count, max(count // 20_000, 1)), random.choice(count, 8000, p=self.area / self.area.sum())]
+        face = np.r_[
+            np.arange(0, count, max(count // 20_000, 1)), random.choice(count, 8000, p=self.area / self.area.sum())
+        ]
         points = interpolate(self.corners[face], random.dirichlet([2, 2, 2], len(face)))
         directions = unit(normals[face] + 0.8 * unit(random.normal(size=points.shape)))
         front, back = (self.caster.blocked(points + s * RAY_OFFSET * normals[face], s * directions) for s in (1, -1))

@@ -30,7 +30,9 @@ def outline_warp(silhouette: Array, matte: Array, in_frame: Array) -> Array:
         weight = dot(our_normals[mine], their_normals[other]).clip(0) / (1 + (dot(gap, gap) / (0.04 * size) ** 2) ** 2)
         step = _spread(ours[mine], gap, weight, share, width, height)
         grid = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
-        source = step + cv2.remap(source - grid, grid + step, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) + grid
+        source = (
+            step + cv2.remap(source - grid, grid + step, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) + grid
+        )
     return source
 
 

@@ -40,13 +40,19 @@ class Completion:
         detail = moments[:, 4]
         colour, known = colour.clip(0, 1), np.minimum(1.3 * np.sqrt(known), 1)
         parts = surface.part.max() + 1
-        seen_share = np.bincount(nodes.part, known * nodes.area, parts) / (np.bincount(nodes.part, nodes.area, parts) + 1e-30)
-        sources = choose_copies(nodes, colour, known, detail / detail.max(), symmetries, part_symmetries(surface, seen_share))
+        seen_share = np.bincount(nodes.part, known * nodes.area, parts) / (
+            np.bincount(nodes.part, nodes.area, parts) + 1e-30
+        )
+        sources = choose_copies(
+            nodes, colour, known, detail / detail.max(), symmetries, part_symmetries(surface, seen_share)
+        )
         copied = (1 - known) * sources.strength * known[sources.node]
         merged = known[:, None] * colour + copied[:, None] * colour[sources.node] * sources.gain
-        spread = spread_colours(surface, nodes, merged / np.maximum(known + copied, 1e-9)[:, None], known + 0.6 * copied)
+        spread = spread_colours(
+            surface, nodes, merged / np.maximum(known + copied, 1e-9)[:, None], known + 0.6 * copied
+        )
         limit = add_grain(nodes, colour, contrast, known, spread, sources, seed)
-        return cls(nodes, evidence, spread.colour, sources, limit)
+        return cls(nodes, evidence, spread, sources, limit)
 
     def at(self, texel: Array, points: Array, normals: Array) -> Array:
         """Linear colours [P, 3] for the texels numbered `texel`, which lie at `points`."""
@@ -63,7 +69,9 @@ class Completion:
         for node, weight in ((own, strength * is_own), (other, strength * ~is_own)):
             on = np.flatnonzero(weight.sum(1) > 1e-3)
             amount = weight[on].sum(1)
-            gain = np.einsum("pk,pkc->pc", weight[on], self.sources.gain.astype(np.float32)[around[on]]) / amount[:, None]
+            gain = (
+                np.einsum("pk,pkc->pc", weight[on], self.sources.gain.astype(np.float32)[around[on]]) / amount[:, None]
+            )
             colour, confidence = self._copied(node[on], points[on], normals[on], gain, plain[on])
             total[on] += (amount * confidence)[:, None] * colour
             share[on] += amount * confidence

@@ -9,9 +9,9 @@ from texbender.arrays import Array, dot, length, smoothstep
 from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.symmetry import Symmetry
 
-_LEAST_TRUST = 0.5
+_LEAST_TRUST = 0.68
 _UPSIDE_DOWN = 0.75
-_PART_PRIOR = 0.85
+_PRIOR_AREA = 0.03  # the share of surface, seen at both ends, whose colours count as much as the geometry
 _COLOUR_TOLERANCE = 0.14
 
 
@@ -54,10 +54,10 @@ def choose_copies(
     tone = np.sqrt(colour)
     tone = tone - 0.45 * tone.mean(1, keepdims=True)  # brightness counts for less: some shading is always left
     up = _standing_axis(whole)
-    groups = [[_option(nodes, tone, known, np.arange(len(nodes)), symmetry, 1.0, up) for symmetry in whole[:32]]]
+    groups = [[_option(nodes, tone, known, np.arange(len(nodes)), symmetry, up) for symmetry in whole[:32]]]
     for part, guesses in groupby(by_part, key=lambda guess: guess[0]):
         own = np.flatnonzero(nodes.part == part)
-        groups.append([_option(nodes, tone, known, own, s, _PART_PRIOR, up) for _, s in guesses if len(own)])
+        groups.append([_option(nodes, tone, known, own, s, up) for _, s in guesses if len(own)])
     sources = Sources.none(len(nodes))
 
     def free(option: _Option, least: float) -> Array:
@@ -66,7 +66,9 @@ def choose_copies(
     for least, group in product((0.5, 0.15), groups):
         options = [option for option in group if option.trust > _LEAST_TRUST]
         while options:
-            worth = [(o.usable * detail[o.node] * nodes.area[o.own] * (1 - known[o.own])) @ free(o, least) for o in options]
+            worth = [
+                (o.usable * detail[o.node] * nodes.area[o.own] * (1 - known[o.own])) @ free(o, least) for o in options
+            ]
             if not max(worth):
                 break
             option = options.pop(int(np.argmax([w * o.merit for w, o in zip(worth, options, strict=True)])))
@@ -85,9 +87,7 @@ def _standing_axis(symmetries: list[Symmetry]) -> Array:
     return axes[kept.argmax()] if kept.max() > kept[0] + 3 else axes[0]
 
 
-def _option(
-    nodes: Nodes, tone: Array, known: Array, own: Array, motion: Symmetry, prior: float, up: Array
-) -> _Option:
+def _option(nodes: Nodes, tone: Array, known: Array, own: Array, motion: Symmetry, up: Array) -> _Option:
     moved, turned = motion.move(nodes.points[own]), motion.turn(nodes.normals[own])
     slack = 0.15 * nodes.cell + 2.5 * motion.error
     distance, node = nodes.tree.query(nodes.keyed(moved, turned), distance_upper_bound=2 * nodes.cell + 2 * slack)
@@ -103,8 +103,8 @@ def _option(
         both *= np.where(dot(turned, nodes.normals[own]) > 0.97, 0.1, 1)
     agreement = float(both @ np.exp(-((length(tone[own] - tone[node]) / _COLOUR_TOLERANCE) ** 2)))
     upright = up @ motion.turn(up) > 0.5
-    belief = prior * geometry**2 * (1 if upright else _UPSIDE_DOWN)
-    trust = (0.03 * belief + agreement * np.sqrt(belief)) / (0.03 + both.sum())
+    belief = geometry**4 * (1 if upright else _UPSIDE_DOWN)
+    trust = (_PRIOR_AREA * belief + agreement * np.sqrt(belief)) / (_PRIOR_AREA + both.sum())
     # Lettering stays readable under an upright turn, and under nothing else.
     merit = trust**2 * (1 if upright else 0.1) * (1 if motion.mirrors else 1 + smoothstep(np.array(geometry), 0.8, 0.9))
     return _Option(motion, own, node, fits * known[node], trust, float(merit))

@@ -40,7 +40,10 @@ class Nodes:
         count = np.bincount(of_texel)
         middle = sum_by(of_texel, points, len(keys)) / count[:, None]
         normals = unit(sum_by(of_texel, surface.normals.astype(np.float32)[face], len(keys)))
-        area = np.bincount(of_texel, (surface.area / np.maximum(np.bincount(face, minlength=len(region)), 1))[face]) + 1e-12
+        area = (
+            np.bincount(of_texel, (surface.area / np.maximum(np.bincount(face, minlength=len(region)), 1))[face])
+            + 1e-12
+        )
         own = face[first]
         return cls(cell, keys, of_texel, own, middle, normals, area / area.sum(), surface.patch[own], surface.part[own])
 

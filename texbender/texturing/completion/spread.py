@@ -1,7 +1,5 @@
 """Carry the known colours along the surface, as regions of a palette, so that they do not wash into one another."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.spatial import cKDTree
 
@@ -10,16 +8,9 @@ from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.surface import Surface
 
 _PALETTE_SIZE = 12
-_PULL = 0.02
+_PULL = 0.004
 _SHARPNESS = 2.5
 _FELLOWS = 24
-_TRAITS = dict(height=3.0, reach=1.5, side=0.7, place=0.4, upward=0.35, outward=0.15, part_size=0.25, patch_size=0.06, part=0.15, patch_height=1.0, part_height=1.0)
-
-
-@dataclass(frozen=True)
-class Spread:
-    colour: Array  # [N, 3] linear
-    label: Array  # [N], into the palette
 
 
 def palette_of(tone: Array, weight: Array, size: int = _PALETTE_SIZE) -> tuple[Array, Array]:
@@ -36,12 +27,14 @@ def palette_of(tone: Array, weight: Array, size: int = _PALETTE_SIZE) -> tuple[A
         for _ in range(3):
             label = ((centres**2).sum(1) - 2 * tone @ centres.T).argmin(1)
             total = np.bincount(label, weight, len(centres))[:, None]
-            centres = np.where(total > 0, sum_by(label, tone * weight[:, None], len(centres)) / (total + 1e-30), centres)
+            centres = np.where(
+                total > 0, sum_by(label, tone * weight[:, None], len(centres)) / (total + 1e-30), centres
+            )
     return centres, label
 
 
-def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array) -> Spread:
-    """A random walk from each node to the known ones, which now and then jumps to a node with like traits."""
+def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array) -> Array:
+    """Linear colours [N, 3], by a random walk to the known nodes that now and then jumps to one with like traits."""
     tone = np.sqrt(colour)
     sure = np.flatnonzero(known >= min(0.3, known.max()))
     centres, _ = palette_of(tone[sure], (known * nodes.area)[sure])
@@ -59,7 +52,7 @@ def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array) 
     kinship = np.exp(-((length(centres[:, None] - centres) / 0.12) ** 2))
     chance = chance * (chance @ kinship) ** (_SHARPNESS - 1)
     tone = chance @ centres / chance.sum(1, keepdims=True) + field[:, -3:]
-    return Spread(tone.clip(0) ** 2, chance.argmax(1))
+    return tone.clip(0) ** 2
 
 
 def _traits(surface: Surface, nodes: Nodes) -> Array:
@@ -73,17 +66,9 @@ def _traits(surface: Surface, nodes: Nodes) -> Array:
         return np.log(area)[region[nodes.face]], height[region[nodes.face]]
 
     (part_size, part_height), (patch_size, patch_height) = of_regions(surface.part), of_regions(surface.patch)
-    columns = {
-        "height": y,
-        "reach": reach,
-        "side": np.abs(np.c_[x, z]),
-        "place": np.c_[x, z],
-        "upward": nodes.normals[:, 1],
-        "outward": (nodes.normals[:, 0] * x + nodes.normals[:, 2] * z) / (reach + 0.05),
-        "part_size": part_size,
-        "patch_size": patch_size,
-        "part": np.random.default_rng(0).normal(size=(surface.part.max() + 1, 3))[nodes.part],
-        "patch_height": patch_height,
-        "part_height": part_height,
-    }
-    return np.column_stack([_TRAITS[name] * column for name, column in columns.items()])
+    identity = np.random.default_rng(0).normal(size=(surface.part.max() + 1, 3))[nodes.part]
+    outward = (nodes.normals[:, 0] * x + nodes.normals[:, 2] * z) / (reach + 0.05)
+    place = [3 * y, 1.5 * reach, 0.7 * np.abs(np.c_[x, z]), 0.4 * np.c_[x, z]]
+    facing = [0.35 * nodes.normals[:, 1], 0.15 * outward]
+    belonging = [0.3 * identity, 0.25 * part_size, part_height, 0.06 * patch_size, 2.5 * patch_height]
+    return np.column_stack(place + facing + belonging)

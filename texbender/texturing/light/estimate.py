@@ -14,6 +14,10 @@ from texbender.texturing.surface import Surface
 
 _SOFT_LAMPS, _SOFT_RADIUS = 32, np.radians(22)
 _LEAST_POINTS = 60
+_RICHER_SHARE, _RICHER_LEAST = 0.06, 0.006  # what more lamps must take off the cost, to be believed
+_SOFT_STEPS = 80
+_TINT_STIFFNESS, _TINT_LEAST = 2.0, 0.008
+_BELIEF = (0.03, 0.12)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,11 @@ def estimate_light(surface: Surface, at: ShadingPoints, colour: Array, environme
         light = min(options, key=lambda option: pairs.cost(option.diffuse(receivers[option.smoothing]).mean(1)))
         brightest = light.lamps[int(light.colours[2:].sum(1).argmax())].direction
         own = receivers[light.smoothing]
+        shading = light.diffuse(own)
+        # A panorama's units are arbitrary. If they would make the base colour impossible, only its shape is used.
+        if not 0.02 < np.quantile((colour / shading).max(1), 0.97) < 1.3:
+            level = 1 / np.quantile(shading.mean(1), 0.9)
+            light = light.scaled(level * _exposure(colour, level * shading))
         return replace(light, highlight=find_highlight(colour, light.diffuse(own), own, at.towards_camera, brightest))
     front = unit(at.towards_camera.mean(0))
     model = _one_sun(pairs, receivers, front)
@@ -50,17 +59,19 @@ def estimate_light(surface: Surface, at: ShadingPoints, colour: Array, environme
     highlight = find_highlight(colour, shading, model.receivers, at.towards_camera, model.lamps[0].direction)
     if highlight:
         lit = model.receivers.response(highlight.lamp)
-        glare = DIELECTRIC_F0 * highlight.reflected(model.receivers.normals, at.towards_camera, lit, highlight.roughness)
+        glare = DIELECTRIC_F0 * highlight.reflected(
+            model.receivers.normals, at.towards_camera, lit, highlight.roughness
+        )
         colour = colour - np.minimum(glare, colour.min(1))[:, None]
         pairs = Pairs.find(colour, at.points, receivers["flat"].normals)
         model = _one_sun(pairs, receivers, front)
     flat = pairs.cost(np.ones(len(colour)))
     richer = _with_soft_lamps(pairs, _with_second_sun(pairs, model, front))
-    if model.cost - richer.cost > max(0.06 * model.cost, 0.012):
+    if model.cost - richer.cost > max(_RICHER_SHARE * model.cost, _RICHER_LEAST):
         model = richer
     colours = _coloured(pairs, model)
     # Artwork and bold print leave most of their contrast unexplained; then the light is partly or wholly flattened.
-    belief = float(smoothstep(np.array(1 - model.cost / (flat + 1e-9)), 0.03, 0.12))
+    belief = float(smoothstep(np.array(1 - model.cost / (flat + 1e-9)), *_BELIEF))
     colours = colours / np.quantile(model.shading, 0.9) * belief
     colours[0] += 1 - belief
     used = np.flatnonzero((colours.max(1) * model.responses.max(0))[2:] > 0.002)
@@ -148,15 +159,15 @@ def _with_soft_lamps(pairs: Pairs, model: _Model) -> _Model:
     lamps = [Lamp(d, _SOFT_RADIUS, shadows) for shadows in (True, False) for d in sphere_directions(_SOFT_LAMPS)]
     responses = np.c_[model.responses, np.stack([model.receivers.response(lamp) for lamp in lamps], 1)]
     mix = np.r_[0.85 * model.mix, np.full(len(lamps), 0.6 * model.shading.mean() / len(lamps))]
-    return _remixed(pairs, replace(model, lamps=model.lamps + lamps, responses=responses, mix=mix), 80)
+    return _remixed(pairs, replace(model, lamps=model.lamps + lamps, responses=responses, mix=mix), _SOFT_STEPS)
 
 
 def _coloured(pairs: Pairs, model: _Model) -> Array:
     """[2 + lamps, 3]. Lamps may differ in colour, as sun and sky do; their sum is taken to be white."""
     white = np.repeat(model.mix[:, None], 3, 1)
-    fits = [pairs.strengths(model.responses, model.mix, 25, channel, stiffness=2.0) for channel in range(3)]
+    fits = [pairs.strengths(model.responses, model.mix, 25, channel, stiffness=_TINT_STIFFNESS) for channel in range(3)]
     before = np.mean([pairs.cost(model.shading, channel) for channel in range(3)])
-    if np.mean([cost for _, cost in fits]) > before - 0.008:
+    if np.mean([cost for _, cost in fits]) > before - _TINT_LEAST:
         return white
     colours = np.stack([mix for mix, _ in fits], 1)
     return colours * model.shading.mean() / (model.responses @ colours).mean(0)

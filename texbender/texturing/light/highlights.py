@@ -25,10 +25,13 @@ def find_highlight(
     keys = np.c_[receivers.origins, 2 * tint / (tint.sum(1, keepdims=True) + 0.02), 3 * tint.sum(1) / shading.mean(1)]
     fellows = cKDTree(keys[:600]).query(keys, range(1, min(41, len(keys) + 1)))[1]
     excess = whiteness - shading.mean(1) * np.quantile((whiteness / shading.mean(1))[fellows], 0.35, axis=1)
+    nearby = cKDTree(receivers.origins[::4]).query(receivers.origins, 6)[1] * 4
 
     def explained(direction: Array, roughness: float) -> tuple[float, Highlight]:
         guess = Highlight(Lamp(direction, shadows=False), roughness, 1.0)
-        lobe = DIELECTRIC_F0 * guess.reflected(receivers.normals, towards_camera, receivers.response(guess.lamp), roughness)
+        lobe = DIELECTRIC_F0 * guess.reflected(
+            receivers.normals, towards_camera, receivers.response(guess.lamp), roughness
+        )
         peak = float(np.partition(lobe, -8)[-8])
         # A lobe must be seen to fall off, through several levels, and not on just one facet.
         levels = np.histogram(lobe, np.array([0.1, 0.25, 0.45, 0.7, 1.0]) * (peak + 1e-12))[0]
@@ -36,6 +39,14 @@ def find_highlight(
             return 0.0, guess
         strength = float(lobe @ excess / (lobe @ lobe))
         if strength * peak < _LEAST_PEAK:
+            return 0.0, guess
+        # White paint can correlate with a lobe too, but it does not rise with it from one point to the next.
+        rise = (lobe[:, None] - lobe[nearby]).ravel()
+        steep = np.flatnonzero(rise > 0.15 * peak)
+        if len(steep) < 20:
+            return 0.0, guess
+        local = np.quantile((excess[:, None] - excess[nearby]).ravel()[steep] / rise[steep], 0.25)
+        if local < 0.4 * strength:
             return 0.0, guess
         return float(np.corrcoef(lobe, excess)[0, 1] ** 2), replace(guess, strength=strength)
 

@@ -29,7 +29,9 @@ class Lamp:
         across, up = tangent_frame(self.direction)
         index = (np.arange(count) + 0.5).reshape(-1, *[1] * np.ndim(turn))
         angle, reach = index * np.pi * (3 - 5**0.5) + turn, np.tan(self.radius) * np.sqrt(index / count)
-        return unit(self.direction + (reach * np.cos(angle))[..., None] * across + (reach * np.sin(angle))[..., None] * up)
+        return unit(
+            self.direction + (reach * np.cos(angle))[..., None] * across + (reach * np.sin(angle))[..., None] * up
+        )
 
 
 @dataclass(frozen=True)
@@ -129,13 +131,17 @@ class Lamps:
         if self.highlight:
             lit = receivers.response(self.highlight.lamp)
             for level, roughness in enumerate(brdf.ROUGHNESS_LEVELS):
-                specular[:, level] += self.highlight.reflected(receivers.normals, at.towards_camera, lit, roughness)[:, None]
+                specular[:, level] += self.highlight.reflected(receivers.normals, at.towards_camera, lit, roughness)[
+                    :, None
+                ]
         return Illumination(receivers.normals, diffuse, specular, gloss=1.0 if self.highlight else 0.0)
 
 
 def _unshadowed(receivers: Receivers, lamps: list[tuple[Lamp, Array]]) -> Array:
     """[P, 3]. It depends on the normal alone, so it is tabulated."""
-    table = sum(np.maximum(map_directions(64) @ lamp.spread(6).T, 0).mean(2)[..., None] * colour for lamp, colour in lamps)
+    table = sum(
+        np.maximum(map_directions(64) @ lamp.spread(6).T, 0).mean(2)[..., None] * colour for lamp, colour in lamps
+    )
     return look_up(np.asarray(table), map_position(receivers.normals))
 
 

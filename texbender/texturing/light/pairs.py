@@ -51,7 +51,7 @@ class Pairs:
     def strengths(
         self, responses: Array, start: Array, steps: int, channel: int = 3, stiffness: float = 0.0
     ) -> tuple[Array, float]:
-        """The best non-negative mix of `responses` [P, L], and its cost. `stiffness` holds the shading near the start."""
+        """The best non-negative mix of `responses` [P, L], and its cost. `stiffness` holds it near the start."""
         responses = np.asfortranarray(responses)
         means, before = responses.mean(0), np.log(responses @ start + 1e-6)
 
@@ -60,7 +60,10 @@ class Pairs:
             cost, slope = self._cost_and_slope(shading, channel)
             if stiffness:
                 change = np.log(shading) - before
-                cost, slope = cost + stiffness * (change**2).mean(), slope + 2 * stiffness * change / shading / len(change)
+                cost, slope = (
+                    cost + stiffness * (change**2).mean(),
+                    slope + 2 * stiffness * change / shading / len(change),
+                )
             excess = means @ mix - means @ start  # the pairs fix only ratios
             return cost + excess**2, slope @ responses + 2 * excess * means
 

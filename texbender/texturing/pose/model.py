@@ -14,7 +14,7 @@ PERSPECTIVE_RANGE = (0.02, 0.8)
 
 @dataclass(frozen=True)
 class Pose:
-    """With (x, y, z) = rotation · p, the point p shows at centre + scale · ((x, y) − z · slant) / (1 + z · perspective)."""
+    """If (x, y, z) = rotation · p, p shows at centre + scale · ((x, y) − z · slant) / (1 + z · perspective)."""
 
     rotation: Array  # [3, 3]
     centre: Array  # [2]: the pixel at which the unit frame's origin shows
@@ -47,7 +47,9 @@ class Pose:
         offset = at - self.centre
         turned = np.c_[offset / (self.scale * nearness[:, None]) + z[:, None] * self.slant, z]
         outward, gain = (normals * offset).sum(1), self.scale * nearness
-        by_point = np.c_[normals * gain[:, None], -gain * (normals @ self.slant) - outward * nearness * self.perspective]
+        by_point = np.c_[
+            normals * gain[:, None], -gain * (normals @ self.slant) - outward * nearness * self.perspective
+        ]
         by_slant = -normals * (gain * z)[:, None]
         return np.c_[np.cross(turned, by_point), normals * self.scale, outward, -outward * nearness * z, by_slant]
 

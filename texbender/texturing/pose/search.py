@@ -55,7 +55,7 @@ class PoseFinder:
         advance: Callable[[float], None] = lambda _: None,
         starts: Sequence[Pose] = (),
     ) -> Found:
-        """`taken` holds the directions of earlier pictures: where symmetry leaves a choice, this one looks elsewhere."""
+        """`taken` holds earlier pictures' directions: where symmetry leaves a choice, this one looks elsewhere."""
         medium, fine = _target(rgb, matte, 128, 192), _target(rgb, matte, 192, 400)
 
         def polished(pose: Pose, proxy: Proxy, target: Target, steps: int, free_slant: bool = False) -> Fit:
@@ -84,12 +84,16 @@ class PoseFinder:
         fits = sorted((polished(fit.pose, self.fine, fine, 8) for fit in close), key=preference)
         # An exact fit has nothing to gain from another framing, but a rough one may change places with a rival.
         contenders = 1 if fits[0].outline_error < 0.001 else 6
-        fits[:contenders] = sorted((self._with_best_framing(f, fine, matte.shape) for f in fits[:contenders]), key=preference)
+        fits[:contenders] = sorted(
+            (self._with_best_framing(f, fine, matte.shape) for f in fits[:contenders]), key=preference
+        )
         # In a crop from far off the optical axis, the right pose only stands out once the slant is known.
         slanted = [fit for fit in fits[:3] if np.abs(fit.pose.slant).max() > 0.1]
         if fits[0].outline_error > 0.002 and slanted:
             others = with_symmetric_poses([], slanted, free_slant=True)[:2]
-            fits = sorted(fits + [polished(fit.pose, self.fine, fine, 8, free_slant=True) for fit in others], key=preference)
+            fits = sorted(
+                fits + [polished(fit.pose, self.fine, fine, 8, free_slant=True) for fit in others], key=preference
+            )
         best = self._canonical(fits[0], preference)
         rivals: list[Fit] = []
         for fit in fits[1:]:

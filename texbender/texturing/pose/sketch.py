@@ -108,7 +108,9 @@ def _edges(face: Array, nearness: Array, normals: Array, nearness_per_pixel: flo
                 here, there = nearness[y, x], nearness[y + dy, x + dx]
                 sharp = 1.0
                 if a >= 0 and b >= 0:
-                    cosine = normals[a, 0] * normals[b, 0] + normals[a, 1] * normals[b, 1] + normals[a, 2] * normals[b, 2]
+                    cosine = (
+                        normals[a, 0] * normals[b, 0] + normals[a, 1] * normals[b, 1] + normals[a, 2] * normals[b, 2]
+                    )
                     sharp = min(np.sqrt(max(1 - cosine, 0.0)) * 2, 1.0)
                     if abs(here - there) > 6 * nearness_per_pixel:
                         sharp = max(sharp, 0.8)

@@ -24,7 +24,9 @@ class Target:
         self.matte = self._resampled(matte, cv2.BORDER_REPLICATE)
         self.in_frame = self._resampled(np.ones_like(matte), cv2.BORDER_CONSTANT) > 0.99
         self.matte *= self.in_frame
-        self.rgb = self._resampled(rgb * matte[..., None], cv2.BORDER_REPLICATE) / np.maximum(self.matte, 0.05)[..., None]
+        self.rgb = (
+            self._resampled(rgb * matte[..., None], cv2.BORDER_REPLICATE) / np.maximum(self.matte, 0.05)[..., None]
+        )
         self.interior = cv2.erode((self.matte > 0.9).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
 
     def _resampled(self, image: Array, border: int) -> Array:

@@ -1,0 +1,58 @@
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+def present(path):
+    if not path.exists():
+        pytest.skip(f"needs the reference data in {path}, which is not part of the repository")
+    return path
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return present(SHARED)
+
+
+@pytest.fixture(scope="session")
+def conformance():
+    named = os.environ.get("TEXBENDER_CONFORMANCE")
+    if named and not Path(named).is_dir():
+        pytest.fail(f"TEXBENDER_CONFORMANCE is {named}, which is not a folder")
+    return Path(named) if named else present(SHARED / "trellis2")
+
+
+@pytest.fixture(scope="session")
+def tiny(conformance):
+    """Loads the miniature TRELLIS.2 checkpoint, anew at each call."""
+    from texbender.models.trellis import load_model
+
+    return lambda **options: load_model(
+        conformance / "tiny", dinov3=conformance / "tiny_dinov3", device="cpu", **options
+    )
+
+
+@pytest.fixture(scope="session")
+def assert_valid():
+    """Checks GLB files with Khronos's validator."""
+    folder = ROOT / "tests" / "validator"
+    if not shutil.which("node") or not (folder / "node_modules").exists():
+        assert not os.environ.get("CI"), "CI must have Khronos's validator"
+        pytest.skip("needs Node.js and Khronos's validator, which `make test` installs")
+
+    def check(*paths):
+        run = subprocess.run(["node", folder / "validate.js", *paths], capture_output=True, text=True, check=True)
+        assert json.loads(run.stdout) == {str(path): [] for path in paths}
+
+    return check

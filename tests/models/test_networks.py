@@ -1,0 +1,173 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+import trimesh
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+from scipy.optimize import minimize
+from scipy.spatial.transform import Rotation
+
+from texbender.errors import InputError
+from texbender.flow.feedback import NULL, Feedback
+from texbender.models import checkpoints
+from texbender.models.adapters import AdapterConfig, attach, digest_of, save_adapter, trained_tensors
+from texbender.models.autoencoder import Decoder, Encoder
+from texbender.models.dit import DiT
+from texbender.models.layers import SparseConv
+from texbender.models.paper_import import import_adapter
+from texbender.models.trellis import Condition, load_model
+from texbender.voxels.crossings import Occupancy
+from texbender.voxels.dual_grid import _minimise, dual_grid
+from texbender.voxels.frame import to_grid
+from texbender.voxels.sparse import Voxels
+
+
+def adapter_config(model, feedback="clean", **lora):
+    digest = digest_of(model.dit.out_layer.weight)
+    return AdapterConfig(base_model="tiny", base_digest=digest, feedback=feedback, rig="", **({"rank": 4} | lora))
+
+
+def velocity_of(model, feedback=False):
+    generator, width = torch.Generator().manual_seed(0), model.dit.config
+    tokens = Voxels(torch.tensor([[0, 0, 0, 0], [0, 1, 2, 3], [1, 2, 2, 2]]))
+    x, shape, gradient = torch.randn(3, 3, width.out_channels, generator=generator)
+    velocity = model.velocity(Condition(tokens, shape, torch.randn(2, 5, width.cond_channels, generator=generator)))
+    return velocity(x, torch.tensor([0.3, 0.8]), Feedback(gradient) if feedback else NULL)
+
+
+@given(st.integers(0, 10**6))
+def test_sparse_convolution_equals_the_dense_one_in_value_and_gradients(seed):
+    torch.manual_seed(seed)
+    present, layer = torch.rand(2, 4, 4, 4) < 0.4, SparseConv(2, 3).double()
+    x = torch.randn(int(present.sum()), 2, dtype=torch.float64, requires_grad=True)
+    grid = x.new_zeros(2, 4, 4, 4, 2).index_put(tuple(present.nonzero().T), x)
+    dense = F.conv3d(grid.permute(0, 4, 1, 2, 3), layer.weight.permute(0, 4, 1, 2, 3), layer.bias, padding=1)
+    outputs = layer(x, Voxels(present.nonzero())), dense.permute(0, 2, 3, 4, 1)[present]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), (x, *layer.parameters())) for y in outputs))
+
+
+@given(st.integers(0, 10**6))
+def test_the_dual_vertex_is_the_true_minimum_in_its_cube(seed):
+    random = np.random.default_rng(seed)
+    planes, heights = random.normal(size=(4, 3)), random.normal(size=4)
+    A, b = planes.T @ planes + 0.01 * np.eye(3), planes.T @ heights
+
+    def energy(q):
+        return q @ A @ q - 2 * b @ q
+
+    found = _minimise(np.c_[A, b][None])[0]
+    assert found.min() >= 0 and found.max() <= 1
+    assert energy(found) <= minimize(energy, np.full(3, 0.5), bounds=[(0, 1)] * 3).fun + 1e-6
+
+
+@given(st.integers(0, 10**6))
+def test_dual_vertices_lie_on_a_turned_cube_and_are_counted_beforehand(seed):
+    turn, cube = Rotation.random(rng=seed).as_matrix(), trimesh.creation.box([0.5] * 3)
+    vertices = np.asarray(cube.vertices) @ turn.T
+    grid = dual_grid(vertices, np.asarray(cube.faces), 32)
+    off_surface = np.abs(np.abs(((grid.coords + grid.offsets) / 32 - 0.5) @ turn).max(1) - 0.25) * 32
+    assert np.median(off_surface) < 1e-3 and off_surface.max() < 0.6
+    levels = Voxels.single(torch.as_tensor(grid.coords)).pyramid(4)
+    assert Occupancy.of(to_grid(vertices, 32)[cube.faces], 32).level_sizes(4) == [len(level) for level in levels]
+
+
+def test_full_size_models_have_the_manifests_tensors(shared, tmp_path):
+    def shapes(manifest):
+        return {name: tuple(tensor["shape"]) for name, tensor in manifest["tensors"].items()}
+
+    folder, kinds = (
+        shared / "trellis2" / "manifests",
+        {"shape_enc": Encoder, "tex_enc": Encoder, "tex_dec": Decoder, "slat": DiT},
+    )
+    files = [(path, kind) for prefix, kind in kinds.items() for path in folder.glob(f"{prefix}*.json")]
+    assert len(files) == 5
+    for path, kind in files:
+        manifest = json.loads(path.read_text())
+        (tmp_path / "model.json").write_text(json.dumps(manifest["config"]))
+        network = checkpoints.build(kind, tmp_path / "model")
+        assert {name: tuple(t.shape) for name, t in network.state_dict().items()} == shapes(manifest)
+    manifest = json.loads((folder / "flowbender_denoiser.json").read_text())
+    with torch.device("meta"):
+        attach(network, AdapterConfig(base_model="", base_digest="", feedback="clean", rig="", **manifest["lora"]))
+    assert {name: tuple(t.shape) for name, t in network.state_dict().items()} == shapes(manifest)
+    trained = {name for name, parameter in network.named_parameters() if parameter.requires_grad}
+    assert trained == set(trained_tensors(network)) == {name for name, t in manifest["tensors"].items() if t["trained"]}
+
+
+@pytest.mark.parametrize("fault", ["missing", "unexpected", "wrong shape", "Cannot read"])
+def test_loading_is_strict(conformance, tmp_path, fault):
+    shutil.copytree(conformance / "tiny", tmp_path / "tiny", copy_function=shutil.copyfile)
+    model = load_model(tmp_path / "tiny", device="cpu")
+    path = model.stems[Decoder].with_suffix(".safetensors")
+    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
+    bias = tensors.pop("output_layer.bias")
+    changes = {
+        "unexpected": {"output_layer.bias": bias, "extra": bias + 1},
+        "wrong shape": {"output_layer.bias": bias[:2]},
+    }
+    path.parent.chmod(0o755)
+    save_file(tensors | changes.get(fault, {}), path)
+    if fault == "Cannot read":
+        path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(InputError, match=fault):
+        _ = model.decoder
+
+
+@pytest.mark.parametrize("feedback", ["clean", None])
+def test_a_fresh_adapter_equals_the_base_and_a_trained_one_reloads(tiny, tmp_path, feedback):
+    model = tiny()
+    base, config = velocity_of(model), adapter_config(model, feedback)
+    attach(model.dit, config)
+    torch.testing.assert_close(velocity_of(model, bool(feedback)), base)
+    optimiser = torch.optim.SGD(trained_tensors(model.dit).values(), 1e-3)
+    velocity_of(model, bool(feedback)).square().mean().backward()
+    optimiser.step()
+    trained = velocity_of(model, bool(feedback))
+    assert (trained - base).abs().max() > 1e-3
+    save_adapter(tmp_path / "adapter", config, trained_tensors(model.dit))
+    torch.testing.assert_close(velocity_of(tiny(adapter=tmp_path / "adapter"), bool(feedback)), trained)
+    with pytest.raises(InputError, match="other weights"):
+        tiny(adapter=tmp_path / "adapter", resolution=1024).load()
+
+
+def test_version_1_adapter_configs_open_and_later_ones_are_refused(tiny, tmp_path):
+    stored = {"format_version": 1, "base_model": "trellis2", "base_digest": "0", "feedback": "x_t", "rig": "0"}
+    stored |= {"rank": 8, "alpha": 4.0, "dropout": 0.05, "time_shift": None, "verified": True}
+    (tmp_path / "adapter.json").write_text(json.dumps(stored))
+    assert tiny(adapter=tmp_path).adapter.model_dump() == stored
+    (tmp_path / "adapter.json").write_text(json.dumps(stored | {"format_version": 2}))
+    with pytest.raises(InputError, match="newer TexBender"):
+        tiny(adapter=tmp_path)
+
+
+def test_the_authors_checkpoints_import(tiny, tmp_path):
+    model = tiny()
+    attach(model.dit, adapter_config(model, alpha=4))
+    for parameter in trained_tensors(model.dit).values():
+        parameter.data += 0.02 * torch.randn(parameter.shape, generator=torch.manual_seed(0))
+    torch.save({name: tensor.float() for name, tensor in model.dit.state_dict().items()}, tmp_path / "denoiser.pt")
+    with pytest.raises(InputError, match="which kind"):
+        import_adapter(tmp_path / "denoiser.pt", tmp_path / "adapter")
+    assert not import_adapter(tmp_path / "denoiser.pt", tmp_path / "adapter", "x_t").verified
+    imported = tiny(adapter=tmp_path / "adapter")
+    torch.testing.assert_close(velocity_of(imported, True), velocity_of(model, True))
+    assert imported.sampler.rescale_t == 1
+    with pytest.raises(InputError, match="not empty"):
+        import_adapter(tmp_path / "denoiser.pt", tmp_path / "adapter", "x_t")
+
+
+def test_pickled_code_is_not_run(tmp_path):
+    class Touches:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    torch.save({"out_layer.base_layer.weight": Touches()}, tmp_path / "bad.pt")
+    with pytest.raises(InputError, match="pickled code"):
+        import_adapter(tmp_path / "bad.pt", tmp_path / "adapter", "clean")
+    assert [path.name for path in tmp_path.iterdir()] == ["bad.pt"]

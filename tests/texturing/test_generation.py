@@ -1,0 +1,146 @@
+"""The whole job with the miniature checkpoint. Its weights are random, so its own textures are noise."""
+
+import numpy as np
+import OpenEXR
+import pytest
+import torch
+import trimesh
+from scenes import RED, camera_for, colours_seen, photograph, plain, score, textured, truck, truck_paint
+
+import texbender
+from texbender.models import budget
+from texbender.models.adapters import AdapterConfig, attach, digest_of, save_adapter, trained_tensors
+from texbender.renderers.lighting import map_directions
+
+SHAPE = truck()
+CAMERA = camera_for(SHAPE, size=128)
+
+
+@pytest.fixture(scope="module")
+def picture():
+    return photograph(SHAPE, CAMERA, truck_paint)
+
+
+@pytest.fixture(scope="module")
+def model(tiny):
+    return tiny(resolution=48)
+
+
+@pytest.fixture
+def with_adapter(tiny, tmp_path):
+    def load(feedback, **fields):
+        dit = tiny().dit
+        config = AdapterConfig(
+            base_model="tiny", base_digest=digest_of(dit.out_layer.weight), feedback=feedback, rig="", rank=2, **fields
+        )
+        attach(dit, config)
+        dit.input_layer.weight.data[:, dit.config.in_channels :].normal_(0, 0.1, generator=torch.manual_seed(0))
+        save_adapter(tmp_path / "adapter", config, trained_tensors(dit))
+        return tiny(resolution=48, adapter=tmp_path / "adapter")
+
+    return load
+
+
+def test_guidance_lowers_the_error_on_a_real_photograph(shared, model, tmp_path, assert_valid):
+    folder = shared / "assets" / "photos" / "ycb_power_drill"
+    given = {
+        "mesh": folder / "mesh.glb",
+        "masks": folder / "mask.png",
+        "cameras": folder / "camera.json",
+        "refine": False,
+    }
+    runs = [
+        textured(tmp_path, None, folder / "image.png", m, model=model, method=m, **given) for m in ("open-loop", "auto")
+    ]
+    unsteered, guided = (result.report for _, result in runs)
+    assert (unsteered["method"], guided["method"], guided["model"]) == ("open-loop", "guidance", model.name)
+    assert guided["generation"]["psnr_before_refinement"] > unsteered["generation"]["psnr_before_refinement"] + 0.2
+    assert guided["views"][0]["masked_psnr"] > unsteered["views"][0]["masked_psnr"] + 0.2
+    assert_valid(*(path for path, _ in runs))
+
+
+def test_refinement_sharpens_the_seen_side_and_the_rest_is_the_models(model, picture, tmp_path):
+    options = {"model": model, "method": "open-loop", "cameras": CAMERA}
+    raw, raw_result = textured(tmp_path, SHAPE, picture, "raw", refine=False, **options)
+    refined, result = textured(tmp_path, SHAPE, picture, "refined", **options)
+    assert score(refined, CAMERA, truck_paint) > max(25, score(raw, CAMERA, truck_paint) + 8)
+    behind = [colours_seen(path, camera_for(SHAPE, 235, -30))[1] for path in (raw, refined)]
+    assert np.median(np.abs(behind[0] - behind[1])) < 0.02
+    np.testing.assert_array_equal(result.maps[0].metallic_roughness, raw_result.maps[0].metallic_roughness)
+    assert result.maps[0].metallic_roughness[..., 1:].std((0, 1)).min() > 5 and result.maps[0].base_colour.shape[2] == 3
+    assert textured(tmp_path, SHAPE, picture, "again", **options)[0].read_bytes() == refined.read_bytes()
+    assert textured(tmp_path, SHAPE, picture, "other", seed=1, **options)[0].read_bytes() != refined.read_bytes()
+
+
+@pytest.mark.parametrize("kind", ["clean", "x_t"])
+def test_auto_takes_feedback_where_there_is_an_adapter(with_adapter, picture, tmp_path, kind):
+    options = {"model": with_adapter(kind, verified=kind == "clean"), "cameras": CAMERA}
+    steered, result = textured(tmp_path, SHAPE, picture, "auto", method="auto", **options)
+    assert result.report["method"] == "feedback" and len(result.report["generation"]["psnr_by_step"]) == 12
+    assert any("unverified" in warning for warning in result.warnings) == (kind == "x_t")
+    assert (
+        textured(tmp_path, SHAPE, picture, "open", method="open-loop", **options)[0].read_bytes()
+        != steered.read_bytes()
+    )
+
+
+def test_a_light_unlike_the_adapters_does_not_wreck_the_result(with_adapter, tmp_path):
+    """The same shape of light in very different units must steer alike."""
+    model, results = with_adapter("clean"), []
+    picture = photograph(SHAPE, CAMERA, truck_paint, [(1, 0, 0)])
+    for units in (300, 1e-3):
+        side_light = units * (0.35 + 1.6 * map_directions(16)[..., [0, 0, 0]].clip(0) ** 4)
+        OpenEXR.File({}, {"RGB": np.ascontiguousarray(side_light, np.float32)}).write(str(tmp_path / "light.exr"))
+        options = {"model": model, "method": "feedback", "cameras": CAMERA, "light": tmp_path / "light.exr"}
+        path, result = textured(tmp_path, SHAPE, picture, **options)
+        assert score(path, CAMERA, truck_paint) > 22
+        results.append(result.maps[0].base_colour.astype(int))
+    assert np.abs(results[0] - results[1]).mean() < 2
+
+
+def test_every_picture_steers_and_alpha_can_be_generated(model, picture, tmp_path, assert_valid):
+    far = camera_for(SHAPE, 250, size=128)
+    pictures, options = (
+        [picture, photograph(SHAPE, far, truck_paint, [(-1, 1, 0)])],
+        {"model": model, "cameras": [CAMERA, far], "refine": False},
+    )
+    scores = [
+        [v["masked_psnr"] for v in textured(tmp_path, SHAPE, pictures, method=m, **options)[1].report["views"]]
+        for m in ("open-loop", "guidance")
+    ]
+    assert (np.subtract(scores[1], scores[0]) > 0.1).all()
+    path, result = textured(tmp_path, SHAPE, picture, model=model, method="guidance", cameras=CAMERA, alpha="generate")
+    assert result.document.json["materials"][0]["alphaMode"] == "BLEND" and result.maps[0].base_colour[..., 3].std() > 5
+    assert_valid(path)
+
+
+def test_another_objects_picture_runs_open_loop(model, tmp_path):
+    ring = trimesh.creation.torus(1, 0.25)
+    picture = photograph(ring, camera_for(ring, 20), plain(RED))
+    assert textured(tmp_path, SHAPE, picture, model=model, method="auto")[1].report["method"] == "open-loop"
+    with pytest.raises(texbender.InputError, match="needs a picture of this mesh"):
+        textured(tmp_path, SHAPE, picture, model=model, method="guidance")
+
+
+def test_a_job_too_large_is_refused_at_once_with_a_setting_that_fits(tiny, picture, tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "free_bytes", lambda _: 1.5e9)
+    stages, model = set(), tiny(resolution=1024)
+    with pytest.raises(
+        texbender.InputError, match=r"voxels and .* tokens need .* fit with --resolution (\d+)"
+    ) as refusal:
+        textured(
+            tmp_path, SHAPE, picture, model=model, method="guidance", on_progress=lambda stage, _: stages.add(stage)
+        )
+    assert stages == {"load"} and "dit" not in vars(model)
+
+    def stop_after_planning(note):
+        raise InterruptedError(note)
+
+    suggested = tiny(resolution=int(str(refusal.value).split("--resolution ")[1].split()[0]))
+    with pytest.raises(InterruptedError, match="Method: guidance"):
+        textured(tmp_path, SHAPE, picture, model=suggested, method="guidance", on_note=stop_after_planning)
+
+
+def test_feedback_without_an_adapter_is_refused(model, picture, tmp_path):
+    with pytest.raises(texbender.InputError, match="needs an --adapter"):
+        textured(tmp_path, SHAPE, picture, model=model, method="feedback")

@@ -1,0 +1,125 @@
+"""The look-ahead pass, and the error signal s_t made from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import torch
+from torch import Tensor
+
+from texbender.flow.batch import FIXED, Batch
+from texbender.flow.schedule import Path
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What the network is told of its error. A part that is None stands for zeros."""
+
+    gradient: Tensor | None = None  # shaped like x_t
+    residual: Tensor | None = None  # [B, ...], in the measurement's space
+
+
+NULL = Feedback()
+
+Velocity = Callable[[Tensor, Tensor, Feedback], Tensor]
+"""v(x_t, t [B], s_t). The condition is bound inside it."""
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    loss: Tensor  # [B]
+    residual: Tensor | None = None  # [B, ...]
+
+
+class Operator(Protocol):
+    """Compares H(x_1) with the observation."""
+
+    @property
+    def differentiable(self) -> bool: ...
+
+    def __call__(self, x_1: Tensor) -> Mismatch: ...
+
+
+@dataclass(frozen=True)
+class SquaredError:
+    """An operator from any function H and its observation y [B, ...]."""
+
+    H: Callable[[Tensor], Tensor]
+    y: Tensor
+    differentiable: bool = True
+
+    def __call__(self, x_1: Tensor) -> Mismatch:
+        residual = self.H(x_1) - self.y
+        return Mismatch(FIXED.sum(residual**2), residual)
+
+
+@dataclass(frozen=True)
+class FeedbackKind:
+    """First-order by x_t or by the clean estimate, zero-order, or one of each."""
+
+    gradient: Literal["x_t", "clean"] | None = "clean"
+    residual: bool = False
+    normalise: bool = True  # gradients by each item's standard deviation, residuals by its largest magnitude
+
+    def __post_init__(self) -> None:
+        if self.gradient not in ("x_t", "clean", None) or not (self.gradient or self.residual):
+            raise ValueError("Feedback needs a gradient (by x_t or by the clean estimate), a residual, or both.")
+
+
+@dataclass(frozen=True)
+class Signal:
+    """Nothing here carries a gradient."""
+
+    feedback: Feedback
+    loss: Tensor  # [B]
+    failed: Tensor  # [B]: the operator gave values that are not finite, so the item's feedback is null
+
+
+def require_gradients(operator: Operator) -> None:
+    if not operator.differentiable:
+        raise ValueError("This operator has no gradient, so it can only give zero-order (residual) feedback.")
+
+
+def look_ahead(
+    velocity: Velocity, operator: Operator, kind: FeedbackKind, path: Path, x_t: Tensor, t: Tensor
+) -> tuple[Tensor, Signal]:
+    """The unguided velocity, and the feedback on its clean estimate."""
+    through_network = kind.gradient == "x_t"
+    with torch.set_grad_enabled(through_network):
+        x_t = x_t.detach().requires_grad_(through_network)
+        v = velocity(x_t, t, NULL)
+        x_1 = path.clean_estimate(x_t, t, v)
+    return v.detach(), signal_of(operator, kind, path.batch, x_1, x_t if through_network else None)
+
+
+def signal_of(operator: Operator, kind: FeedbackKind, batch: Batch, x_1: Tensor, by: Tensor | None = None) -> Signal:
+    """Any gradient is by `by`, on which x_1 depends, or else by x_1 itself."""
+    gradient = residual = None
+    if kind.gradient:
+        require_gradients(operator)
+        if by is None:
+            by = x_1 = x_1.detach().requires_grad_()
+        with torch.enable_grad():
+            mismatch = operator(x_1)
+            (gradient,) = torch.autograd.grad(mismatch.loss.sum(), by)
+    else:
+        with torch.no_grad():
+            mismatch = operator(x_1)
+    failed = ~mismatch.loss.isfinite()
+    if gradient is not None:
+        failed |= batch.sum(~gradient.isfinite()) > 0
+        if kind.normalise:
+            gradient = gradient / batch.spread(batch.std(gradient) + 1e-8, gradient)
+    if kind.residual:
+        if mismatch.residual is None:
+            raise ValueError("This operator gives no residual, so it cannot give zero-order feedback.")
+        residual = mismatch.residual.detach()
+        if kind.normalise:
+            residual = residual / FIXED.spread(residual.abs().reshape(len(residual), -1).amax(1) + 1e-8, residual)
+    return Signal(nulled(Feedback(gradient, residual), failed, batch), mismatch.loss.detach(), failed)
+
+
+def nulled(feedback: Feedback, items: Tensor, batch: Batch) -> Feedback:
+    """With zeros for the items marked in `items` [B]."""
+    parts = (feedback.gradient, batch), (feedback.residual, FIXED)
+    return Feedback(*(None if x is None else x.masked_fill(layout.spread(items, x), 0) for x, layout in parts))

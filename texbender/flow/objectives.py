@@ -1,0 +1,91 @@
+"""Training losses: standard flow matching, with an alignment loss, and with feedback."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from texbender.flow.feedback import NULL, FeedbackKind, Operator, Velocity, look_ahead, nulled, require_gradients
+from texbender.flow.schedule import Path
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One batch's data and random numbers. The caller draws them, so that runs can be repeated and split."""
+
+    x_1: Tensor
+    noise: Tensor
+    t: Tensor  # [B]
+    chance: Tensor  # [B], uniform: an item's feedback is null where this is under p_un
+
+
+@dataclass(frozen=True)
+class Loss:
+    total: Tensor  # the scalar to minimise
+    flow: Tensor  # [B], each item's mean squared velocity error
+    operator: Tensor | None = None  # [B], where the operator ran
+    failed: Tensor | None = None  # [B], where it gave no finite answer
+
+
+class Objective(Protocol):
+    def __call__(self, velocity: Velocity, operator: Operator, path: Path, draw: Draw) -> Loss: ...
+
+
+def _regression(v: Tensor, path: Path, draw: Draw) -> tuple[Tensor, Tensor]:
+    squares = (v - path.target_velocity(draw.noise, draw.x_1)) ** 2
+    return squares.mean(), path.batch.mean(squares.detach())
+
+
+class StandardObjective:
+    def __call__(self, velocity: Velocity, operator: Operator | None, path: Path, draw: Draw) -> Loss:
+        return Loss(*_regression(velocity(path.at(draw.noise, draw.x_1, draw.t), draw.t, NULL), path, draw))
+
+
+@dataclass(frozen=True)
+class AlignmentObjective:
+    """Adds the operator's loss on the clean estimate, at times late enough for that to mean something."""
+
+    weight: float = 5e-3
+    after: float = 0.3
+
+    def __call__(self, velocity: Velocity, operator: Operator, path: Path, draw: Draw) -> Loss:
+        require_gradients(operator)
+        x_t = path.at(draw.noise, draw.x_1, draw.t)
+        v = velocity(x_t, draw.t, NULL)
+        total, flow = _regression(v, path, draw)
+        x_1 = path.clean_estimate(x_t, draw.t, v)
+        loss = operator(x_1).loss
+        failed = ~loss.isfinite()
+        left_out = failed | (draw.t <= self.after)
+        if x_1.requires_grad:  # masking the loss alone would still let a failed item's NaN flow back
+            x_1.register_hook(lambda gradient: gradient.masked_fill(path.batch.spread(left_out, gradient), 0))
+        return Loss(total + self.weight * loss.masked_fill(left_out, 0).mean(), flow, loss.detach(), failed)
+
+
+@dataclass(frozen=True)
+class FeedbackObjective:
+    """The paper's Algorithm 1. `look_ahead_velocity`, if given, is the same network with its dropout off."""
+
+    kind: FeedbackKind
+    p_un: float = 0.1
+
+    def __call__(
+        self,
+        velocity: Velocity,
+        operator: Operator,
+        path: Path,
+        draw: Draw,
+        look_ahead_velocity: Velocity | None = None,
+    ) -> Loss:
+        x_t = path.at(draw.noise, draw.x_1, draw.t)
+        _, signal = look_ahead(look_ahead_velocity or velocity, operator, self.kind, path, x_t, draw.t)
+        v = velocity(x_t, draw.t, nulled(signal.feedback, draw.chance < self.p_un, path.batch))
+        return Loss(*_regression(v, path, draw), signal.loss, signal.failed)
+
+
+def draw_for(x_1: Tensor, path: Path, generator: torch.Generator) -> Draw:
+    """Uniform times, from a CPU generator so that every device gets the same numbers."""
+    noise = torch.randn(x_1.shape, generator=generator)
+    t, chance = torch.rand(2, path.batch.count(x_1), generator=generator).to(x_1)
+    return Draw(x_1, noise.to(x_1), t, chance)

@@ -1,0 +1,37 @@
+"""The straight path from noise to data, and the times at which it is sampled."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from texbender.flow.batch import FIXED, Batch
+
+
+@dataclass(frozen=True)
+class Path:
+    """x_t = t·x_1 + (1 − (1 − σ)·t)·noise, for a batch with the given layout. Times are [B]."""
+
+    batch: Batch = FIXED
+    sigma_min: float = 0.0
+
+    def at(self, noise: Tensor, x_1: Tensor, t: Tensor) -> Tensor:
+        return self.batch.spread(t, x_1) * x_1 + self._noise_level(t, x_1) * noise
+
+    def target_velocity(self, noise: Tensor, x_1: Tensor) -> Tensor:
+        return x_1 - (1 - self.sigma_min) * noise
+
+    def clean_estimate(self, x_t: Tensor, t: Tensor, v: Tensor) -> Tensor:
+        return (1 - self.sigma_min) * x_t + self._noise_level(t, x_t) * v
+
+    def velocity_towards(self, x_t: Tensor, t: Tensor, x_1: Tensor) -> Tensor:
+        return (x_1 - (1 - self.sigma_min) * x_t) / self._noise_level(t, x_t)
+
+    def _noise_level(self, t: Tensor, like: Tensor) -> Tensor:
+        return self.batch.spread(1 - (1 - self.sigma_min) * t, like)
+
+
+def sampling_times(steps: int, shift: float = 1.0) -> list[float]:
+    """steps + 1 times from 0 to 1. A shift above 1 spends more of them near the noise."""
+    if steps < 1 or shift <= 0:
+        raise ValueError("Sampling needs at least one step, and a shift above zero.")
+    return [k / (shift * steps - (shift - 1) * k) for k in range(steps)] + [1.0]

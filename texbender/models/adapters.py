@@ -1,0 +1,102 @@
+"""LoRA adapters for the DiT. One with feedback also trains the input layer, widened with zeros."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from texbender.configs import Config, read_config
+from texbender.errors import InputError
+from texbender.files import PathLike, atomic_folder
+from texbender.models.checkpoints import check_tensors, read_tensors
+from texbender.models.dit import DiT
+from texbender.models.layers import Linear
+
+FORMAT_VERSION = 1
+CONFIG_FILE, WEIGHTS_FILE = "adapter.json", "adapter.safetensors"
+
+
+class AdapterConfig(Config):
+    format_version: Literal[1] = 1
+    base_model: str
+    base_digest: str  # of the DiT that it was trained on
+    feedback: Literal["clean", "x_t"] | None
+    rig: str  # the digest of the rig that rendered its training views
+    rank: PositiveInt = 128
+    alpha: PositiveFloat = 128.0
+    dropout: float = Field(default=0.05, ge=0, lt=1)
+    time_shift: PositiveFloat | None = None  # in place of the base model's rescale_t
+    verified: bool = True  # false when it was trained against another renderer
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+def digest_of(output_weight: Tensor) -> str:
+    """Tells DiTs apart by one small layer, whatever type it is stored in."""
+    return hashlib.sha256(output_weight.detach().to("cpu", torch.bfloat16).float().numpy().tobytes()).hexdigest()[:16]
+
+
+def attach(dit: DiT, config: AdapterConfig) -> None:
+    """Add a fresh adapter in place. The model's output does not change until it is trained or loaded."""
+    from peft import LoraConfig, inject_adapter_in_model
+
+    targets = [name for name, layer in dit.named_modules() if isinstance(layer, nn.Linear)]
+    if config.feedback:
+        targets.remove("input_layer")
+    lora = LoraConfig(r=config.rank, lora_alpha=config.alpha, lora_dropout=config.dropout, target_modules=targets)
+    inject_adapter_in_model(lora, dit)
+    if config.feedback:
+        narrow = dit.input_layer
+        dit.input_layer = Linear(narrow.in_features + dit.config.out_channels, narrow.out_features, device="meta")
+        dit.input_layer.weight = nn.Parameter(F.pad(narrow.weight.detach(), (0, dit.config.out_channels)))
+        dit.input_layer.bias = nn.Parameter(narrow.bias.detach().clone())
+    for parameter in trained_tensors(dit).values():  # half precision would swallow small updates
+        parameter.data = parameter.data.float()
+    dit.train(dit.training)
+
+
+def trained_tensors(dit: DiT) -> dict[str, nn.Parameter]:
+    return {name: parameter for name, parameter in dit.named_parameters() if is_trained(name)}
+
+
+def is_trained(name: str) -> bool:
+    return ".lora_" in name or name in ("input_layer.weight", "input_layer.bias")
+
+
+def save_adapter(folder: PathLike, config: AdapterConfig, tensors: dict[str, Tensor] | dict[str, nn.Parameter]) -> None:
+    with atomic_folder(folder) as scratch:
+        (scratch / WEIGHTS_FILE).write_bytes(
+            save({name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()})
+        )
+        (scratch / CONFIG_FILE).write_text(config.model_dump_json(indent=2), "utf-8")
+
+
+def read_adapter_config(folder: PathLike) -> AdapterConfig:
+    if Path(folder).suffix == ".pt":
+        raise InputError(f"{folder} is a training checkpoint. Convert it first with `texbender import-adapter`.")
+    path = Path(folder, CONFIG_FILE)
+    if (version := read_config(_Versioned, path, "adapter config").format_version) > FORMAT_VERSION:
+        raise InputError(f"The adapter {folder} has format version {version}, which needs a newer TexBender.")
+    return read_config(AdapterConfig, path, "adapter config")
+
+
+def load_adapter(dit: DiT, folder: PathLike) -> None:
+    config = read_adapter_config(folder)
+    if digest_of(dit.out_layer.weight) != config.base_digest:
+        raise InputError(
+            f"The adapter {folder} was trained on other weights ({config.base_model}). "
+            "Check --model, and --resolution: 512 and 1024 are separate models."
+        )
+    path = Path(folder, WEIGHTS_FILE)
+    tensors = read_tensors(path, dit.out_layer.weight.device)
+    attach(dit, config)
+    check_tensors(trained_tensors(dit), tensors, path)
+    dit.load_state_dict(tensors, strict=False)
+    dit.requires_grad_(False)

@@ -1,0 +1,35 @@
+"""Attention within each item of a packed batch."""
+
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, query_sizes: tuple[int, ...], key_sizes: tuple[int, ...]) -> Tensor:
+    """`q` is [N, heads, D], and `k` and `v` are [M, heads, D]. The sizes say how many rows each item has."""
+    if len(query_sizes) > 1 and q.is_cuda and xformers_problem(q.device, q.dtype, q.shape[2]) is None:
+        return _by_xformers(q, k, v, query_sizes, key_sizes)
+    items = zip(q.split(list(query_sizes)), k.split(list(key_sizes)), v.split(list(key_sizes)), strict=True)
+    attended = (F.scaled_dot_product_attention(*(x.transpose(0, 1)[None] for x in item)) for item in items)
+    return torch.cat([item[0].transpose(0, 1) for item in attended])
+
+
+def _by_xformers(q: Tensor, k: Tensor, v: Tensor, query_sizes: tuple[int, ...], key_sizes: tuple[int, ...]) -> Tensor:
+    from xformers import ops
+
+    mask = ops.fmha.attn_bias.BlockDiagonalMask.from_seqlens(list(query_sizes), list(key_sizes))
+    return ops.memory_efficient_attention(q[None], k[None], v[None], attn_bias=mask)[0]
+
+
+@cache
+def xformers_problem(device: torch.device, dtype: torch.dtype, head_size: int) -> str | None:
+    """Why xformers cannot be used here, or None. It often installs without a kernel, so one is really run."""
+    try:
+        with torch.enable_grad():
+            probe = torch.ones(3, 1, head_size, device=device, dtype=dtype, requires_grad=True)
+            _by_xformers(probe, probe, probe, (1, 2), (1, 2)).sum().backward()
+    except (ImportError, AttributeError, RuntimeError, ValueError) as error:
+        return str(error).splitlines()[0]
+    return None

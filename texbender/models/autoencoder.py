@@ -1,0 +1,151 @@
+"""The sparse encoders and the texture decoder. Attribute names are the checkpoint's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import BaseModel, PositiveInt, model_validator
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from texbender.models.layers import LayerNorm, Linear, SparseConv, normalised, widened
+from texbender.voxels.sparse import Voxels
+
+MLP_CHUNK_VALUES = 1 << 24  # hidden activations held at a time
+
+
+class AutoencoderConfig(BaseModel):
+    """Keys that do not affect results are ignored; those that would need other layers are refused."""
+
+    model_channels: list[PositiveInt]
+    num_blocks: list[int]
+    latent_channels: PositiveInt
+    in_channels: PositiveInt = 6
+    out_channels: PositiveInt = 6
+    block_type: list[Literal["SparseConvNeXtBlock3d"]] = []
+    down_block_type: list[Literal["SparseResBlockS2C3d"]] = []
+    up_block_type: list[Literal["SparseResBlockC2S3d"]] = []
+    pred_subdiv: Literal[False] = False
+
+    @model_validator(mode="after")
+    def _one_count_a_stage(self) -> "AutoencoderConfig":
+        if len(self.model_channels) != len(self.num_blocks):
+            raise ValueError("model_channels and num_blocks differ in length")
+        return self
+
+    @property
+    def halvings(self) -> int:
+        return len(self.model_channels) - 1
+
+
+class PlainBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.conv, self.norm = SparseConv(width, width), LayerNorm(width)
+        self.mlp = nn.Sequential(Linear(width, 4 * width), nn.SiLU(), Linear(4 * width, width))
+
+    def forward(self, x: Tensor, voxels: Voxels) -> Tensor:
+        pieces = self.conv(x, voxels).split(max(MLP_CHUNK_VALUES // (4 * x.shape[1]), 1))
+        return x + torch.cat([self.mlp(self.norm(piece)) for piece in pieces])
+
+
+class DownBlock(nn.Module):
+    def __init__(self, width: int, next_width: int) -> None:
+        super().__init__()
+        self.norm1 = LayerNorm(width)
+        self.conv1, self.conv2 = SparseConv(width, next_width // 8), SparseConv(next_width, next_width)
+
+    def forward(self, x: Tensor, voxels: Voxels) -> Tensor:
+        parents, place = voxels.packing.parents, voxels.packing.place
+
+        def packed(children: Tensor) -> Tensor:
+            return (
+                children.new_zeros(8 * len(parents), children.shape[1])
+                .index_copy_(0, place, children)
+                .view(len(parents), -1)
+            )
+
+        h = self.conv2(F.silu(normalised(packed(self.conv1(F.silu(self.norm1(x)), voxels)))), parents)
+        return h + packed(x).view(*h.shape, -1).mean(2)
+
+
+class UpBlock(nn.Module):
+    def __init__(self, width: int, next_width: int) -> None:
+        super().__init__()
+        self.norm1 = LayerNorm(width)
+        self.conv1, self.conv2 = SparseConv(width, 8 * next_width), SparseConv(next_width, next_width)
+
+    def forward(self, x: Tensor, children: Voxels) -> Tensor:
+        parents, place = children.packing.parents, children.packing.place
+
+        def unpacked(values: Tensor) -> Tensor:
+            return values.reshape(8 * len(parents), -1).index_select(0, place)
+
+        h = self.conv2(F.silu(normalised(unpacked(self.conv1(F.silu(self.norm1(x)), parents)))), children)
+        skip = unpacked(x)
+        return (h.view(*skip.shape, -1) + skip[..., None]).view(h.shape)
+
+
+class _Stages(nn.Module):
+    def __init__(self, config: AutoencoderConfig, resampling: Callable[[int, int], nn.Module]) -> None:
+        super().__init__()
+        self.config = config
+        self.compute_dtype: torch.dtype | None = None  # inside the blocks; None is the input's
+        self.checkpointing = False  # recompute each block in the backward pass, to save memory
+        widths = config.model_channels
+        stages: list[list[nn.Module]] = [
+            [PlainBlock(w) for _ in range(n)] for w, n in zip(widths, config.num_blocks, strict=True)
+        ]
+        for stage, width, next_width in zip(stages, widths, widths[1:], strict=False):
+            stage.append(resampling(width, next_width))
+        self.blocks = nn.ModuleList(map(nn.ModuleList, stages))
+
+    def _through(self, h: Tensor, levels: list[Voxels]) -> Tensor:
+        h = h.to(self.compute_dtype or h.dtype)
+        for number, stage in enumerate(self.blocks):
+            for block in stage.children():
+                voxels = levels[number + isinstance(block, UpBlock)]
+                recompute = self.checkpointing and torch.is_grad_enabled()
+                h = checkpoint(block, h, voxels, use_reentrant=False) if recompute else block(h, voxels)
+        return normalised(widened(h), 1e-5)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    voxels: Voxels
+    mean: Tensor  # [tokens, C]: the latent, not normalised
+    logvar: Tensor
+
+
+class Encoder(_Stages):
+    def __init__(self, config: AutoencoderConfig) -> None:
+        super().__init__(config, DownBlock)
+        self.input_layer = Linear(config.in_channels, config.model_channels[0])
+        self.to_latent = Linear(config.model_channels[-1], 2 * config.latent_channels)
+
+    def forward(self, features: Tensor, voxels: Voxels) -> Posterior:
+        levels = voxels.pyramid(self.config.halvings)
+        return Posterior(levels[-1], *self.to_latent(self._through(self.input_layer(features), levels)).chunk(2, 1))
+
+
+class Decoder(_Stages):
+    def __init__(self, config: AutoencoderConfig) -> None:
+        super().__init__(config, UpBlock)
+        self.from_latent = Linear(config.latent_channels, config.model_channels[0])
+        self.output_layer = Linear(config.model_channels[-1], config.out_channels)
+
+    def forward(self, latent: Tensor, voxels: Voxels) -> Tensor:
+        """Attributes [N, 6], nominally from 0 to 1, on the finest `voxels`."""
+        levels = voxels.pyramid(self.config.halvings)[::-1]
+        return 0.5 * self.output_layer(self._through(self.from_latent(latent), levels)) + 0.5
+
+
+def shape_features(offsets: Tensor, flags: Tensor) -> Tensor:
+    return torch.cat([offsets, flags.to(offsets.dtype)], 1) - 0.5
+
+
+def texture_features(attributes: Tensor) -> Tensor:
+    """From bytes [N, 6]."""
+    return 2 * attributes.float() / 255 - 1

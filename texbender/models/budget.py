@@ -1,0 +1,96 @@
+"""What a job will need, from the counts of voxels and tokens alone, before anything large is allocated."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import psutil
+import torch
+
+from texbender.models import checkpoints
+from texbender.models.autoencoder import AutoencoderConfig, Decoder, Encoder
+from texbender.models.dit import DiT
+from texbender.models.trellis import TextureModel
+
+Gradient = Literal["clean", "x_t"] | None
+
+_NEIGHBOURS = 14  # of the 27 that a voxel of a surface could have
+_INDEX_BYTES = 220  # for each voxel: coordinates, keys and neighbour lists
+_IMAGE_TOKENS = {512: 1029, 1024: 4101}
+_OVERHEAD_BYTES = 1.0e9  # prepared views, the image encoder's activations and the allocator's slack
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: TextureModel
+    levels: list[int]  # voxels at each level, from the finest to the tokens
+    gradient: Gradient  # how far back the render error is carried at each step
+
+    def bytes_needed(self, checkpointing: bool) -> float:
+        """Beyond what is allocated already."""
+        value_bytes = 2 if self.model.device.type == "cuda" else 4
+        decoder = self._config(Decoder)
+        stages = list(zip(self.levels[::-1], decoder.model_channels, decoder.num_blocks, strict=True))
+        values = 9.0 * max(count * width for count, width, _ in stages)  # one block's temporaries
+        if self.gradient:
+            kept = 1.2 if checkpointing else 6.5
+            values = 1.5 * values + sum(kept * count * width * (blocks + 1) for count, width, blocks in stages)
+            values += 0 if checkpointing else sum(8 * width**2 * blocks for _, width, blocks in stages)
+        dit = checkpoints.read_dit_config(self.model.stems[DiT])
+        block = (self.levels[-1] * (24 + 3 * dit.mlp_ratio) + 18 * dit.model_channels) * dit.model_channels
+        if self.gradient == "x_t":
+            values += dit.num_blocks * (self.levels[-1] * dit.model_channels if checkpointing else block)
+        return (
+            self.model.unloaded_bytes()
+            + value_bytes * (values + block)
+            + _INDEX_BYTES * sum(self.levels)
+            + _OVERHEAD_BYTES
+        )
+
+    def flops(self, passes_per_step: int) -> float:
+        dit, tokens = checkpoints.read_dit_config(self.model.stems[DiT]), self.levels[-1]
+        width, image = dit.model_channels, _IMAGE_TOKENS[self.model.size]
+        one_block = (
+            tokens * width * (width * (6 + 2 * dit.mlp_ratio) + 2 * (tokens + image))
+            + 2 * image * width * dit.cond_channels
+        )
+        decode = _autoencoder_flops(self._config(Decoder), self.levels[::-1])
+        step = 2 * dit.num_blocks * one_block * (passes_per_step + (self.gradient == "x_t")) + 2 * decode * bool(
+            self.gradient
+        )
+        return _autoencoder_flops(self._config(Encoder), self.levels) + self.model.sampler.steps * step + decode
+
+    def _config(self, kind: type[Encoder] | type[Decoder]) -> AutoencoderConfig:
+        return checkpoints.read_autoencoder_config(self.model.stems[kind])
+
+
+def _autoencoder_flops(config: AutoencoderConfig, levels: list[int]) -> float:
+    stages = zip(levels, config.model_channels, config.num_blocks, strict=True)
+    # A resampling block costs about three plain ones. The constant stands for gathering, which rules narrow layers.
+    return sum(2.0 * count * width * (width + 60) * (_NEIGHBOURS + 8) * (blocks + 3) for count, width, blocks in stages)
+
+
+def free_bytes(device: torch.device) -> float:
+    if device.type == "cuda":
+        return (
+            torch.cuda.mem_get_info(device)[0]
+            + torch.cuda.memory_reserved(device)
+            - torch.cuda.memory_allocated(device)
+        )
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+    free, limit = psutil.virtual_memory().available, Path("/sys/fs/cgroup/memory.max")
+    if limit.exists() and (text := limit.read_text().strip()).isdigit():  # a container's share of the machine
+        return min(free, int(text) - psutil.Process().memory_info().rss)
+    return free
+
+
+def cpu_flops_per_second() -> float:
+    matrix = torch.ones(768, 768)
+    quickest = float("inf")
+    for _ in range(4):
+        start = time.perf_counter()
+        matrix @ matrix
+        quickest = min(quickest, time.perf_counter() - start)
+    return 2 * 768**3 / quickest

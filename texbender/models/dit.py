@@ -1,0 +1,143 @@
+"""The sparse diffusion transformer. Attribute names are the checkpoint's, and so is its time: 1 is noise."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import BaseModel, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from texbender.models.attention import attention
+from texbender.models.layers import LayerNorm, Linear, normalised, widened
+from texbender.voxels.sparse import Voxels
+
+_TIME_FREQUENCIES = 128
+
+
+class DiTConfig(BaseModel):
+    """Keys that do not affect results are ignored; those that would need other layers are refused."""
+
+    in_channels: PositiveInt
+    out_channels: PositiveInt
+    model_channels: PositiveInt
+    cond_channels: PositiveInt
+    num_blocks: PositiveInt
+    num_heads: PositiveInt
+    mlp_ratio: PositiveFloat
+    pe_mode: Literal["rope"] = "rope"
+    share_mod: Literal[True] = True
+    qk_rms_norm: Literal[True] = True
+    qk_rms_norm_cross: Literal[True] = True
+
+
+@dataclass(frozen=True)
+class _Context:
+    sizes: tuple[int, ...]
+    rotation: tuple[Tensor, Tensor]  # cosine and sine, [N, 1, D / 2]
+    image: Tensor  # [B, M, C]
+
+
+class HeadNorm(nn.Module):
+    def __init__(self, heads: int, size: int) -> None:
+        super().__init__()
+        self.gamma = nn.Parameter(torch.ones(heads, size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.normalize(widened(x), dim=-1) * x.shape[-1] ** 0.5 * self.gamma
+
+
+class _Attention(nn.Module):
+    def __init__(self, config: DiTConfig) -> None:
+        super().__init__()
+        self.heads = config.num_heads, config.model_channels // config.num_heads
+        self.q_rms_norm, self.k_rms_norm = HeadNorm(*self.heads), HeadNorm(*self.heads)
+        self.to_out = Linear(config.model_channels, config.model_channels)
+
+
+class SelfAttention(_Attention):
+    def __init__(self, config: DiTConfig) -> None:
+        super().__init__(config)
+        self.to_qkv = Linear(config.model_channels, 3 * config.model_channels)
+
+    def forward(self, h: Tensor, context: _Context) -> Tensor:
+        q, k, v = self.to_qkv(h).unflatten(1, (3, *self.heads)).unbind(1)
+        q, k = (_rotated(x, *context.rotation).to(v.dtype) for x in (self.q_rms_norm(q), self.k_rms_norm(k)))
+        return self.to_out(attention(q, k, v, context.sizes, context.sizes).flatten(1))
+
+
+class CrossAttention(_Attention):
+    def __init__(self, config: DiTConfig) -> None:
+        super().__init__(config)
+        self.to_q = Linear(config.model_channels, config.model_channels)
+        self.to_kv = Linear(config.cond_channels, 2 * config.model_channels)
+
+    def forward(self, h: Tensor, context: _Context) -> Tensor:
+        k, v = self.to_kv(context.image.flatten(0, 1)).unflatten(1, (2, *self.heads)).unbind(1)
+        q, k = self.q_rms_norm(self.to_q(h).unflatten(1, self.heads)).to(v.dtype), self.k_rms_norm(k).to(v.dtype)
+        return self.to_out(attention(q, k, v, context.sizes, (context.image.shape[1],) * len(context.sizes)).flatten(1))
+
+
+class Perceptron(nn.Module):
+    def __init__(self, inputs: int, hidden: int, outputs: int, activation: nn.Module) -> None:
+        super().__init__()
+        self.mlp = nn.Sequential(Linear(inputs, hidden), activation, Linear(hidden, outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.mlp(x)
+
+
+class Block(nn.Module):
+    def __init__(self, config: DiTConfig) -> None:
+        super().__init__()
+        width = config.model_channels
+        self.modulation = nn.Parameter(torch.randn(6 * width) / width**0.5)
+        self.self_attn, self.norm2, self.cross_attn = SelfAttention(config), LayerNorm(width), CrossAttention(config)
+        self.mlp = Perceptron(width, int(width * config.mlp_ratio), width, nn.GELU("tanh"))
+
+    def forward(self, h: Tensor, timing: Tensor, context: _Context) -> Tensor:
+        """`timing` is [N, 6C], or [1, 6C] for a single item."""
+        shift_1, scale_1, gate_1, shift_2, scale_2, gate_2 = (timing + self.modulation).to(h.dtype).chunk(6, 1)
+        h = h + gate_1 * self.self_attn(normalised(h) * (1 + scale_1) + shift_1, context)
+        h = h + self.cross_attn(self.norm2(h), context)
+        return h + gate_2 * self.mlp(normalised(h) * (1 + scale_2) + shift_2)
+
+
+class DiT(nn.Module):
+    def __init__(self, config: DiTConfig) -> None:
+        super().__init__()
+        width = config.model_channels
+        self.config = config
+        self.compute_dtype: torch.dtype | None = None  # inside the blocks; None is the input's
+        self.checkpointing = False  # recompute each block in the backward pass, to save memory
+        self.t_embedder = Perceptron(2 * _TIME_FREQUENCIES, width, width, nn.SiLU())
+        self.adaLN_modulation = nn.Sequential(nn.SiLU(), Linear(width, 6 * width))
+        self.input_layer, self.out_layer = Linear(config.in_channels, width), Linear(width, config.out_channels)
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.num_blocks))
+
+    def forward(self, x: Tensor, tokens: Voxels, t: Tensor, image: Tensor) -> Tensor:
+        """From `x` [N, in_channels], times [B] and image tokens [B, M, C], the velocity [N, out_channels]."""
+        phase = 1000 * t[:, None] * 10000 ** -(torch.arange(_TIME_FREQUENCIES, device=t.device) / _TIME_FREQUENCIES)
+        timing = self.adaLN_modulation(self.t_embedder(torch.cat([phase.cos(), phase.sin()], 1)))
+        if len(t) > 1:
+            timing = timing[tokens.coords[:, 0].long()]
+        h = self.input_layer(x).to(self.compute_dtype or x.dtype)
+        head_size = self.config.model_channels // self.config.num_heads
+        context = _Context(tokens.sizes, _rotation(tokens.coords[:, 1:], head_size), image.to(h.dtype))
+        for block in self.blocks:
+            recompute = self.checkpointing and torch.is_grad_enabled()
+            h = checkpoint(block, h, timing, context, use_reentrant=False) if recompute else block(h, timing, context)
+        return self.out_layer(normalised(widened(h), 1e-5))
+
+
+def _rotation(coords: Tensor, head_size: int) -> tuple[Tensor, Tensor]:
+    per_axis = head_size // 6
+    angle = (coords[:, :, None] * 10000 ** -(torch.arange(per_axis, device=coords.device) / per_axis)).flatten(1)
+    angle = F.pad(angle, (0, head_size // 2 - 3 * per_axis))[:, None]
+    return angle.cos(), angle.sin()
+
+
+def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    real, imaginary = x[..., 0::2], x[..., 1::2]
+    return torch.stack([real * cos - imaginary * sin, real * sin + imaginary * cos], -1).flatten(-2)

@@ -1,0 +1,65 @@
+"""The picture as TRELLIS.2 sees it: cropped to the object, on black, through DINOv3."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from texbender.arrays import Array
+from texbender.errors import InputError
+from texbender.models.layers import normalised
+
+_LARGEST_SIDE = 1024
+_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def crop_to_object(rgba: Array) -> Array:
+    """[H, W, 4] bytes to a square [S, S, 3]. The odd roundings are those that the model was trained with."""
+    image = Image.fromarray(rgba)
+    if (scale := _LARGEST_SIDE / max(image.size)) < 1:
+        image = image.resize(
+            (max(int(image.width * scale), 1), max(int(image.height * scale), 1)), Image.Resampling.LANCZOS
+        )
+    alpha = np.asarray(image)[..., 3]
+    rows, columns = np.nonzero(alpha > 204 if alpha.max() > 204 else alpha == alpha.max())
+    x, y = (columns.min() + columns.max()) / 2, (rows.min() + rows.max()) / 2
+    half = max(max(np.ptp(columns), np.ptp(rows)) // 2, 1)
+    crop = np.asarray(image.crop((x - half, y - half, x + half, y + half)), np.float32) / 255
+    return (crop[..., :3] * crop[..., 3:] * 255).astype(np.uint8)
+
+
+def pixel_values(crop: Array, size: int) -> Tensor:
+    """[1, 3, size, size]."""
+    pixels = torch.tensor(np.asarray(Image.fromarray(crop).resize((size, size), Image.Resampling.LANCZOS))) / 255
+    return ((pixels - torch.tensor(_MEAN)) / torch.tensor(_STD)).permute(2, 0, 1)[None]
+
+
+class DinoEncoder(nn.Module):
+    def __init__(self, folder: Path) -> None:
+        from transformers import DINOv3ViTModel
+        from transformers.utils import logging
+
+        super().__init__()
+        for name in ("config.json", "model.safetensors"):
+            if not (folder / name).is_file():
+                raise InputError(f"{folder} is not a DINOv3 folder: it has no {name}.")
+        logging.disable_progress_bar()
+        try:
+            self.network, found = DINOv3ViTModel.from_pretrained(
+                folder, output_loading_info=True, use_safetensors=True, local_files_only=True, dtype=torch.float32
+            )
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+            raise InputError(f"Cannot load DINOv3 from {folder}: {str(error).splitlines()[0]}") from error
+        for fault in ("missing", "unexpected", "mismatched"):
+            if names := sorted(found[f"{fault}_keys"]):
+                raise InputError(f"Cannot load DINOv3 from {folder}: {len(names)} {fault} tensors, such as {names[0]}.")
+        self.network.norm = nn.Identity()  # TRELLIS.2 reads the last block, without the learned final norm
+        self.width: int = self.network.config.hidden_size
+        self.eval().requires_grad_(False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """[B, 3, S, S] to [B, M, C]: class, register and patch tokens."""
+        return normalised(self.network(pixel_values=pixels).last_hidden_state, 1e-5)

@@ -1,0 +1,209 @@
+"""A TRELLIS.2 texturing checkpoint, as the feedback core needs it. The direction of time is converted here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from texbender.arrays import Array
+from texbender.devices import resolve_device
+from texbender.errors import InputError
+from texbender.files import PathLike
+from texbender.flow import schedule
+from texbender.flow.batch import Batch
+from texbender.flow.feedback import Feedback, Velocity
+from texbender.flow.guidance import ClassifierFree
+from texbender.flow.sampler import Steering, Step, sample
+from texbender.models import checkpoints, hub
+from texbender.models.adapters import load_adapter, read_adapter_config
+from texbender.models.autoencoder import Decoder, Encoder, shape_features
+from texbender.models.checkpoints import SamplerSettings, Statistics
+from texbender.models.dit import DiT
+from texbender.models.image_encoder import DinoEncoder, crop_to_object, pixel_values
+from texbender.voxels.dual_grid import DualGrid
+from texbender.voxels.sparse import Voxels
+
+MOST_RESOLUTION = 1024
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    mean: Tensor
+    std: Tensor
+
+    @classmethod
+    def of(cls, statistics: Statistics, device: torch.device) -> "Normalisation":
+        return cls(torch.tensor(statistics.mean, device=device), torch.tensor(statistics.std, device=device))
+
+    def apply(self, latent: Tensor) -> Tensor:
+        return (latent - self.mean) / self.std
+
+    def undo(self, x: Tensor) -> Tensor:
+        return x * self.std + self.mean
+
+
+@dataclass(frozen=True)
+class Condition:
+    tokens: Voxels
+    shape: Tensor  # [N, C], raw latent
+    image: Tensor  # [B, M, C]
+
+
+class TextureModel:
+    """Each network is read on first use and then kept, so one model serves many meshes."""
+
+    def __init__(
+        self,
+        name: str,
+        folder: Path,
+        resolution: int,
+        device: torch.device,
+        adapter: PathLike | None = None,
+        dinov3: PathLike | None = None,
+    ) -> None:
+        self.name, self.folder, self.resolution, self.device = name, folder, resolution, device
+        self.config = checkpoints.read_pipeline(folder)
+        self.size = flow_size(resolution)
+        self.adapter_folder, self.dinov3 = adapter, dinov3
+        self.adapter = None if adapter is None else read_adapter_config(adapter)
+        self.shape_scale = Normalisation.of(self.config.shape_slat_normalization, device)
+        self.texture_scale = Normalisation.of(self.config.tex_slat_normalization, device)
+        self.stems = {
+            Encoder: folder / self.config.models.shape_slat_encoder,
+            Decoder: folder / self.config.models.tex_slat_decoder,
+            DiT: folder / self.config.flow_model(self.size),
+        }
+        self.sampler: SamplerSettings = self.config.tex_slat_sampler.params
+        if self.adapter and self.adapter.time_shift:
+            self.sampler = self.sampler.model_copy(update={"rescale_t": self.adapter.time_shift})
+
+    @cached_property
+    def shape_encoder(self) -> Encoder:
+        return checkpoints.load(Encoder, self.stems[Encoder], self.device)
+
+    @cached_property
+    def texture_encoder(self) -> Encoder:
+        return checkpoints.load(Encoder, self.folder / checkpoints.TEXTURE_ENCODER, self.device)
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        return checkpoints.load(Decoder, self.stems[Decoder], self.device)
+
+    @cached_property
+    def dit(self) -> DiT:
+        dit = checkpoints.load(DiT, self.stems[DiT], self.device)
+        if self.adapter_folder is not None:
+            load_adapter(dit, self.adapter_folder)
+        return dit
+
+    @cached_property
+    def image_encoder(self) -> DinoEncoder:
+        encoder = DinoEncoder(hub.fetch_dino(self.config, self.dinov3))
+        wanted = checkpoints.read_dit_config(self.stems[DiT]).cond_channels
+        if encoder.width != wanted:
+            raise InputError(f"This DINOv3 has {encoder.width} channels, but {self.name} needs the one with {wanted}.")
+        return encoder.to(self.device)
+
+    def unloaded_bytes(self) -> int:
+        """The size of the weights that `load` has yet to read."""
+        networks = {"shape_encoder": Encoder, "decoder": Decoder, "dit": DiT}
+        files = {name: Path(f"{self.stems[kind]}.safetensors") for name, kind in networks.items()}
+        sizes = [path.stat().st_size for name, path in files.items() if name not in vars(self) and path.exists()]
+        if self.adapter_folder is not None and "dit" not in vars(self):
+            sizes += [path.stat().st_size for path in Path(self.adapter_folder).glob("*.safetensors")]
+        if "image_encoder" not in vars(self):
+            sizes.append((hub.fetch_dino(self.config, self.dinov3) / "model.safetensors").stat().st_size)
+        return sum(sizes)
+
+    def load(self) -> None:
+        """Read all that texturing needs now, so that a bad file shows before any slow step."""
+        _ = self.dit, self.decoder, self.shape_encoder, self.image_encoder
+
+    @torch.no_grad()
+    def encode_shape(self, grid: DualGrid) -> tuple[Voxels, Voxels, Tensor]:
+        """The finest voxels, the tokens, and the raw shape latent."""
+        coords, offsets, flags = (torch.as_tensor(x).to(self.device) for x in (grid.coords, grid.offsets, grid.flags))
+        voxels = Voxels.single(coords)
+        posterior = self.shape_encoder(shape_features(offsets, flags), voxels)
+        return voxels, posterior.voxels, posterior.mean
+
+    @torch.no_grad()
+    def encode_image(self, rgba: Array) -> Tensor:
+        return self.image_encoder(pixel_values(crop_to_object(rgba), self.size).to(self.device))
+
+    def decode(self, x_1: Tensor, voxels: Voxels) -> Tensor:
+        """Attributes [N, 6] from a normalised latent."""
+        return self.decoder(self.texture_scale.undo(x_1), voxels)
+
+    def path(self, tokens: Voxels) -> schedule.Path:
+        return schedule.Path(Batch(tokens.sizes), self.config.tex_slat_sampler.args.sigma_min)
+
+    def velocity(self, condition: Condition) -> Velocity:
+        shape, dit = self.shape_scale.apply(condition.shape), self.dit
+        takes_feedback = dit.input_layer.in_features > dit.config.in_channels
+
+        def towards_clean(x_t: Tensor, t: Tensor, feedback: Feedback) -> Tensor:
+            inputs = [x_t, shape]
+            if takes_feedback:
+                inputs.append(torch.zeros_like(x_t) if feedback.gradient is None else feedback.gradient)
+            elif feedback.gradient is not None:
+                raise ValueError("This model has no feedback input: it needs a feedback adapter.")
+            return -dit(torch.cat(inputs, 1), condition.tokens, 1 - t, condition.image)
+
+        return towards_clean
+
+    def noise(self, tokens: Voxels, seed: int) -> Tensor:
+        """Drawn on the CPU, so that a seed means the same on every device."""
+        generator = torch.Generator().manual_seed(seed)
+        return torch.randn(len(tokens), len(self.texture_scale.mean), generator=generator).to(self.device)
+
+    def guided(self, steering: Steering, condition: Condition) -> ClassifierFree:
+        blind = self.velocity(Condition(condition.tokens, condition.shape, torch.zeros_like(condition.image)))
+        low, high = self.sampler.guidance_interval
+        return ClassifierFree(
+            steering, blind, self.sampler.guidance_strength, (1 - high, 1 - low), self.sampler.guidance_rescale
+        )
+
+    def sample(
+        self, condition: Condition, noise: Tensor, steering: Steering, on_step: Callable[[Step], None] | None = None
+    ) -> Tensor:
+        """The normalised texture latent, by the checkpoint's own sampler settings."""
+        times = schedule.sampling_times(self.sampler.steps, self.sampler.rescale_t)
+        return sample(
+            self.velocity(condition),
+            noise,
+            times,
+            self.path(condition.tokens),
+            self.guided(steering, condition),
+            on_step,
+        )
+
+
+def flow_size(resolution: int) -> hub.FlowSize:
+    if resolution % 16 or not 32 <= resolution <= MOST_RESOLUTION:
+        raise InputError(f"The resolution must be a multiple of 16 from 32 to {MOST_RESOLUTION}, not {resolution}.")
+    return 512 if resolution <= 512 else 1024
+
+
+def load_model(
+    model: PathLike = "trellis2",
+    *,
+    adapter: PathLike | None = None,
+    resolution: int = 512,
+    dinov3: PathLike | None = None,
+    device: str | torch.device = "auto",
+) -> TextureModel:
+    """`model` is "trellis2", which is downloaded if need be, or a folder in its layout."""
+    size, where = flow_size(resolution), resolve_device(device)
+    if adapter is not None:
+        read_adapter_config(adapter)  # before any download
+    if model == "trellis2":
+        folder = hub.fetch_trellis2([size], dinov3)
+    elif Path(model, checkpoints.PIPELINE_FILE).is_file():
+        folder = Path(model)
+    else:
+        raise InputError(f"There is no model {model}: give trellis2, or a folder with a {checkpoints.PIPELINE_FILE}.")
+    return TextureModel(str(model), folder, resolution, where, adapter, hub.local_dino(dinov3))

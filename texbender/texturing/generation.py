@@ -1,0 +1,111 @@
+"""Generate a material with a model, steered towards the pictures, and let the pictures have the last word."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from texbender.arrays import Array, to_bytes, to_linear
+from texbender.assets.mesh import Mesh
+from texbender.errors import InputError
+from texbender.flow.feedback import FeedbackKind
+from texbender.flow.guidance import FlowChef
+from texbender.flow.sampler import ClosedLoop, OpenLoop, Steering, Step
+from texbender.models.trellis import Condition
+from texbender.progress import Progress
+from texbender.renderers.visibility import Visibility
+from texbender.texturing.alignment import Alignment
+from texbender.texturing.bake import Canvas, chunks
+from texbender.texturing.completion.nodes import Nodes
+from texbender.texturing.observation import Observation, Seen
+from texbender.texturing.operator import PictureView, RenderOperator, VoxelField
+from texbender.texturing.planning import Plan
+from texbender.texturing.projection import Paint, blend
+from texbender.texturing.surface import Surface
+from texbender.voxels.dual_grid import dual_grid
+from texbender.voxels.frame import to_model_frame
+
+_GUIDANCE_RATE, _LARGEST_MOVE = 1.0, 0.15  # latents have unit variance
+
+
+@dataclass(frozen=True)
+class Generated:
+    field: VoxelField
+    attributes: Tensor  # [N, 6]
+    account: dict[str, Any]  # for the report
+
+
+def generate(
+    plan: Plan,
+    mesh: Mesh,
+    visibility: Visibility,
+    reference: Alignment,
+    observations: list[Observation],
+    generate_alpha: bool,
+    seed: int,
+    progress: Progress,
+) -> Generated:
+    """The model is conditioned on the `reference` picture, and steered by all `observations`."""
+    model = plan.model
+    model.decoder.checkpointing = model.dit.checkpointing = plan.checkpointing
+    with progress.stage("voxelise"):
+        grid = dual_grid(to_model_frame(mesh.vertices, mesh.bounds), mesh.faces, model.resolution, plan.occupancy)
+    with progress.stage("encode"):
+        voxels, tokens, shape = model.encode_shape(grid)
+        condition = Condition(tokens, shape, model.encode_image(to_bytes(np.dstack([reference.rgb, reference.matte]))))
+        field = VoxelField(mesh, voxels, model.resolution)
+        views = [PictureView.of(field, visibility, observation, generate_alpha) for observation in observations]
+        operator = RenderOperator(lambda x_1: model.decode(x_1, voxels), views)
+    steps: list[Step] = []
+
+    def record(step: Step) -> None:
+        steps.append(step)
+        progress.advance(len(steps) / (model.sampler.steps + 1))
+
+    with progress.stage("sample"), torch.no_grad():
+        attributes = operator.decode(
+            model.sample(condition, model.noise(tokens, seed), _steering(plan, operator), record)
+        )
+        final = operator.psnr(operator.error(attributes)) if views else None
+    if not attributes.isfinite().all():
+        raise InputError(f"{model.name} gave values that are not finite on {model.device}. Its weights may be damaged.")
+    signals = [step.signal for step in steps if step.signal]
+    if failed := sum(int(signal.failed.sum()) for signal in signals):
+        progress.warn(f"The render error overflowed in {failed} of {len(steps)} steps, which therefore ran unsteered.")
+    account = {
+        "resolution": model.resolution,
+        "voxels": len(voxels),
+        "tokens": len(tokens),
+        "adapter": None if model.adapter_folder is None else str(model.adapter_folder),
+        "psnr_by_step": [None if signal.failed.any() else operator.psnr(signal.loss) for signal in signals],
+        "psnr_before_refinement": final,
+    }
+    return Generated(field, attributes, account)
+
+
+def _steering(plan: Plan, operator: RenderOperator) -> Steering:
+    if plan.method == "feedback":
+        return ClosedLoop(operator, FeedbackKind(plan.workload.gradient))
+    return FlowChef(operator, _GUIDANCE_RATE, _LARGEST_MOVE) if plan.method == "guidance" else OpenLoop()
+
+
+def paint_of(generated: Generated, canvas: Canvas) -> Paint:
+    pieces = [
+        generated.field.at(canvas.points[part])(generated.attributes).cpu().numpy()
+        for part in chunks(len(canvas.points))
+    ]
+    values = np.concatenate(pieces).clip(0, 1)
+    return Paint(to_linear(values[:, :3]), values[:, 3], values[:, 4], values[:, 5])
+
+
+def refined(paint: Paint, surface: Surface, canvas: Canvas, seen: Seen) -> Array:
+    """Linear colours [P, 3]: the pictures' where they see, and the generated ones, eased towards them, elsewhere."""
+    nodes, tone = Nodes.gather(surface, canvas.face, canvas.points), np.sqrt(paint.colour)
+    shortfall, known = nodes.mean(np.sqrt(seen.colour.clip(0, 1)) - tone, seen.confidence**2)
+    correction = nodes.diffuse(shortfall, 5 * known + 0.1).astype(np.float32)
+    for part in chunks(len(tone)):
+        around, weights = nodes.around(nodes.of_texel[part], canvas.points[part])
+        tone[part] += np.einsum("pk,pkc->pc", weights, correction[around])
+    return blend(seen, tone.clip(0, 1) ** 2)

@@ -1,0 +1,153 @@
+"""Settle the model and the method, and check that the job fits, before any slow step."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from texbender.assets.mesh import Mesh
+from texbender.errors import InputError
+from texbender.files import PathLike
+from texbender.models import budget, checkpoints, hub
+from texbender.models.autoencoder import Encoder
+from texbender.models.trellis import TextureModel, flow_size, load_model
+from texbender.progress import Progress
+from texbender.texturing.options import Method
+from texbender.voxels.crossings import Occupancy
+from texbender.voxels.frame import to_grid, to_model_frame
+
+_EFFICIENCY = 0.65  # of the dense matrix rate, over a whole job
+
+
+class TooLargeError(InputError):
+    """The job does not fit in the device's memory."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: TextureModel
+    method: Method  # never auto or project
+    occupancy: Occupancy
+    workload: budget.Workload
+    checkpointing: bool
+
+
+@dataclass(frozen=True)
+class Request:
+    model: PathLike | TextureModel
+    method: Method
+    adapter: PathLike | None
+    resolution: int | None
+    dinov3: PathLike | None
+    device: torch.device
+    needs_model: bool  # some other option has no meaning without one
+
+
+def plan_job(request: Request, mesh: Mesh, progress: Progress) -> Plan | None:
+    """None means projection."""
+    if request.method == "project":
+        if request.needs_model or request.adapter is not None:
+            raise InputError(
+                "--alpha generate, --no-refine and --adapter need a model, and --method project uses none."
+            )
+        return None
+    if isinstance(request.model, TextureModel):
+        if request.adapter is not None or request.resolution is not None or request.dinov3 is not None:
+            raise InputError("A loaded model has its own adapter, resolution and DINOv3: give those to load_model.")
+        return _plan_for(request.model, request.method, mesh, progress)
+    resolution = 512 if request.resolution is None else request.resolution
+    optional = (
+        request.model == "auto" and request.method == "auto" and request.adapter is None and not request.needs_model
+    )
+    if request.model == "auto" and hub.missing_files([flow_size(resolution)], request.dinov3):
+        if optional:
+            return None
+        raise InputError("These options need a generative model. Run `texbender download trellis2`, or give --model.")
+    if optional and request.device.type == "cpu":
+        progress.note("trellis2 is on disk but slow without a GPU, so it is not used. --model trellis2 runs it anyway.")
+        return None
+    name = "trellis2" if request.model == "auto" else request.model
+    model = load_model(
+        name, adapter=request.adapter, resolution=resolution, dinov3=request.dinov3, device=request.device
+    )
+    try:
+        return _plan_for(model, request.method, mesh, progress)
+    except TooLargeError as error:
+        if not optional:
+            raise
+        progress.warn(f"trellis2 was not used. {error}")
+        return None
+
+
+def _plan_for(model: TextureModel, method: Method, mesh: Mesh, progress: Progress) -> Plan:
+    feedback = model.adapter.feedback if model.adapter else None
+    if method == "feedback" and feedback is None:
+        raise InputError("--method feedback needs an --adapter that was trained with feedback. Guidance needs none.")
+    if method == "auto":
+        method = "feedback" if feedback else "guidance"
+    gradient: budget.Gradient = feedback if method == "feedback" else "clean" if method == "guidance" else None
+    halvings = checkpoints.read_autoencoder_config(model.stems[Encoder]).halvings
+    corners = to_grid(to_model_frame(mesh.vertices, mesh.bounds), model.resolution)[mesh.faces]
+    occupancy = Occupancy.of(corners, model.resolution)
+    if not len(occupancy):
+        raise InputError(
+            f"The mesh is too thin to fill any voxel at --resolution {model.resolution}. Use --method project."
+        )
+    workload = budget.Workload(model, occupancy.level_sizes(halvings), gradient)
+    free = budget.free_bytes(model.device)
+    if workload.bytes_needed(checkpointing=True) > free:
+        raise TooLargeError(_refusal(workload, free))
+    if model.adapter and not model.adapter.verified:
+        progress.warn(
+            "This adapter was trained against the paper authors' renderer, and is unverified with TexBender's."
+        )
+    if model.resolution != model.size:
+        progress.warn(f"This model was made for a resolution of {model.size}; at {model.resolution} it may do worse.")
+    return Plan(
+        model, method, occupancy, workload, checkpointing=workload.bytes_needed(checkpointing=False) > 0.8 * free
+    )
+
+
+def without_steering(plan: Plan, asked: Method, progress: Progress) -> Plan:
+    """For pictures that all show some other object: there is no render error to steer by."""
+    if asked in ("guidance", "feedback"):
+        raise InputError(
+            f"--method {asked} needs a picture of this mesh, and none matches. Use open-loop, or give a camera."
+        )
+    if plan.method != "open-loop":
+        progress.note("Method: open-loop, since no picture shows this mesh.")
+    return replace(plan, method="open-loop", workload=replace(plan.workload, gradient=None))
+
+
+def _refusal(workload: budget.Workload, free: float) -> str:
+    def fits(other: budget.Workload) -> bool:
+        return other.bytes_needed(checkpointing=True) <= free
+
+    def at(resolution: int) -> budget.Workload:
+        area = 1.1 * (resolution / workload.model.resolution) ** 2
+        return replace(workload, levels=[int(area * count) + 1 for count in workload.levels])
+
+    lower = (r for r in (512, 384, 256, 128) if r < workload.model.resolution and fits(at(r)))
+    remedies = [f"--resolution {resolution}" for resolution in lower][:1]
+    remedies += ["--method open-loop"] if fits(replace(workload, gradient=None)) else []
+    return (
+        f"{workload.levels[0]:,} voxels and {workload.levels[-1]:,} tokens need about "
+        f"{workload.bytes_needed(checkpointing=True) / 1e9:.1f} GB on {workload.model.device}, and {free / 1e9:.1f} GB "
+        f"is free. It would fit with {' or '.join([*remedies, '--method project'])}."
+    )
+
+
+def announce(plan: Plan | None, progress: Progress) -> None:
+    if plan is None:
+        progress.note("Model: none. Method: project.")
+        return
+    voxels, tokens = plan.workload.levels[0], plan.workload.levels[-1]
+    progress.note(
+        f"Model: {plan.model.name}. Method: {plan.method}. {voxels:,} voxels, {tokens:,} tokens, on {plan.model.device}."
+    )
+    if plan.model.device.type == "cpu":
+        seconds = plan.workload.flops(2 if plan.method == "feedback" else 1) / (
+            _EFFICIENCY * budget.cpu_flops_per_second()
+        )
+        progress.note(
+            f"On this CPU the model will take {f'about {seconds / 60:.0f} min' if seconds > 50 else 'under a minute'}."
+        )

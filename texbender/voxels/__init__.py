@@ -1,0 +1,1 @@
+"""Dual grids, PBR voxels and sparse sampling, in the frame that TRELLIS.2 uses."""

@@ -1,0 +1,119 @@
+"""Materials averaged into the dual grid's voxels, as TRELLIS.2's training data holds them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from texbender.arrays import Array, compiled, dot, interpolate, length, sum_by, unit
+from texbender.assets.materials import REPEAT, bilinear
+from texbender.voxels.crossings import Occupancy, crossings_of, voxel_beside, voxel_number
+from texbender.voxels.frame import to_grid
+
+
+@dataclass(frozen=True)
+class MipMap:
+    pixels: Array  # [H, W, C] bytes, with C 1 or 3
+    wrap: tuple[int, int] = (REPEAT, REPEAT)
+    nearest: bool = False
+
+    @cached_property
+    def levels(self) -> list[Array]:
+        longer = max(self.pixels.shape[:2])
+        side = min((1 << power for power in range(20)), key=lambda size: abs(size - longer))
+        planes = [
+            Image.fromarray(plane).resize((side, side), Image.Resampling.LANCZOS)
+            for plane in self.pixels.transpose(2, 0, 1)
+        ]
+        levels = [np.dstack([np.asarray(plane) for plane in planes])]
+        while side > 1 and not self.nearest:
+            side //= 2
+            levels.append((levels[-1].reshape(side, 2, side, 2, -1).sum((1, 3)) // 4).astype(np.uint8))
+        return levels
+
+    def sample(self, uv: Array, footprint: Array) -> Array:
+        """[P, C] at `uv` [P, 2] with v pointing up, where a voxel is `footprint` [P] wide in UV units."""
+        level = np.log2(np.maximum(footprint * len(self.levels[0]), 1)).clip(0, len(self.levels) - 1)
+        values = np.zeros((len(uv), self.pixels.shape[2]))
+        for number, pixels in enumerate(self.levels):
+            weight = 1 - np.abs(level - number)
+            own = np.flatnonzero(weight > 0)
+            values[own] += weight[own, None] * bilinear(pixels, uv[own] * [1, -1] + [0, 1], self.wrap, self.nearest)
+        return values
+
+
+@dataclass(frozen=True)
+class VoxelMaterial:
+    """Channels are red, green, blue (as stored, not linear), metallic, roughness and alpha."""
+
+    factors: Array = field(default_factory=lambda: np.array([0.8, 0.8, 0.8, 0.0, 0.5, 1.0]))
+    maps: dict[int, MipMap] = field(default_factory=dict)  # by the first channel that each one fills
+    alpha_mode: str = "OPAQUE"
+    alpha_cutoff: float = 0.5
+
+    def sample(self, uv: Array, footprint: Array) -> Array:
+        values = np.tile(self.factors.astype(np.float64), (len(uv), 1))
+        for channel, texture in self.maps.items():
+            values[:, channel : channel + texture.pixels.shape[2]] *= texture.sample(uv, footprint)
+        if self.alpha_mode == "MASK":
+            values[:, 5] = values[:, 5] >= self.alpha_cutoff
+        elif self.alpha_mode == "OPAQUE" and 5 not in self.maps:
+            values[:, 5] = 1
+        return values
+
+
+def pbr_voxels(
+    vertices: Array,
+    faces: Array,
+    corner_uv: Array,
+    face_material: Array,
+    materials: list[VoxelMaterial],
+    resolution: int,
+) -> tuple[Array, Array]:
+    """Coordinates [N, 3] and attributes [N, 6] as bytes. A `face_material` of -1 is no material."""
+    corners = to_grid(vertices, resolution)[faces]
+    occupancy = Occupancy.of(corners, resolution)
+    coords = occupancy.coords()
+    face, voxel = _contributions(corners, occupancy.bits, occupancy.before, resolution).T
+    edges = corners[:, 1:] - corners[:, :1]
+    normal = np.cross(edges[:, 0], edges[:, 1])
+    duals = np.stack([np.cross(edges[:, 1], normal), np.cross(normal, edges[:, 0])], 1)
+    duals /= np.maximum(dot(normal, normal), 1e-30)[:, None, None]
+    offset = coords[voxel] + 0.5 - corners[face, 0]
+    along = dot(duals[face], offset[:, None])
+    uv = interpolate(corner_uv[face], np.c_[1 - along.sum(1), along])
+    footprint = _footprints(edges, corner_uv.astype(np.float64))[face]
+    values = np.empty((len(face), 6))
+    for number in np.unique(face_material):
+        own = np.flatnonzero(face_material[face] == number)
+        values[own] = (materials[number] if number >= 0 else VoxelMaterial()).sample(uv[own], footprint[own])
+    weight = 1 - dot(offset, unit(normal)[face]) / resolution
+    mean = sum_by(voxel, values * weight[:, None], len(coords)) / np.bincount(voxel, weight)[:, None]
+    return coords, (mean * 255 + 1e-6).clip(0, 255).astype(np.uint8)
+
+
+def _footprints(edges: Array, corner_uv: Array) -> Array:
+    (du1, dv1), (du2, dv2) = (corner_uv[:, 1:] - corner_uv[:, :1]).transpose(1, 2, 0)[..., None]
+    determinant = np.abs(du1 * dv2 - du2 * dv1)[:, 0]
+    stretch = length(dv2 * edges[:, 0] - dv1 * edges[:, 1]) * length(du1 * edges[:, 1] - du2 * edges[:, 0])
+    return np.where(determinant < 1e-6, 0, determinant / np.sqrt(stretch + 1e-60))
+
+
+@compiled
+def _contributions(corners: Array, bits: Array, before: Array, resolution: int) -> Array:
+    """[n, 2]: each triangle with each voxel that it activates, once."""
+    latest, found = np.full(before[-1], -1), np.empty((256, 4))
+    pairs, total = np.empty((2 * before[-1] + 1, 2), np.int64), 0
+    for face in range(len(corners)):
+        found, count = crossings_of(corners[face], resolution, found)
+        for crossing in found[:count]:
+            for which in range(4):
+                x, y, z = voxel_beside(crossing, which)
+                voxel = voxel_number(bits, before, resolution, x, y, z)
+                if latest[voxel] != face:
+                    if total == len(pairs):
+                        pairs = np.concatenate((pairs, pairs))
+                    latest[voxel], pairs[total, 0], pairs[total, 1] = face, face, voxel
+                    total += 1
+    return pairs[:total]
