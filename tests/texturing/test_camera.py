@@ -50,8 +50,8 @@ def test_of_equal_poses_the_one_nearest_the_front_is_taken(tmp_path):
 
 
 def test_a_close_rival_is_reported(tmp_path):
-    # The stub is hidden behind the box, or, with the box turned half round, would have to show.
-    shape = trimesh.util.concatenate([box((1.0, 1.0, 1.0)), box((0.3, 0.3, 0.5), (0, 0, -0.5))])
+    # The plate is hidden whether it is at the back, on the far side or underneath.
+    shape = trimesh.util.concatenate([box((1.0, 1.0, 1.0)), box((0.6, 0.6, 0.1), (0, 0, -0.55))])
     _, result = textured(tmp_path, shape, photograph(shape, camera_for(shape, azimuth=40), plain(RED)))
     rivals = result.report["views"][0]["rivals"]
     assert rivals and rivals[0]["degrees"] > 20 and rivals[0]["silhouette_iou"] > 0.98

@@ -12,6 +12,7 @@ from texbender.assets.gltf import ELEMENT_ARRAY_BUFFER, Document, Json
 from texbender.assets.materials import CLAMP, REPEAT, SPECULAR_GLOSSINESS
 from texbender.assets.pictures import encode_png
 from texbender.assets.prune import prune, texture_references
+from texbender.assets.repair import repair
 from texbender.assets.scene import TRIANGLES, triangles_of
 from texbender.assets.uv_check import first_instances
 
@@ -55,6 +56,7 @@ def patch(original: Document, atlas: Atlas, maps: list[Maps], alpha_mode: str | 
                 _shift_variants(document, original, primitive)
             _retire_vertex_colours(primitive)
     _spare_unpainted(document, original, painted, repainted)
+    repair(document)
     prune(document)
     return document
 

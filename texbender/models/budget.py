@@ -18,6 +18,7 @@ Gradient = Literal["clean", "x_t"] | None
 _NEIGHBOURS = 14  # of the 27 that a voxel of a surface could have
 _INDEX_BYTES = 220  # for each voxel: coordinates, keys and neighbour lists
 _IMAGE_TOKENS = {512: 1029, 1024: 4101}
+_EFFICIENCY = 0.65  # of the dense matrix rate, over a whole job
 _OVERHEAD_BYTES = 1.0e9  # prepared views, the image encoder's activations and the allocator's slack
 
 
@@ -48,7 +49,10 @@ class Workload:
             + _OVERHEAD_BYTES
         )
 
-    def flops(self, passes_per_step: int) -> float:
+    def cpu_seconds(self, passes_per_step: int) -> float:
+        return self._flops(passes_per_step) / (_EFFICIENCY * _cpu_flops_per_second())
+
+    def _flops(self, passes_per_step: int) -> float:
         dit, tokens = checkpoints.read_dit_config(self.model.stems[DiT]), self.levels[-1]
         width, image = dit.model_channels, _IMAGE_TOKENS[self.model.size]
         one_block = (
@@ -86,7 +90,7 @@ def free_bytes(device: torch.device) -> float:
     return free
 
 
-def cpu_flops_per_second() -> float:
+def _cpu_flops_per_second() -> float:
     matrix = torch.ones(768, 768)
     quickest = float("inf")
     for _ in range(4):

@@ -13,13 +13,14 @@ from texbender.errors import InputError
 from texbender.progress import Progress
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
-from texbender.texturing.matte import cut_around, cut_out, tighten
+from texbender.texturing.matte import cut_around, cut_out, outline_support, tighten
 from texbender.texturing.pose.model import Pose, degrees_between
 from texbender.texturing.pose.refine import Fit
 from texbender.texturing.pose.search import PoseFinder
 
 _LARGEST_SIDE = 4096
 _OVERLAP_SIDE = 1024
+_LEAST_SUPPORT = 0.72
 
 
 @dataclass(frozen=True)
@@ -107,11 +108,14 @@ def align(
     with progress.stage("camera"):
         found = finder.find(rgb, matte, taken, progress.advance, starts)
         fit = found.best
-        if given is None and _shows_mesh(fit):
+        shows_mesh = _shows_mesh(fit)
+        if starts:  # the matte was cut with the mesh as its prior
+            shows_mesh &= outline_support(rgb, fit.pose, finder) + fit.edge_match > _LEAST_SUPPORT
+        if starts and shows_mesh:
             matte, fit = tighten(rgb, matte, fit, finder)
     camera = fit.pose.camera(width, height)
     overlap = _overlap(_silhouette(visibility, camera), matte)
-    if not _shows_mesh(fit):
+    if not shows_mesh:
         progress.warn(
             f"{picture.name} seems to show some other object (the outlines overlap by {overlap:.0%} at best), "
             "so its pixels were not projected. If it does show this mesh, give a mask or a camera."

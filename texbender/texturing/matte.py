@@ -64,6 +64,13 @@ def tighten(rgb: Array, matte: Array, fit: Fit, finder: PoseFinder) -> tuple[Arr
     return matte, fit
 
 
+def outline_support(rgb: Array, pose: Pose, finder: PoseFinder) -> float:
+    """From 0 to 1: how far the picture itself has edges along the mesh's outline. A cut may only echo its prior."""
+    zoom = _SEARCH_SIZE / max(rgb.shape[:2])
+    small = _resized(rgb, zoom)
+    return _EdgeMap(small).support(_silhouette(finder, pose.zoomed(zoom), small.shape))
+
+
 def cut_around(rgb: Array, silhouette: Array, band: float = 0.03) -> Array:
     """The matte, for a silhouette [H, W] that is already about right."""
     if (plain := _off_plain_backdrop(rgb)) is not None:

@@ -235,8 +235,8 @@ def _look_up(
                 weight = kernel * albedo[row, column, 3] * (own**8 + 0.002 * own + 1e-4 * near)
                 red, green = red + weight * albedo[row, column, 0], green + weight * albedo[row, column, 1]
                 blue, total = blue + weight * albedo[row, column, 2], total + weight
-                share = own * own + 0.15 * (near - own) * window
-                confidence = max(confidence, usable[row, column] * min(4 * window, 1.0) * share)
+                share = own**4 + 0.05 * own + 0.15 * (near - own) * window * near**3
+                confidence = max(confidence, usable[row, column] * min(4 * window, 1.0) * min(share, 1.0))
         if total > 0:
             slant = min(max((cosine - grazing / 3) / (1.5 * grazing), 0.0), 1.0)
             found[i, 0], found[i, 1], found[i, 2] = red / total, green / total, blue / total

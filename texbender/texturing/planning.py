@@ -15,8 +15,6 @@ from texbender.texturing.options import Method
 from texbender.voxels.crossings import Occupancy
 from texbender.voxels.frame import to_grid, to_model_frame
 
-_EFFICIENCY = 0.65  # of the dense matrix rate, over a whole job
-
 
 class TooLargeError(InputError):
     """The job does not fit in the device's memory."""
@@ -145,9 +143,7 @@ def announce(plan: Plan | None, progress: Progress) -> None:
         f"Model: {plan.model.name}. Method: {plan.method}. {voxels:,} voxels, {tokens:,} tokens, on {plan.model.device}."
     )
     if plan.model.device.type == "cpu":
-        seconds = plan.workload.flops(2 if plan.method == "feedback" else 1) / (
-            _EFFICIENCY * budget.cpu_flops_per_second()
-        )
+        seconds = plan.workload.cpu_seconds(2 if plan.method == "feedback" else 1)
         progress.note(
             f"On this CPU the model will take {f'about {seconds / 60:.0f} min' if seconds > 50 else 'under a minute'}."
         )

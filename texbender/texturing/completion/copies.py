@@ -39,7 +39,8 @@ class _Option:
     motion: Symmetry
     own: Array
     node: Array
-    usable: Array  # how well each node lands, and how well that place is seen
+    fits: Array  # how well each node lands on the surface
+    usable: Array  # that, times how well the place is seen
     trust: float
     merit: float
 
@@ -75,13 +76,27 @@ def choose_copies(
             taken = free(option, least)
             strength = option.usable[taken] * smoothstep(np.array(option.trust), _LEAST_TRUST - 0.1, _LEAST_TRUST + 0.1)
             sources.assign(option.own[taken], option.motion, option.node[taken], np.minimum(1.5 * strength, 1))
+    _chain([option for group in groups for option in group if option.trust > _LEAST_TRUST], known, sources)
     _level_seams(nodes, colour, known, sources)
     return sources
 
 
+def _chain(options: list[_Option], known: Array, sources: Sources) -> None:
+    """What is left may reach a seen place in two steps: the back of a hidden post is the back of a seen post."""
+    direct = np.where(sources.strength > 0.7, sources.motion, -1)
+    for option in sorted(options, key=lambda option: -option.merit):
+        free = (option.fits > 0.5) & (sources.motion[option.own] < 0) & (known[option.own] < 0.999)
+        for number in np.unique(direct[option.node[free]]):
+            if number >= 0:
+                taken = free & (direct[option.node] == number)
+                first, second, via = option.motion, sources.motions[number], option.node[taken]
+                both = Symmetry(second.linear @ first.linear, second.move(first.shift), first.error + second.error)
+                sources.assign(option.own[taken], both, sources.node[via], option.fits[taken] * sources.strength[via])
+
+
 def _standing_axis(symmetries: list[Symmetry]) -> Array:
     """+Y, unless the mesh is a round thing lying on its side."""
-    turns = np.array([s.linear for s in symmetries if not s.mirrors]).reshape(-1, 3, 3)
+    turns = np.array([s.linear for s in symmetries if not s.mirrors and s.coverage > 0.9]).reshape(-1, 3, 3)
     axes = np.r_[[[0.0, 1.0, 0.0]], np.linalg.eigh(turns + turns.swapaxes(1, 2))[1][..., 2]]
     kept = (np.einsum("ka,tab,kb->kt", axes, turns, axes) > 0.99).sum(1)
     return axes[kept.argmax()] if kept.max() > kept[0] + 3 else axes[0]
@@ -107,7 +122,7 @@ def _option(nodes: Nodes, tone: Array, known: Array, own: Array, motion: Symmetr
     trust = (_PRIOR_AREA * belief + agreement * np.sqrt(belief)) / (_PRIOR_AREA + both.sum())
     # Lettering stays readable under an upright turn, and under nothing else.
     merit = trust**2 * (1 if upright else 0.1) * (1 if motion.mirrors else 1 + smoothstep(np.array(geometry), 0.8, 0.9))
-    return _Option(motion, own, node, fits * known[node], trust, float(merit))
+    return _Option(motion, own, node, fits, fits * known[node], trust, float(merit))
 
 
 def _level_seams(nodes: Nodes, colour: Array, known: Array, sources: Sources) -> None:

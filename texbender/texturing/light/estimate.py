@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import nnls
 
 from texbender.arrays import Array, smoothstep, sphere_directions, sum_by, unit
 from texbender.renderers.brdf import DIELECTRIC_F0
@@ -14,10 +15,10 @@ from texbender.texturing.surface import Surface
 
 _SOFT_LAMPS, _SOFT_RADIUS = 32, np.radians(22)
 _LEAST_POINTS = 60
-_RICHER_SHARE, _RICHER_LEAST = 0.06, 0.006  # what more lamps must take off the cost, to be believed
+_RICHER_SHARE, _RICHER_LEAST = 0.04, 0.006  # what more lamps must take off the cost, to be believed
 _SOFT_STEPS = 80
-_TINT_STIFFNESS, _TINT_LEAST = 2.0, 0.008
-_BELIEF = (0.03, 0.12)
+_TINT_STIFFNESS, _TINT_LEAST = 1.0, 0.005
+_BELIEF = (0.02, 0.08)
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,12 @@ def _one_sun(pairs: Pairs, options: dict[Smoothing, Receivers], front: Array) ->
                 responses = np.c_[receivers.fill, response]
                 cost = pairs.cost(responses @ mix) + 0.004 * (1 - direction @ usual)
                 own.append(_Model(smoothing, receivers, [Lamp(direction)], responses, mix, cost))
-            own = sorted(own, key=lambda model: model.cost)[:24]
+            own = sorted(own, key=lambda model: model.cost)[:16]
         apart = [model for model in own if model.lamps[0].direction @ own[0].lamps[0].direction < 0.85]
         starts += [own[0], *apart[:1]]
     starts = sorted((_aimed(pairs, start, (10, 5)) for start in starts), key=lambda model: model.cost)
     best = min((_aimed(pairs, start, (5, 2.5, 1.2)) for start in starts[:2]), key=lambda model: model.cost)
+    best = min(best, _by_shadows(pairs, best, directions), key=lambda model: model.cost)
     sun = best.lamps[-1]
     for other in (replace(sun, shadows=False), replace(sun, radius=0.1), replace(sun, radius=0.25)):
         trial = _remixed(pairs, _with_last(pairs, best, other))
@@ -120,9 +122,35 @@ def _one_sun(pairs: Pairs, options: dict[Smoothing, Receivers], front: Array) ->
     return _aimed(pairs, best, (4, 2) if best.lamps[-1] is not sun else (0.6, 0.3))
 
 
+def _by_shadows(pairs: Pairs, model: _Model, directions: Array) -> _Model:
+    """With few distinct normals, many suns shade the faces about alike, and only their shadows tell them apart.
+
+    So search again, forgiving small errors of brightness, which would otherwise drown the shadows out.
+    """
+    lenient = replace(pairs, noise=pairs.noise + 0.3**2)
+    trials = sorted((_moved(lenient, model, Lamp(direction)) for direction in directions), key=lambda trial: trial.cost)
+    best = min((_aimed(lenient, trial, (10, 5)) for trial in trials[:4]), key=lambda trial: trial.cost)
+    return _aimed(pairs, _aimed(lenient, best, (2.5,)), (2.5, 1.2))
+
+
 def _with_last(pairs: Pairs, model: _Model, lamp: Lamp) -> _Model:
     responses = np.c_[model.responses[:, :-1], model.receivers.response(lamp)]
     return replace(model, lamps=[*model.lamps[:-1], lamp], responses=responses, cost=pairs.cost(responses @ model.mix))
+
+
+def _moved(pairs: Pairs, model: _Model, lamp: Lamp) -> _Model:
+    """With the last lamp replaced, and the strengths changed to keep the shading wherever its shadows agree."""
+    responses = np.c_[model.responses[:, :-1], model.receivers.response(lamp)]
+    alike = np.flatnonzero((responses[:, -1] > 0) == (model.responses[:, -1] > 0))[::4]
+    if len(alike) < 10:
+        return _with_last(pairs, model, lamp)
+    relative = responses[alike] / model.shading[alike, None]
+    stay = 0.02 * np.sqrt(len(alike)) * np.eye(len(model.mix))
+    mix = nnls(np.r_[relative, stay], np.r_[np.ones(len(alike)), stay @ model.mix])[0]
+    mix[0] = max(mix[0], 0.03 * model.shading.mean())
+    return replace(
+        model, lamps=[*model.lamps[:-1], lamp], responses=responses, mix=mix, cost=pairs.cost(responses @ mix)
+    )
 
 
 def _remixed(pairs: Pairs, model: _Model, steps: int = 15) -> _Model:
@@ -137,7 +165,7 @@ def _aimed(pairs: Pairs, model: _Model, radii_deg: tuple[float, ...]) -> _Model:
         for _ in range(4):
             lamp = model.lamps[-1]
             around = Lamp(lamp.direction, np.radians(1.3 * radius)).spread(6, radius)
-            trial = min((_with_last(pairs, model, replace(lamp, direction=d)) for d in around), key=lambda m: m.cost)
+            trial = min((_moved(pairs, model, replace(lamp, direction=d)) for d in around), key=lambda m: m.cost)
             if trial.cost >= model.cost:
                 break
             model = trial

@@ -13,6 +13,7 @@ from scipy.spatial import cKDTree
 from texbender.arrays import Array, compiled, length
 
 _HUE_TOLERANCE = 0.025
+_HUE_REACH = 6  # how far away a partner counts as, for each unit of difference in hue
 _CONTRAST_PRICE = 0.02  # on the variance of log shading: without evidence, the light stays flat
 
 
@@ -28,10 +29,10 @@ class Pairs:
     def find(cls, colour: Array, points: Array, normals: Array) -> "Pairs":
         """From linear colours [P, 3] at random points of the picture."""
         random = np.random.default_rng(0)
-        colour, count = colour.astype(np.float64), len(colour)
-        level = colour.mean(1) + 1e-3
-        hue = (colour + 1e-3) / (3 * level[:, None])
-        keys = np.c_[hue * 12, points]
+        colour, count = colour.astype(np.float64) + 1e-4, len(colour)
+        level = colour.mean(1)
+        hue = colour / (3 * level[:, None])
+        keys = np.c_[hue * _HUE_REACH, points]
         partners = [cKDTree(keys[: max(count // n, 2)]).query(keys, 2)[1][:, 1] for n in (2, 24, 200)]
         # The most telling partner is near by, but faces another way.
         tree = cKDTree(np.c_[keys, 0.4 * normals])

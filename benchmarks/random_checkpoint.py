@@ -1,0 +1,62 @@
+"""Write a full-size TRELLIS.2 checkpoint and DINOv3 with random weights, in the real layout and types (5.5 GB)."""
+
+import json
+import sys
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from transformers import DINOv3ViTConfig, DINOv3ViTModel
+
+from texbender.models import checkpoints
+from texbender.models.autoencoder import Decoder, Encoder
+from texbender.models.dit import DiT
+
+WIDTHS, BLOCKS = [64, 128, 256, 512, 1024], [0, 4, 8, 16, 4]
+FLOW = {"in_channels": 64, "out_channels": 32, "model_channels": 1536, "cond_channels": 1024}
+NETWORKS = {
+    "encoder": (Encoder, torch.float16, {"model_channels": WIDTHS, "num_blocks": BLOCKS, "latent_channels": 32}),
+    "decoder": (
+        Decoder,
+        torch.float16,
+        {"model_channels": WIDTHS[::-1], "num_blocks": BLOCKS[::-1], "latent_channels": 32},
+    ),
+    "flow": (DiT, torch.bfloat16, FLOW | {"num_blocks": 30, "num_heads": 12, "mlp_ratio": 5.3334}),
+}
+
+
+def write(folder: Path) -> None:
+    torch.manual_seed(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, (kind, dtype, args) in NETWORKS.items():
+        (folder / f"{name}.json").write_text(json.dumps({"args": args}))
+        tensors = {
+            key: (torch.randn(meta.shape) * 0.5 * meta[0].numel() ** -0.5).to(dtype)
+            for key, meta in checkpoints.build(kind, folder / name).state_dict().items()
+        }
+        save_file(tensors, folder / f"{name}.safetensors")
+    large = DINOv3ViTConfig(
+        hidden_size=1024, intermediate_size=4096, num_hidden_layers=24, num_attention_heads=16, num_register_tokens=4
+    )
+    DINOv3ViTModel(large).save_pretrained(folder / "dinov3")
+    unit = {"mean": [0] * 32, "std": [1] * 32}
+    sampler = {
+        "steps": 12,
+        "guidance_strength": 1,
+        "guidance_rescale": 0,
+        "guidance_interval": [0.6, 0.9],
+        "rescale_t": 3,
+    }
+    models = {"shape_slat_encoder": "encoder", "tex_slat_decoder": "decoder"}
+    pipeline = {
+        "models": models | {f"tex_slat_flow_model_{size}": "flow" for size in (512, 1024)},
+        "shape_slat_normalization": unit,
+        "tex_slat_normalization": unit,
+        "tex_slat_sampler": {"args": {"sigma_min": 1e-5}, "params": sampler},
+        "image_cond_model": {"args": {"model_name": "random"}},
+    }
+    (folder / checkpoints.PIPELINE_FILE).write_text(json.dumps({"args": pipeline}))
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))
