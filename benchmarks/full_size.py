@@ -57,7 +57,7 @@ def stage(name: str) -> Iterator[None]:
 
 @torch.no_grad()
 def run(checkpoint: Path, scratch: Path) -> None:
-    trimesh.creation.torus(1, 0.32, 160, 64).export(scratch / "torus.glb")
+    trimesh.creation.torus(1, 0.35, 160, 64).export(scratch / "torus.glb")
     asset = load_asset(scratch / "torus.glb")
     mesh, camera = asset.mesh, Camera.orbit(np.zeros(3), 4, 30, 25, 30, 512)
     picture = load_picture(texbender.render(asset.path, camera=camera.to_file_frame(mesh.centre, mesh.radius)))

@@ -8,9 +8,8 @@ import torch
 import torch.nn.functional as F
 from pydantic import BaseModel, PositiveInt, model_validator
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
-from texbender.models.layers import LayerNorm, Linear, SparseConv, normalised, widened
+from texbender.models.layers import LayerNorm, Linear, SparseConv, normalised, recomputed, widened
 from texbender.voxels.sparse import Voxels
 
 MLP_CHUNK_VALUES = 1 << 24  # hidden activations held at a time
@@ -48,7 +47,11 @@ class PlainBlock(nn.Module):
 
     def forward(self, x: Tensor, voxels: Voxels) -> Tensor:
         pieces = self.conv(x, voxels).split(max(MLP_CHUNK_VALUES // (4 * x.shape[1]), 1))
-        return x + torch.cat([self.mlp(self.norm(piece)) for piece in pieces])
+        return x + torch.cat([recomputed(self._mixed, piece) for piece in pieces])
+
+    def _mixed(self, h: Tensor) -> Tensor:
+        """Its hidden layer would be most of what a backward pass keeps, and takes a tenth of the time to make again."""
+        return self.mlp(self.norm(h))
 
 
 class DownBlock(nn.Module):
@@ -107,8 +110,7 @@ class _Stages(nn.Module):
         for number, stage in enumerate(self.blocks):
             for block in stage.children():
                 voxels = levels[number + isinstance(block, UpBlock)]
-                recompute = self.checkpointing and torch.is_grad_enabled()
-                h = checkpoint(block, h, voxels, use_reentrant=False) if recompute else block(h, voxels)
+                h = recomputed(block, h, voxels) if self.checkpointing else block(h, voxels)
         return normalised(widened(h), 1e-5)
 
 

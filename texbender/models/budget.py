@@ -35,7 +35,7 @@ class Workload:
         stages = list(zip(self.levels[::-1], decoder.model_channels, decoder.num_blocks, strict=True))
         values = 9.0 * max(count * width for count, width, _ in stages)  # one block's temporaries
         if self.gradient:
-            kept = 1.2 if checkpointing else 6.5
+            kept = 1.2 if checkpointing else 2.5
             values = 1.5 * values + sum(kept * count * width * (blocks + 1) for count, width, blocks in stages)
             values += 0 if checkpointing else sum(8 * width**2 * blocks for _, width, blocks in stages)
         dit = checkpoints.read_dit_config(self.model.stems[DiT])

@@ -7,10 +7,9 @@ import torch
 import torch.nn.functional as F
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from texbender.models.attention import attention
-from texbender.models.layers import LayerNorm, Linear, normalised, widened
+from texbender.models.layers import LayerNorm, Linear, normalised, recomputed, widened
 from texbender.voxels.sparse import Voxels
 
 _TIME_FREQUENCIES = 128
@@ -126,8 +125,7 @@ class DiT(nn.Module):
         head_size = self.config.model_channels // self.config.num_heads
         context = _Context(tokens.sizes, _rotation(tokens.coords[:, 1:], head_size), image.to(h.dtype))
         for block in self.blocks:
-            recompute = self.checkpointing and torch.is_grad_enabled()
-            h = checkpoint(block, h, timing, context, use_reentrant=False) if recompute else block(h, timing, context)
+            h = recomputed(block, h, timing, context) if self.checkpointing else block(h, timing, context)
         return self.out_layer(normalised(widened(h), 1e-5))
 
 

@@ -3,11 +3,13 @@
 On a CPU that is float32 arithmetic at half the memory; on a GPU, half precision throughout.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from texbender.voxels.sparse import Voxels
 
@@ -17,6 +19,11 @@ _CENTRE = 13
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return F.linear(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
+
+
+def recomputed(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    """The function's value, keeping only its arguments for the backward pass."""
+    return checkpoint(function, *arguments, use_reentrant=False) if torch.is_grad_enabled() else function(*arguments)
 
 
 def widened(x: Tensor) -> Tensor:

@@ -139,7 +139,8 @@ def align(
 
 def _shows_mesh(fit: Fit) -> bool:
     """Inner edges that agree excuse a looser outline. A very thin shape overlaps little even when it is right."""
-    return fit.outline_error < 0.01 * (1 + max(fit.edge_match, 0)) and (fit.overlap > 0.6 or fit.outline_error < 0.003)
+    error = fit.outline_error - 0.1 / fit.pose.scale  # a small picture's pixels blur its outline
+    return error < 0.0095 * (1 + max(fit.edge_match, 0)) and (fit.overlap > 0.6 or error < 0.003)
 
 
 def _silhouette(visibility: Visibility, camera: Camera) -> Array:

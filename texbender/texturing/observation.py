@@ -153,7 +153,7 @@ def _trust(matte: Array, fringe: float) -> Array:
 
 def _unlike_background(picture: Array, matte: Array) -> Array:
     """Masks are often too wide. Near the outline, doubt what looks more like the outside than the inside."""
-    band = 0.035 * max(matte.shape)
+    band = 0.055 * max(matte.shape)
     depth = cv2.distanceTransform((matte > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
 
     def unlikeness(region: Array) -> Array:
@@ -161,7 +161,7 @@ def _unlike_background(picture: Array, matte: Array) -> Array:
         return np.linalg.norm(picture - sums[..., :3] / (sums[..., 3:] + 1e-6), axis=2)
 
     outside, inside = unlikeness(matte < 0.1), unlikeness(depth > np.minimum(0.6 * band, 0.6 * depth.max()))
-    suspect = (1 - smoothstep(outside / (inside + 0.01), 0.8, 1.6)) * (1 - smoothstep(outside, 0.15, 0.3))
+    suspect = (1 - smoothstep(outside / (inside + 0.01), 0.8, 1.6)) * (1 - smoothstep(outside, 0.1, 0.2))
     return 1 - cv2.dilate(suspect * (1 - smoothstep(depth, 0.6 * band, band)), np.ones((3, 3), np.uint8))
 
 

@@ -85,7 +85,9 @@ class Completion:
     def _copied(self, node: Array, points: Array, normals: Array, gain: Array, plain: Array) -> tuple[Array, Array]:
         linear, shift, error = (values[self.sources.motion[node]] for values in self._motions)
         moved, turned = np.einsum("pab,pb->pa", linear, points) + shift, unit(np.einsum("pab,pb->pa", linear, normals))
-        seen = self.evidence.look_up(moved, turned, self.nodes.patch[self.sources.node[node]], 4 * error)
+        seen = self.evidence.look_up(
+            moved, turned, self.nodes.patch[self.sources.node[node]], np.minimum(8 * error, 0.06)
+        )
         change = np.sqrt(seen.colour * gain) - np.sqrt(plain)
         change /= np.hypot(1, length(change) / self.limit[node])[:, None]
         return (np.sqrt(plain) + change) ** 2, smoothstep(seen.confidence, 0, 0.7)

@@ -10,6 +10,7 @@ from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.symmetry import Symmetry
 
 _LEAST_TRUST = 0.68
+_SURE_TRUST = 0.82
 _UPSIDE_DOWN = 0.75
 _PRIOR_AREA = 0.03  # the share of surface, seen at both ends, whose colours count as much as the geometry
 _COLOUR_TOLERANCE = 0.14
@@ -104,7 +105,7 @@ def _standing_axis(symmetries: list[Symmetry]) -> Array:
 
 def _option(nodes: Nodes, tone: Array, known: Array, own: Array, motion: Symmetry, up: Array) -> _Option:
     moved, turned = motion.move(nodes.points[own]), motion.turn(nodes.normals[own])
-    slack = 0.15 * nodes.cell + 2.5 * motion.error
+    slack = 0.15 * nodes.cell + min(4 * motion.error, 0.04)
     distance, node = nodes.tree.query(nodes.keyed(moved, turned), distance_upper_bound=2 * nodes.cell + 2 * slack)
     node = np.where(np.isfinite(distance), node, 0)
     offset = nodes.points[node] - moved
@@ -114,12 +115,15 @@ def _option(nodes: Nodes, tone: Array, known: Array, own: Array, motion: Symmetr
     geometry = float(area @ fits)
     # Where both ends are seen, the picture itself says whether colours follow this symmetry.
     both = area * fits * known[own] * known[node] * (length(moved - nodes.points[own]) > 2 * nodes.cell)
-    if not motion.mirrors:  # that the print on a lid does not repeat says little about the sides
-        both *= np.where(dot(turned, nodes.normals[own]) > 0.97, 0.1, 1)
-    agreement = float(both @ np.exp(-((length(tone[own] - tone[node]) / _COLOUR_TOLERANCE) ** 2)))
     upright = up @ motion.turn(up) > 0.5
-    belief = geometry**4 * (1 if upright else _UPSIDE_DOWN)
+    spins = upright and not motion.mirrors
+    if spins:  # that the print on a lid does not repeat says little about the sides
+        both *= np.where(np.abs(turned @ up) > 0.5, 0.03, 1)
+    agreement = float(both @ np.exp(-((length(tone[own] - tone[node]) / _COLOUR_TOLERANCE) ** 2)))
+    belief = geometry ** (2 if spins else 4) * (1 if upright else _UPSIDE_DOWN)
     trust = (_PRIOR_AREA * belief + agreement * np.sqrt(belief)) / (_PRIOR_AREA + both.sum())
+    if not upright and trust < _SURE_TRUST:  # on a mere guess, only undersides take after tops
+        fits *= np.abs(turned @ up) > 0.5
     # Lettering stays readable under an upright turn, and under nothing else.
     merit = trust**2 * (1 if upright else 0.1) * (1 if motion.mirrors else 1 + smoothstep(np.array(geometry), 0.8, 0.9))
     return _Option(motion, own, node, fits, fits * known[node], trust, float(merit))

@@ -8,8 +8,8 @@ from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.surface import Surface
 
 _PALETTE_SIZE = 12
-_PULL = 0.004
-_SHARPNESS = 2.5
+_PULL = 0.012
+_SHARPNESS = 3.5
 _FELLOWS = 24
 
 
@@ -68,7 +68,7 @@ def _traits(surface: Surface, nodes: Nodes) -> Array:
     (part_size, part_height), (patch_size, patch_height) = of_regions(surface.part), of_regions(surface.patch)
     identity = np.random.default_rng(0).normal(size=(surface.part.max() + 1, 3))[nodes.part]
     outward = (nodes.normals[:, 0] * x + nodes.normals[:, 2] * z) / (reach + 0.05)
-    place = [3 * y, 1.5 * reach, 0.7 * np.abs(np.c_[x, z]), 0.4 * np.c_[x, z]]
+    place = [3 * y, 1.5 * reach, 0.5 * np.abs(np.c_[x, z]), 1.0 * np.c_[x, z]]
     facing = [0.35 * nodes.normals[:, 1], 0.15 * outward]
     belonging = [0.3 * identity, 0.25 * part_size, part_height, 0.06 * patch_size, 2.5 * patch_height]
     return np.column_stack(place + facing + belonging)
