@@ -101,17 +101,14 @@ def run(checkpoint: Path, scratch: Path) -> None:
         maps = bake(canvas, paint.colour, paint.metallic, paint.roughness, None, np.ones(len(canvas.face)))
         patch(asset.document, atlas, maps).to_glb()
 
-    print(
-        f"{len(mesh.faces):,} faces, {len(voxels):,} voxels, {len(tokens):,} tokens, {torch.get_num_threads()} threads\n"
-    )
+    print(f"{len(mesh.faces):,} faces, {len(voxels):,} voxels, {len(tokens):,} tokens\n")
     print("| Stage | Seconds | In DiT passes | Peak GB |\n|---|---|---|---|")
     for name, (seconds, gigabytes) in MEASURED.items():
         print(f"| {name} | {seconds:.1f} | {seconds / MEASURED['One DiT pass'][0]:.2f} | {gigabytes:.1f} |")
     work = budget.Workload(model, [len(level) for level in voxels.pyramid(4)], "clean")
     forecasts = [(before + weights + work.bytes_needed(recomputing)) / 1e9 for recomputing in (False, True)]
-    print(
-        f"\nForecast for guidance: {forecasts[0]:.1f} GB, or {forecasts[1]:.1f} GB recomputing; {work.cpu_seconds(1) / 60:.0f} min"
-    )
+    print(f"\nForecast for guidance: {forecasts[0]:.1f} GB, or {forecasts[1]:.1f} GB recomputing")
+    print(f"Forecast time on {torch.get_num_threads()} threads: {work.cpu_seconds(1) / 60:.0f} min")
 
 
 def main() -> None:

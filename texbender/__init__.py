@@ -7,6 +7,8 @@ from texbender.errors import InputError
 
 if TYPE_CHECKING:
     from texbender.assets.inspection import inspect
+    from texbender.datasets.build import build_dataset
+    from texbender.datasets.loading import Dataset
     from texbender.models.trellis import load_model
     from texbender.renderers.asset import render, turntable
     from texbender.renderers.camera import Camera
@@ -14,11 +16,24 @@ if TYPE_CHECKING:
     from texbender.texturing.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["Camera", "InputError", "Result", "inspect", "load_model", "render", "texture", "turntable"]
+__all__ = [
+    "Camera",
+    "Dataset",
+    "InputError",
+    "Result",
+    "build_dataset",
+    "inspect",
+    "load_model",
+    "render",
+    "texture",
+    "turntable",
+]
 
 # Imported on first use, so that `--help` and the unwrapping child process do not wait for torch.
 _HOMES = {
     "Camera": "renderers.camera",
+    "Dataset": "datasets.loading",
+    "build_dataset": "datasets.build",
     "Result": "texturing.result",
     "inspect": "assets.inspection",
     "load_model": "models.trellis",

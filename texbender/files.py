@@ -1,5 +1,6 @@
 """Reading inputs with plain errors, and writing outputs atomically."""
 
+import hashlib
 import os
 import shutil
 import uuid
@@ -7,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from texbender.errors import InputError
+from texbender.errors import InputError, OutputError
 
 PathLike = str | os.PathLike[str]
 
@@ -34,7 +35,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+        raise OutputError(f"Cannot write {target}: {error.strerror or error}.") from error
 
 
 @contextmanager
@@ -51,9 +52,22 @@ def atomic_folder(path: PathLike) -> Iterator[Path]:
             target.rmdir()
         scratch.rename(target)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def remove_scratch_files(folder: Path) -> None:
+    """Those that a killed process left anywhere below `folder`."""
+    for path in list(folder.rglob(f".{'[0-9a-f]' * 32}*")):
+        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def sha256_of(*paths: Path) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        digest.update(read_bytes(path))
+    return digest.hexdigest()
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:

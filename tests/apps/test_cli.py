@@ -35,7 +35,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 def test_texture_writes_the_asset_its_maps_and_a_report(run, tmp_path):
     code, _, said = run(
-        "texture truck.glb [red]truck.png -o new/out.glb --camera camera.json --report r.json --maps maps --texture-size 128"
+        "texture truck.glb [red]truck.png -o new/out.glb --camera camera.json --report r.json --maps maps "
+        "--texture-size 128"
     )
     assert code == 0 and "Method: project" in said and "[red]truck.png" in said
     report = json.loads((tmp_path / "r.json").read_text())

@@ -24,7 +24,7 @@ def assert_usable(uv):
 
 @given(st.integers(0, 10**6))
 def test_texels_map_back_to_their_centres(seed):
-    uv = np.random.default_rng(seed).uniform(0, 1, (1, 3, 2)) + [2, -1]
+    uv = np.random.default_rng(seed).uniform(0, 1, (1, 3, 2)) + np.array([2, -1])
     texels = rasterise_uv(uv, np.arange(1), 64)
     centres = (np.c_[texels.index % 64, texels.index // 64] + 0.5) / 64
     np.testing.assert_allclose(interpolate(uv[texels.face], texels.weights) % 1, centres, atol=1e-5)

@@ -1,75 +1,28 @@
 """`texbender download`, against a mirror of the hub on loopback."""
 
-import hashlib
 import json
-import os
-import subprocess
-import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from mirror import serving
 
 from texbender.models.hub import REPOSITORY, REVISION
 
 DINO = "facebook/dinov3-vitl16-pretrain-lvd1689m"
 
 
-class Mirror(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
-    def do_HEAD(self):
-        self.answer()
-
-    def do_GET(self):
-        if data := self.answer():
-            self.server.fetched.append(self.path)
-            self.wfile.write(data[:1000] if self.server.cut and self.server.cut in self.path else data)
-
-    def answer(self):
-        repository, _, rest = self.path[1:].partition("/resolve/")
-        revision, _, name = rest.partition("?")[0].partition("/")
-        folder = {(REPOSITORY, REVISION): "tiny", (DINO, "main"): "tiny_dinov3", (DINO, "d" * 40): "tiny_dinov3"}.get(
-            (repository, revision)
-        )
-        status, headers, data = 404, {"X-Error-Code": "EntryNotFound"}, b""
-        if repository == DINO and self.server.gated:
-            status, headers = 403, {"X-Error-Code": "GatedRepo"}
-        elif folder and (self.server.root / folder / name).is_file():
-            data = (self.server.root / folder / name).read_bytes()
-            status, headers = (
-                200,
-                {"X-Repo-Commit": REVISION if folder == "tiny" else "d" * 40, "ETag": hashlib.sha256(data).hexdigest()},
-            )
-        self.send_response(status)
-        for key, value in (headers | {"Content-Length": len(data)}).items():
-            self.send_header(key, str(value))
-        self.end_headers()
-        return data
-
-
 @pytest.fixture
 def mirror(conformance, tmp_path):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Mirror)
-    server.root, server.fetched, server.gated, server.cut = conformance, [], False, None
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    environment = {
-        k: v for k, v in os.environ.items() if not k.startswith(("HF_", "TEXBENDER_")) and "proxy" not in k.lower()
+    files = {
+        f"/{repository}/resolve/{revision}/{path.relative_to(conformance / folder).as_posix()}": path.read_bytes()
+        for repository, revision, folder in (
+            (REPOSITORY, REVISION, "tiny"),
+            (DINO, "main", "tiny_dinov3"),
+            (DINO, REVISION, "tiny_dinov3"),
+        )
+        for path in (conformance / folder).rglob("*.*")
     }
-    environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path / "hub")}
-    environment |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1", "CUDA_VISIBLE_DEVICES": ""}
-
-    def run(*arguments, **extra):
-        command = [sys.executable, "-m", "texbender", *map(str, arguments)]
-        done = subprocess.run(command, env=environment | extra, capture_output=True, text=True, timeout=300)
-        assert "Traceback" not in done.stderr
-        return done
-
-    server.run = run
-    yield server
-    server.shutdown()
-    server.server_close()
+    with serving(files, tmp_path / "hub", REVISION) as server:
+        yield server
 
 
 def weights(mirror):
@@ -79,7 +32,7 @@ def weights(mirror):
 
 
 def test_a_gate_stops_the_download_before_it_starts_and_a_local_copy_passes_it(mirror, conformance):
-    mirror.gated = True
+    mirror.faults[DINO] = ["gated"] * 9
     refused = mirror.run("download", "trellis2")
     assert refused.returncode == 2 and weights(mirror) == []
     assert all(words in refused.stderr for words in ("gated", f"huggingface.co/{DINO}", "hf auth login", "--dinov3"))
@@ -92,11 +45,11 @@ def test_an_interrupted_download_carries_on_and_then_works_offline(mirror, tmp_p
 
     offline = mirror.run("download", "trellis2", HF_HUB_OFFLINE="1")
     assert offline.returncode == 2 and "HF_HUB_OFFLINE" in offline.stderr and not mirror.fetched
-    mirror.cut = "512_bf16.safetensors"
+    mirror.faults["512_bf16.safetensors"] = ["cut"] * 99
     broken = mirror.run("download", "trellis2")
     assert broken.returncode == 2 and "512_bf16.safetensors" in broken.stderr
     assert "no  trellis2 at 512" in mirror.run("doctor").stdout
-    mirror.cut, mirror.fetched = None, []
+    mirror.faults, mirror.fetched = {}, []
     assert mirror.run("download", "trellis2").returncode == 0
     assert weights(mirror) == ["slat_flow"]
     doctor = mirror.run("doctor")

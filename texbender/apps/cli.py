@@ -9,6 +9,7 @@ import typer
 
 import texbender
 from texbender.apps.console import progress_bars, say
+from texbender.apps.dataset_cli import dataset_app
 from texbender.errors import InputError
 from texbender.files import atomic_path, check_output
 from texbender.renderers.channels import Channel
@@ -186,6 +187,9 @@ def doctor() -> None:
     for finding in findings:
         print(f"{'yes' if finding.usable else 'no':<4}{finding.topic:<22}{finding.detail}")
     raise typer.Exit(any(finding.essential and not finding.usable for finding in findings))
+
+
+app.add_typer(dataset_app, name="dataset")
 
 
 def main() -> None:

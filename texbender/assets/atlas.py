@@ -13,6 +13,8 @@ from texbender.assets.unwrap import Unwrapping
 from texbender.assets.uv_check import UvMode, faces_of, first_instances, plan_pages
 from texbender.progress import Progress
 
+_MOST_FULL_PAGES = 4  # texels in all, however many materials there are
+
 
 @dataclass(frozen=True)
 class Page:
@@ -40,6 +42,8 @@ def preparing_atlas(mesh: Mesh, mode: UvMode, size: int) -> Iterator[Callable[[P
     shares = np.array([area[faces_of(first_instances(group))].sum() for group, _ in groups]) + 1e-30
     # The largest page gets the size asked for, and the others about its texel density.
     halvings = np.round(np.log2(shares.max() / shares) / 2).clip(0, 3).astype(int)
+    while (0.25**halvings).sum() > _MOST_FULL_PAGES:
+        halvings += 1
     pages = [Page(group, max(size >> int(n), 16), new) for (group, new), n in zip(groups, halvings, strict=True)]
     corner_uv = mesh.uvs[0][mesh.faces] if mesh.uvs else np.zeros((len(mesh.faces), 3, 2), np.float32)
     if not plan.new:

@@ -33,10 +33,6 @@ class Texture:
         except (OSError, ValueError) as error:
             raise InputError("One of the mesh's textures is damaged, or is not PNG, JPEG, WebP or AVIF.") from error
 
-    def sample(self, uv: Array) -> Array:
-        """Stored values [P, 4] from 0 to 1, at `uv` [P, 2] with v pointing down."""
-        return bilinear(self.pixels, uv @ self.transform[:, :2].T + self.transform[:, 2], self.wrap, self.nearest)
-
 
 def bilinear(pixels: Array, uv: Array, wrap: tuple[int, int], nearest: bool) -> Array:
     """Bytes [H, W, C] as values from 0 to 1, at `uv` [P, 2] with v pointing down."""

@@ -1,13 +1,16 @@
 """A file's triangles in one frame, and what its materials say at any point on them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from texbender.arrays import Array, dot, interpolate, length, to_linear, to_srgb, unit
-from texbender.assets.materials import Material, Texture
+from texbender.assets.materials import Material, Texture, bilinear
+
+Sampler = Callable[[Texture, Array, Array], Array]
+"""A texture's stored values [P, 4], given faces [P] and barycentric weights [P, 3]."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,12 @@ class Mesh:
     materials: list[Material]
     placements: list[Placement]
 
+    @classmethod
+    def bare(cls, vertices: Array, faces: Array, normals: Array) -> "Mesh":
+        """Geometry alone."""
+        blank = np.zeros((len(vertices), 4), np.float32)
+        return cls(vertices, faces, normals, blank, blank + 1, [], np.full(len(faces), -1), [Material()], [])
+
     @cached_property
     def bounds(self) -> Array:
         """[2, 3]: the lowest and the highest corner of the triangles' box."""
@@ -57,24 +66,24 @@ class Mesh:
         """[F]: whether a face's material may let through what is behind it."""
         return np.array([material.alpha_mode != "OPAQUE" for material in self.materials])[self.face_material]
 
-    def attributes(self, face: Array, weights: Array) -> Array:
+    def attributes(self, face: Array, weights: Array, sample: Sampler | None = None) -> Array:
         """[P, 6]: sRGB base colour, metallic, roughness and alpha, at barycentric `weights` [P, 3] on `face` [P]."""
-        result = np.empty((len(face), 6), np.float32)
+        result, sample = np.empty((len(face), 6), np.float32), sample or self._sample
         for material, own in self._by_material(face):
-            colour = self.base_colour(material, face[own], weights[own])
+            colour = self._base_colour(material, face[own], weights[own], sample)
             rough_metal = np.array([[material.roughness, material.metallic]])
             if texture := material.textures.get("metallic_roughness"):
-                rough_metal = rough_metal * self._sample(texture, face[own], weights[own])[:, 1:3]
+                rough_metal = rough_metal * sample(texture, face[own], weights[own])[:, 1:3]
             alpha = {"BLEND": colour[:, 3], "MASK": colour[:, 3] >= material.alpha_cutoff}.get(material.alpha_mode, 1)
             result[own, :3], result[own, 3:5], result[own, 5] = to_srgb(colour[:, :3]), rough_metal[:, ::-1], alpha
         return result
 
-    def base_colour(self, material: Material, face: Array, weights: Array) -> Array:
+    def _base_colour(self, material: Material, face: Array, weights: Array, sample: Sampler) -> Array:
         """Linear RGBA [P, 4] before the alpha mode is applied."""
         factor = material.base_colour if material is not self.materials[-1] or (self.colours == 1).all() else 1
         colour = factor * interpolate(self.colours[self.faces[face]], weights)
         if texture := material.textures.get("base_colour"):
-            stored = self._sample(texture, face, weights)
+            stored = sample(texture, face, weights)
             colour *= np.c_[to_linear(stored[:, :3]), stored[:, 3]]
         return colour
 
@@ -83,7 +92,7 @@ class Mesh:
         alpha = np.ones(len(face), np.float32)
         for material, own in self._by_material(face):
             if material.alpha_mode != "OPAQUE":
-                alpha[own] = self.base_colour(material, face[own], weights[own])[:, 3]
+                alpha[own] = self._base_colour(material, face[own], weights[own], self._sample)[:, 3]
         return alpha
 
     def emission(self, face: Array, weights: Array) -> Array:
@@ -112,7 +121,7 @@ class Mesh:
     def _tangent_frame(self, texture: Texture, face: Array, weights: Array, normals: Array) -> tuple[Array, Array]:
         corners = self.faces[face]
         edges = self.unit_vertices[corners[:, 1:]] - self.unit_vertices[corners[:, :1]]
-        uv = self._uv(texture)[corners] @ texture.transform[:, :2].T
+        uv = self.corner_uv(texture, face)
         (du1, dv1), (du2, dv2) = (uv[:, 1:] - uv[:, :1]).transpose(1, 2, 0)[..., None]
         winding = np.sign(du1 * dv2 - du2 * dv1)
         along_u = winding * (dv2 * edges[:, 0] - dv1 * edges[:, 1])
@@ -124,11 +133,18 @@ class Mesh:
         up = np.cross(normals, across)
         return across, up * np.sign(np.where(has_tangent, given[:, 3:], dot(up, against_v)[:, None]))
 
-    def _uv(self, texture: Texture) -> Array:
-        return self.uvs[texture.uv_set] if texture.uv_set < len(self.uvs) else np.zeros((len(self.vertices), 2))
+    def corner_uv(self, texture: Texture, face: Array) -> Array:
+        """[P, 3, 2], from the texture's own set and after its transform."""
+        uv = (
+            self.uvs[texture.uv_set][self.faces[face]]
+            if texture.uv_set < len(self.uvs)
+            else np.zeros((len(face), 3, 2))
+        )
+        return (uv.reshape(-1, 2) @ texture.transform[:, :2].T + texture.transform[:, 2]).reshape(-1, 3, 2)
 
     def _sample(self, texture: Texture, face: Array, weights: Array) -> Array:
-        return texture.sample(interpolate(self._uv(texture)[self.faces[face]], weights))
+        uv = interpolate(self.corner_uv(texture, face), weights)
+        return bilinear(texture.pixels, uv, texture.wrap, texture.nearest)
 
     def _by_material(self, face: Array) -> Iterator[tuple[Material, Array]]:
         used = self.face_material[face]

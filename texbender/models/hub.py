@@ -60,6 +60,14 @@ def fetch_trellis2(sizes: Sequence[FlowSize], dino: PathLike | None = None, trai
     return folder
 
 
+def fetch_autoencoders() -> Path:
+    """The checkpoint's folder, with just what a data set needs."""
+    folder = _fetch(REPOSITORY, PIPELINE_FILE, REVISION).parent
+    for name in weight_files(read_pipeline(folder), [], training=True):
+        _fetch(REPOSITORY, name, REVISION)
+    return folder
+
+
 def fetch_dino(config: PipelineConfig, given: PathLike | None = None) -> Path:
     return (
         local_dino(given) or [_fetch(config.image_cond_model.args.model_name, name) for name in DINO_FILES][-1].parent

@@ -18,7 +18,7 @@ from texbender.flow.feedback import Feedback, Velocity
 from texbender.flow.guidance import ClassifierFree
 from texbender.flow.sampler import Steering, Step, sample
 from texbender.models import checkpoints, hub
-from texbender.models.adapters import load_adapter, read_adapter_config
+from texbender.models.adapters import digest_of, load_adapter, read_adapter_config
 from texbender.models.autoencoder import Decoder, Encoder, shape_features
 from texbender.models.checkpoints import SamplerSettings, Statistics
 from texbender.models.dit import DiT
@@ -106,6 +106,12 @@ class TextureModel:
         if encoder.width != wanted:
             raise InputError(f"This DINOv3 has {encoder.width} channels, but {self.name} needs the one with {wanted}.")
         return encoder.to(self.device)
+
+    @property
+    def latent_digest(self) -> str:
+        """The same for models that share their latent spaces."""
+        layers = self.shape_encoder.to_latent, self.texture_encoder.to_latent, self.decoder.output_layer
+        return digest_of(torch.cat([layer.weight.flatten().float() for layer in layers]))
 
     def unloaded_bytes(self) -> int:
         """The size of the weights that `load` has yet to read."""

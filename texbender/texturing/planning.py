@@ -140,7 +140,7 @@ def announce(plan: Plan | None, progress: Progress) -> None:
         return
     voxels, tokens = plan.workload.levels[0], plan.workload.levels[-1]
     progress.note(
-        f"Model: {plan.model.name}. Method: {plan.method}. {voxels:,} voxels, {tokens:,} tokens, on {plan.model.device}."
+        f"Model: {plan.model.name}. Method: {plan.method}. {voxels:,} voxels, {tokens:,} tokens, {plan.model.device}."
     )
     if plan.model.device.type == "cpu":
         seconds = plan.workload.cpu_seconds(2 if plan.method == "feedback" else 1)

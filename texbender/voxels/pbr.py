@@ -7,14 +7,15 @@ import numpy as np
 from PIL import Image
 
 from texbender.arrays import Array, compiled, dot, interpolate, length, sum_by, unit
-from texbender.assets.materials import REPEAT, bilinear
+from texbender.assets.materials import REPEAT, Texture, bilinear
+from texbender.assets.mesh import Mesh
 from texbender.voxels.crossings import Occupancy, crossings_of, voxel_beside, voxel_number
 from texbender.voxels.frame import to_grid
 
 
 @dataclass(frozen=True)
 class MipMap:
-    pixels: Array  # [H, W, C] bytes, with C 1 or 3
+    pixels: Array  # [H, W, C] bytes
     wrap: tuple[int, int] = (REPEAT, REPEAT)
     nearest: bool = False
 
@@ -63,6 +64,36 @@ class VoxelMaterial:
         return values
 
 
+@dataclass(frozen=True)
+class Contributions:
+    """Each triangle contributes once to each voxel that it activates, from the point nearest the voxel's centre."""
+
+    coords: Array  # [N, 3]
+    edges: Array  # [F, 2, 3], from each face's first corner, in grid units
+    face: Array  # [P]
+    voxel: Array  # [P]
+    weights: Array  # [P, 3] barycentric, in the face's plane but maybe outside it
+    share: Array  # [P]
+
+    @classmethod
+    def of(cls, corners: Array, occupancy: Occupancy) -> "Contributions":
+        coords = occupancy.coords()
+        face, voxel = _contributions(corners, occupancy.bits, occupancy.before, occupancy.resolution).T
+        edges = corners[:, 1:] - corners[:, :1]
+        normal = np.cross(edges[:, 0], edges[:, 1])
+        duals = np.stack([np.cross(edges[:, 1], normal), np.cross(normal, edges[:, 0])], 1)
+        duals /= np.maximum(dot(normal, normal), 1e-30)[:, None, None]
+        offset = coords[voxel] + 0.5 - corners[face, 0]
+        along = dot(duals[face], offset[:, None])
+        share = 1 - dot(offset, unit(normal)[face]) / occupancy.resolution
+        return cls(coords, edges, face, voxel, np.c_[1 - along.sum(1), along], share)
+
+    def average(self, values: Array) -> Array:
+        """[P, 6] to bytes [N, 6]."""
+        total = sum_by(self.voxel, values * self.share[:, None], len(self.coords))
+        return (total / np.bincount(self.voxel, self.share)[:, None] * 255 + 1e-6).clip(0, 255).astype(np.uint8)
+
+
 def pbr_voxels(
     vertices: Array,
     faces: Array,
@@ -71,29 +102,33 @@ def pbr_voxels(
     materials: list[VoxelMaterial],
     resolution: int,
 ) -> tuple[Array, Array]:
-    """Coordinates [N, 3] and attributes [N, 6] as bytes. A `face_material` of -1 is no material."""
+    """Coordinates [N, 3] and attributes [N, 6] exactly as upstream makes them. A `face_material` of -1 is none."""
     corners = to_grid(vertices, resolution)[faces]
-    occupancy = Occupancy.of(corners, resolution)
-    coords = occupancy.coords()
-    face, voxel = _contributions(corners, occupancy.bits, occupancy.before, resolution).T
-    edges = corners[:, 1:] - corners[:, :1]
-    normal = np.cross(edges[:, 0], edges[:, 1])
-    duals = np.stack([np.cross(edges[:, 1], normal), np.cross(normal, edges[:, 0])], 1)
-    duals /= np.maximum(dot(normal, normal), 1e-30)[:, None, None]
-    offset = coords[voxel] + 0.5 - corners[face, 0]
-    along = dot(duals[face], offset[:, None])
-    uv = interpolate(corner_uv[face], np.c_[1 - along.sum(1), along])
-    footprint = _footprints(edges, corner_uv.astype(np.float64))[face]
-    values = np.empty((len(face), 6))
+    at = Contributions.of(corners, Occupancy.of(corners, resolution))
+    uv = interpolate(corner_uv[at.face], at.weights)
+    footprint = footprints(at.edges, corner_uv.astype(np.float64))[at.face]
+    values = np.empty((len(at.face), 6))
     for number in np.unique(face_material):
-        own = np.flatnonzero(face_material[face] == number)
+        own = np.flatnonzero(face_material[at.face] == number)
         values[own] = (materials[number] if number >= 0 else VoxelMaterial()).sample(uv[own], footprint[own])
-    weight = 1 - dot(offset, unit(normal)[face]) / resolution
-    mean = sum_by(voxel, values * weight[:, None], len(coords)) / np.bincount(voxel, weight)[:, None]
-    return coords, (mean * 255 + 1e-6).clip(0, 255).astype(np.uint8)
+    return at.coords, at.average(values)
 
 
-def _footprints(edges: Array, corner_uv: Array) -> Array:
+def gltf_attributes(mesh: Mesh, at: Contributions) -> Array:
+    """Bytes [N, 6] from materials as glTF defines them, with textures filtered to the size of a voxel."""
+    mip_maps: dict[int, MipMap] = {}
+
+    def filtered(texture: Texture, face: Array, weights: Array) -> Array:
+        mip_map = mip_maps.setdefault(id(texture), MipMap(texture.pixels, texture.wrap, texture.nearest))
+        uv = mesh.corner_uv(texture, face) * [1, -1] + [0, 1]
+        return mip_map.sample(interpolate(uv, weights), footprints(at.edges[face], uv))
+
+    inside = at.weights.clip(0)  # beyond a face's edge lies some other island, or another swatch of a palette
+    return at.average(mesh.attributes(at.face, inside / inside.sum(1, keepdims=True), filtered))
+
+
+def footprints(edges: Array, corner_uv: Array) -> Array:
+    """The width of a voxel on each face, in UV units."""
     (du1, dv1), (du2, dv2) = (corner_uv[:, 1:] - corner_uv[:, :1]).transpose(1, 2, 0)[..., None]
     determinant = np.abs(du1 * dv2 - du2 * dv1)[:, 0]
     stretch = length(dv2 * edges[:, 0] - dv1 * edges[:, 1]) * length(du1 * edges[:, 1] - du2 * edges[:, 0])

@@ -1,0 +1,46 @@
+"""Convert .blend files with a real Blender, in a child process and with the file's scripts off."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from texbender.errors import InputError
+from texbender.files import atomic_path
+
+VARIABLE = "TEXBENDER_BLENDER"
+
+
+def find_blender() -> str:
+    if found := shutil.which(os.environ.get(VARIABLE) or "blender"):
+        return found
+    raise InputError(
+        "Converting .blend files needs Blender 3.4 or later. Install it from blender.org, or with "
+        f"`apt install blender python3-numpy`, and put it on PATH or name it in {VARIABLE}."
+    )
+
+
+def blend_to_glb(source: Path, target: Path) -> None:
+    blender = find_blender()
+    # A Blender that uses the system's Python would take the first one on PATH, which may be a virtual environment's.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    environment["PATH"] = os.defpath + os.pathsep + environment.get("PATH", "")
+    with atomic_path(target) as scratch:
+        options = [
+            "--background",
+            "--factory-startup",
+            "--disable-autoexec",
+            "--threads",
+            "1",
+            "--python-exit-code",
+            "1",
+        ]
+        script = ["--python", str(Path(__file__).with_name("blender_export.py")), "--", str(scratch.absolute())]
+        command = [blender, *options, str(source.absolute()), *script]
+        run = subprocess.run(
+            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+        if run.returncode or not scratch.exists():
+            errors = [line for line in (run.stderr + run.stdout).splitlines() if "error" in line.lower()]
+            cause = (errors or [f"exit status {run.returncode}"])[0].replace(str(source.absolute()), source.name)
+            raise InputError(f"Blender could not convert {source.name}: {cause}")

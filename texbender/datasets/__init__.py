@@ -1,0 +1,1 @@
+"""Training data: its sources, the job that builds it, and loading."""

@@ -1,0 +1,73 @@
+"""Files of data sets on Hugging Face's hub, with retries and hash checks."""
+
+import gzip
+import json
+import re
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from shutil import rmtree
+from typing import Any
+
+from texbender.datasets.tables import read_table
+from texbender.errors import InputError, OutputError
+from texbender.files import sha256_of, write_bytes
+
+TRELLIS_500K = "JeffreyXiang/TRELLIS-500K"
+_WAITS = (1, 4, 16)  # seconds before each further attempt
+
+
+def _retried(repository: str, name: str, attempt: Callable[[], Path]) -> Path:
+    from huggingface_hub import constants, errors
+
+    for wait in (*_WAITS, None):
+        try:
+            return attempt()
+        except (errors.RemoteEntryNotFoundError, errors.RepositoryNotFoundError) as error:
+            raise InputError(f"{repository} has no {name} ({error.response.status_code}).") from error
+        except OutputError:
+            raise
+        except Exception as error:  # the hub's client raises its HTTP library's errors too
+            if wait is None or constants.HF_HUB_OFFLINE:
+                raise InputError(f"Cannot download {name} from {repository}: {error.__cause__ or error}") from error
+            time.sleep(wait)
+    raise AssertionError
+
+
+def cached_file(repository: str, name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    return _retried(repository, name, lambda: Path(hf_hub_download(repository, name, repo_type="dataset")))
+
+
+def cached_json(repository: str, name: str) -> Any:
+    path = cached_file(repository, name)
+    try:
+        return json.loads(gzip.decompress(path.read_bytes()))
+    except (OSError, EOFError, ValueError) as error:
+        raise InputError(f"{path.resolve()} is damaged ({error}). Delete it, and run the command again.") from error
+
+
+def trellis_table(name: str) -> tuple[Path, list[dict[str, str]]]:
+    path = cached_file(TRELLIS_500K, name)
+    return path, read_table(path, ["file_identifier"])
+
+
+def download(repository: str, name: str, target: Path, sha256: str | None) -> None:
+    """To `target`, not the shared cache. Without `sha256`, the hash that the hub states is checked."""
+    from huggingface_hub import hf_hub_download
+
+    def attempt() -> Path:
+        scratch = target.with_name(f".{uuid.uuid4().hex}")
+        try:
+            path = Path(hf_hub_download(repository, name, repo_type="dataset", cache_dir=scratch))
+            stated = [blob.name for blob in scratch.glob("*/blobs/*") if re.fullmatch("[0-9a-f]{64}", blob.name)]
+            if (wanted := sha256 or next(iter(stated), None)) and wanted != (found := sha256_of(path)):
+                raise InputError(f"its SHA-256 is {found}, and should be {wanted}")
+            write_bytes(target, path.read_bytes())
+        finally:
+            rmtree(scratch, ignore_errors=True)
+        return target
+
+    _retried(repository, name, attempt)

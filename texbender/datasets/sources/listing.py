@@ -1,0 +1,58 @@
+"""A recipe's assets, after the filters that need no download."""
+
+import re
+
+from texbender.assets.blender import find_blender
+from texbender.datasets.layout import Layout
+from texbender.datasets.recipe import FolderSource, ObjaverseSource, Recipe, Toys4kSource
+from texbender.datasets.sources.folder import folder_items
+from texbender.datasets.sources.item import Item
+from texbender.datasets.sources.objaverse import objaverse_items, with_licences
+from texbender.datasets.sources.toys4k import toys4k_items
+from texbender.datasets.sources.upstream import upstream_items
+from texbender.errors import InputError
+
+
+def list_items(recipe: Recipe, layout: Layout, here: bool) -> tuple[list[Item], list[tuple[Item, str]]]:
+    """Those to build, and those left out with the reason. `here` says that the workers run on this machine."""
+    source = recipe.source
+    if isinstance(source, FolderSource):
+        items = folder_items(source.path, layout.root)
+    elif isinstance(source, ObjaverseSource):
+        items = objaverse_items(source)
+    else:
+        items = toys4k_items(source) if isinstance(source, Toys4kSource) else upstream_items(source, layout)
+    if not items:
+        raise InputError("The source has no meshes.")
+    if recipe.min_aesthetic_score is not None and all(item.aesthetic_score is None for item in items):
+        raise InputError("The recipe sets min_aesthetic_score, but the source has no scores.")
+    # In an order that is arbitrary but fixed, so that a larger limit keeps all that a smaller one took.
+    items.sort(key=lambda item: Item(item.name, item.origin).key)
+    if recipe.min_aesthetic_score is None and recipe.licences is None:
+        items = items[: recipe.limit]
+    kept, left_out = [], []
+    licensed = {item.key: item for item in with_licences(items)}
+    for item in (licensed[item.key] for item in items):
+        if len(kept) == recipe.limit:
+            break
+        if reason := _objection(item, recipe):
+            left_out.append((item, reason))
+        else:
+            kept.append(item)
+    if here and (isinstance(source, Toys4kSource) or all(item.name.lower().endswith(".blend") for item in items)):
+        find_blender()
+    return kept, left_out
+
+
+def _objection(item: Item, recipe: Recipe) -> str | None:
+    score, least = item.aesthetic_score, recipe.min_aesthetic_score
+    if least is not None and (score is None or score < least):
+        return "no aesthetic score" if score is None else f"aesthetic score {score:g}, under {least:g}"
+    if recipe.licences is not None and _family(item.licence) not in map(_family, recipe.licences):
+        return f"licence {item.licence or 'unknown'}"
+    return None
+
+
+def _family(licence: str) -> str:
+    """CC-BY-4.0, "CC BY" and Objaverse's "by" are one."""
+    return re.sub(r"^cc-|-\d+(\.\d+)?$", "", "-".join(licence.lower().replace("_", " ").split()))
