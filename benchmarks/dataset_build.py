@@ -11,7 +11,7 @@ import psutil
 import texbender
 from texbender.datasets.summary import Summary
 
-COMPARED = 160  # assets in the runs with one and two workers
+COMPARED = 150  # assets in the runs with one and two workers
 
 
 def build(

@@ -27,9 +27,8 @@ def main(folders: list[Path]) -> None:
         if (folder / "camera.json").exists():
             degrees = f"{degrees_between(Camera.load(folder / 'camera.json').rotation, masked.camera.rotation):.0f}"
         ours, theirs = alone.matte > 0.5, mask > 127
-        print(
-            f"| {folder.name} | {masked.overlap:.3f} | {degrees} | {(ours & theirs).sum() / (ours | theirs).sum():.2f} |"
-        )
+        matte_iou = (ours & theirs).sum() / (ours | theirs).sum()
+        print(f"| {folder.name} | {masked.overlap:.3f} | {degrees} | {matte_iou:.2f} |")
 
 
 if __name__ == "__main__":

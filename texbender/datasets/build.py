@@ -60,8 +60,8 @@ def build_dataset(
     encoder = _open_model(model, recipe.resolution) if until in ("latents", "views") else None
     manifest = Manifest(
         **recipe.model_dump(include={"resolution", "max_tokens", "test_share", "seed"}),
-        model=encoder and _latent_space(encoder),
-        views=rig and ViewSettings(count=recipe.views, size=recipe.view_size, rig=rig.digest),
+        model=_latent_space(encoder) if encoder else None,
+        views=ViewSettings(count=recipe.views, size=recipe.view_size, rig=rig.digest) if rig else None,
     )
     if (root / MANIFEST_FILE).exists():
         manifest = read_manifest(root).continued_by(manifest, root)

@@ -18,7 +18,9 @@ def conditioning_frames(count: int, random: np.random.Generator) -> list[dict[st
     pitch = np.arccos(1 - 2 * np.where(u < 0.25, 2 * u, (2 * u + 1) / 3)) - np.pi / 2
     yaw = 2 * np.pi * (np.array([int(f"{i:032b}"[::-1], 2) for i in index]) / 2**32 + around)
     back = np.stack([np.cos(yaw) * np.cos(pitch), np.sin(yaw) * np.cos(pitch), np.sin(pitch)], 1)
-    sine = np.sqrt(random.uniform(*np.sin(np.radians([5, 35])) ** 2, count))  # of half the field of view
+    sine = np.sqrt(
+        random.uniform(np.sin(np.radians(5)) ** 2, np.sin(np.radians(35)) ** 2, count)
+    )  # of half the field of view
     return [
         {
             "file_path": f"{i:03d}.png",

@@ -46,7 +46,7 @@ class Job:
 
 def process(job: Job, item: Item) -> dict[str, float]:
     """Carries on from the asset's record. Returns the seconds that each stage took."""
-    path, seconds = job.layout.record(item.key), {}
+    path, seconds = job.layout.record(item.key), dict[str, float]()
     record = Record.read(path).model_copy(update={"failure": None})
     for stage in STAGES[record.stages_done : STAGES.index(job.until) + 1]:
         start = time.perf_counter()
@@ -79,7 +79,7 @@ def _voxelise(job: Job, item: Item, record: Record) -> Record:
     if tokens > manifest.max_tokens:
         return record.model_copy(update={"skipped": f"{tokens} tokens, over the limit of {manifest.max_tokens}"})
     grid = dual_grid(vertices, faces, manifest.resolution, occupancy)
-    voxels = {
+    voxels: dict[str, Array] = {
         "coords": grid.coords.astype(np.uint16),
         "offsets": (grid.offsets * 255).astype(np.uint8),
         "flags": grid.flags,

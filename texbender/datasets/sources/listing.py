@@ -30,7 +30,7 @@ def list_items(recipe: Recipe, layout: Layout, here: bool) -> tuple[list[Item], 
     items.sort(key=lambda item: Item(item.name, item.origin).key)
     if recipe.min_aesthetic_score is None and recipe.licences is None:
         items = items[: recipe.limit]
-    kept, left_out = [], []
+    kept, left_out = list[Item](), list[tuple[Item, str]]()
     licensed = {item.key: item for item in with_licences(items)}
     for item in (licensed[item.key] for item in items):
         if len(kept) == recipe.limit:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from texbender.arrays import Array, smoothstep, sphere_directions, sum_by, unit
+from texbender.arrays import Array, sphere_directions, sum_by, unit
 from texbender.renderers.brdf import DIELECTRIC_F0
 from texbender.renderers.lighting import Environment, ShadingPoints, map_directions, solid_angles
 from texbender.texturing.light.highlights import find_highlight
@@ -18,7 +18,7 @@ _LEAST_POINTS = 60
 _RICHER_SHARE, _RICHER_LEAST = 0.04, 0.006  # what more lamps must take off the cost, to be believed
 _SOFT_STEPS = 80
 _TINT_STIFFNESS, _TINT_LEAST = 1.0, 0.005
-_BELIEF = (0.02, 0.08)
+_BELIEF = (0.01, 0.05, 0.1, 0.16, 0.22), (0, 0.5, 0.65, 0.85, 1)  # by the share of the pairs' cost that is explained
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def estimate_light(surface: Surface, at: ShadingPoints, colour: Array, environme
         model = richer
     colours = _coloured(pairs, model)
     # Artwork and bold print leave most of their contrast unexplained; then the light is partly or wholly flattened.
-    belief = float(smoothstep(np.array(1 - model.cost / (flat + 1e-9)), *_BELIEF))
+    belief = float(np.interp(1 - model.cost / (flat + 1e-9), *_BELIEF))
     colours = colours / np.quantile(model.shading, 0.9) * belief
     colours[0] += 1 - belief
     used = np.flatnonzero((colours.max(1) * model.responses.max(0))[2:] > 0.002)
