@@ -130,6 +130,8 @@ def test_masks_of_other_sizes_and_ranges_mean_the_same():
     assert mask.shape == (20, 40) and mask[:, :19].max() == 0 and mask[:, 21:].min() == 255
     with pytest.raises(InputError, match="not the shape"):
         load_mask(Image.fromarray(ones.T.copy()), picture)
+    with pytest.raises(InputError, match="inverted"):
+        load_mask(Image.fromarray(np.pad(0 * ones[2:-2, 2:-2], 2, constant_values=255)), picture)
 
 
 def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):

@@ -33,7 +33,8 @@ def test_a_killed_build_resumes_to_the_same_set_and_redoes_nothing(meshes, small
     job = subprocess.Popen(
         [sys.executable, "-m", "texbender", "dataset", "build", meshes, "-o", tmp_path, "--workers=2", *options]
     )
-    wait_for(lambda: len(list(tmp_path.glob("renders_cond/*/transforms.json"))) >= 3)
+    wait_for(lambda: len(list(tmp_path.glob("renders_cond/*/transforms.json"))) >= 1)
+    psutil.Process(job.pid).suspend()
     with pytest.raises(texbender.InputError, match="Another build"), build.held(tmp_path):
         pass
     children = psutil.Process(job.pid).children()

@@ -21,7 +21,8 @@ ARRAY_BUFFER, ELEMENT_ARRAY_BUFFER = 34962, 34963
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 _JSON_CHUNK, _BINARY_CHUNK = 0x4E4F534A, 0x004E4942
-_COMPRESSION = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
+_MESHOPT = {"EXT_meshopt_compression", "KHR_meshopt_compression"}
+_COMPRESSION = {"KHR_draco_mesh_compression", *_MESHOPT}
 _IMAGE_TYPES = {b"\x89PNG": "image/png", b"\xff\xd8": "image/jpeg", b"RIFF": "image/webp", b"\xabKTX": "image/ktx2"}
 
 
@@ -49,6 +50,11 @@ class Document:
             document.views.append(buffers[view["buffer"]][start : start + view["byteLength"]])
             if len(document.views[-1]) != view["byteLength"]:
                 raise InputError("its buffer is shorter than it should be; the file is truncated")
+        # An optional meshopt copy of the data points into buffers by offset, and those do not survive repacking.
+        for name in _MESHOPT.intersection(tree.get("extensionsUsed", [])):
+            tree["extensionsUsed"].remove(name)
+            for view in tree.get("bufferViews", []):
+                view.get("extensions", {}).pop(name, None)
         for image in tree.get("images", []):
             if "uri" in image:
                 document._embed(image, folder)

@@ -41,7 +41,7 @@ def open_asset(path: PathLike) -> Asset:
             raise InputError("some vertex positions are NaN or infinite")
     except InputError as error:
         raise InputError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+    except Exception as error:  # a damaged file can trip a parser in any way
         cause = f"{type(error).__name__}: {error}"
         raise InputError(f"Cannot read {path}: it is damaged, or not a {suffix} file ({cause}).") from error
     return Asset(path, document, mesh)

@@ -54,6 +54,9 @@ def load_mask(source: PictureSource, picture: Picture) -> Array:
         values = mask.alpha
     if not values.any():
         raise InputError(f"The mask {mask.name} is empty: the object must be white in it.")
+    border = np.r_[values[0], values[-1], values[:, 0], values[:, -1]] > values.max() / 2
+    if border.mean() > 0.9 and values.min() <= values.max() / 2:
+        raise InputError(f"The mask {mask.name} seems inverted: the object must be white, and the background black.")
     (height, width), (rows, columns) = picture.rgb.shape[:2], values.shape
     if abs(columns / rows * height / width - 1) > 0.02:
         raise InputError(

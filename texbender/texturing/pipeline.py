@@ -85,13 +85,13 @@ def texture(
             camera = Camera.load(camera_source) if isinstance(camera_source, str | os.PathLike) else camera_source
             check_picture(picture, mask, camera)
             views.append((picture, mask, camera and camera.to_unit_frame(shape.centre, shape.radius)))
-        request = Request(
-            model, method, adapter, resolution, dinov3, where, needs_model=alpha == "generate" or not refine
-        )
+        request = Request(model, method, adapter, resolution, dinov3, where, needs_model=alpha == "generate")
         plan = plan_job(request, shape, progress)
         announce(plan, progress)
         if plan:
             plan.model.load()
+        elif not refine:
+            progress.warn("--no-refine has no effect without a model: projection always uses the pictures' pixels.")
 
     with preparing_atlas(shape, uv, texture_size) as finished_atlas:
         with progress.stage("shape"):

@@ -44,9 +44,7 @@ def plan_job(request: Request, mesh: Mesh, progress: Progress) -> Plan | None:
     """None means projection."""
     if request.method == "project":
         if request.needs_model or request.adapter is not None:
-            raise InputError(
-                "--alpha generate, --no-refine and --adapter need a model, and --method project uses none."
-            )
+            raise InputError("--alpha generate and --adapter need a model, and --method project uses none.")
         return None
     if isinstance(request.model, TextureModel):
         if request.adapter is not None or request.resolution is not None or request.dinov3 is not None:
