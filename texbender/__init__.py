@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from texbender.assets.inspection import inspect
     from texbender.datasets.build import build_dataset
     from texbender.datasets.loading import Dataset
+    from texbender.evaluation.run import evaluate
     from texbender.models.trellis import load_model
     from texbender.renderers.asset import render, turntable
     from texbender.renderers.camera import Camera
     from texbender.texturing.pipeline import texture
     from texbender.texturing.result import Result
+    from texbender.training.run import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,10 +24,12 @@ __all__ = [
     "InputError",
     "Result",
     "build_dataset",
+    "evaluate",
     "inspect",
     "load_model",
     "render",
     "texture",
+    "train",
     "turntable",
 ]
 
@@ -35,10 +39,12 @@ _HOMES = {
     "Dataset": "datasets.loading",
     "build_dataset": "datasets.build",
     "Result": "texturing.result",
+    "evaluate": "evaluation.run",
     "inspect": "assets.inspection",
     "load_model": "models.trellis",
     "render": "renderers.asset",
     "texture": "texturing.pipeline",
+    "train": "training.run",
     "turntable": "renderers.asset",
 }
 

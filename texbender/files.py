@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from texbender.errors import InputError, OutputError
@@ -39,18 +39,23 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_folder(path: PathLike) -> Iterator[Path]:
-    """A scratch folder that becomes `path` only if the block finishes. `path` must be absent or empty."""
+def atomic_folder(path: PathLike, replace: bool = False) -> Iterator[Path]:
+    """A scratch folder that becomes `path` only if the block finishes.
+
+    Unless it is to be replaced, `path` must be absent or empty.
+    """
     target = Path(path).absolute()
     scratch = target.with_name(f".{uuid.uuid4().hex}")
     try:
-        if target.exists() and any(target.iterdir()):
+        if not replace and target.exists() and any(target.iterdir()):
             raise InputError(f"{path} is not empty. Choose another folder, or delete this one.")
         scratch.mkdir(parents=True)
         yield scratch
+        old = target.with_name(f"{scratch.name}.old")
         if target.exists():
-            target.rmdir()
+            target.rename(old) if replace else target.rmdir()
         scratch.rename(target)
+        shutil.rmtree(old, ignore_errors=True)
     except OSError as error:
         raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
@@ -84,3 +89,22 @@ def check_output(path: PathLike, suffixes: Iterable[str] | None, inputs: Iterabl
         raise InputError(f"Cannot write {target}: it is a folder.")
     if target.exists() and any(Path(source).exists() and target.samefile(source) for source in inputs):
         raise InputError(f"{target} is one of the inputs, and inputs are never overwritten. Choose another name.")
+
+
+def held(folder: Path, job: str) -> AbstractContextManager[object]:
+    """The folder's lock, which ends with its process."""
+    from filelock import FileLock, Timeout
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"Another {job} is running in {folder}.") from error
+    except OSError as error:
+        raise OutputError(f"Cannot write {folder}: {error.strerror}.") from error
+
+
+def claim_folder(folder: Path, marker: str, what: str) -> None:
+    """Refuse a folder that holds anything but an earlier `what`, which is known by its file `marker`."""
+    if folder.is_file() or (not (folder / marker).exists() and any(folder.glob("[!.]*"))):
+        raise InputError(f"{folder} already holds something that is not a TexBender {what}. Choose another folder.")

@@ -10,6 +10,9 @@ import typer
 import texbender
 from texbender.apps.console import progress_bars, say
 from texbender.apps.dataset_cli import dataset_app
+from texbender.apps.evaluation_cli import evaluate
+from texbender.apps.image_cli import image_app
+from texbender.apps.training_cli import train
 from texbender.errors import InputError
 from texbender.files import atomic_path, check_output
 from texbender.renderers.channels import Channel
@@ -190,6 +193,9 @@ def doctor() -> None:
 
 
 app.add_typer(dataset_app, name="dataset")
+app.add_typer(image_app, name="image")
+app.command()(train)
+app.command()(evaluate)
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes
 
 PictureSource = PathLike | Image.Image
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".tga")
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
-from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
+from texbender.configs import validated
 from texbender.datasets.isolation import TaskError
 from texbender.datasets.layout import MANIFEST_FILE, LatentSpace, Layout, Manifest, ViewSettings, read_manifest
 from texbender.datasets.recipe import STAGES, Recipe, Stage, read_recipe
@@ -19,17 +16,15 @@ from texbender.datasets.records import Record
 from texbender.datasets.sources.listing import list_items
 from texbender.datasets.stages import Job, process
 from texbender.datasets.summary import Summary, summarise
-from texbender.datasets.workers import Workers, available_cores
+from texbender.datasets.workers import Workers, default_count
 from texbender.devices import resolve_device
-from texbender.errors import InputError, OutputError
-from texbender.files import PathLike, remove_scratch_files, write_bytes
+from texbender.errors import InputError
+from texbender.files import PathLike, claim_folder, held, remove_scratch_files, write_bytes
 from texbender.models import checkpoints, hub
 from texbender.models.autoencoder import Encoder
 from texbender.models.trellis import TextureModel, load_model
 from texbender.renderers.rig import load_rig
 
-_LOCK_FILE = ".lock"
-_BYTES_AT_512 = 6e9  # a full-size worker's rough need, which bounds the default number of them
 
 
 def build_dataset(
@@ -48,16 +43,18 @@ def build_dataset(
     **overrides: Any,
 ) -> Summary:
     """Build or resume the set in `output`. `overrides` replace the recipe's keys; docs/datasets.md lists them."""
-    recipe, root = _overridden(read_recipe(source), overrides), Path(output).absolute()
+    written, given = read_recipe(source), {key: value for key, value in overrides.items() if value is not None}
+    recipe, root = validated(Recipe, dict(written) | given), Path(output).absolute()
     if until not in STAGES:
         raise InputError(f"until must be one of {', '.join(STAGES)}, not {until}.")
     if not all(value is None or value > 0 for value in (workers, timeout, memory)):
         raise InputError("--workers, --timeout and --memory must be above zero.")
-    if root.is_file() or (not (root / MANIFEST_FILE).exists() and any(root.glob("[!.]*"))):
-        raise InputError(f"{output} already holds something that is not a TexBender data set. Choose another folder.")
-    on_gpu = scheduler is None and resolve_device(device).type != "cpu"
+    claim_folder(root, MANIFEST_FILE, "data set")
+    resolve_device("cpu" if scheduler else device)
     rig = load_rig(recipe.rig, recipe.light) if until == "views" else None
-    encoder = _open_model(model, recipe.resolution) if until in ("latents", "views") else None
+    asked = overrides.get("resolution") or (recipe.resolution if "resolution" in written.model_fields_set else None)
+    encoder = _open_model(model, asked) if until in ("latents", "views") else None
+    recipe = recipe.model_copy(update={"resolution": encoder.resolution}) if encoder else recipe
     manifest = Manifest(
         **recipe.model_dump(include={"resolution", "max_tokens", "test_share", "seed"}),
         model=_latent_space(encoder) if encoder else None,
@@ -67,11 +64,10 @@ def build_dataset(
         manifest = read_manifest(root).continued_by(manifest, root)
     layout = Layout(root, manifest)
     items, left_out = list_items(recipe, layout, here=scheduler is None)
-    fitting = int(psutil.virtual_memory().total / (1e9 + _BYTES_AT_512 * (recipe.resolution / 512) ** 2))
-    count = workers or (1 if on_gpu else max(min(available_cores(), fitting), 1))
+    count = workers or default_count(recipe.resolution, device, scheduler)
     job = Job(layout, until, encoder.folder.absolute() if encoder else None, device)
     seconds: Counter[str] = Counter()
-    with held(root):
+    with held(root, "build"):
         write_bytes(root / MANIFEST_FILE, manifest.model_dump_json(indent=2).encode())
         if rig:
             layout.save_rig(rig)
@@ -91,36 +87,16 @@ def build_dataset(
         return replace(summarise(layout, items, left_out), worked=len(pending), seconds=dict(seconds))
 
 
-def held(root: Path) -> AbstractContextManager[object]:
-    """The set's lock, which ends with its process."""
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        return FileLock(root / _LOCK_FILE).acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"Another build is running in {root}.") from error
-    except OSError as error:
-        raise OutputError(f"Cannot write {root}: {error.strerror}.") from error
-
-
-def _overridden(recipe: Recipe, overrides: dict[str, Any]) -> Recipe:
-    try:
-        return Recipe.model_validate(
-            dict(recipe) | {key: value for key, value in overrides.items() if value is not None}
-        )
-    except ValidationError as error:
-        raise InputError("; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors()) + ".") from error
-
-
 def _is_pending(record: Record, until: Stage, retry_failed: bool) -> bool:
     # A failed fetch is tried again unasked: the fault is usually the network's, or a file that has since arrived.
     blocked = record.failure and record.has("fetch") and not retry_failed
     return not (record.has(until) or record.skipped or blocked)
 
 
-def _open_model(model: PathLike, resolution: int) -> TextureModel:
+def _open_model(model: PathLike, resolution: int | None) -> TextureModel:
     if model == "auto" and hub.missing_files([512]):
         raise InputError(
-            "Latents and views need a model: give --model trellis2 or a folder, or stop with --until voxels."
+            "Latents and views need a model: give --model mini, trellis2 or a folder, or stop with --until voxels."
         )
     folder = hub.fetch_autoencoders() if model in ("auto", "trellis2") else model
     return load_model(folder, resolution=resolution, device=torch.device("cpu"))

@@ -8,10 +8,9 @@ from typing import Literal
 
 import numpy as np
 import OpenEXR
-from pydantic import BaseModel
 
 from texbender.arrays import Array
-from texbender.configs import Config, read_config
+from texbender.configs import Config, read_versioned
 from texbender.errors import InputError
 from texbender.files import atomic_path, write_bytes
 from texbender.renderers.lighting import studio
@@ -53,14 +52,8 @@ class Manifest(Config):
         return new.model_copy(update={"model": new.model or self.model, "views": new.views or self.views})
 
 
-class _Versioned(BaseModel):
-    format_version: int
-
-
 def read_manifest(folder: Path) -> Manifest:
-    if (version := read_config(_Versioned, folder / MANIFEST_FILE, "manifest").format_version) > FORMAT_VERSION:
-        raise InputError(f"The data set {folder} has format version {version}, which needs a newer TexBender.")
-    return read_config(Manifest, folder / MANIFEST_FILE, "manifest")
+    return read_versioned(Manifest, folder / MANIFEST_FILE, "manifest", FORMAT_VERSION)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Read a built data set."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,12 +20,15 @@ from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes
 from texbender.models.trellis import TextureModel
 from texbender.renderers.camera import Camera
+from texbender.renderers.lighting import Light
 from texbender.renderers.rig import Rig, load_rig
 from texbender.renderers.view import prepare_view
 from texbender.renderers.visibility import Visibility, visibility_for
 from texbender.texturing.operator import PictureView, RenderOperator, VoxelField
 from texbender.voxels.dual_grid import DualGrid
 from texbender.voxels.sparse import Voxels
+
+_VALIDATION_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -77,19 +81,24 @@ class Example:
             for frame in json.loads(read_bytes(self.layout.transforms(self.sha256)))["frames"]
         ]
 
+    def picture(self, number: int) -> Array:
+        """[S, S, 4] bytes."""
+        with Image.open(self.layout.view(self.sha256, number)) as image:
+            return np.array(image)
+
     def view(self, number: int) -> Tensor:
         """[S, S, 3] on black: what H gives for the true latent."""
-        rgba = torch.tensor(np.asarray(Image.open(self.layout.view(self.sha256, number))), device=self.device) / 255
+        rgba = torch.tensor(self.picture(number), device=self.device) / 255
         return rgba[..., :3] * rgba[..., 3:]
 
-    def seen_through(self, camera: Camera, rig: Rig, target: Tensor | None = None) -> PictureView:
-        """H without its decoder."""
+    def seen_through(self, camera: Camera, rig: Rig, target: Tensor | None = None, light: Light | None = None) -> PictureView:
+        """H without its decoder. `light` takes the place of the rig's."""
         mesh = self.mesh
         view = prepare_view(
             mesh,
             self._visibility,
             camera.to_unit_frame(mesh.centre, mesh.radius),
-            rig.environment,
+            light or rig.environment,
             rig.settings,
             self.device,
         )
@@ -107,12 +116,25 @@ class Example:
         return visibility_for(self.mesh.unit_vertices, self.mesh.faces, self.device)
 
 
+def _splits_of(row: dict[str, str]) -> tuple[str | None, ...]:
+    if row["split"] != "train":
+        return None, row["split"]
+    digest = hashlib.sha256(f"validation {row['group'] or row['sha256']}".encode()).digest()
+    return None, "train", "validation" if digest[0] < 256 * _VALIDATION_SHARE else "fit"
+
+
 class Dataset:
+    """Whole groups of the train split are set aside as `validation`, and the rest of it is `fit`."""
+
     def __init__(self, folder: PathLike, split: str | None = None, device: str | torch.device = "cpu") -> None:
         self.layout, self.device = Layout(Path(folder), read_manifest(Path(folder))), torch.device(device)
-        self.rows = [
-            row for row in read_table(Path(folder, "metadata.csv"), ["sha256"]) if split in (None, row["split"])
-        ]
+        self.split = split
+        self.rows = [row for row in read_table(Path(folder, "metadata.csv"), ["sha256"]) if split in _splits_of(row)]
+
+    def not_empty(self) -> "Dataset":
+        if not self.rows:
+            raise InputError(f"{self.layout.root} has no assets in the split {self.split}.")
+        return self
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -12,8 +12,10 @@ from typing import Any
 import psutil
 
 from texbender.datasets.isolation import Sandbox, TaskError
+from texbender.devices import resolve_device
 from texbender.errors import InputError
 
+_BYTES_AT_512 = 6e9  # a full-size worker's rough need, which bounds the default number of them
 _sandboxes: dict[int, Sandbox] = {}  # by thread
 
 
@@ -85,6 +87,13 @@ def _cluster(address: str) -> Iterator[tuple[Executor, Callable[[], int]]]:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
         yield client.get_executor(pure=False), lambda: 2 * sum(client.nthreads().values()) + 2
+
+
+def default_count(resolution: int, device: str, scheduler: str | None) -> int:
+    if scheduler is None and resolve_device(device).type != "cpu":
+        return 1
+    fitting = int(psutil.virtual_memory().total / (1e9 + _BYTES_AT_512 * (resolution / 512) ** 2))
+    return max(min(available_cores(), fitting), 1)
 
 
 def available_cores() -> int:

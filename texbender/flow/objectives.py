@@ -1,5 +1,7 @@
 """Training losses: standard flow matching, with an alignment loss, and with feedback."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -65,7 +67,7 @@ class AlignmentObjective:
 
 @dataclass(frozen=True)
 class FeedbackObjective:
-    """The paper's Algorithm 1. `look_ahead_velocity`, if given, is the same network with its dropout off."""
+    """The paper's Algorithm 1. `without_dropout` puts the network in evaluation mode for the look-ahead."""
 
     kind: FeedbackKind
     p_un: float = 0.1
@@ -76,10 +78,11 @@ class FeedbackObjective:
         operator: Operator,
         path: Path,
         draw: Draw,
-        look_ahead_velocity: Velocity | None = None,
+        without_dropout: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> Loss:
         x_t = path.at(draw.noise, draw.x_1, draw.t)
-        _, signal = look_ahead(look_ahead_velocity or velocity, operator, self.kind, path, x_t, draw.t)
+        with without_dropout():
+            _, signal = look_ahead(velocity, operator, self.kind, path, x_t, draw.t)
         v = velocity(x_t, draw.t, nulled(signal.feedback, draw.chance < self.p_un, path.batch))
         return Loss(*_regression(v, path, draw), signal.loss, signal.failed)
 

@@ -6,11 +6,11 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from texbender.configs import Config, read_config
+from texbender.configs import Config, read_versioned
 from texbender.errors import InputError
 from texbender.files import PathLike, atomic_folder
 from texbender.models.checkpoints import check_tensors, read_tensors
@@ -32,10 +32,6 @@ class AdapterConfig(Config):
     dropout: float = Field(default=0.05, ge=0, lt=1)
     time_shift: PositiveFloat | None = None  # in place of the base model's rescale_t
     verified: bool = True  # false when it was trained against another renderer
-
-
-class _Versioned(BaseModel):
-    format_version: int
 
 
 def digest_of(output_weight: Tensor) -> str:
@@ -81,10 +77,7 @@ def save_adapter(folder: PathLike, config: AdapterConfig, tensors: dict[str, Ten
 def read_adapter_config(folder: PathLike) -> AdapterConfig:
     if Path(folder).suffix == ".pt":
         raise InputError(f"{folder} is a training checkpoint. Convert it first with `texbender import-adapter`.")
-    path = Path(folder, CONFIG_FILE)
-    if (version := read_config(_Versioned, path, "adapter config").format_version) > FORMAT_VERSION:
-        raise InputError(f"The adapter {folder} has format version {version}, which needs a newer TexBender.")
-    return read_config(AdapterConfig, path, "adapter config")
+    return read_versioned(AdapterConfig, Path(folder, CONFIG_FILE), "adapter config", FORMAT_VERSION)
 
 
 def load_adapter(dit: DiT, folder: PathLike) -> None:

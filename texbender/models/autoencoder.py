@@ -23,6 +23,7 @@ class AutoencoderConfig(BaseModel):
     latent_channels: PositiveInt
     in_channels: PositiveInt = 6
     out_channels: PositiveInt = 6
+    kernel_size: Literal[1, 3] = 3  # TexBender's own key; with 1, each token stands alone, which is far cheaper
     block_type: list[Literal["SparseConvNeXtBlock3d"]] = []
     down_block_type: list[Literal["SparseResBlockS2C3d"]] = []
     up_block_type: list[Literal["SparseResBlockC2S3d"]] = []
@@ -40,9 +41,9 @@ class AutoencoderConfig(BaseModel):
 
 
 class PlainBlock(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, kernel: int) -> None:
         super().__init__()
-        self.conv, self.norm = SparseConv(width, width), LayerNorm(width)
+        self.conv, self.norm = SparseConv(width, width, kernel), LayerNorm(width)
         self.mlp = nn.Sequential(Linear(width, 4 * width), nn.SiLU(), Linear(4 * width, width))
 
     def forward(self, x: Tensor, voxels: Voxels) -> Tensor:
@@ -55,10 +56,10 @@ class PlainBlock(nn.Module):
 
 
 class DownBlock(nn.Module):
-    def __init__(self, width: int, next_width: int) -> None:
+    def __init__(self, width: int, next_width: int, kernel: int) -> None:
         super().__init__()
         self.norm1 = LayerNorm(width)
-        self.conv1, self.conv2 = SparseConv(width, next_width // 8), SparseConv(next_width, next_width)
+        self.conv1, self.conv2 = SparseConv(width, next_width // 8, kernel), SparseConv(next_width, next_width, kernel)
 
     def forward(self, x: Tensor, voxels: Voxels) -> Tensor:
         parents, place = voxels.packing.parents, voxels.packing.place
@@ -75,10 +76,10 @@ class DownBlock(nn.Module):
 
 
 class UpBlock(nn.Module):
-    def __init__(self, width: int, next_width: int) -> None:
+    def __init__(self, width: int, next_width: int, kernel: int) -> None:
         super().__init__()
         self.norm1 = LayerNorm(width)
-        self.conv1, self.conv2 = SparseConv(width, 8 * next_width), SparseConv(next_width, next_width)
+        self.conv1, self.conv2 = SparseConv(width, 8 * next_width, kernel), SparseConv(next_width, next_width, kernel)
 
     def forward(self, x: Tensor, children: Voxels) -> Tensor:
         parents, place = children.packing.parents, children.packing.place
@@ -92,17 +93,17 @@ class UpBlock(nn.Module):
 
 
 class _Stages(nn.Module):
-    def __init__(self, config: AutoencoderConfig, resampling: Callable[[int, int], nn.Module]) -> None:
+    def __init__(self, config: AutoencoderConfig, resampling: Callable[[int, int, int], nn.Module]) -> None:
         super().__init__()
         self.config = config
         self.compute_dtype: torch.dtype | None = None  # inside the blocks; None is the input's
         self.checkpointing = False  # recompute each block in the backward pass, to save memory
         widths = config.model_channels
         stages: list[list[nn.Module]] = [
-            [PlainBlock(w) for _ in range(n)] for w, n in zip(widths, config.num_blocks, strict=True)
+            [PlainBlock(w, config.kernel_size) for _ in range(n)] for w, n in zip(widths, config.num_blocks, strict=True)
         ]
         for stage, width, next_width in zip(stages, widths, widths[1:], strict=False):
-            stage.append(resampling(width, next_width))
+            stage.append(resampling(width, next_width, config.kernel_size))
         self.blocks = nn.ModuleList(map(nn.ModuleList, stages))
 
     def _through(self, h: Tensor, levels: list[Voxels]) -> Tensor:

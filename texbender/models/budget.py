@@ -46,7 +46,7 @@ class Workload:
             self.model.unloaded_bytes()
             + value_bytes * (values + block)
             + _INDEX_BYTES * sum(self.levels)
-            + _OVERHEAD_BYTES
+            + (0 if self.model.own else _OVERHEAD_BYTES)
         )
 
     def cpu_seconds(self, passes_per_step: int) -> float:

@@ -10,16 +10,18 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from texbender.configs import read_config
+from texbender.configs import Config, read_config
 from texbender.errors import InputError
 from texbender.models.autoencoder import AutoencoderConfig, Decoder, Encoder
 from texbender.models.dit import DiT, DiTConfig
+from texbender.models.image_encoder import SmallEncoder, SmallEncoderConfig
 
 PIPELINE_FILE = "texturing_pipeline.json"
 TEXTURE_ENCODER = "ckpts/tex_enc_next_dc_f16c32_fp16"  # only training data needs it, so the pipeline does not name it
+SMALL_IMAGE_ENCODER = "ckpts/image_enc"
 
 Args = TypeVar("Args", bound=BaseModel)
-Network = TypeVar("Network", Encoder, Decoder, DiT)
+Network = TypeVar("Network", Encoder, Decoder, DiT, SmallEncoder)
 _Inside = Annotated[str, Field(pattern=r"^[\w-]+(/[\w-][\w.-]*)*$")]
 
 
@@ -37,6 +39,10 @@ class _Models(BaseModel):
 class Statistics(BaseModel):
     mean: list[float]
     std: list[PositiveFloat]
+
+    @classmethod
+    def of(cls, latents: Tensor) -> "Statistics":
+        return cls(mean=latents.mean(0).tolist(), std=latents.std(0).clamp_min(1e-4).tolist())
 
 
 class SamplerSettings(BaseModel):
@@ -59,12 +65,29 @@ class _ImageModel(BaseModel):
     model_name: str
 
 
+class Correcting(Config):
+    """A model that is given the projected picture, and generates the change that it needs."""
+
+    spread: PositiveFloat  # of that change, in normalised latent units
+    noise: NonNegativeFloat = 1.0  # scales the noise that sampling starts from
+    view_size: PositiveInt = 96  # feedback compares pictures no larger than this: voxels hold no finer detail
+
+
+class OwnSettings(Config):
+    """Present in the models that TexBender trained. They have an image encoder of their own."""
+
+    format_version: Literal[1] = 1
+    resolution: PositiveInt
+    correcting: Correcting | None = None
+
+
 class PipelineConfig(BaseModel):
     models: _Models
     shape_slat_normalization: Statistics
     tex_slat_normalization: Statistics
     tex_slat_sampler: _Sampler
     image_cond_model: _Named[_ImageModel]
+    texbender: OwnSettings | None = None
 
     def flow_model(self, size: Literal[512, 1024]) -> str:
         return self.models.tex_slat_flow_model_512 if size == 512 else self.models.tex_slat_flow_model_1024
@@ -84,7 +107,8 @@ def read_autoencoder_config(stem: Path) -> AutoencoderConfig:
 
 def build(kind: type[Network], stem: Path) -> Network:
     """The network that `stem`.json describes, on the meta device."""
-    config: Any = read_dit_config(stem) if kind is DiT else read_autoencoder_config(stem)
+    configs: dict[type, Any] = {DiT: _Named[DiTConfig], SmallEncoder: _Named[SmallEncoderConfig]}
+    config = read_config(configs.get(kind, _Named[AutoencoderConfig]), f"{stem}.json", "model config").args
     with torch.device("meta"):
         return kind(config)
 

@@ -52,40 +52,41 @@ def missing_files(sizes: Sequence[FlowSize], dino: PathLike | None = None) -> li
 
 def fetch_trellis2(sizes: Sequence[FlowSize], dino: PathLike | None = None, training: bool = False) -> Path:
     """The checkpoint's folder. DINOv3 comes first: it is gated, and a refusal should not cost gigabytes."""
-    folder = _fetch(REPOSITORY, PIPELINE_FILE, REVISION).parent
+    folder = fetch_file(REPOSITORY, PIPELINE_FILE, REVISION).parent
     config = read_pipeline(folder)
     fetch_dino(config, dino)
     for name in weight_files(config, sizes, training):
-        _fetch(REPOSITORY, name, REVISION)
+        fetch_file(REPOSITORY, name, REVISION)
     return folder
 
 
 def fetch_autoencoders() -> Path:
     """The checkpoint's folder, with just what a data set needs."""
-    folder = _fetch(REPOSITORY, PIPELINE_FILE, REVISION).parent
+    folder = fetch_file(REPOSITORY, PIPELINE_FILE, REVISION).parent
     for name in weight_files(read_pipeline(folder), [], training=True):
-        _fetch(REPOSITORY, name, REVISION)
+        fetch_file(REPOSITORY, name, REVISION)
     return folder
 
 
 def fetch_dino(config: PipelineConfig, given: PathLike | None = None) -> Path:
     return (
-        local_dino(given) or [_fetch(config.image_cond_model.args.model_name, name) for name in DINO_FILES][-1].parent
+        local_dino(given) or [fetch_file(config.image_cond_model.args.model_name, name) for name in DINO_FILES][-1].parent
     )
 
 
-def _fetch(repository: str, name: str, revision: str | None = None) -> Path:
+def fetch_file(repository: str, name: str, revision: str | None = None, option: str | None = None) -> Path:
+    """`option` is how a user would name a local copy."""
     from huggingface_hub import hf_hub_download
 
-    with _explained(repository, name):
+    with _explained(repository, name, option):
         return _cached(repository, name, revision) or Path(hf_hub_download(repository, name, revision=revision))
 
 
 @contextmanager
-def _explained(repository: str, name: str) -> Iterator[None]:
+def _explained(repository: str, name: str, option: str | None) -> Iterator[None]:
     from huggingface_hub import constants, errors
 
-    local = "--model DIR" if repository == REPOSITORY else f"--dinov3 DIR or {DINO_VARIABLE}"
+    local = option or ("--model DIR" if repository == REPOSITORY else f"--dinov3 DIR or {DINO_VARIABLE}")
     try:
         yield
     except errors.GatedRepoError as error:

@@ -1,19 +1,22 @@
-"""The picture as TRELLIS.2 sees it: cropped to the object, on black, through DINOv3."""
+"""The picture as a model sees it: cropped to the object, on black, through DINOv3 or a small encoder."""
 
 from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image
+from pydantic import PositiveInt
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from texbender.arrays import Array
+from texbender.configs import Config
 from texbender.errors import InputError
-from texbender.models.layers import normalised
+from texbender.models.layers import Linear, normalised
 
 _LARGEST_SIDE = 1024
-_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def crop_to_object(rgba: Array) -> Array:
@@ -34,7 +37,13 @@ def crop_to_object(rgba: Array) -> Array:
 def pixel_values(crop: Array, size: int) -> Tensor:
     """[1, 3, size, size]."""
     pixels = torch.tensor(np.asarray(Image.fromarray(crop).resize((size, size), Image.Resampling.LANCZOS))) / 255
-    return ((pixels - torch.tensor(_MEAN)) / torch.tensor(_STD)).permute(2, 0, 1)[None]
+    return standardised(pixels.permute(2, 0, 1)[None])
+
+
+def standardised(pictures: Tensor, statistics: tuple[tuple[float, ...], ...] = _IMAGENET) -> Tensor:
+    """From pictures [B, 3, H, W] between 0 and 1, and their channels' means and deviations."""
+    mean, std = pictures.new_tensor(statistics)[..., None, None]
+    return (pictures - mean) / std
 
 
 class DinoEncoder(nn.Module):
@@ -63,3 +72,29 @@ class DinoEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """[B, 3, S, S] to [B, M, C]: class, register and patch tokens."""
         return normalised(self.network(pixel_values=pixels).last_hidden_state, 1e-5)
+
+
+class SmallEncoderConfig(Config):
+    size: PositiveInt = 32
+    widths: list[PositiveInt] = [24, 48, 64]  # each halves the picture  # noqa: RUF012
+
+
+class SmallEncoder(nn.Module):
+    """Merges two by two patches, over and over. It learns together with the flow model."""
+
+    def __init__(self, config: SmallEncoderConfig) -> None:
+        super().__init__()
+        self.config, self.width = config, config.widths[-1]
+        self.compute_dtype: torch.dtype | None = None  # unused: it is too small to gain from half precision
+        self.blocks = nn.ModuleList(
+            nn.Sequential(Linear(4 * before, 2 * width), nn.SiLU(), Linear(2 * width, width))
+            for before, width in zip([3, *config.widths], config.widths, strict=False)
+        )
+        self.position = nn.Parameter(0.02 * torch.randn((config.size >> len(config.widths)) ** 2 + 1, self.width))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """[B, 3, S, S] to [B, M, C]: the whole picture, then its patches."""
+        for block in self.blocks:
+            pixels = block(F.pixel_unshuffle(pixels, 2).movedim(1, 3)).movedim(3, 1)
+        patches = pixels.flatten(2).transpose(1, 2)
+        return normalised(torch.cat([patches.mean(1, keepdim=True), patches], 1) + self.position, 1e-5)

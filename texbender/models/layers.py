@@ -46,15 +46,17 @@ class LayerNorm(nn.LayerNorm):
 
 
 class SparseConv(nn.Module):
-    """Submanifold 3×3×3: absent voxels contribute nothing, and cost nothing."""
+    """Submanifold, 3×3×3 or 1×1×1: absent voxels contribute nothing, and cost nothing."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, size: int = 3) -> None:
         super().__init__()
-        bound = (27 * inputs) ** -0.5
-        self.weight = nn.Parameter(torch.empty(outputs, 3, 3, 3, inputs).uniform_(-bound, bound))
+        bound = (size**3 * inputs) ** -0.5
+        self.weight = nn.Parameter(torch.empty(outputs, size, size, size, inputs).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, x: Tensor, voxels: Voxels) -> Tensor:
+        if self.weight.shape[1] == 1:
+            return F.linear(x, self.weight.flatten(1).to(x.dtype), self.bias.to(x.dtype))
         return _Convolution.apply(x, self.weight.flatten(1, 3), voxels.neighbours).add_(self.bias.to(x.dtype))
 
 

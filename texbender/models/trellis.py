@@ -1,7 +1,8 @@
-"""A TRELLIS.2 texturing checkpoint, as the feedback core needs it. The direction of time is converted here."""
+"""A checkpoint in TRELLIS.2's layout, as the feedback core needs it. The direction of time is converted here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,11 +23,12 @@ from texbender.models.adapters import digest_of, load_adapter, read_adapter_conf
 from texbender.models.autoencoder import Decoder, Encoder, shape_features
 from texbender.models.checkpoints import SamplerSettings, Statistics
 from texbender.models.dit import DiT
-from texbender.models.image_encoder import DinoEncoder, crop_to_object, pixel_values
+from texbender.models.image_encoder import DinoEncoder, SmallEncoder, crop_to_object, pixel_values
 from texbender.voxels.dual_grid import DualGrid
 from texbender.voxels.sparse import Voxels
 
 MOST_RESOLUTION = 1024
+MINI = Path(__file__).parents[1] / "mini"
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,19 @@ class Normalisation:
 
 
 @dataclass(frozen=True)
+class Fill:
+    """The projected picture, for a model that corrects it."""
+
+    latent: Tensor  # [N, C], normalised
+    seen: Tensor  # [N, 8]: how well the pictures show each eighth of a token
+
+
+@dataclass(frozen=True)
 class Condition:
     tokens: Voxels
     shape: Tensor  # [N, C], raw latent
     image: Tensor  # [B, M, C]
+    fill: Fill | None = None
 
 
 class TextureModel:
@@ -67,6 +78,9 @@ class TextureModel:
         self.name, self.folder, self.resolution, self.device = name, folder, resolution, device
         self.config = checkpoints.read_pipeline(folder)
         self.size = flow_size(resolution)
+        self.own = self.config.texbender
+        self.correcting = self.own.correcting if self.own else None
+        self.native_resolution: int = self.own.resolution if self.own else self.size
         self.adapter_folder, self.dinov3 = adapter, dinov3
         self.adapter = None if adapter is None else read_adapter_config(adapter)
         self.shape_scale = Normalisation.of(self.config.shape_slat_normalization, device)
@@ -100,7 +114,9 @@ class TextureModel:
         return dit
 
     @cached_property
-    def image_encoder(self) -> DinoEncoder:
+    def image_encoder(self) -> DinoEncoder | SmallEncoder:
+        if self.own:
+            return checkpoints.load(SmallEncoder, self.folder / checkpoints.SMALL_IMAGE_ENCODER, self.device)
         encoder = DinoEncoder(hub.fetch_dino(self.config, self.dinov3))
         wanted = checkpoints.read_dit_config(self.stems[DiT]).cond_channels
         if encoder.width != wanted:
@@ -108,10 +124,22 @@ class TextureModel:
         return encoder.to(self.device)
 
     @property
+    def adapter_name(self) -> str | None:
+        if self.adapter_folder is None:
+            return None
+        return "mini's own" if self.adapter_folder == MINI / "adapter" else str(self.adapter_folder)
+
+    @property
     def latent_digest(self) -> str:
         """The same for models that share their latent spaces."""
         layers = self.shape_encoder.to_latent, self.texture_encoder.to_latent, self.decoder.output_layer
         return digest_of(torch.cat([layer.weight.flatten().float() for layer in layers]))
+
+    def with_sampler(self, sampler: SamplerSettings) -> "TextureModel":
+        """It shares the networks that are loaded."""
+        other = copy(self)
+        other.sampler = sampler
+        return other
 
     def unloaded_bytes(self) -> int:
         """The size of the weights that `load` has yet to read."""
@@ -120,13 +148,13 @@ class TextureModel:
         sizes = [path.stat().st_size for name, path in files.items() if name not in vars(self) and path.exists()]
         if self.adapter_folder is not None and "dit" not in vars(self):
             sizes += [path.stat().st_size for path in Path(self.adapter_folder).glob("*.safetensors")]
-        if "image_encoder" not in vars(self):
+        if not self.own and "image_encoder" not in vars(self):
             sizes.append((hub.fetch_dino(self.config, self.dinov3) / "model.safetensors").stat().st_size)
         return sum(sizes)
 
     def load(self) -> None:
         """Read all that texturing needs now, so that a bad file shows before any slow step."""
-        _ = self.dit, self.decoder, self.shape_encoder, self.image_encoder
+        _ = self.dit, self.decoder, self.shape_encoder, self.image_encoder, self.correcting and self.texture_encoder
 
     @torch.no_grad()
     def encode_shape(self, grid: DualGrid) -> tuple[Voxels, Voxels, Tensor]:
@@ -138,21 +166,41 @@ class TextureModel:
 
     @torch.no_grad()
     def encode_image(self, rgba: Array) -> Tensor:
-        return self.image_encoder(pixel_values(crop_to_object(rgba), self.size).to(self.device))
+        encoder = self.image_encoder
+        size = encoder.config.size if isinstance(encoder, SmallEncoder) else self.size
+        return encoder(pixel_values(crop_to_object(rgba), size).to(self.device))
 
-    def decode(self, x_1: Tensor, voxels: Voxels) -> Tensor:
-        """Attributes [N, 6] from a normalised latent."""
+    @torch.no_grad()
+    def encode_texture(self, attributes: Tensor, voxels: Voxels) -> Tensor:
+        """The normalised latent of attributes [N, 6] from 0 to 1."""
+        return self.texture_scale.apply(self.texture_encoder(2 * attributes - 1, voxels).mean)
+
+    def encode_fill(self, attributes: Tensor, seen: Tensor, voxels: Voxels) -> Fill:
+        """`seen` is [N]."""
+        *finer, tokens = voxels.pyramid(self.texture_encoder.config.halvings)
+        slot = torch.arange(len(voxels), device=self.device)
+        for number, level in enumerate(finer):
+            slot = level.packing.place[slot // 8 if number else slot]
+        shares = seen.new_full((8 * len(tokens),), 0.5).scatter_reduce_(0, slot, seen, "mean", include_self=False)
+        return Fill(self.encode_texture(attributes, voxels), 2 * shares.view(-1, 8) - 1)
+
+    def decode(self, x_1: Tensor, voxels: Voxels, fill: Fill | None = None) -> Tensor:
+        """Attributes [N, 6] from what the flow generates: a normalised latent, or the change to a fill's."""
+        if fill and self.correcting:
+            x_1 = fill.latent + self.correcting.spread * x_1
         return self.decoder(self.texture_scale.undo(x_1), voxels)
 
     def path(self, tokens: Voxels) -> schedule.Path:
         return schedule.Path(Batch(tokens.sizes), self.config.tex_slat_sampler.args.sigma_min)
 
     def velocity(self, condition: Condition) -> Velocity:
-        shape, dit = self.shape_scale.apply(condition.shape), self.dit
+        shape, fill, dit = self.shape_scale.apply(condition.shape), condition.fill, self.dit
+        if bool(self.correcting) != bool(fill):
+            raise ValueError(f"{self.name} {'needs the' if self.correcting else 'takes no'} projected picture.")
         takes_feedback = dit.input_layer.in_features > dit.config.in_channels
 
         def towards_clean(x_t: Tensor, t: Tensor, feedback: Feedback) -> Tensor:
-            inputs = [x_t, shape]
+            inputs = [x_t, shape, *((fill.latent, fill.seen) if fill else ())]
             if takes_feedback:
                 inputs.append(torch.zeros_like(x_t) if feedback.gradient is None else feedback.gradient)
             elif feedback.gradient is not None:
@@ -164,10 +212,11 @@ class TextureModel:
     def noise(self, tokens: Voxels, seed: int) -> Tensor:
         """Drawn on the CPU, so that a seed means the same on every device."""
         generator = torch.Generator().manual_seed(seed)
-        return torch.randn(len(tokens), len(self.texture_scale.mean), generator=generator).to(self.device)
+        noise = torch.randn(len(tokens), len(self.texture_scale.mean), generator=generator).to(self.device)
+        return self.correcting.noise * noise if self.correcting else noise
 
     def guided(self, steering: Steering, condition: Condition) -> ClassifierFree:
-        blind = self.velocity(Condition(condition.tokens, condition.shape, torch.zeros_like(condition.image)))
+        blind = self.velocity(replace(condition, image=torch.zeros_like(condition.image)))
         low, high = self.sampler.guidance_interval
         return ClassifierFree(
             steering, blind, self.sampler.guidance_strength, (1 - high, 1 - low), self.sampler.guidance_rescale
@@ -198,18 +247,24 @@ def load_model(
     model: PathLike = "trellis2",
     *,
     adapter: PathLike | None = None,
-    resolution: int = 512,
+    resolution: int | None = None,
     dinov3: PathLike | None = None,
     device: str | torch.device = "auto",
 ) -> TextureModel:
-    """`model` is "trellis2", which is downloaded if need be, or a folder in its layout."""
-    size, where = flow_size(resolution), resolve_device(device)
+    """`model` is "mini", "trellis2", which is downloaded if need be, or a folder in their layout."""
+    size, where = flow_size(512 if resolution is None else resolution), resolve_device(device)
     if adapter is not None:
         read_adapter_config(adapter)  # before any download
     if model == "trellis2":
         folder = hub.fetch_trellis2([size], dinov3)
+    elif model == "mini":
+        folder, adapter = MINI, adapter or MINI / "adapter"
     elif Path(model, checkpoints.PIPELINE_FILE).is_file():
         folder = Path(model)
     else:
-        raise InputError(f"There is no model {model}: give trellis2, or a folder with a {checkpoints.PIPELINE_FILE}.")
-    return TextureModel(str(model), folder, resolution, where, adapter, hub.local_dino(dinov3))
+        raise InputError(
+            f"There is no model {model}: give mini, trellis2, or a folder with a {checkpoints.PIPELINE_FILE}."
+        )
+    own = checkpoints.read_pipeline(folder).texbender
+    resolution = resolution or (own.resolution if own else 512)
+    return TextureModel(str(model), folder, resolution, where, adapter, None if own else hub.local_dino(dinov3))

@@ -93,6 +93,10 @@ class Camera:
         at = np.stack([pixel % self.width, pixel // self.width, np.ones(len(pixel))], 1)
         return unit(at @ (np.linalg.inv(self.K).T @ self.rotation))
 
+    def opposite(self) -> "Camera":
+        """Half a turn further around the vertical through the origin."""
+        return replace(self, mesh_to_camera=self.mesh_to_camera * [-1, 1, -1, 1])
+
     def resized(self, width: int, height: int) -> "Camera":
         sx, sy = width / self.width, height / self.height
         scaling = np.array([[sx, 0, (sx - 1) / 2], [0, sy, (sy - 1) / 2], [0, 0, 1]])

@@ -1,5 +1,6 @@
 """Generate a material with a model, steered towards the pictures, and let the pictures have the last word."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,17 +9,17 @@ import torch
 from torch import Tensor
 
 from texbender.arrays import Array, to_bytes, to_linear
-from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
 from texbender.flow.feedback import FeedbackKind
 from texbender.flow.guidance import FlowChef
 from texbender.flow.sampler import ClosedLoop, OpenLoop, Steering, Step
-from texbender.models.trellis import Condition
+from texbender.models.trellis import Condition, Fill, TextureModel
 from texbender.progress import Progress
 from texbender.renderers.visibility import Visibility
 from texbender.texturing.alignment import Alignment
 from texbender.texturing.bake import Canvas, chunks
 from texbender.texturing.completion.nodes import Nodes
+from texbender.texturing.fill import FILL_POINTS, Splat, matte_material
 from texbender.texturing.observation import Observation, Seen
 from texbender.texturing.operator import PictureView, RenderOperator, VoxelField
 from texbender.texturing.planning import Plan
@@ -27,7 +28,7 @@ from texbender.texturing.surface import Surface
 from texbender.voxels.dual_grid import dual_grid
 from texbender.voxels.frame import to_model_frame
 
-_GUIDANCE_RATE, _LARGEST_MOVE = 1.0, 0.15  # latents have unit variance
+GUIDANCE_RATE, LARGEST_MOVE = 1.0, 0.15  # latents have unit variance
 
 
 @dataclass(frozen=True)
@@ -35,39 +36,62 @@ class Generated:
     field: VoxelField
     attributes: Tensor  # [N, 6]
     account: dict[str, Any]  # for the report
+    unchanged: Tensor | None = None  # the projection through the autoencoder, where the model corrects that
 
 
-def generate(
-    plan: Plan,
-    mesh: Mesh,
-    visibility: Visibility,
-    reference: Alignment,
-    observations: list[Observation],
-    generate_alpha: bool,
-    seed: int,
-    progress: Progress,
-) -> Generated:
+@dataclass(frozen=True)
+class Preview:
+    """The model's guess at one sampling step, seen as the first picture shows the mesh."""
+
+    step: int
+    steps: int
+    render: Array  # [H, W, 3] sRGB, from 0 to 1
+    picture: Array  # the same shape
+    error: float  # the root-mean-square difference over all pictures
+
+
+@dataclass(frozen=True)
+class Generation:
     """The model is conditioned on the `reference` picture, and steered by all `observations`."""
-    model = plan.model
+
+    plan: Plan
+    surface: Surface
+    visibility: Visibility
+    reference: Alignment
+    observations: list[Observation]
+    generate_alpha: bool
+    seed: int
+    on_step: Callable[[Preview], None] | None
+
+
+def generate(job: Generation, progress: Progress, projection: tuple[Canvas, Paint, Seen] | None = None) -> Generated:
+    plan, model, mesh = job.plan, job.plan.model, job.surface.mesh
     model.decoder.checkpointing = model.dit.checkpointing = plan.checkpointing
     with progress.stage("voxelise"):
         grid = dual_grid(to_model_frame(mesh.vertices, mesh.bounds), mesh.faces, model.resolution, plan.occupancy)
     with progress.stage("encode"):
         voxels, tokens, shape = model.encode_shape(grid)
-        condition = Condition(tokens, shape, model.encode_image(to_bytes(np.dstack([reference.rgb, reference.matte]))))
         field = VoxelField(mesh, voxels, model.resolution)
-        views = [PictureView.of(field, visibility, observation, generate_alpha) for observation in observations]
-        operator = RenderOperator(lambda x_1: model.decode(x_1, voxels), views)
+        fill = _fill(model, field, job.surface, *projection) if projection else None
+        image = model.encode_image(to_bytes(np.dstack([job.reference.rgb, job.reference.matte])))
+        side = model.correcting.view_size if model.correcting else None
+        views = [PictureView.of(field, job.visibility, o, job.generate_alpha, side) for o in job.observations]
+        operator = RenderOperator(lambda x_1: model.decode(x_1, voxels, fill), views)
     steps: list[Step] = []
 
     def record(step: Step) -> None:
         steps.append(step)
         progress.advance(len(steps) / (model.sampler.steps + 1))
+        if job.on_step and views:
+            guess = operator.decode(step.x_1)
+            shown = (image.cpu().numpy() for image in (views[0].render(guess).colour, views[0].target))
+            error = 10 ** (-operator.psnr(operator.error(guess)) / 20)
+            job.on_step(Preview(len(steps), model.sampler.steps, next(shown), next(shown), error))
 
     with progress.stage("sample"), torch.no_grad():
-        attributes = operator.decode(
-            model.sample(condition, model.noise(tokens, seed), _steering(plan, operator), record)
-        )
+        noise = model.noise(tokens, job.seed)
+        latent = model.sample(Condition(tokens, shape, image, fill), noise, _steering(plan, operator), record)
+        attributes, unchanged = operator.decode(latent), operator.decode(0 * latent) if fill else None
         final = operator.psnr(operator.error(attributes)) if views else None
     if not attributes.isfinite().all():
         raise InputError(f"{model.name} gave values that are not finite on {model.device}. Its weights may be damaged.")
@@ -78,17 +102,24 @@ def generate(
         "resolution": model.resolution,
         "voxels": len(voxels),
         "tokens": len(tokens),
-        "adapter": None if model.adapter_folder is None else str(model.adapter_folder),
+        "adapter": model.adapter_name,
         "psnr_by_step": [None if signal.failed.any() else operator.psnr(signal.loss) for signal in signals],
         "psnr_before_refinement": final,
     }
-    return Generated(field, attributes, account)
+    return Generated(field, attributes, account, unchanged)
+
+
+def _fill(model: TextureModel, field: VoxelField, surface: Surface, canvas: Canvas, paint: Paint, seen: Seen) -> Fill:
+    some = np.random.default_rng(0).integers(len(canvas.face), size=2 * FILL_POINTS)
+    splat = Splat.of(field, surface, canvas.face[some], canvas.points[some])
+    colours, confidence = splat.colours(paint.colour[some]), splat(seen.confidence[some, None])
+    return model.encode_fill(matte_material(colours), confidence[:, 0], field.voxels)
 
 
 def _steering(plan: Plan, operator: RenderOperator) -> Steering:
     if plan.method == "feedback":
         return ClosedLoop(operator, FeedbackKind(plan.workload.gradient))
-    return FlowChef(operator, _GUIDANCE_RATE, _LARGEST_MOVE) if plan.method == "guidance" else OpenLoop()
+    return FlowChef(operator, GUIDANCE_RATE, LARGEST_MOVE) if plan.method == "guidance" else OpenLoop()
 
 
 def paint_of(generated: Generated, canvas: Canvas) -> Paint:

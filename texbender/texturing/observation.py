@@ -64,8 +64,13 @@ class Observation:
 
 
 def observe(
-    surface: Surface, visibility: Visibility, alignment: Alignment, largest_span: int, environment: Environment | None
+    surface: Surface,
+    visibility: Visibility,
+    alignment: Alignment,
+    largest_span: int,
+    known: Environment | Lamps | None,
 ) -> Observation:
+    """What is `known` of the light: a panorama whose turn and strength are to be fitted, or the lamps themselves."""
     camera, picture, matte, in_frame, zoom = _framed(alignment, largest_span)
     height, width = matte.shape
     factor = 2 if height * width < 1100**2 else 1
@@ -97,10 +102,13 @@ def observe(
         trust *= _unlike_background(picture, matte)
     colour = to_linear(picture)
 
-    chosen = _calm_points(picture, trust, patch, slot)
-    some = ShadingPoints(*(values[chosen] for values in vars(at).values()))
-    light = estimate_light(surface, some, colour[slot[0][chosen], slot[1][chosen]], environment)
-    if environment is None and not alignment.has_alpha:
+    if isinstance(known, Lamps):
+        light = known
+    else:
+        chosen = _calm_points(picture, trust, patch, slot)
+        some = ShadingPoints(*(values[chosen] for values in vars(at).values()))
+        light = estimate_light(surface, some, colour[slot[0][chosen], slot[1][chosen]], known)
+    if known is None and not alignment.has_alpha:
         light = light.scaled(_scene_white(alignment))
     lit = light.illuminate(at)
     per_pixel = np.maximum(cover * factor**2, 1)[..., None]

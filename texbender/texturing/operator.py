@@ -66,9 +66,14 @@ class PictureView:
 
     @classmethod
     def of(
-        cls, field: VoxelField, visibility: Visibility, observation: Observation, generate_alpha: bool
+        cls,
+        field: VoxelField,
+        visibility: Visibility,
+        observation: Observation,
+        generate_alpha: bool,
+        largest_side: int | None = None,
     ) -> "PictureView":
-        zoom = min(_LARGEST_SIDE / max(observation.trust.shape), 1)
+        zoom = min((largest_side or _LARGEST_SIDE) / max(observation.trust.shape), 1)
         size = tuple(max(round(side * zoom), 1) for side in observation.trust.shape[::-1])
         mesh, device = field.mesh, field.voxels.coords.device
         camera = observation.camera.resized(*size)

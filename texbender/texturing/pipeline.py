@@ -25,8 +25,9 @@ from texbender.renderers.lighting import Environment
 from texbender.renderers.visibility import RayVisibility, visibility_for
 from texbender.texturing.alignment import Alignment, align, check_picture
 from texbender.texturing.bake import Canvas, bake
+from texbender.texturing.correction import corrected
 from texbender.texturing.evidence import Evidence
-from texbender.texturing.generation import generate, paint_of, refined
+from texbender.texturing.generation import Generation, Preview, generate, paint_of, refined
 from texbender.texturing.observation import observe
 from texbender.texturing.options import TEXTURE_SIZES, AlphaChoice, Method, UvChoice
 from texbender.texturing.planning import Request, announce, plan_job, without_steering
@@ -60,6 +61,7 @@ def texture(
     device: str = "auto",
     on_progress: Listener | None = None,
     on_note: Callable[[str], None] | None = None,
+    on_step: Callable[[Preview], None] | None = None,
 ) -> Result:
     """Texture `mesh` to look like `images`. docs/texturing.md explains each argument; bad input raises InputError."""
     _check_choices(method=(method, Method), uv=(uv, UvChoice), alpha=(alpha, AlphaChoice))
@@ -106,13 +108,13 @@ def texture(
             span = max(3 * texture_size // 4, 512)
             observations = [observe(surface, visibility, a, span, environment) for a in alignments if a.shows_mesh]
             evidence = Evidence.matched(surface, observations)
+        job = generated = None
         if plan:
             plan = without_steering(plan, method, progress) if not observations else plan
             reference = next((a for a in alignments if a.shows_mesh), alignments[0])
             drawer = visibility_for(shape.unit_vertices, shape.faces, where)
-            generated = generate(
-                plan, shape, drawer, reference, evidence.observations, alpha == "generate", seed, progress
-            )
+            job = Generation(plan, surface, drawer, reference, evidence.observations, alpha == "generate", seed, on_step)
+            generated = None if plan.model.correcting else generate(job, progress)
         with progress.stage("unwrap"):
             atlas = finished_atlas(progress)
 
@@ -120,11 +122,16 @@ def texture(
         canvas = Canvas.over(surface, atlas, face_priority(surface, evidence))
         seen = read_pictures(surface, canvas, evidence)
     with progress.stage("complete"):
-        if plan:
+        if generated:
             paint = paint_of(generated, canvas)
             paint = replace(paint, colour=refined(paint, surface, canvas, seen)) if refine and observations else paint
         else:
             paint = project(surface, symmetries, canvas, evidence, seen, alignments[0], seed, progress)
+    if job and not generated:
+        generated = generate(job, progress, (canvas, paint, seen))
+        with progress.stage("correct"):
+            coarse = None if refine else replace(paint, colour=paint_of(generated, canvas).colour)
+            paint = coarse or corrected(paint, generated, surface, canvas, seen)
     with progress.stage("bake"):
         opacity = paint.alpha if alpha == "generate" else None
         if alpha == "keep" and shape.see_through.any():
@@ -139,7 +146,7 @@ def texture(
     report = {
         "model": plan.model.name if plan else None,
         "method": plan.method if plan else "project",
-        "generation": generated.account | {"visibility": drawer.name, "refined": refine} if plan else None,
+        "generation": generated.account | {"visibility": drawer.name, "refined": refine} if generated else None,
         "seed": seed,
         "maps": [{"size": page.size, "uv": "new" if page.is_new else "kept"} for page in atlas.pages],
         "seconds": {stage: round(seconds, 2) for stage, seconds in progress.seconds.items()},

@@ -8,6 +8,7 @@ from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
 from texbender.files import PathLike
 from texbender.models import budget, checkpoints, hub
+from texbender.models.adapters import read_adapter_config
 from texbender.models.autoencoder import Encoder
 from texbender.models.trellis import TextureModel, flow_size, load_model
 from texbender.progress import Progress
@@ -49,24 +50,18 @@ def plan_job(request: Request, mesh: Mesh, progress: Progress) -> Plan | None:
     if isinstance(request.model, TextureModel):
         if request.adapter is not None or request.resolution is not None or request.dinov3 is not None:
             raise InputError("A loaded model has its own adapter, resolution and DINOv3: give those to load_model.")
-        return _plan_for(request.model, request.method, mesh, progress)
-    resolution = 512 if request.resolution is None else request.resolution
+        return _plan_for(request.model, request, mesh, progress)
     optional = (
         request.model == "auto" and request.method == "auto" and request.adapter is None and not request.needs_model
     )
-    if request.model == "auto" and hub.missing_files([flow_size(resolution)], request.dinov3):
-        if optional:
-            return None
-        raise InputError("These options need a generative model. Run `texbender download trellis2`, or give --model.")
-    if optional and request.device.type == "cpu":
-        progress.note("trellis2 is on disk but slow without a GPU, so it is not used. --model trellis2 runs it anyway.")
+    name = _automatic_model(request, optional, progress) if request.model == "auto" else request.model
+    if name is None:
         return None
-    name = "trellis2" if request.model == "auto" else request.model
     model = load_model(
-        name, adapter=request.adapter, resolution=resolution, dinov3=request.dinov3, device=request.device
+        name, adapter=request.adapter, resolution=request.resolution, dinov3=request.dinov3, device=request.device
     )
     try:
-        return _plan_for(model, request.method, mesh, progress)
+        return _plan_for(model, request, mesh, progress)
     except TooLargeError as error:
         if not optional:
             raise
@@ -74,7 +69,23 @@ def plan_job(request: Request, mesh: Mesh, progress: Progress) -> Plan | None:
         return None
 
 
-def _plan_for(model: TextureModel, method: Method, mesh: Mesh, progress: Progress) -> Plan:
+def _automatic_model(request: Request, optional: bool, progress: Progress) -> str | None:
+    if request.adapter is not None and read_adapter_config(request.adapter).base_model == "mini":
+        return "mini"
+    if hub.missing_files([flow_size(512 if request.resolution is None else request.resolution)], request.dinov3):
+        if request.needs_model or request.adapter is not None or (request.resolution and not optional):
+            raise InputError("These options need trellis2. Run `texbender download trellis2`, or give --model.")
+        return None if optional else "mini"
+    if optional and request.device.type == "cpu":
+        progress.note("trellis2 is on disk but slow without a GPU, so it is not used. --model trellis2 runs it anyway.")
+        return None
+    return "trellis2"
+
+
+def _plan_for(model: TextureModel, request: Request, mesh: Mesh, progress: Progress) -> Plan:
+    if model.correcting and request.needs_model:
+        raise InputError(f"{model.name} makes colours only, so --alpha generate needs another model, such as trellis2.")
+    method = request.method
     feedback = model.adapter.feedback if model.adapter else None
     if method == "feedback" and feedback is None:
         raise InputError("--method feedback needs an --adapter that was trained with feedback. Guidance needs none.")
@@ -96,8 +107,8 @@ def _plan_for(model: TextureModel, method: Method, mesh: Mesh, progress: Progres
         progress.warn(
             "This adapter was trained against the paper authors' renderer, and is unverified with TexBender's."
         )
-    if model.resolution != model.size:
-        progress.warn(f"This model was made for a resolution of {model.size}; at {model.resolution} it may do worse.")
+    if model.resolution != model.native_resolution:
+        progress.warn(f"This model was made for a resolution of {model.native_resolution}; at {model.resolution} it may do worse.")
     return Plan(
         model, method, occupancy, workload, checkpointing=workload.bytes_needed(checkpointing=False) > 0.8 * free
     )
@@ -140,7 +151,7 @@ def announce(plan: Plan | None, progress: Progress) -> None:
     progress.note(
         f"Model: {plan.model.name}. Method: {plan.method}. {voxels:,} voxels, {tokens:,} tokens, {plan.model.device}."
     )
-    if plan.model.device.type == "cpu":
+    if plan.model.device.type == "cpu" and not plan.model.own:
         seconds = plan.workload.cpu_seconds(2 if plan.method == "feedback" else 1)
         progress.note(
             f"On this CPU the model will take {f'about {seconds / 60:.0f} min' if seconds > 50 else 'under a minute'}."

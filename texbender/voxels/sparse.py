@@ -1,5 +1,6 @@
 """Sparse voxel sets on a device: their neighbours, their parents, and trilinear sampling."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -46,6 +47,11 @@ class Voxels:
     @classmethod
     def single(cls, coords: Tensor) -> "Voxels":
         return cls(F.pad(coords, (1, 0)))
+
+    @classmethod
+    def packed(cls, items: "Sequence[Voxels]") -> "Voxels":
+        """Single sets as the items of one batch."""
+        return cls(torch.cat([F.pad(item.coords[:, 1:], (1, 0), value=number) for number, item in enumerate(items)]))
 
     def __len__(self) -> int:
         return len(self.coords)

@@ -31,7 +31,7 @@ class Nodes:
     @classmethod
     def gather(cls, surface: Surface, face: Array, points: Array) -> "Nodes":
         """From the texels' faces [P] and points [P, 3]."""
-        cell = float(np.clip(np.sqrt(surface.area.sum() / _NODES_ON_A_PLANE), 0.005, 0.06))
+        cell = float(np.clip(np.sqrt(surface.area.sum() / min(_NODES_ON_A_PLANE, len(face) / 4 + 1)), 0.005, 0.06))
         # Specks of patches, as on a noisy scan, are pooled by the way they face.
         speck = np.bincount(surface.patch, surface.area)[surface.patch] < 0.2 * cell**2
         facing = (surface.normals @ np.kron(np.eye(3), [[1], [-1]]).T).argmax(1)

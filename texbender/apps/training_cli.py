@@ -1,0 +1,45 @@
+"""`texbender train`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import texbender
+from texbender.apps.console import counting_bar, say
+
+if TYPE_CHECKING:
+    from texbender.training.loop import Status
+
+
+def train(
+    config: Annotated[Path, typer.Argument(help="A .toml file; see configs/.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The run's folder, if not the config's.")] = None,
+    change: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in loop.steps=100.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+) -> None:
+    """Train a model or an adapter. The same command resumes it."""
+    from texbender.configs import parse_changes
+
+    with training_display() as report:
+        changes = parse_changes(change or [])
+        result = texbender.train(config, output=output, changes=changes, device=device, on_status=report)
+    say(f"Wrote {result}")
+
+
+@contextmanager
+def training_display() -> Iterator[Callable[["Status"], None]]:
+    with counting_bar("steps") as show:
+
+        def report(status: "Status") -> None:
+            show(status.step, status.steps)
+            curves = ", ".join(f"{name} {value:.4g}" for name, value in sorted(status.curves.items()))
+            say(f"Step {status.step}: {curves}")
+            if status.failures:
+                say(f"Warning: {len(status.failures)} renders failed, such as {status.failures[0]}", "yellow")
+
+        yield report

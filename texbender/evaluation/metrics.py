@@ -1,0 +1,40 @@
+"""Metrics that need no weights, and statistics. Pictures are [H, W, 3], from 0 to 1."""
+
+import numpy as np
+from scipy import stats
+from skimage.metrics import structural_similarity
+
+from texbender.arrays import Array
+
+
+def psnr(a: Array, b: Array) -> float:
+    return float(-10 * np.log10(np.mean((a - b) ** 2) + 1e-8))
+
+
+def masked_psnr(reference: Array, predicted: Array, predicted_alpha: Array) -> float:
+    mask = (reference.sum(2) > 1e-4) | (predicted_alpha > 1e-4)
+    if not mask.any():
+        raise ValueError("a view shows nothing of the asset")
+    return psnr(reference[mask], predicted[mask])
+
+
+def ssim(a: Array, b: Array) -> float:
+    return float(structural_similarity(a, b, data_range=1, channel_axis=2))
+
+
+def frechet_distance(a: Array, b: Array) -> float:
+    """Between Gaussians fitted to features [N, C] and [M, C]. It is exact for singular covariances too."""
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    roots = [np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), mode="r") for x in (a, b)]
+    shared = np.linalg.svd(roots[0] @ roots[1].T, compute_uv=False).sum()
+    return float(max(((a.mean(0) - b.mean(0)) ** 2).sum() + sum((root**2).sum() for root in roots) - 2 * shared, 0))
+
+
+def paired_difference(values: Array, baseline: Array) -> dict[str, float | None]:
+    """The mean difference over the same items, with Student's 95% interval."""
+    difference = np.asarray(values, float) - baseline
+    mean = float(difference.mean())
+    if len(difference) < 2:
+        return {"mean": mean, "low": None, "high": None}
+    reach = float(stats.t.ppf(0.975, len(difference) - 1) * stats.sem(difference))
+    return {"mean": mean, "low": mean - reach, "high": mean + reach}

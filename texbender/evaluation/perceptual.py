@@ -1,0 +1,107 @@
+"""Metrics that need a pretrained network. One whose weights are out of reach is never replaced by another."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib.metadata import distribution
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from texbender.models.image_encoder import standardised
+
+Learned = Literal["lpips", "clip", "fid", "dinov2"]
+Embedder = Callable[[Tensor], Tensor]
+"""From pictures [B, 3, H, W] between 0 and 1, to features [B, C]."""
+
+VGG, CLIP, DINOV2 = "timm/vgg16.tv_in1k", "openai/clip-vit-base-patch32", "facebook/dinov2-small"
+_CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+_VGG_STAGES = (0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)
+
+
+def _lpips(device: torch.device) -> Embedder:
+    """Laid out so that LPIPS-VGG is the squared distance between two pictures' features."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    with safe_open(hf_hub_download(VGG, "model.safetensors"), "pt", str(device)) as stored:
+        stages = [
+            [[stored.get_tensor(f"features.{number}.{part}") for part in ("weight", "bias")] for number in stage]
+            for stage in _VGG_STAGES
+        ]
+    # torchmetrics ships LPIPS's linear heads, but its own LPIPS would need torchvision.
+    path = distribution("torchmetrics").locate_file("torchmetrics/functional/image/lpips_models/vgg.pth")
+    heads = torch.load(str(path), device, weights_only=True)
+
+    def embed(pictures: Tensor) -> Tensor:
+        h, features = standardised(pictures).contiguous(memory_format=torch.channels_last), []
+        for number, stage in enumerate(stages):
+            h = F.max_pool2d(h, 2) if number else h
+            for weight, bias in stage:
+                h = F.conv2d(h, weight, bias, padding=1).relu_()
+            scale = (heads[f"lin{number}.model.1.weight"] / h[0, 0].numel()).sqrt()
+            features.append((h * scale / (h.norm(dim=1, keepdim=True) + 1e-10)).movedim(1, 3).flatten(1))
+        return torch.cat(features, 1)
+
+    return embed
+
+
+def _clip(device: torch.device) -> Embedder:
+    from transformers import CLIPVisionModelWithProjection
+
+    network = CLIPVisionModelWithProjection.from_pretrained(CLIP).to(device).eval()
+
+    def embed(pictures: Tensor) -> Tensor:
+        pixels = standardised(F.interpolate(pictures, network.config.image_size, mode="bilinear"), _CLIP)
+        return F.normalize(network(pixel_values=pixels).image_embeds)
+
+    return embed
+
+
+def _dinov2(device: torch.device) -> Embedder:
+    from transformers import Dinov2Model
+
+    network = Dinov2Model.from_pretrained(DINOV2).to(device).eval()
+
+    def embed(pictures: Tensor) -> Tensor:
+        side = 14 * min(max(pictures.shape[-1] // 14, 2), 16)
+        pixels = standardised(F.interpolate(pictures, side, mode="bilinear", antialias=True))
+        return network(pixel_values=pixels).pooler_output
+
+    return embed
+
+
+def _fid(device: torch.device) -> Embedder:
+    from pytorch_fid.inception import InceptionV3
+
+    network = InceptionV3().to(device).eval()
+    return lambda pictures: network(pictures)[0].flatten(1)
+
+
+@cache
+def embedder(name: Learned, device: torch.device) -> Embedder:
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    embed = {"lpips": _lpips, "clip": _clip, "dinov2": _dinov2, "fid": _fid}[name](device)
+
+    @torch.no_grad()
+    def in_batches(pictures: Tensor) -> Tensor:
+        return torch.cat([embed(part.to(device)).cpu() for part in pictures.split(16)])
+
+    return in_batches
+
+
+def unavailable(names: Iterable[Learned]) -> dict[Learned, str]:
+    """Those that cannot be loaded here, each with the reason."""
+    reasons = {}
+    for name in names:
+        try:
+            embedder(name, torch.device("cpu"))
+        except Exception as error:  # a missing package, or whatever the hub's HTTP library raises
+            advice = " It needs `pip install pytorch-fid`." if name == "fid" and isinstance(error, ImportError) else ""
+            reasons[name] = f"{type(error).__name__}: {' '.join(str(error).split())[:140].rstrip('.')}.{advice}"
+    embedder.cache_clear()
+    return reasons

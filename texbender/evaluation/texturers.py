@@ -1,0 +1,122 @@
+"""Each way to texture an asset for evaluation. All end in frames from the same cameras."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+import trimesh
+
+from texbender.arrays import to_bytes
+from texbender.assets.mesh import Mesh
+from texbender.assets.pictures import encode_png
+from texbender.assets.scene import flatten
+from texbender.datasets.loading import Example
+from texbender.errors import InputError
+from texbender.evaluation.settings import MethodSettings
+from texbender.files import write_bytes
+from texbender.flow.analysis import correction_of, shortcut_similarity
+from texbender.flow.feedback import FeedbackKind
+from texbender.flow.guidance import FlowChef
+from texbender.flow.sampler import ClosedLoop, OpenLoop, Steering, Step
+from texbender.models.trellis import Condition, TextureModel, load_model
+from texbender.renderers.asset import AssetRenderer
+from texbender.renderers.camera import Camera
+from texbender.renderers.rig import Rig
+from texbender.renderers.view import Frame
+from texbender.texturing.operator import PictureView, RenderOperator
+from texbender.texturing.pipeline import texture
+
+
+@dataclass(frozen=True)
+class Sitting:
+    """One asset before the cameras. The first camera's picture is what a method is given."""
+
+    example: Example
+    rig: Rig
+    cameras: list[Camera]
+    views: list[PictureView]
+    truth: list[Frame]
+    inputs: Path
+
+    def write_inputs(self) -> None:
+        """As any tool would get them."""
+        mesh = self.example.mesh
+        write_bytes(self.inputs / "mesh.glb", trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(file_type="glb"))
+        write_bytes(self.inputs / "image.png", encode_png(to_bytes(self.truth[0].straight().cpu().numpy())))
+        write_bytes(self.inputs / "camera.json", json.dumps(self.cameras[0].to_json()).encode())
+
+
+@lru_cache(8)
+def cached_model(name: str, adapter: Path | None, resolution: int, dinov3: Path | None, device: str, _: str) -> TextureModel:
+    """The last argument stands for the files' contents: a cluster's workers outlive an evaluation."""
+    return load_model(name, adapter=adapter, resolution=resolution, dinov3=dinov3, device=device)
+
+
+def configured(model: TextureModel, method: MethodSettings) -> TextureModel:
+    model.load()
+    changes: dict[str, object] = {"steps": method.steps} if method.steps else {}
+    if method.cfg is not None:
+        changes |= {"guidance_strength": method.cfg, "guidance_interval": (0.0, 1.0)}
+    return model.with_sampler(model.sampler.model_copy(update=changes))
+
+
+def in_latent_space(
+    sitting: Sitting, model: TextureModel, method: MethodSettings, seed: int
+) -> tuple[list[Frame], dict[str, float]]:
+    """As in the paper: the true camera and light, and no baking. Also returns the analysis, if it was asked for."""
+    voxels, (tokens, shape, _) = sitting.example.voxels, sitting.example.latents
+    condition = Condition(tokens, shape, model.encode_image(to_bytes(sitting.truth[0].straight().cpu().numpy())))
+    given = replace(sitting.views[0], target=sitting.truth[0].colour)
+    operator = RenderOperator(lambda x_1: model.decode(x_1, voxels), [given])
+    steering: Steering = FlowChef(operator, method.rate, method.largest_move) if method.method == "guidance" else OpenLoop()
+    if method.method == "feedback":
+        assert model.adapter is not None
+        steering = ClosedLoop(operator, FeedbackKind(model.adapter.feedback), method.w, method.t_thresh)
+    steps: list[Step] = []
+    attributes = operator.decode(model.sample(condition, model.noise(tokens, seed), steering, steps.append))
+    if not attributes.isfinite().all() or any(step.signal and step.signal.failed.any() for step in steps):
+        raise InputError("The model or its render error gave values that are not finite.")
+    analysis = {}
+    if method.analyse:
+        batch = model.path(tokens).batch
+        corrections = [correction_of(step, batch) for step in steps if 0.1 <= step.t <= 0.9]
+        similarity = shortcut_similarity(steps, operator, FeedbackKind("clean"), batch)["gradient"]
+        analysis = {
+            "correction_cosine": float(torch.cat([c.cosine for c in corrections]).mean()),
+            "correction_share_along": float(torch.cat([c.share_along for c in corrections]).mean()),
+            "shortcut_cosine_early": float(similarity[: len(similarity) // 2].mean()),
+            "shortcut_cosine_late": float(similarity[len(similarity) // 2 :].mean()),
+        }
+    return [view.render(attributes) for view in sitting.views], analysis
+
+
+def as_a_user_would(
+    sitting: Sitting, model: TextureModel | None, method: MethodSettings, give_camera: bool, seed: int
+) -> list[Frame]:
+    """Through `texture`, which recovers the light, and the camera unless it is given."""
+    assert method.method != "files"
+    result = texture(
+        sitting.inputs / "mesh.glb",
+        sitting.inputs / "image.png",
+        cameras=sitting.cameras[0] if give_camera else None,
+        model=model or "auto",
+        method=method.method,
+        refine=method.refine or model is None,
+        seed=seed,
+        texture_size=int(np.clip(2 * sitting.cameras[0].width, 512, 2048)),
+        device=str(sitting.example.device),
+    )
+    return frames_of(sitting, flatten(result.document))
+
+
+def frames_of(sitting: Sitting, textured: Mesh) -> list[Frame]:
+    """The mesh may have been moved and scaled, but not turned."""
+    own = sitting.example.mesh
+    if np.abs((textured.bounds - textured.centre) / textured.radius - (own.bounds - own.centre) / own.radius).max() > 0.03:
+        raise InputError("Its shape is not the asset's: it has been turned, or is another mesh.")
+    renderer = AssetRenderer(textured, sitting.rig, sitting.example.device)
+    unit = (camera.to_unit_frame(own.centre, own.radius) for camera in sitting.cameras)
+    return [renderer.frame(camera.to_file_frame(textured.centre, textured.radius)) for camera in unit]

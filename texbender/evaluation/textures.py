@@ -1,0 +1,172 @@
+"""The paper's protocol for texturing: fidelity on the given view, and plausibility on others."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from texbender.arrays import Array
+from texbender.assets.loading import load_asset
+from texbender.datasets.loading import Dataset, Example
+from texbender.devices import resolve_device
+from texbender.errors import InputError
+from texbender.evaluation import metrics, perceptual, texturers
+from texbender.evaluation.report import Heading
+from texbender.evaluation.scores import REFERENCE, Scores, embedded, error_map, frechet_features, strip_of
+from texbender.evaluation.settings import EvaluationSettings, MethodSettings, contents_of
+from texbender.models.trellis import MINI, TextureModel
+from texbender.renderers.camera import Camera
+from texbender.renderers.view import Frame
+
+_ON_ONE_VIEW = {
+    "masked_psnr": "PSNR over the object's pixels, in dB",
+    "ssim": "SSIM",
+    "lpips": "LPIPS-VGG (lower is better)",
+    "clip": "Cosine of CLIP ViT-B/32 embeddings",
+}
+_LEGEND = {
+    **{name: f"{text}, on the given view." for name, text in _ON_ONE_VIEW.items()},
+    **{f"mv_{name}": f"{text}, on the other views." for name, text in _ON_ONE_VIEW.items()},
+    "fid": "FID over the other views (lower is better).",
+    "frechet_dinov2": "Fréchet distance on DINOv2-S features of the other views (lower is better). It is not FID.",
+    "correction_cosine": "Cosine between the learned correction and the way down the error, for t from 0.1 to 0.9.",
+    "correction_share_along": "The share of the correction's energy that lies along that way.",
+    "shortcut_cosine_early": "Cosine between a step's feedback and the shortcut's, over the first half of the steps.",
+    "shortcut_cosine_late": "The same, over the second half.",
+}
+_SHEET_VIEWS = 3
+
+
+def evaluation_camera(asset: int, view: int, size: int) -> Camera:
+    """The paper's, for a data set's stored mesh. Its yaw of zero looks from behind."""
+    generator = torch.Generator().manual_seed(42 + 1000 * asset + view)
+    yaw, pitch, radius = (float(torch.rand(1, generator=generator)) for _ in range(3))
+    return Camera.orbit(np.zeros(3), 2.5 + 1.5 * radius, 180 - 360 * yaw, 60 * pitch - 15, 40, size)
+
+
+@dataclass(frozen=True)
+class TextureBenchmark:
+    dataset: Dataset
+    settings: EvaluationSettings
+    unavailable: dict[perceptual.Learned, str]
+    folder: Path
+    device: str
+
+    @cached_property
+    def items(self) -> list[str]:
+        """Also the names of their folders in inputs/, and of another tool's files."""
+        rows = self.dataset.rows[: self.settings.count]
+        names = [re.sub(r"[^\w-]+", "_", Path(row["file_identifier"]).stem)[:80] for row in rows]
+        taken = [name.casefold() for name in names]
+        return [n if n and taken.count(n.casefold()) == 1 else row["sha256"] for n, row in zip(names, rows, strict=True)]
+
+    @property
+    def learned(self) -> list[perceptual.Learned]:
+        return [name for name in self.settings.metrics if name not in self.unavailable]
+
+    @property
+    def heading(self) -> Heading:
+        shown = {"lpips": ["lpips", "mv_lpips"], "clip": ["clip", "mv_clip"], "fid": ["fid"], "dinov2": ["frechet_dinov2"]}
+        return Heading(
+            title=f"Texturing on {self.dataset.layout.root.name}",
+            settings=self.settings.model_dump(mode="json", exclude={"methods"}, exclude_none=True),
+            methods={n: m.model_dump(mode="json", exclude_defaults=True) for n, m in self.settings.methods.items()},
+            baseline=self.settings.baseline or next(iter(self.settings.methods)),
+            legend=_LEGEND,
+            unavailable={column: reason for name, reason in self.unavailable.items() for column in shown[name]},
+            sheet_columns=["given view", "its error", *["other view", "its error"] * min(_SHEET_VIEWS, self.settings.views)],
+        )
+
+    def fingerprint(self, method: str, item: int) -> str:
+        shared = self.settings.model_dump(mode="json", exclude={"methods", "baseline", "count", "metrics"})
+        facts = [shared, self.learned, self.dataset.layout.manifest.model_dump(), item, self.dataset.rows[item]["sha256"]]
+        if own := self.settings.methods.get(method):
+            facts += [own.model_dump(mode="json"), self._weights(own), contents_of(self._file(own, item))]
+        return json.dumps(facts)
+
+    def model_for(self, method: MethodSettings | None = None) -> TextureModel:
+        name = (method and method.model) or self.settings.model
+        assert name is not None
+        resolution, weights = self.dataset.layout.manifest.resolution, repr(self._weights(method))
+        return texturers.cached_model(name, method and method.adapter, resolution, self.settings.dinov3, self.device, weights)
+
+    def goes_through_texture(self, method: MethodSettings) -> bool:
+        if method.method in ("project", "files"):
+            return method.method == "project"
+        return self.settings.cameras == "recovered" or method.refine or self.model_for(method).correcting is not None
+
+    def _weights(self, method: MethodSettings | None) -> list[str]:
+        name = (method and method.model) or self.settings.model
+        return contents_of(MINI if name == "mini" else Path(str(name)), method and method.adapter)
+
+    def _file(self, method: MethodSettings, item: int) -> Path | None:
+        return method.folder and method.folder / f"{self.items[item]}.glb"
+
+    @torch.no_grad()
+    def _sitting(self, item: int) -> texturers.Sitting:
+        example = Example(self.dataset.layout, self.dataset.rows[item]["sha256"], resolve_device(self.device))
+        given = example.cameras[int(example.sha256[:8], 16) % len(example.cameras)]
+        size, rig = self.settings.size or given.width, self.dataset.rig
+        cameras = [given.resized(size, size), *(evaluation_camera(item, n, size) for n in range(self.settings.views))]
+        views = [example.seen_through(camera, rig) for camera in cameras]
+        attributes = self.model_for().decoder(example.latents[2], example.voxels)
+        truth = [view.render(attributes) for view in views]
+        return texturers.Sitting(example, rig, cameras, views, truth, self.folder / "inputs" / self.items[item])
+
+    def scorer(self, item: int) -> Callable[[str], Scores]:
+        sitting = self._sitting(item)
+        sitting.write_inputs()
+        judge = _Judge(sitting.truth, self.learned, self.settings.lpips_views, sitting.example.device)
+
+        @torch.no_grad()
+        def score(name: str) -> Scores:
+            if name == REFERENCE:
+                return judge.scores(sitting.truth, None)
+            method, seed = self.settings.methods[name], self.settings.seed + item
+            if path := self._file(method, item):
+                return judge.scores(texturers.frames_of(sitting, load_asset(path).mesh), {})
+            model = None if method.method == "project" else texturers.configured(self.model_for(method), method)
+            if model and not self.goes_through_texture(method):
+                return judge.scores(*texturers.in_latent_space(sitting, model, method, seed))
+            return judge.scores(texturers.as_a_user_would(sitting, model, method, self.settings.cameras == "true", seed), {})
+
+        return score
+
+
+class _Judge:
+    def __init__(
+        self, truth: list[Frame], learned: list[perceptual.Learned], lpips_views: int | None, device: torch.device
+    ) -> None:
+        self.truth, self.learned, self.device = [frame.colour.cpu().numpy() for frame in truth], learned, device
+        self.lpips_count = 1 + (lpips_views or len(truth))
+        self.embeddings = self._embedded(self.truth)
+
+    def _embedded(self, pictures: list[Array]) -> dict[str, torch.Tensor]:
+        chosen: dict[perceptual.Learned, list[Array]] = {"lpips": pictures[: self.lpips_count], "clip": pictures}
+        return {name: embedded(name, some, self.device) for name, some in chosen.items() if name in self.learned}
+
+    def scores(self, frames: list[Frame], values: dict[str, float] | None) -> Scores:
+        """`values` are any that are known already, or None for the reference itself."""
+        pictures = [frame.colour.cpu().numpy() for frame in frames]
+        if not np.isfinite(pictures).all():
+            raise InputError("A render has values that are not finite.")
+        pairs = list(zip(self.truth, pictures, strict=True))
+        strip = strip_of([tile for true, made in pairs[: 1 + _SHEET_VIEWS] for tile in (made, error_map(made, true))])
+        features = frechet_features(pictures[1:], self.learned, self.device)
+        if values is None:
+            return Scores({}, features, strip)
+        alphas = [frame.alpha.cpu().numpy() for frame in frames]
+        by_view = {
+            "masked_psnr": [metrics.masked_psnr(*pair, alpha) for pair, alpha in zip(pairs, alphas, strict=True)],
+            "ssim": [metrics.ssim(*pair) for pair in pairs],
+        }
+        for name, made in self._embedded(pictures).items():
+            true = self.embeddings[name]
+            by_view[name] = ((made - true).square_() if name == "lpips" else made * true).sum(1).tolist()
+        values = values | {name: column[0] for name, column in by_view.items()}
+        return Scores(values | {f"mv_{n}": float(np.mean(column[1:])) for n, column in by_view.items()}, features, strip)

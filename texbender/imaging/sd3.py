@@ -1,0 +1,124 @@
+"""Stable Diffusion 3.5 with a ControlNet, through diffusers. The direction of time is converted here."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from texbender.configs import Config
+from texbender.errors import InputError
+from texbender.flow.feedback import Feedback, FeedbackKind, Velocity
+from texbender.imaging.captions import TextEmbeddings
+
+REPOSITORY = "stabilityai/stable-diffusion-3.5-large"
+
+
+class StableDiffusionSettings(Config):
+    kind: Literal["sd3"]
+    base: str = REPOSITORY  # or a folder in diffusers' layout
+    controlnet_layers: PositiveInt = 19
+    text_cache: Path | None = None
+
+    def build(self, feedback: FeedbackKind | None, restores: bool, device: torch.device) -> "ControlledDiffusion":
+        return ControlledDiffusion(self, feedback, device)
+
+
+@contextmanager
+def _loading(base: str) -> Iterator[Any]:
+    try:
+        import diffusers
+    except ImportError as error:
+        raise InputError("Stable Diffusion needs diffusers: pip install 'texbender[diffusers]'") from error
+    try:
+        yield diffusers
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot load Stable Diffusion from {base} ({' '.join(str(error).split())[:200]}). It is gated: ask for "
+            f"access at https://huggingface.co/{REPOSITORY} and run `hf auth login`, or name a folder as `base`."
+        ) from error
+
+
+class ControlledDiffusion(nn.Module):
+    """The ControlNet trains, and with gradient feedback so does the transformer's input layer."""
+
+    def __init__(self, settings: StableDiffusionSettings, feedback: FeedbackKind | None, device: torch.device) -> None:
+        super().__init__()
+        self.takes_gradient, self.takes_residual = bool(feedback and feedback.gradient), bool(feedback and feedback.residual)
+        self.halved = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        base, dtype = settings.base, torch.bfloat16 if self.halved else torch.float32
+        with _loading(base) as diffusers:
+            self.transformer = diffusers.SD3Transformer2DModel.from_pretrained(base, subfolder="transformer", torch_dtype=dtype)
+            self.vae = diffusers.AutoencoderKL.from_pretrained(base, subfolder="vae")
+            scheduler = diffusers.FlowMatchEulerDiscreteScheduler.from_pretrained(base, subfolder="scheduler")
+        self.requires_grad_(False)
+
+        def text_pipeline() -> Any:
+            with _loading(base) as diffusers:
+                pipeline = diffusers.StableDiffusion3Pipeline
+                # A checkpoint may come without its T5 encoder; diffusers then wants that said.
+                absent = {k: None for k, v in pipeline.load_config(base).items() if v == [None, None]}
+                return pipeline.from_pretrained(base, **absent | {"transformer": self.transformer, "vae": self.vae}, torch_dtype=dtype)
+
+        config = self.transformer.config
+        self.text = TextEmbeddings(base, text_pipeline, settings.text_cache, device)
+        self.time_shift: float = scheduler.config.shift
+        self.reduction = 2 ** (len(self.vae.config.block_out_channels) - 1)
+        self.tile: int = config.sample_size * self.reduction
+        shared = ("sample_size", "patch_size", "in_channels", "out_channels", "attention_head_dim", "num_attention_heads")
+        self.controlnet = diffusers.SD3ControlNetModel(
+            **{key: config[key] for key in (*shared, "pooled_projection_dim", "pos_embed_max_size")},
+            num_layers=min(settings.controlnet_layers, config.num_layers),
+            joint_attention_dim=None,
+            extra_conditioning_channels=config.in_channels * self.takes_residual,
+            force_zeros_for_pooled_projection=False,
+        )
+        self.controlnet.load_state_dict(self.transformer.state_dict(), strict=False)
+        if self.takes_gradient:
+            entry = self.transformer.pos_embed.proj.float().requires_grad_()
+            entry.weight = nn.Parameter(F.pad(entry.weight.detach(), (0, 0, 0, 0, 0, config.in_channels)))
+        self.to(device)
+
+    def encode(self, pictures: Tensor, y: Tensor | None = None) -> Tensor:
+        with torch.no_grad():
+            latent = self.vae.encode(2 * pictures - 1).latent_dist.mean.float()
+        return (latent - (self.vae.config.shift_factor or 0)) * self.vae.config.scaling_factor
+
+    def decode(self, x_1: Tensor, y: Tensor) -> Tensor:
+        return self.vae.decode(x_1 / self.vae.config.scaling_factor + (self.vae.config.shift_factor or 0)).sample / 2 + 0.5
+
+    def latent_shape(self, height: int, width: int) -> tuple[int, int, int]:
+        return self.vae.config.latent_channels, height // self.reduction, width // self.reduction
+
+    def prepare(self, captions: Sequence[str], checkpointing: bool = False) -> None:
+        """Embed the captions now, so that the text encoders are loaded once and then freed."""
+        self.text.ensure(captions)
+        for network in (self.transformer, self.controlnet, self.vae) if checkpointing else ():
+            network.enable_gradient_checkpointing()
+
+    def velocity(self, y: Tensor, captions: Sequence[str]) -> Velocity:
+        condition, (tokens, pooled) = self.encode(y), self.text.of(captions)
+
+        def towards_clean(x_t: Tensor, t: Tensor, feedback: Feedback) -> Tensor:
+            control, inputs = [condition], [x_t]
+            if self.takes_residual:
+                control.append(self._encoded_residual(feedback.residual, condition))
+            if self.takes_gradient:
+                inputs.append(torch.zeros_like(x_t) if feedback.gradient is None else feedback.gradient)
+            common = {"pooled_projections": pooled, "timestep": 1000 * (1 - t), "return_dict": False}
+            with torch.autocast(x_t.device.type, torch.bfloat16, enabled=self.halved):
+                (steering,) = self.controlnet(x_t, torch.cat(control, 1), **common)
+                (v,) = self.transformer(torch.cat(inputs, 1), tokens, block_controlnet_hidden_states=steering, **common)
+            return -v.float()
+
+        return towards_clean
+
+    def _encoded_residual(self, residual: Tensor | None, like: Tensor) -> Tensor:
+        """Null feedback is zero in the latent space, which is not the latent of a zero residual."""
+        if residual is None:
+            return torch.zeros_like(like)
+        return self.encode(residual / 2 + 0.5) * residual.flatten(1).any(1).view(-1, 1, 1, 1)

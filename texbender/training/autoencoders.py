@@ -1,0 +1,149 @@
+"""Train a small model's latent spaces: a texture autoencoder, and a shape encoder by reconstructing the dual grid."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from texbender.arrays import Array
+from texbender.configs import Config
+from texbender.datasets.cameras import camera_of, conditioning_frames
+from texbender.datasets.loading import Dataset
+from texbender.errors import InputError
+from texbender.models import small
+from texbender.models.autoencoder import AutoencoderConfig, Decoder, DownBlock, Encoder, PlainBlock, UpBlock
+from texbender.models.checkpoints import Statistics
+from texbender.models.layers import SparseConv
+from texbender.renderers.rig import load_rig
+from texbender.training.augment import Variant, patchwork, restyled
+from texbender.training.settings import LoopSettings
+from texbender.training.sheets import sheet_items, sheet_of
+from texbender.training.task import Outcome, Sample
+from texbender.voxels.sparse import Voxels
+
+_STATISTICS_SAMPLES = 300
+_CHANNEL_WEIGHTS = (1.0, 1.0, 1.0, 0.3, 0.3, 0.3)
+
+
+class Sizes(Config):
+    """Widths and block counts are by level, from the finest. There is one halving between levels."""
+
+    encoder: list[PositiveInt]
+    decoder: list[PositiveInt]
+    blocks: list[int]
+    latent: PositiveInt
+    kernel_size: Literal[1, 3] = 1
+
+    def networks(self) -> tuple[Encoder, Decoder]:
+        down, up = self.encoder, self.decoder[::-1]
+        fits = all(b % 8 == 0 and 8 * a % b == 0 for a, b in zip(down, down[1:], strict=False))
+        fits &= all(a % 8 == 0 and b % (a // 8) == 0 for a, b in zip(up, up[1:], strict=False))
+        if not fits or not len(down) == len(up) == len(self.blocks):
+            raise InputError(
+                "encoder, decoder and blocks need one entry for each level. Each width after the first must be a "
+                "multiple of 8, and divide 8 times the one before it."
+            )
+        config = AutoencoderConfig(
+            model_channels=down, num_blocks=self.blocks, latent_channels=self.latent, kernel_size=self.kernel_size
+        )
+        return Encoder(config), Decoder(config.model_copy(update={"model_channels": up, "num_blocks": self.blocks[::-1]}))
+
+
+@torch.no_grad()
+def _start_as_resampling(network: nn.Module, gain: float = 3.0) -> None:
+    """Each down block starts by averaging its children, and each up block by copying to them.
+
+    From random weights, most of a short run would go on learning that. The gain drowns the skip connections, which
+    treat each child differently.
+    """
+
+    def pointwise(convolution: SparseConv, outputs: int, inputs: int) -> None:
+        """With one matrix for all of the `outputs` and `inputs` slots."""
+        rows, columns = convolution.weight.shape[0] // outputs, convolution.weight.shape[4] // inputs
+        matrix = nn.init.orthogonal_(torch.empty(rows, columns), gain * max(rows / columns, 1) ** 0.5 / inputs**0.5)
+        convolution.weight.zero_().flatten(1, 3)[:, convolution.weight.shape[1] ** 3 // 2] = matrix.repeat(outputs, inputs)
+
+    for block in network.modules():
+        if isinstance(block, DownBlock | UpBlock):
+            pointwise(block.conv1, 8 if isinstance(block, UpBlock) else 1, 1)
+            pointwise(block.conv2, 1, 8 if isinstance(block, DownBlock) else 1)
+        elif isinstance(block, PlainBlock):
+            block.mlp[2].weight.zero_()
+    if isinstance(network, Decoder):
+        network.output_layer.weight.mul_(0.3)
+    if isinstance(network, Encoder):
+        network.input_layer.bias.normal_(0, 0.7)  # or layer norm would divide brightness away
+
+
+class AutoencoderSettings(Config):
+    kind: Literal["autoencoders"]
+    dataset: Path
+    split: str = "fit"
+    texture: Sizes
+    shape: Sizes
+    shape_share: float = Field(default=0.25, gt=0, le=1)  # of the micro-batches, which also train the shape encoder
+    kl_weight: NonNegativeFloat = 1e-5
+
+    def task(self, loop: LoopSettings, device: torch.device) -> "Autoencoders":
+        return Autoencoders(self, loop, device)
+
+
+class Autoencoders:
+    def __init__(self, settings: AutoencoderSettings, loop: LoopSettings, device: torch.device) -> None:
+        self.settings, self.device = settings, device
+        self.dataset = Dataset(settings.dataset, settings.split, device).not_empty()
+        self.costs = [int(row["voxels"]) for row in self.dataset.rows]
+        self.texture, self.shape = settings.texture.networks(), settings.shape.networks()
+        if len(settings.texture.blocks) != len(settings.shape.blocks):
+            raise InputError("The shape and texture networks need the same number of levels.")
+        self.network = nn.ModuleList([*self.texture, *self.shape]).to(device)
+        for network in (*self.texture, *self.shape):
+            network.checkpointing = loop.activation_checkpointing
+            _start_as_resampling(network)
+        nn.init.constant_(self.texture[0].to_latent.bias[settings.texture.latent :], -8)
+
+    def _batch(self, samples: list[Sample]) -> tuple[Voxels, Tensor, Tensor]:
+        """Voxels, with the texture and shape encoders' inputs."""
+        parts = []
+        for sample in samples:
+            example, random = self.dataset[sample.index], sample.random()
+            variant = Variant.drawn(random)
+            turned = variant.turned(example.grid, self.dataset.layout.manifest.resolution, self.device)
+            attributes = restyled(variant.recoloured(example.attributes[turned.source] / 255), turned.voxels, random)
+            parts.append((turned.voxels, 2 * attributes - 1, turned.shape))
+        voxels, texture, shape = zip(*parts, strict=True)
+        return Voxels.packed(voxels), torch.cat(texture), torch.cat(shape)
+
+    def loss(self, samples: list[Sample]) -> Outcome:
+        (voxels, texture, shape), (encoder, decoder) = self._batch(samples), self.texture
+        if encoder.config.kernel_size == 1 and torch.rand(()) < 0.6:
+            texture = 2 * patchwork((texture + 1) / 2, voxels, encoder.config.halvings) - 1
+        posterior = encoder(texture, voxels)
+        latent = posterior.mean + (posterior.logvar / 2).exp() * torch.randn_like(posterior.mean)
+        error = decoder(latent, voxels) - (texture + 1) / 2
+        divergence = (posterior.mean**2 + posterior.logvar.exp() - 1 - posterior.logvar).mean() / 2
+        loss = ((error**2 + 1e-4).sqrt() * error.new_tensor(_CHANNEL_WEIGHTS)).mean()
+        curves = {"colour_psnr": float(-10 * error.detach()[:, :3].square().mean().log10())}
+        if torch.rand(()) < self.settings.shape_share:
+            shape_loss = (self.shape[1](self.shape[0](shape, voxels).mean, voxels) - (shape + 0.5)).square().mean()
+            loss, curves = loss + shape_loss, curves | {"shape": float(shape_loss.detach())}
+        return Outcome(loss + self.settings.kl_weight * divergence, curves)
+
+    def sheet(self) -> Array:
+        camera, columns = camera_of(conditioning_frames(4, np.random.default_rng(0))[2], 128), []
+        for example in map(self.dataset.__getitem__, sheet_items(len(self.costs))):
+            truth, view = example.attributes / 255, example.seen_through(camera, load_rig())
+            decoded = self.texture[1](self.texture[0](2 * truth - 1, example.voxels).mean, example.voxels)
+            columns.append([view.render(truth).colour, view.render(decoded).colour])
+        return sheet_of(columns)
+
+    def export(self, folder: Path) -> None:
+        count = min(_STATISTICS_SAMPLES, 4 * len(self.costs))
+        batches = (self._batch([Sample(n * len(self.costs) // count, (n,))]) for n in range(count))
+        latents = [(self.shape[0](shape, at).mean, self.texture[0](texture, at).mean) for at, texture, shape in batches]
+        statistics = [Statistics.of(torch.cat(own)) for own in zip(*latents, strict=True)]
+        resolution = self.dataset.layout.manifest.resolution
+        small.save_autoencoders(folder, resolution, self.shape[0], *self.texture, *statistics)

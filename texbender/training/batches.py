@@ -1,0 +1,31 @@
+"""Which samples each step takes, and how they are shared out."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from texbender.arrays import Array
+from texbender.training.task import Sample
+
+
+@lru_cache(2)
+def _order(count: int, seed: int, epoch: int) -> Array:
+    return np.random.default_rng([seed, epoch]).permutation(count)
+
+
+def samples_at(step: int, batch: int, count: int, seed: int) -> list[Sample]:
+    """It depends on nothing else, so a run can resume anywhere."""
+    numbers = range(step * batch, (step + 1) * batch)
+    return [Sample(int(_order(count, seed, n // count)[n % count]), (seed, n, 0)) for n in numbers]
+
+
+def balanced(samples: list[Sample], costs: Sequence[int], parts: int) -> list[list[Sample]]:
+    """Groups of about equal cost: each sample, from the largest down, joins the lightest group."""
+    groups: list[list[Sample]] = [[] for _ in range(min(parts, len(samples)))]
+    loads = [0] * len(groups)
+    for sample in sorted(samples, key=lambda sample: -costs[sample.index]):
+        lightest = loads.index(min(loads))
+        groups[lightest].append(sample)
+        loads[lightest] += costs[sample.index]
+    return groups

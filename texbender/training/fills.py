@@ -1,0 +1,122 @@
+"""Training pairs for a model that corrects projection: photograph each asset, project it, and keep both as voxels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from texbender.arrays import Array, interpolate, to_bytes, to_linear, unit
+from texbender.assets.loading import load_asset
+from texbender.assets.pictures import Picture
+from texbender.datasets.isolation import TaskError
+from texbender.datasets.layout import save_arrays
+from texbender.datasets.loading import Dataset, Example
+from texbender.datasets.workers import Workers
+from texbender.errors import InputError
+from texbender.progress import Progress
+from texbender.renderers.camera import Camera
+from texbender.renderers.rig import RenderSettings
+from texbender.renderers.view import prepare_view
+from texbender.renderers.visibility import RayVisibility
+from texbender.texturing.alignment import Alignment
+from texbender.texturing.bake import Canvas
+from texbender.texturing.evidence import Evidence
+from texbender.texturing.fill import FILL_POINTS, Splat, matte_material
+from texbender.texturing.light.lamps import Lamp, Lamps
+from texbender.texturing.observation import Seen, observe
+from texbender.texturing.operator import VoxelField
+from texbender.texturing.projection import project, read_pictures
+from texbender.texturing.surface import Surface
+from texbender.texturing.symmetry import Symmetry, whole_symmetries
+
+_PICTURE_SIDE = 288
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Projection:
+    alignment: Alignment
+    seen: Seen
+    colour: Array  # [P, 3] linear
+    gain: float  # how much brighter than the truth it came out; one picture cannot tell
+
+
+def random_for(example: Example, number: int) -> np.random.Generator:
+    return np.random.default_rng([int(example.sha256[:16], 16), number])
+
+
+def random_camera(random: np.random.Generator) -> Camera:
+    """In the unit frame."""
+    azimuth, elevation, fov = random.uniform([0, -15, 15], [360, 55, 60])
+    return Camera.orbit(np.zeros(3), 1.02 / np.sin(np.radians(fov / 2)), azimuth, elevation, fov, _PICTURE_SIDE)
+
+
+def photograph(surface: Surface, random: np.random.Generator) -> tuple[Alignment, Lamps]:
+    """Matte, under a random lamp and sky, from a random camera."""
+    camera = random_camera(random)
+    lamp = Lamp(unit(unit(camera.position) + random.normal([0, 0.6, 0], 0.55)))
+    ambient, sky = random.uniform([0.15, 0.05], [0.45, 0.3])
+    light = Lamps(surface, "flat", [lamp], np.outer([ambient, sky, 1.05 - ambient - sky], np.ones(3)))
+    settings = RenderSettings(supersampling=1, layers=1, occlusion_samples=0, tone="srgb")
+    view = prepare_view(surface.mesh, RayVisibility(surface.caster), camera, light, settings, _CPU)
+    colours = torch.as_tensor(surface.mesh.attributes(view.surface.face, view.surface.weights)[:, :3])
+    rgba = view.render(matte_material(colours)).straight().clamp(0, 1).numpy()
+    picture = Picture("training picture", to_bytes(rgba[..., :3]), to_bytes(rgba[..., 3]))
+    return Alignment(picture, rgba[..., :3].copy(), rgba[..., 3].copy(), "alpha", camera, 1.0, shows_mesh=True), light
+
+
+def scattered_canvas(surface: Surface) -> Canvas:
+    """Points spread evenly over the surface, standing in for texels."""
+    face = np.sort(surface.sample(FILL_POINTS).face)
+    weights = np.random.default_rng(0).dirichlet([1, 1, 1], len(face)).astype(np.float32)
+    return Canvas([], [], np.arange(len(face)), face, weights, interpolate(surface.corners[face], weights))
+
+
+def projected(
+    surface: Surface, symmetries: list[Symmetry], canvas: Canvas, truth: Array, random: np.random.Generator
+) -> Projection:
+    """Recovering the light would take most of the time, so the true one is used, with errors like the recovery's."""
+    alignment, light = photograph(surface, random)
+    guess = light.scaled(np.exp(random.normal(0, random.uniform(0, 0.25), (3, 1))))
+    evidence = Evidence([observe(surface, RayVisibility(surface.caster), alignment, 512, guess)])
+    seen = read_pictures(surface, canvas, evidence)
+    colour = project(surface, symmetries, canvas, evidence, seen, alignment, 0, Progress()).colour.clip(0)
+    weight = seen.confidence**2
+    gain = (weight @ np.sqrt(colour * truth).sum(1) + 1e-6) / (weight @ truth.sum(1) + 1e-6)
+    return Projection(alignment, seen, colour, float(gain**2))
+
+
+def fill_path(example: Example, number: int) -> Path:
+    return example.layout.root / f"fills_{example.layout.manifest.resolution}" / f"{example.sha256}_{number}.npz"
+
+
+def make_fills(example: Example, source: Path, count: int) -> None:
+    surface = Surface(load_asset(source).mesh)
+    symmetries, canvas = whole_symmetries(surface), scattered_canvas(surface)
+    truth = to_linear(surface.mesh.attributes(canvas.face, canvas.weights)[:, :3])
+    field = VoxelField(surface.mesh, example.voxels, example.layout.manifest.resolution)
+    splat = Splat.of(field, surface, canvas.face, canvas.points)
+    for number in (n for n in range(count) if not fill_path(example, n).exists()):
+        made = projected(surface, symmetries, canvas, truth, random_for(example, number))
+        save_arrays(
+            fill_path(example, number),
+            fill=to_bytes(splat.colours(made.colour).numpy()),
+            truth=to_bytes(splat.colours(made.gain * truth).numpy()),
+            seen=to_bytes(splat(made.seen.confidence[:, None]).numpy()),
+            picture=to_bytes(np.dstack([made.alignment.rgb, made.alignment.matte]))[::3, ::3],
+        )
+
+
+def ensure_fills(
+    dataset: Dataset, meshes: Path, count: int, workers: Workers, on_progress: Callable[[int, int], None] | None = None
+) -> None:
+    """Make those that are missing. They are kept in the data set, so this is done once."""
+    examples = [(Example(dataset.layout, row["sha256"], _CPU), meshes / row["file_identifier"]) for row in dataset.rows]
+    pending = [(*pair, count) for pair in examples if not all(fill_path(pair[0], n).exists() for n in range(count))]
+    for done, ((_, source, _), outcome) in enumerate(workers.map(make_fills, pending), 1):
+        if isinstance(outcome, TaskError):
+            raise InputError(f"Cannot make a training picture of {source}: {outcome}")
+        if on_progress:
+            on_progress(done, len(pending))

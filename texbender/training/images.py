@@ -1,0 +1,96 @@
+"""Train a 2D model to invert an operator."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from texbender.arrays import Array
+from texbender.configs import Config
+from texbender.datasets.images import Photograph, list_photographs
+from texbender.errors import InputError
+from texbender.flow.schedule import Path as FlowPath
+from texbender.imaging.model import GRID, ImageModel, ImageModelConfig, Network
+from texbender.imaging.pixels import PixelSettings
+from texbender.imaging.run import as_batch
+from texbender.training.modes import ObjectiveSettings, feedback_kind
+from texbender.training.settings import LoopSettings
+from texbender.training.sheets import sheet_items, sheet_of
+from texbender.training.task import Outcome, Sample
+
+_CACHED_BYTES = 1 << 30
+
+
+class PictureSettings(Config):
+    folder: Path
+    split: str = "fit"
+    size: int = Field(default=256, gt=0, multiple_of=GRID)  # each picture's middle square is brought to this
+    crop: int | None = Field(default=None, gt=0, multiple_of=GRID)  # train on random, mirrored squares of this size
+
+
+class ImageSettings(Config):
+    kind: Literal["image"]
+    operator: str
+    operator_weights: Path | None = None
+    network: Network = PixelSettings()
+    data: PictureSettings
+    objective: ObjectiveSettings = ObjectiveSettings()
+    sampling_steps: PositiveInt = 40
+
+    def task(self, loop: LoopSettings, device: torch.device) -> "ImageTask":
+        return ImageTask(self, loop, device)
+
+
+class ImageTask:
+    def __init__(self, settings: ImageSettings, loop: LoopSettings, device: torch.device) -> None:
+        self.data, self.objective = settings.data, settings.objective
+        if (self.data.crop or 0) > self.data.size:
+            raise InputError("data.crop cannot be larger than data.size.")
+        self.photographs = list_photographs(self.data.folder, self.data.split)
+        self.costs = [1] * len(self.photographs)
+        config = ImageModelConfig(
+            operator=settings.operator,
+            operator_weights=settings.operator_weights and settings.operator_weights.absolute(),
+            network=settings.network,
+            feedback=feedback_kind(self.objective.mode),
+            sampling_steps=settings.sampling_steps,
+        )
+        self.model = ImageModel(config, device)
+        if self.objective.mode == "alignment":
+            self.model.operator.require_gradients("The alignment loss")
+        self.network = self.model.network
+        self.network.prepare([photograph.caption for photograph in self.photographs], loop.activation_checkpointing)
+        self._square = lru_cache(_CACHED_BYTES // (3 * self.data.size**2))(Photograph.square)
+
+    def _picture(self, sample: Sample) -> Tensor:
+        pixels = self._square(self.photographs[sample.index], self.data.size)
+        if side := self.data.crop:
+            top, left, mirrors = sample.random().integers([self.data.size - side + 1] * 2 + [2])
+            pixels = pixels[top : top + side, left : left + side][:, :: 1 - 2 * mirrors].copy()
+        return as_batch(pixels).to(self.model.device)
+
+    def loss(self, samples: list[Sample]) -> Outcome:
+        photographs = [self.photographs[sample.index] for sample in samples]
+        with torch.no_grad():
+            pictures = torch.cat([self._picture(sample) for sample in samples])
+            y = self.model.operator.H(pictures).float()
+            draw = self.objective.draw(samples, list(self.network.encode(pictures, y).split(1)))
+        velocity = self.network.velocity(y, [photograph.caption for photograph in photographs])
+        loss = self.objective.loss(self.network, velocity, self.model.error_against(y), FlowPath(), draw)
+        return Outcome.of(loss, [photograph.path.name for photograph in photographs])
+
+    def sheet(self) -> Array:
+        """Rows: the condition, the model's picture, and the original."""
+        columns = []
+        for index in sheet_items(len(self.costs)):
+            picture = self._picture(Sample(index, (index,)))
+            y = self.model.operator.H(picture)
+            made = self.model.generate(y, self.photographs[index].caption)
+            columns.append([image[0].permute(1, 2, 0) for image in (y, made, picture)])
+        return sheet_of(columns)
+
+    def export(self, folder: Path) -> None:
+        self.model.save(folder)

@@ -1,0 +1,116 @@
+"""The training loop. It runs on one device, or on many under `accelerate launch`."""
+
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+
+from texbender.errors import InputError
+from texbender.files import atomic_folder
+from texbender.training.batches import balanced, samples_at
+from texbender.training.journal import Journal
+from texbender.training.settings import LoopSettings
+from texbender.training.state import TrainingState
+from texbender.training.task import Task
+
+CHECKPOINT_FILE, EXPORT_FOLDER = "checkpoint.safetensors", "export"
+_MOST_SKIPPED_IN_A_ROW = 50
+
+
+@dataclass(frozen=True)
+class Status:
+    step: int
+    steps: int
+    curves: dict[str, float]  # means since the last status
+    failures: list[str]  # the renders that failed since then
+
+
+def accelerator_for(settings: LoopSettings, device: torch.device) -> Accelerator:
+    has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    precision = "bf16" if has_bf16 and settings.precision == "auto" else "no"
+    return Accelerator(cpu=device.type == "cpu", mixed_precision=precision)
+
+
+def run(
+    task: Task, settings: LoopSettings, folder: Path, accelerator: Accelerator, on_status: Callable[[Status], None]
+) -> TrainingState:
+    """Carries on from the folder's checkpoint, if it has one."""
+    state = TrainingState(task.network, settings)
+    if (folder / CHECKPOINT_FILE).exists():
+        state.load(folder / CHECKPOINT_FILE)
+    failures: list[str] = []
+    skipped_in_a_row = 0
+    with closing(Journal(folder, state.step)) if accelerator.is_main_process else nullcontext() as journal:
+        if journal and state.step >= settings.steps:  # it may have been killed between checkpoint and export
+            _publish(task, state, folder, journal)
+        while state.step < settings.steps:
+            curves, failed = _accumulate(task, state, accelerator)
+            skipped_before, norm = state.skipped_steps, state.advance()
+            skipped_in_a_row = skipped_in_a_row + 1 if state.skipped_steps > skipped_before else 0
+            if skipped_in_a_row >= min(_MOST_SKIPPED_IN_A_ROW, settings.steps):
+                raise InputError(f"The gradients were not finite for {skipped_in_a_row} steps. Lower learning_rate.")
+            state.failed_renders += len(failed)
+            if not journal:
+                continue
+            failures += failed
+            journal.add({} if skipped_in_a_row else curves | {"gradient_norm": norm})
+            is_last = state.step == settings.steps
+            if is_last or state.step % settings.log_every == 0:
+                levels = {"failed_renders": state.failed_renders, "skipped_steps": state.skipped_steps}
+                means = journal.flush(state.step, levels | {"learning_rate": settings.rate_at(state.step - 1)})
+                on_status(Status(state.step, settings.steps, means, failures))
+                failures = []
+            if is_last or state.step % settings.save_every == 0:
+                state.save(folder / CHECKPOINT_FILE)
+                _publish(task, state, folder, journal)
+    accelerator.wait_for_everyone()
+    return state
+
+
+def _accumulate(task: Task, state: TrainingState, accelerator: Accelerator) -> tuple[dict[str, float], list[str]]:
+    """Leaves the whole batch's gradient on every process."""
+    settings, costs, processes = state.settings, task.costs, accelerator.num_processes
+    samples = samples_at(state.step, settings.batch, len(costs), settings.seed)
+    total = sum(costs[sample.index] for sample in samples)
+    weights = list(state.weights.values())
+    gradient = weights[0].new_zeros(sum(weight.numel() for weight in weights))
+    for weight, part in zip(weights, gradient.split([weight.numel() for weight in weights]), strict=True):
+        weight.grad = part.view_as(weight)
+    notes = []
+    task.network.train()
+    for group in balanced(samples, costs, max(settings.micro_batches, processes))[accelerator.process_index :: processes]:
+        _seed_dropout(group[0].generator().initial_seed(), accelerator.device)
+        share = sum(costs[sample.index] for sample in group) / total
+        with accelerator.autocast():
+            outcome = task.loss(group)
+        accelerator.backward(share * outcome.loss)
+        notes.append((share, outcome.curves | {"loss": float(outcome.loss.detach())}, outcome.failures))
+    if processes > 1:
+        # Summed here, not by DistributedDataParallel, which expects one forward pass for each backward one.
+        gradient.copy_(accelerator.reduce(gradient, "sum"))
+        notes = gather_object(notes)
+    curves = {
+        name: sum(share * own[name] for share, own, _ in notes if name in own)
+        / sum(share for share, own, _ in notes if name in own)
+        for name in {name for _, own, _ in notes for name in own}
+    }
+    return curves, [failure for *_, failures in notes for failure in failures]
+
+
+def _seed_dropout(seed: int, device: torch.device) -> None:
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(seed + 1)  # torch.manual_seed would take longer than a small step
+    else:
+        torch.manual_seed(seed + 1)
+
+
+def _publish(task: Task, state: TrainingState, folder: Path, journal: Journal) -> None:
+    task.network.eval()
+    with state.averaged(), torch.no_grad():
+        with atomic_folder(folder / EXPORT_FOLDER, replace=True) as scratch:
+            task.export(scratch)
+        journal.sheet(state.step, task.sheet())

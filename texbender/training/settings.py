@@ -1,0 +1,32 @@
+"""The loop's own settings, the same for everything that it trains."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from texbender.configs import Config
+
+
+class LoopSettings(Config):
+    """The defaults are the paper's for texturing."""
+
+    steps: PositiveInt = 25_000
+    batch: PositiveInt = 16  # over all processes
+    micro_batches: PositiveInt = 1  # the batch is cut into this many, and at least one for each process
+    learning_rate: PositiveFloat = 1e-4
+    warmup_steps: NonNegativeInt = 0
+    decay_share: float = Field(default=0, ge=0, le=1)  # the last part of the run, in which the rate falls to zero
+    betas: tuple[float, float] = (0.9, 0.95)
+    weight_decay: NonNegativeFloat = 0.01
+    ema: float = Field(default=0.9999, ge=0, lt=1)
+    clip: PositiveFloat = 1.0
+    precision: Literal["auto", "float32"] = "auto"
+    activation_checkpointing: bool = False
+    seed: NonNegativeInt = 0
+    save_every: PositiveInt = 1000
+    log_every: PositiveInt = 50
+
+    def rate_at(self, step: int) -> float:
+        rising = (step + 1) / (self.warmup_steps + 1)
+        falling = (self.steps - step) / max(self.decay_share * self.steps, 1)
+        return self.learning_rate * min(rising, falling, 1)

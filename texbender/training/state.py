@@ -1,0 +1,98 @@
+"""All that changes in a run: weights, their average, the optimiser and the clipper. One file holds it."""
+
+import json
+import math
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import nn
+
+from texbender.errors import InputError
+from texbender.files import atomic_path
+from texbender.models.checkpoints import check_tensors, read_tensors
+from texbender.training.settings import LoopSettings
+
+FORMAT_VERSION = 1
+_CLIP_HISTORY, _CLIP_PERCENTILE = 1000, 95
+
+
+class TrainingState:
+    def __init__(self, network: nn.Module, settings: LoopSettings) -> None:
+        self.settings = settings
+        self.weights = {name: p for name, p in network.named_parameters() if p.requires_grad}
+        self.average = {name: p.detach().clone() for name, p in self.weights.items()}
+        self.optimiser = torch.optim.AdamW(
+            self.weights.values(), betas=settings.betas, weight_decay=settings.weight_decay, fused=True
+        )
+        self.norms: deque[float] = deque(maxlen=_CLIP_HISTORY)
+        self.step = self.skipped_steps = self.failed_renders = 0
+
+    @property
+    def clip_level(self) -> float:
+        if len(self.norms) < _CLIP_HISTORY:
+            return self.settings.clip
+        return min(self.settings.clip, float(np.percentile(self.norms, _CLIP_PERCENTILE)))
+
+    @torch.no_grad()
+    def advance(self) -> float:
+        """Take a step with the gradients in place, unless they are not finite. Returns their norm."""
+        norm = float(nn.utils.clip_grad_norm_(self.weights.values(), self.clip_level, foreach=True))
+        if math.isfinite(norm):
+            self.norms.append(norm)
+            self.optimiser.param_groups[0]["lr"] = self.settings.rate_at(self.step)
+            self.optimiser.step()
+            # The average starts short, or a brief run would export little but its initial weights.
+            decay = min(self.settings.ema, self.step / (self.step + 20))
+            torch._foreach_lerp_(list(self.average.values()), list(self.weights.values()), 1 - decay)
+        else:
+            self.skipped_steps += 1
+        self.step += 1
+        return norm
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Inside, the network has the averaged weights."""
+
+        def swap() -> None:
+            for name, weight in self.weights.items():
+                weight.data, self.average[name] = self.average[name], weight.data
+
+        swap()
+        try:
+            yield
+        finally:
+            swap()
+
+    def save(self, path: Path) -> None:
+        tensors = {f"weights/{name}": p.detach() for name, p in self.weights.items()}
+        tensors |= {f"average/{name}": value for name, value in self.average.items()}
+        for name, weight in self.weights.items():
+            tensors |= {f"{part}/{name}": value for part, value in self.optimiser.state[weight].items()}
+        counts = {name: getattr(self, name) for name in ("step", "skipped_steps", "failed_renders")}
+        facts = {"format_version": FORMAT_VERSION, "counts": counts, "norms": list(self.norms)}
+        with atomic_path(path) as scratch:
+            save_file({key: t.cpu().contiguous() for key, t in tensors.items()}, scratch, {"run": json.dumps(facts)})
+
+    @torch.no_grad()
+    def load(self, path: Path) -> None:
+        parts: dict[str, dict[str, torch.Tensor]] = {"weights": {}}
+        for key, value in read_tensors(path, next(iter(self.weights.values())).device).items():
+            parts.setdefault(key.partition("/")[0], {})[key.partition("/")[2]] = value.clone()
+        with safe_open(path, "pt") as stored:
+            facts = json.loads(stored.metadata()["run"])
+        if facts["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {facts['format_version']}, which needs a newer TexBender.")
+        check_tensors(self.weights, parts["weights"], path)
+        weights, average = parts.pop("weights"), parts.pop("average")
+        for name, weight in self.weights.items():
+            weight.copy_(weights[name])
+            self.average[name].copy_(average[name])
+            self.optimiser.state[weight] = {part: values[name] for part, values in parts.items() if name in values}
+        self.norms.extend(facts["norms"])
+        vars(self).update(facts["counts"])
