@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from texbender.errors import InputError
 
 if TYPE_CHECKING:
+    from texbender.apps.batch import texture_many
     from texbender.assets.inspection import inspect
     from texbender.datasets.build import build_dataset
     from texbender.datasets.loading import Dataset
@@ -29,6 +30,7 @@ __all__ = [
     "load_model",
     "render",
     "texture",
+    "texture_many",
     "train",
     "turntable",
 ]
@@ -44,6 +46,7 @@ _HOMES = {
     "load_model": "models.trellis",
     "render": "renderers.asset",
     "texture": "texturing.pipeline",
+    "texture_many": "apps.batch",
     "train": "training.run",
     "turntable": "renderers.asset",
 }

@@ -4,8 +4,8 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from texbender.errors import InputError, OutputError
@@ -78,6 +78,16 @@ def sha256_of(*paths: Path) -> str:
 def write_bytes(path: PathLike, data: bytes) -> None:
     with atomic_path(path) as scratch:
         scratch.write_bytes(data)
+
+
+def write_files(files: Mapping[Path, bytes]) -> None:
+    """All are written before any takes its place, so a full disk leaves the earlier ones whole. The last goes last."""
+    with ExitStack() as stack:
+        for path, data in reversed(list(files.items())):
+            with stack.enter_context(atomic_path(path)).open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
 
 
 def check_output(path: PathLike, suffixes: Iterable[str] | None, inputs: Iterable[PathLike]) -> None:

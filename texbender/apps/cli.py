@@ -8,15 +8,29 @@ from typing import Annotated, Any, Literal
 import typer
 
 import texbender
+from texbender.apps.batch_cli import batch
 from texbender.apps.console import progress_bars, say
 from texbender.apps.dataset_cli import dataset_app
 from texbender.apps.evaluation_cli import evaluate
 from texbender.apps.image_cli import image_app
+from texbender.apps.options import (
+    Adapter,
+    Alpha,
+    Device,
+    Dinov3,
+    HowMade,
+    Model,
+    Refine,
+    Resolution,
+    Seed,
+    TextureSize,
+    Uv,
+)
 from texbender.apps.training_cli import train
+from texbender.apps.ui_cli import ui
 from texbender.errors import InputError
 from texbender.files import atomic_path, check_output
 from texbender.renderers.channels import Channel
-from texbender.texturing.options import AlphaChoice, Method, UvChoice
 
 app = typer.Typer(
     help="Texture a 3D mesh from reference pictures.",
@@ -27,9 +41,9 @@ app = typer.Typer(
 )
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
-MeshArgument = Annotated[Path, typer.Argument(help="A glTF, GLB, OBJ, STL or PLY file.")]
-Dinov3 = Annotated[Path | None, typer.Option(help="A local DINOv3 folder, in place of the gated download.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+MeshArgument = Annotated[
+    Path, typer.Argument(help="glTF, GLB, OBJ, FBX, USD, DAE, STL, PLY, 3MF, OFF, .blend or a zip.")
+]
 
 
 def _show_version(wanted: bool) -> None:
@@ -55,21 +69,21 @@ def texture(
     light: Annotated[Path | None, typer.Option(help="The pictures' known lighting, as .exr or .hdr.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write cameras, scores and warnings as JSON.")] = None,
     maps: Annotated[Path | None, typer.Option(help="Also write the maps, as PNG, to this folder.")] = None,
-    model: Annotated[str, typer.Option(help="auto, trellis2, or a checkpoint folder.")] = "auto",
-    adapter: Annotated[Path | None, typer.Option(help="A LoRA adapter's folder.")] = None,
-    resolution: Annotated[int | None, typer.Option(help="The model's voxel grid: 512 (default) or 1024.")] = None,
+    model: Model = "auto",
+    adapter: Adapter = None,
+    resolution: Resolution = None,
     dinov3: Dinov3 = None,
-    method: Annotated[Method, typer.Option(help="How the texture is made.")] = "auto",
-    uv: Annotated[UvChoice, typer.Option(help="auto keeps the file's UVs where they are usable.")] = "auto",
-    alpha: Annotated[AlphaChoice, typer.Option(help="keep leaves the file's cut-outs as they are.")] = "keep",
-    refine: Annotated[bool, typer.Option(help="Sharpen a model's result with the pictures' own pixels.")] = True,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same file.")] = 0,
-    texture_size: Annotated[int, typer.Option(help="The maps' width in texels.")] = 2048,
+    method: HowMade = "auto",
+    uv: Uv = "auto",
+    alpha: Alpha = "keep",
+    refine: Refine = True,
+    seed: Seed = 0,
+    texture_size: TextureSize = 2048,
     device: Device = "auto",
 ) -> None:
     """Texture a mesh so that it looks like the pictures."""
     inputs = [mesh, *images, *(mask or []), *(camera or [])]
-    check_output(output, (".glb",), inputs)
+    check_output(output, (".glb", ".gltf", ".obj"), inputs)
     if report:
         check_output(report, (".json",), inputs)
     with progress_bars() as show:
@@ -97,7 +111,7 @@ def texture(
     for view in result.report["views"]:
         match = f", re-rendered to {view['masked_psnr']:.1f} dB" if view["masked_psnr"] else ""
         say(f"{view['image']}: outlines overlap by {view['silhouette_iou']:.1%}{match}.")
-    for warning in result.warnings:
+    for warning in result.warnings + result.losses_in(output):
         say(f"Warning: {warning}", "yellow")
     say(f"Wrote {output}")
 
@@ -122,7 +136,7 @@ def render(
 
     check_output(output, (".png", *MOVIE_SUFFIXES), [mesh])
     if output.exists():  # a .png may well be one of the mesh's own textures
-        check_output(output, None, load_asset(mesh).document.side_files)
+        check_output(output, None, load_asset(mesh).side_files)
     count = frames if output.suffix.lower() in MOVIE_SUFFIXES else 1
     view: dict[str, Any] = {"camera": camera, "azimuth": azimuth, "elevation": elevation, "size": size}
     pictures = []
@@ -194,6 +208,8 @@ def doctor() -> None:
 
 app.add_typer(dataset_app, name="dataset")
 app.add_typer(image_app, name="image")
+app.command()(batch)
+app.command()(ui)
 app.command()(train)
 app.command()(evaluate)
 

@@ -18,7 +18,9 @@ def evaluate(
     dataset: Annotated[Path, typer.Argument(help="A data set made by `texbender dataset build`.")],
     output: ReportFolder,
     model: Annotated[str | None, typer.Option(help="The one that built the set: mini, trellis2 or a folder.")] = None,
-    method: Annotated[list[str] | None, typer.Option(help="open-loop, guidance, feedback or project; repeatable.")] = None,
+    method: Annotated[
+        list[str] | None, typer.Option(help="open-loop, guidance, feedback or project; repeatable.")
+    ] = None,
     adapter: Annotated[Path | None, typer.Option(help="An adapter, for each --method.")] = None,
     glbs: Annotated[list[Path] | None, typer.Option(help="A folder of another tool's results; repeatable.")] = None,
     config: Annotated[Path | None, typer.Option(help="A .toml file of methods and settings; see configs/.")] = None,

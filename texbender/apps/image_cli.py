@@ -7,6 +7,7 @@ import typer
 
 from texbender.apps.console import counting_bar, say
 from texbender.apps.evaluation_cli import Count, ReportFolder, Scheduler, WorkerCount, conclude, listed_metrics
+from texbender.apps.options import Device
 from texbender.apps.training_cli import training_display
 from texbender.files import atomic_path, check_output
 
@@ -14,7 +15,6 @@ image_app = typer.Typer(help="The paper's 2D tasks.", no_args_is_help=True, rich
 
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write. The same command resumes it.")]
 Operator = Annotated[str | None, typer.Option(help="FILE.py:FUNCTION, for a model trained with your own operator.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**62, help="The same seed gives the same result.")]
 
 
@@ -40,7 +40,14 @@ def run(
     options: dict[str, Any] = {"steps": steps, "w": w, "t_thresh": t_thresh, "guidance": guidance, "seed": seed}
     with counting_bar("steps") as show:
         result = run_image_model(
-            model, picture, degrade=degrade, caption=caption, operator=operator, device=device, on_progress=show, **options
+            model,
+            picture,
+            degrade=degrade,
+            caption=caption,
+            operator=operator,
+            device=device,
+            on_progress=show,
+            **options,
         )
     with atomic_path(output) as scratch:
         result.save(scratch, "PNG")

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 def train(
     config: Annotated[Path, typer.Argument(help="A .toml file; see configs/.")],
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="The run's folder, if not the config's.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The run's folder, if not the config's.")
+    ] = None,
     change: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in loop.steps=100.")
     ] = None,

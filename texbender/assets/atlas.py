@@ -34,9 +34,11 @@ class Atlas:
 
 
 @contextmanager
-def preparing_atlas(mesh: Mesh, mode: UvMode, size: int) -> Iterator[Callable[[Progress], Atlas]]:
+def preparing_atlas(
+    mesh: Mesh, mode: UvMode, size: int, renew: Array | None = None
+) -> Iterator[Callable[[Progress], Atlas]]:
     """Starts any unwrapping that is needed, and gives a function that waits for the atlas."""
-    plan = plan_pages(mesh, mode)
+    plan = plan_pages(mesh, mode, renew)
     area = length(area_vectors(mesh.unit_vertices[mesh.faces]))
     groups = [(group, False) for group in plan.kept] + ([(plan.new, True)] if plan.new else [])
     shares = np.array([area[faces_of(first_instances(group))].sum() for group, _ in groups]) + 1e-30

@@ -1,18 +1,24 @@
 """Make a glTF document from plain arrays, for files that were not glTF."""
 
-import io
-from pathlib import Path
+import re
+from collections.abc import Collection
 
 import numpy as np
-from PIL import Image
 
 from texbender.arrays import Array, length, unit
 from texbender.assets.gltf import ELEMENT_ARRAY_BUFFER, Document, Json
-from texbender.assets.pictures import encode_png, to_rgba
-from texbender.errors import InputError
+from texbender.assets.pictures import encode_png, open_image, to_rgba
+from texbender.assets.source import Source
 from texbender.files import read_bytes
 
 _POINTS = 0
+_IMAGE_TYPES = {
+    b"\x89PNG": "image/png",
+    b"\xff\xd8": "image/jpeg",
+    b"RIFF....WEBP": "image/webp",
+    b"\xabKTX": "image/ktx2",
+    b"....ftypavif": "image/avif",
+}
 
 
 def new_document() -> Document:
@@ -36,30 +42,50 @@ def add_primitive(document: Document, attributes: dict[str, Array], faces: Array
     return primitive if material is None else primitive | {"material": material}
 
 
-def read_map(document: Document, path: Path) -> Array:
-    """A texture beside the mesh, as [H, W, 4] bytes."""
-    document.side_files.append(path)
-    try:
-        return np.array(to_rgba(Image.open(io.BytesIO(read_bytes(path)))))
-    except OSError as error:
-        raise InputError(f"its texture {path.name} is damaged, or in an unknown format") from error
+def read_map(reference: str, source: Source) -> Array | None:
+    """A texture beside the mesh, as [H, W, 4] bytes. Losing one only costs the old look."""
+    path = source.find(reference, is_picture=True)
+    if (pixels := _decoded(read_bytes(path)) if path else None) is None:
+        source.note_lost(reference)
+    return pixels
 
 
 def add_map(document: Document, pixels: Array) -> Json:
     """A reference to a new texture, for a material."""
-    image = document.add("images", {"mimeType": "image/png", "bufferView": document.add_view(encode_png(pixels))})
-    return {"index": document.add("textures", {"source": image})}
+    return _add_texture(document, "image/png", encode_png(pixels))
 
 
-def find_side_file(reference: str, folder: Path) -> Path | None:
-    """Exporters write paths from the author's machine, in any case: look below `folder`, then just for the name."""
-    parts = [part for part in reference.strip('"').replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    for start in range(len(parts)):
-        path = folder
-        for part in parts[start:]:
-            if not (path / part).exists() and path.is_dir():
-                part = next((entry.name for entry in path.iterdir() if entry.name.lower() == part.lower()), part)
-            path = path / part
-        if path.is_file() and path.resolve().is_relative_to(folder.resolve()):
-            return path
+def find_map(document: Document, reference: str, source: Source) -> Json | None:
+    path = source.find(reference, is_picture=True)
+    return add_picture(document, read_bytes(path) if path else b"", reference, source)
+
+
+def add_picture(document: Document, data: bytes, name: str, source: Source) -> Json | None:
+    if stored := as_texture(data, ("image/png", "image/jpeg")):
+        return _add_texture(document, *stored)
+    source.note_lost(name)
     return None
+
+
+def as_texture(data: bytes, allowed: Collection[str] = _IMAGE_TYPES.values()) -> tuple[str, bytes] | None:
+    """Its MIME type and bytes, which are PNG unless they were of an allowed type. None if it is no picture."""
+    kind = next((kind for magic, kind in _IMAGE_TYPES.items() if re.match(magic, data, re.DOTALL)), None)
+    if kind in allowed and kind:
+        return kind, data
+    return None if (pixels := _decoded(data)) is None else ("image/png", encode_png(pixels))
+
+
+def _decoded(data: bytes) -> Array | None:
+    try:
+        return np.array(to_rgba(open_image(data)))
+    except (OSError, ValueError, SyntaxError):
+        return None
+
+
+def _add_texture(document: Document, kind: str, data: bytes) -> Json:
+    """Materials often share a picture, which is then stored once."""
+    for number, texture in enumerate(document.json.get("textures", [])):
+        if document.views[document.json["images"][texture["source"]]["bufferView"]] == data:
+            return {"index": number}
+    image = document.add("images", {"mimeType": kind, "bufferView": document.add_view(data)})
+    return {"index": document.add("textures", {"source": image})}

@@ -29,4 +29,5 @@ def inspect(path: PathLike) -> dict[str, Any]:
         "uv_problems": sorted(set(plan_pages(mesh, "auto").problems)) if len(mesh.faces) else [],
         **{kind: len(tree.get(kind, [])) for kind in ("nodes", "materials", "images", "skins", "animations")},
         "extensions": tree.get("extensionsUsed", []),
+        "warnings": asset.warnings,
     }

@@ -1,20 +1,35 @@
 """Open a mesh file. Every format becomes a glTF document, which is what gets patched and written."""
 
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
-from texbender.assets.gltf import Document, read_gltf
+from texbender.assets.formats.archives import mesh_among, unpack
+from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
-from texbender.assets.obj import read_obj
-from texbender.assets.plain_formats import read_ply, read_stl
 from texbender.assets.scene import flatten
+from texbender.assets.source import Source
 from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes
 
-_READERS = {".glb": read_gltf, ".gltf": read_gltf, ".obj": read_obj, ".stl": read_stl, ".ply": read_ply}
-MESH_SUFFIXES = tuple(_READERS)
+# Those that keep the most come first.
+_READERS = {
+    ".glb": "gltf.read_gltf",
+    ".gltf": "gltf.read_gltf",
+    ".fbx": "fbx.read_fbx",
+    **dict.fromkeys((".usdz", ".usdc", ".usda", ".usd"), "usd.read_usd"),
+    ".obj": "obj.read_obj",
+    ".dae": "collada.read_collada",
+    ".blend": "blender.read_blend",
+    ".3mf": "threemf.read_3mf",
+    ".ply": "plain_formats.read_ply",
+    ".off": "plain_formats.read_off",
+    ".stl": "plain_formats.read_stl",
+}
+MESH_SUFFIXES = (*_READERS, ".zip")
 
 
 @dataclass(frozen=True)
@@ -22,34 +37,50 @@ class Asset:
     path: Path
     document: Document
     mesh: Mesh
+    side_files: list[Path] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
-def open_asset(path: PathLike) -> Asset:
-    """Any readable file, a point cloud included."""
+def open_asset(path: PathLike, root: Path | None = None) -> Asset:
+    """Any readable file, a point cloud included. With a `root`, as for an upload, it may use no file outside that."""
     path = Path(path)
     suffix = path.suffix.lower()
     data = read_bytes(path)
     if suffix not in MESH_SUFFIXES:
         raise InputError(f"Cannot read {path} as a mesh: the formats are {', '.join(MESH_SUFFIXES)}.")
+    source = Source(path, root or path.parent, root or path.absolute().parent.parent)
     try:
-        if not data:
-            raise InputError("the file is empty")
-        document = _READERS[suffix](data, path)
-        with np.errstate(invalid="ignore", over="ignore"):
+        with np.errstate(all="ignore"):
+            document = _read_zip(source) if suffix == ".zip" else _read(data, source)
             mesh = flatten(document)
         if not np.isfinite(mesh.vertices).all():
             raise InputError("some vertex positions are NaN or infinite")
     except InputError as error:
         raise InputError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
     except Exception as error:  # a damaged file can trip a parser in any way
-        cause = f"{type(error).__name__}: {error}"
+        cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise InputError(f"Cannot read {path}: it is damaged, or not a {suffix} file ({cause}).") from error
-    return Asset(path, document, mesh)
+    warnings = [f"{path.name}: {note}" for note in source.notes]
+    return Asset(path, document, mesh, list(dict.fromkeys(source.side_files)), warnings)
 
 
-def load_asset(path: PathLike) -> Asset:
+def _read(data: bytes, source: Source) -> Document:
+    if not data:
+        raise InputError("the file is empty")
+    module, function = _READERS[source.path.suffix.lower()].split(".")
+    return getattr(import_module(f"texbender.assets.formats.{module}"), function)(data, source)
+
+
+def _read_zip(source: Source) -> Document:
+    with tempfile.TemporaryDirectory(prefix="texbender-") as name:
+        unpack(source.path, folder := Path(name))
+        inner = Source(mesh_among(folder, MESH_SUFFIXES, 1), folder, folder, notes=source.notes)
+        return _read(read_bytes(inner.path), inner)
+
+
+def load_asset(path: PathLike, root: Path | None = None) -> Asset:
     """A file with a surface to texture or render."""
-    asset = open_asset(path)
+    asset = open_asset(path, root)
     mesh = asset.mesh
     if not len(mesh.faces):
         raise InputError(f"{path} has no faces: it is a point cloud or only lines.")

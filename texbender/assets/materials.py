@@ -1,15 +1,13 @@
 """Materials as glTF defines them: factors, textures, texture transforms and alpha modes."""
 
-import io
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from PIL import Image
 
 from texbender.arrays import Array, to_linear
 from texbender.assets.gltf import Document, Json
-from texbender.assets.pictures import to_rgba
+from texbender.assets.pictures import open_image, to_rgba
 from texbender.errors import InputError
 
 REPEAT, CLAMP, MIRRORED_REPEAT = 10497, 33071, 33648
@@ -29,9 +27,13 @@ class Texture:
     def pixels(self) -> Array:
         """[H, W, 4] bytes. Decoded on first use: most of an input's textures are never looked at."""
         try:
-            return np.asarray(to_rgba(Image.open(io.BytesIO(self.encoded))))
-        except (OSError, ValueError) as error:
-            raise InputError("One of the mesh's textures is damaged, or is not PNG, JPEG, WebP or AVIF.") from error
+            return np.asarray(to_rgba(open_image(self.encoded)))
+        except InputError as error:
+            raise InputError(f"Cannot read one of the mesh's textures: {error}.") from error
+        except (OSError, ValueError, SyntaxError) as error:
+            raise InputError(
+                "One of the mesh's textures is damaged, or is not PNG, JPEG, WebP, AVIF or KTX2."
+            ) from error
 
 
 def bilinear(pixels: Array, uv: Array, wrap: tuple[int, int], nearest: bool) -> Array:

@@ -20,6 +20,8 @@ class Placement:
     primitive: tuple[int, int]  # (mesh, primitive) in the document
     faces: slice
     has_uv: bool
+    node: int
+    mirrored: bool  # its transform turns its faces inside out
 
 
 @dataclass

@@ -25,6 +25,7 @@ class Maps:
 
     base_colour: Array  # [S, S, 3 or 4], sRGB
     metallic_roughness: Array  # [S, S, 3]: roughness in green, metallic in blue
+    seen: Array | None = None  # [S, S]: 255 where a picture shows the surface, and 0 where it was invented
 
     @cached_property
     def png(self) -> dict[str, bytes]:
@@ -130,7 +131,6 @@ def _give_new_uvs(document: Document, primitive: Json, corner_uv: Array) -> None
     index = index.astype("<u2" if len(first) < 0xFFFF else "<u4")
     primitive["indices"] = document.add_accessor(index[:, None], ELEMENT_ARRAY_BUFFER)
     primitive["mode"] = TRIANGLES
-    primitive.get("extensions", {}).pop("KHR_draco_mesh_compression", None)  # an optional copy of the old vertices
 
 
 def _retire_vertex_colours(primitive: Json) -> None:

@@ -1,17 +1,21 @@
 """Pictures and masks in, as the viewer of the file would see them; PNG out."""
 
 import io
+import threading
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps
 
-from texbender.arrays import Array
+from texbender.arrays import Array, to_bytes
+from texbender.assets.limits import check_limit
+from texbender.assets.source import optional_library
 from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes
 
 PictureSource = PathLike | Image.Image
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".tga")
+_PILLOW_LIMIT = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,32 @@ class Picture:
     alpha: Array | None  # [H, W] bytes; None unless it cuts something out
 
 
+def open_image(data: bytes) -> Image.Image:
+    """Its pixels are not decoded yet."""
+    if data.startswith(b"\xabKTX"):
+        check_limit(np.frombuffer(data, "<u4", 2, 20).prod(dtype=float), "pixels")
+        try:
+            data = optional_library("alktx2", "A KTX2 texture").decode_ktx2_to_bytes(data, format="tga")[0]
+        except RuntimeError as error:
+            raise OSError(str(error)) from error
+    elif data[4:8] == b"ftyp" and b"avif" not in data[8:32]:
+        optional_library("pi_heif", "HEIC").register_heif_opener()
+    # Pillow's own limit is below what phones take, so ours is checked in its place.
+    with _PILLOW_LIMIT:
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            image = Image.open(io.BytesIO(data))
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+    check_limit(image.width * image.height, "pixels")
+    if image.format == "EPS":  # Pillow would hand it to Ghostscript
+        raise Image.UnidentifiedImageError
+    return image
+
+
 def to_rgba(image: Image.Image) -> Image.Image:
+    if image.mode == "F":
+        image = Image.fromarray(to_bytes(np.nan_to_num(np.asarray(image)) / (255 if image.getextrema()[1] > 1 else 1)))  # type: ignore[operator]
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
         image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
     return image.convert("RGBA")
@@ -31,14 +60,21 @@ def load_picture(source: PictureSource) -> Picture:
     name = "the picture" if isinstance(source, Image.Image) else str(source)
     data = None if isinstance(source, Image.Image) else read_bytes(source)
     try:
-        image = ImageOps.exif_transpose(
-            source if isinstance(source, Image.Image) else Image.open(io.BytesIO(data or b""))
-        )
+        image = ImageOps.exif_transpose(source if isinstance(source, Image.Image) else open_image(data or b""))
         rgba = np.asarray(to_rgba(image))
         rgb = _in_srgb(image) if image.info.get("icc_profile") and image.mode != "I;16" else rgba[..., :3]
     except Image.UnidentifiedImageError as error:
         raise InputError(f"Cannot read {name}: it is not a picture in a known format, such as PNG or JPEG.") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, ImageCms.PyCMSError) as error:
+    except (
+        InputError,
+        OSError,
+        ValueError,
+        SyntaxError,
+        EOFError,
+        RuntimeError,
+        Image.DecompressionBombError,
+        ImageCms.PyCMSError,
+    ) as error:
         raise InputError(f"Cannot read the picture {name}: {error}.") from error
     alpha = rgba[..., 3]
     if not alpha.any():

@@ -1,6 +1,7 @@
 """Cut polygons into triangles, concave ones included."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 from mapbox_earcut import triangulate_float64
@@ -9,7 +10,7 @@ from texbender.arrays import Array, dot, tangent_frame, unit
 from texbender.assets.topology import area_vectors
 
 
-def triangulate(points: Array, polygons: list[list[int]]) -> Array:
+def triangulate(points: Array, polygons: Sequence[Sequence[int]]) -> Array:
     """Faces [F, 3] into `points`: n − 2 for a polygon of n corners, in the polygons' order and winding."""
     by_size = defaultdict(list)
     for number, polygon in enumerate(polygons):

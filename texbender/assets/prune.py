@@ -28,6 +28,20 @@ def texture_references(value: Any) -> Iterator[Json]:
                 yield from texture_references(inner)
 
 
+def drop_textures(document: Document, numbers: set[int]) -> None:
+    """Materials stop using them."""
+
+    def visit(holder: Json) -> None:
+        for key, inner in list(holder.items()):
+            if key.endswith("Texture") and isinstance(inner, dict) and inner.get("index") in numbers:
+                del holder[key]
+            elif isinstance(inner, dict) and key != "extras":
+                visit(inner)
+
+    for material in document.json.get("materials", []):
+        visit(material)
+
+
 def prune(document: Document) -> None:
     tree = document.json
     if not any(SPECULAR_GLOSSINESS in material.get("extensions", {}) for material in tree.get("materials", [])):

@@ -1,5 +1,6 @@
 """Flatten a glTF scene to one mesh: nodes, instances, skins and morphs in their default pose."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from texbender.arrays import Array, unit
 from texbender.assets.gltf import Document, Json
+from texbender.assets.limits import check_limit
 from texbender.assets.materials import Material, read_material
 from texbender.assets.mesh import Mesh, Placement
 from texbender.errors import InputError
@@ -37,7 +39,8 @@ def flatten(document: Document) -> Mesh:
     pieces: list[dict[str, Array]] = []
     faces, face_material, placements = [], [], []
     vertex_count = face_count = 0
-    for node, number, transform in _placed_primitives(document):
+    for index, number, transform in _placed_primitives(document):
+        node = tree["nodes"][index]
         primitive = tree["meshes"][node["mesh"]]["primitives"][number]
         own = triangles_of(document, primitive)
         pieces.append(_posed(document, node, primitive, transform))
@@ -45,7 +48,8 @@ def flatten(document: Document) -> Mesh:
         face_material.append(np.full(len(own), primitive.get("material", -1)))
         if len(own):
             span = slice(face_count, face_count + len(own))
-            placements.append(Placement((node["mesh"], number), span, "TEXCOORD_0" in pieces[-1]))
+            mirrored = bool(np.linalg.det(transform.reshape(-1, 4, 4)[0]) < 0)
+            placements.append(Placement((node["mesh"], number), span, "TEXCOORD_0" in pieces[-1], index, mirrored))
         vertex_count, face_count = vertex_count + len(pieces[-1]["POSITION"]), face_count + len(own)
     if not vertex_count:
         raise InputError("it holds no geometry")
@@ -85,9 +89,10 @@ def _compose(translation: Array, rotation: Array, scale: Array) -> Array:
 
 def _world_matrices(nodes: list[Json], roots: list[int]) -> dict[int, Array]:
     world: dict[int, Array] = {}
-    pending = [(root, np.eye(4)) for root in reversed(roots)]
+    pending = [(root, np.eye(4), 0) for root in reversed(roots)]
     while pending:
-        index, parent = pending.pop()
+        index, parent, depth = pending.pop()
+        check_limit(depth, "levels of nesting")
         if index in world:
             raise InputError("its nodes do not form a tree")
         node = nodes[index]
@@ -96,32 +101,55 @@ def _world_matrices(nodes: list[Json], roots: list[int]) -> dict[int, Array]:
         else:
             local = _compose(node.get("translation", 0), node.get("rotation", [0, 0, 0, 1]), node.get("scale", 1))
         world[index] = parent @ local
-        pending += [(child, world[index]) for child in reversed(node.get("children", []))]
+        pending += [(child, world[index], depth + 1) for child in reversed(node.get("children", []))]
     return world
 
 
-def _placed_primitives(document: Document) -> Iterator[tuple[Json, int, Array]]:
-    """Each node, primitive number and transform: one [4, 4] matrix, or one per vertex under a skin."""
+def _placed_primitives(document: Document) -> Iterator[tuple[int, int, Array]]:
+    """Each node's and primitive's number, and transform: one [4, 4] matrix, or one per vertex under a skin."""
     tree = document.json
     nodes = tree.get("nodes", [])
     children = {child for node in nodes for child in node.get("children", [])}
     roots = [index for index in range(len(nodes)) if index not in children]
     world = _world_matrices(nodes, roots)
     shown = tree["scenes"][tree.get("scene", 0)].get("nodes", []) if tree.get("scenes") else roots
-    for index in _world_matrices(nodes, shown):
+    placed = _world_matrices(nodes, shown)
+    _check_size(tree, [nodes[index] for index in placed if "mesh" in nodes[index]])
+    for index in placed:
         node = nodes[index]
         for number, primitive in enumerate(tree["meshes"][node["mesh"]]["primitives"] if "mesh" in node else []):
             if "POSITION" not in primitive["attributes"]:
                 continue
             if "skin" in node and "JOINTS_0" in primitive["attributes"]:
-                yield node, number, _skinning(document, tree["skins"][node["skin"]], primitive["attributes"], world)
+                yield index, number, _skinning(document, tree["skins"][node["skin"]], primitive["attributes"], world)
             else:
-                yield from ((node, number, world[index] @ instance) for instance in _instances(document, node))
+                yield from ((index, number, world[index] @ instance) for instance in _instances(document, node))
+
+
+def _check_size(tree: Json, nodes: list[Json]) -> None:
+    """From the stated counts alone."""
+
+    def count(index: int) -> int:
+        return abs(int(tree["accessors"][index]["count"]))
+
+    totals = Counter[str]()
+    for node in nodes:
+        copies = max(map(count, _instancing(node).values()), default=1)
+        for primitive in (p for p in tree["meshes"][node["mesh"]]["primitives"] if "POSITION" in p["attributes"]):
+            vertices = count(primitive["attributes"]["POSITION"])
+            corners = count(primitive["indices"]) if "indices" in primitive else vertices
+            faces = corners // 3 if primitive.get("mode", TRIANGLES) <= TRIANGLES else corners
+            totals.update(instances=copies, faces=copies * faces, vertices=copies * vertices)
+            for what, total in totals.items():
+                check_limit(total, what)
+
+
+def _instancing(node: Json) -> dict[str, int]:
+    return node.get("extensions", {}).get("EXT_mesh_gpu_instancing", {}).get("attributes", {})
 
 
 def _instances(document: Document, node: Json) -> list[Array]:
-    listed = node.get("extensions", {}).get("EXT_mesh_gpu_instancing", {}).get("attributes", {})
-    columns = {name: document.floats(index) for name, index in listed.items()}
+    columns = {name: document.floats(index) for name, index in _instancing(node).items()}
     count = max(map(len, columns.values()), default=1)
     defaults = {"TRANSLATION": [0, 0, 0], "ROTATION": [0, 0, 0, 1], "SCALE": [1, 1, 1]}
     rows = [columns.get(name, np.tile(default, (count, 1))) for name, default in defaults.items()]

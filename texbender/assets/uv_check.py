@@ -39,7 +39,8 @@ def signed_areas(corner_uv: Array) -> Array:
     return (a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) / 2
 
 
-def plan_pages(mesh: Mesh, mode: UvMode) -> PagePlan:
+def plan_pages(mesh: Mesh, mode: UvMode, renew: Array | None = None) -> PagePlan:
+    """Materials with a face in `renew` [F] get new UVs, however good theirs are."""
     if mode == "new":
         return PagePlan([], mesh.placements, [])
     slots: dict[object, list[Placement]] = {}
@@ -55,11 +56,13 @@ def plan_pages(mesh: Mesh, mode: UvMode) -> PagePlan:
     if not mapped:
         return PagePlan([], mesh.placements, ["missing"])
     checker = _Checker(mesh)
-    if len(mapped) == len(mesh.placements) and not checker.problem(mapped):
+    if renew is None and len(mapped) == len(mesh.placements) and not checker.problem(mapped):
         return PagePlan([mapped], [], [])
     plan = PagePlan([], [], [])
     for group in slots.values():
         problem = checker.problem(group) if all(p.has_uv for p in group) else "missing"
+        if renew is not None and renew[faces_of(group)].any():
+            problem = "overlapping"
         if problem and mode == "auto":
             plan.new.extend(group)
             plan.problems.append(problem)

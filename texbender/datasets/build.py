@@ -26,7 +26,6 @@ from texbender.models.trellis import TextureModel, load_model
 from texbender.renderers.rig import load_rig
 
 
-
 def build_dataset(
     source: PathLike,
     output: PathLike,

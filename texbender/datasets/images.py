@@ -43,7 +43,9 @@ def list_photographs(folder: Path, split: str) -> list[Photograph]:
         row, digest = described.get(relative.as_posix(), {}), hashlib.sha256(relative.as_posix().encode()).digest()
         side = row.get("split", "").lower() or ("test" if digest[0] < 256 * _TEST_SHARE else "train")
         if side not in ("train", "validation", "test"):
-            raise InputError(f"{folder / TABLE_FILE} puts {relative} in the split {side}: use train, validation or test.")
+            raise InputError(
+                f"{folder / TABLE_FILE} puts {relative} in the split {side}: use train, validation or test."
+            )
         part = side if side != "train" else "validation" if digest[1] < 256 * _VALIDATION_SHARE else "fit"
         if split in (side, part):
             beside = path.with_suffix(".txt")

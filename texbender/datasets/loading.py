@@ -91,7 +91,9 @@ class Example:
         rgba = torch.tensor(self.picture(number), device=self.device) / 255
         return rgba[..., :3] * rgba[..., 3:]
 
-    def seen_through(self, camera: Camera, rig: Rig, target: Tensor | None = None, light: Light | None = None) -> PictureView:
+    def seen_through(
+        self, camera: Camera, rig: Rig, target: Tensor | None = None, light: Light | None = None
+    ) -> PictureView:
         """H without its decoder. `light` takes the place of the rig's."""
         mesh = self.mesh
         view = prepare_view(

@@ -66,7 +66,7 @@ def _fetch(job: Job, item: Item, record: Record) -> Record:
 def _voxelise(job: Job, item: Item, record: Record) -> Record:
     asset, manifest = load_asset(item.origin.fetch(job.layout.root / "raw")), job.layout.manifest
     # Side files count, or two OBJ files that differ only in their textures would be taken for one.
-    sha256, mesh = item.sha256 or sha256_of(asset.path, *asset.document.side_files), asset.mesh
+    sha256, mesh = item.sha256 or sha256_of(asset.path, *asset.side_files), asset.mesh
     vertices, faces = weld(to_model_frame(mesh.vertices, mesh.bounds), mesh.faces)
     corners = to_grid(vertices, manifest.resolution)[faces]
     occupancy = Occupancy.of(corners, manifest.resolution)

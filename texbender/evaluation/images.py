@@ -22,7 +22,15 @@ from texbender.errors import InputError
 from texbender.evaluation import metrics, perceptual
 from texbender.evaluation.report import Heading
 from texbender.evaluation.runner import run_benchmark
-from texbender.evaluation.scores import FRECHET_NAMES, REFERENCE, Scores, embedded, error_map, frechet_features, strip_of
+from texbender.evaluation.scores import (
+    FRECHET_NAMES,
+    REFERENCE,
+    Scores,
+    embedded,
+    error_map,
+    frechet_features,
+    strip_of,
+)
 from texbender.evaluation.settings import contents_of
 from texbender.files import PathLike
 from texbender.imaging.model import GRID, ImageModel, Sampling
@@ -95,7 +103,10 @@ class ImageBenchmark:
         own, photograph = self.settings.methods.get(method), self.photographs[item]
         source = Path(self.task.rpartition(":")[0]) if self.task.rpartition(":")[0].endswith(".py") else None
         facts = [self.task, self.settings.size, self.settings.seed + item, self.learned, photograph.caption]
-        facts += [own.model_dump(mode="json") if own else method, contents_of(photograph.path, own and own.model, source)]
+        facts += [
+            own.model_dump(mode="json") if own else method,
+            contents_of(photograph.path, own and own.model, source),
+        ]
         return json.dumps(facts)
 
     def model_for(self, method: ImageMethod) -> ImageModel:
@@ -117,13 +128,17 @@ class ImageBenchmark:
             else:
                 picture = original if name == REFERENCE else y
             made = {"operator": _pixels(operator.H(picture)), "original": _pixels(picture)}
-            strip = strip_of([tile for s in ("original", "operator") for tile in (made[s], error_map(made[s], wanted[s]))])
+            strip = strip_of(
+                [tile for s in ("original", "operator") for tile in (made[s], error_map(made[s], wanted[s]))]
+            )
             values = {} if name == REFERENCE else self._values(made, wanted, operator.restores, first.device)
             return Scores(values, frechet_features([made["original"]], self.learned, first.device), strip)
 
         return score
 
-    def _values(self, made: dict[str, Array], wanted: dict[str, Array], restores: bool, device: torch.device) -> dict[str, float]:
+    def _values(
+        self, made: dict[str, Array], wanted: dict[str, Array], restores: bool, device: torch.device
+    ) -> dict[str, float]:
         values = {}
         for side in _SIDES if restores else ():
             pair = made[side], wanted[side]

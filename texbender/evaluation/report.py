@@ -66,7 +66,11 @@ def write_report(folder: Path, heading: Heading, results: Iterable[tuple[str, di
     }
     names = [name for name in heading.legend if any(name in row for row in rows)]
     write_table(folder / TABLE_FILE, ["item", "method", *names, "failure"], rows)
-    shown = [n for n in heading.legend if n in heading.unavailable or any(n in m["mean"] for m in summary["methods"].values())]
+    shown = [
+        n
+        for n in heading.legend
+        if n in heading.unavailable or any(n in m["mean"] for m in summary["methods"].values())
+    ]
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     page = pages.get_template("report.html.jinja").render(**summary, heading=heading, metrics=shown, sheets=sheets)
     write_bytes(folder / PAGE_FILE, page.encode(errors="replace"))
@@ -75,7 +79,10 @@ def write_report(folder: Path, heading: Heading, results: Iterable[tuple[str, di
 
 
 def _summary(
-    heading: Heading, method: str, values: dict[str, dict[str, list[float]]], features: dict[str, dict[str, list[Array]]]
+    heading: Heading,
+    method: str,
+    values: dict[str, dict[str, list[float]]],
+    features: dict[str, dict[str, list[Array]]],
 ) -> dict[str, Any]:
     own, baseline = values[method], {} if method == heading.baseline else values[heading.baseline]
     means = {name: float(np.mean(column)) for name, column in own.items()}

@@ -34,7 +34,9 @@ def evaluate(
     **settings: Any,
 ) -> dict[str, Any]:
     """Returns the contents of metrics.json. `settings` replace the config's keys; docs/evaluation.md lists them."""
-    named: dict[str, Any] = {name: {"method": name, "adapter": None if name == "project" else adapter} for name in methods}
+    named: dict[str, Any] = {
+        name: {"method": name, "adapter": None if name == "project" else adapter} for name in methods
+    }
     named |= {str(folder): {"method": "files", "folder": folder} for folder in glbs}
     if adapter and not methods:
         raise InputError("--adapter needs a --method. In a config, each method names its own adapter.")

@@ -44,13 +44,17 @@ class Sitting:
     def write_inputs(self) -> None:
         """As any tool would get them."""
         mesh = self.example.mesh
-        write_bytes(self.inputs / "mesh.glb", trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(file_type="glb"))
+        write_bytes(
+            self.inputs / "mesh.glb", trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(file_type="glb")
+        )
         write_bytes(self.inputs / "image.png", encode_png(to_bytes(self.truth[0].straight().cpu().numpy())))
         write_bytes(self.inputs / "camera.json", json.dumps(self.cameras[0].to_json()).encode())
 
 
 @lru_cache(8)
-def cached_model(name: str, adapter: Path | None, resolution: int, dinov3: Path | None, device: str, _: str) -> TextureModel:
+def cached_model(
+    name: str, adapter: Path | None, resolution: int, dinov3: Path | None, device: str, _: str
+) -> TextureModel:
     """The last argument stands for the files' contents: a cluster's workers outlive an evaluation."""
     return load_model(name, adapter=adapter, resolution=resolution, dinov3=dinov3, device=device)
 
@@ -71,7 +75,9 @@ def in_latent_space(
     condition = Condition(tokens, shape, model.encode_image(to_bytes(sitting.truth[0].straight().cpu().numpy())))
     given = replace(sitting.views[0], target=sitting.truth[0].colour)
     operator = RenderOperator(lambda x_1: model.decode(x_1, voxels), [given])
-    steering: Steering = FlowChef(operator, method.rate, method.largest_move) if method.method == "guidance" else OpenLoop()
+    steering: Steering = (
+        FlowChef(operator, method.rate, method.largest_move) if method.method == "guidance" else OpenLoop()
+    )
     if method.method == "feedback":
         assert model.adapter is not None
         steering = ClosedLoop(operator, FeedbackKind(model.adapter.feedback), method.w, method.t_thresh)
@@ -115,7 +121,10 @@ def as_a_user_would(
 def frames_of(sitting: Sitting, textured: Mesh) -> list[Frame]:
     """The mesh may have been moved and scaled, but not turned."""
     own = sitting.example.mesh
-    if np.abs((textured.bounds - textured.centre) / textured.radius - (own.bounds - own.centre) / own.radius).max() > 0.03:
+    if (
+        np.abs((textured.bounds - textured.centre) / textured.radius - (own.bounds - own.centre) / own.radius).max()
+        > 0.03
+    ):
         raise InputError("Its shape is not the asset's: it has been turned, or is another mesh.")
     renderer = AssetRenderer(textured, sitting.rig, sitting.example.device)
     unit = (camera.to_unit_frame(own.centre, own.radius) for camera in sitting.cameras)

@@ -63,7 +63,9 @@ class TextureBenchmark:
         rows = self.dataset.rows[: self.settings.count]
         names = [re.sub(r"[^\w-]+", "_", Path(row["file_identifier"]).stem)[:80] for row in rows]
         taken = [name.casefold() for name in names]
-        return [n if n and taken.count(n.casefold()) == 1 else row["sha256"] for n, row in zip(names, rows, strict=True)]
+        return [
+            n if n and taken.count(n.casefold()) == 1 else row["sha256"] for n, row in zip(names, rows, strict=True)
+        ]
 
     @property
     def learned(self) -> list[perceptual.Learned]:
@@ -71,7 +73,12 @@ class TextureBenchmark:
 
     @property
     def heading(self) -> Heading:
-        shown = {"lpips": ["lpips", "mv_lpips"], "clip": ["clip", "mv_clip"], "fid": ["fid"], "dinov2": ["frechet_dinov2"]}
+        shown = {
+            "lpips": ["lpips", "mv_lpips"],
+            "clip": ["clip", "mv_clip"],
+            "fid": ["fid"],
+            "dinov2": ["frechet_dinov2"],
+        }
         return Heading(
             title=f"Texturing on {self.dataset.layout.root.name}",
             settings=self.settings.model_dump(mode="json", exclude={"methods"}, exclude_none=True),
@@ -79,12 +86,22 @@ class TextureBenchmark:
             baseline=self.settings.baseline or next(iter(self.settings.methods)),
             legend=_LEGEND,
             unavailable={column: reason for name, reason in self.unavailable.items() for column in shown[name]},
-            sheet_columns=["given view", "its error", *["other view", "its error"] * min(_SHEET_VIEWS, self.settings.views)],
+            sheet_columns=[
+                "given view",
+                "its error",
+                *["other view", "its error"] * min(_SHEET_VIEWS, self.settings.views),
+            ],
         )
 
     def fingerprint(self, method: str, item: int) -> str:
         shared = self.settings.model_dump(mode="json", exclude={"methods", "baseline", "count", "metrics"})
-        facts = [shared, self.learned, self.dataset.layout.manifest.model_dump(), item, self.dataset.rows[item]["sha256"]]
+        facts = [
+            shared,
+            self.learned,
+            self.dataset.layout.manifest.model_dump(),
+            item,
+            self.dataset.rows[item]["sha256"],
+        ]
         if own := self.settings.methods.get(method):
             facts += [own.model_dump(mode="json"), self._weights(own), contents_of(self._file(own, item))]
         return json.dumps(facts)
@@ -93,7 +110,9 @@ class TextureBenchmark:
         name = (method and method.model) or self.settings.model
         assert name is not None
         resolution, weights = self.dataset.layout.manifest.resolution, repr(self._weights(method))
-        return texturers.cached_model(name, method and method.adapter, resolution, self.settings.dinov3, self.device, weights)
+        return texturers.cached_model(
+            name, method and method.adapter, resolution, self.settings.dinov3, self.device, weights
+        )
 
     def goes_through_texture(self, method: MethodSettings) -> bool:
         if method.method in ("project", "files"):
@@ -133,7 +152,9 @@ class TextureBenchmark:
             model = None if method.method == "project" else texturers.configured(self.model_for(method), method)
             if model and not self.goes_through_texture(method):
                 return judge.scores(*texturers.in_latent_space(sitting, model, method, seed))
-            return judge.scores(texturers.as_a_user_would(sitting, model, method, self.settings.cameras == "true", seed), {})
+            return judge.scores(
+                texturers.as_a_user_would(sitting, model, method, self.settings.cameras == "true", seed), {}
+            )
 
         return score
 
@@ -169,4 +190,6 @@ class _Judge:
             true = self.embeddings[name]
             by_view[name] = ((made - true).square_() if name == "lpips" else made * true).sum(1).tolist()
         values = values | {name: column[0] for name, column in by_view.items()}
-        return Scores(values | {f"mv_{n}": float(np.mean(column[1:])) for n, column in by_view.items()}, features, strip)
+        return Scores(
+            values | {f"mv_{n}": float(np.mean(column[1:])) for n, column in by_view.items()}, features, strip
+        )

@@ -120,10 +120,15 @@ class ImageModel:
                 on_progress(steps_done, len(tiles) * (len(times) - 1))
 
         for rows, columns in tiles:
-            part, at = y[..., rows, columns], [slice(s.start // reduction, s.stop // reduction) for s in (rows, columns)]
+            part, at = (
+                y[..., rows, columns],
+                [slice(s.start // reduction, s.stop // reduction) for s in (rows, columns)],
+            )
             velocity, start = self.network.velocity(part, [caption]), noise[..., at[0], at[1]].to(self.device)
             x_1 = sample(velocity, start, times, FlowPath(), self.steering(part, sampling), watch)
-            weight = torch.outer(*(torch.bartlett_window(side + 2, False, device=self.device)[1:-1] ** 2 for side in part.shape[2:]))
+            weight = torch.outer(
+                *(torch.bartlett_window(side + 2, False, device=self.device)[1:-1] ** 2 for side in part.shape[2:])
+            )
             total[..., rows, columns] += weight * self.network.decode(x_1, part)
             weights[..., rows, columns] += weight
         return (total / weights)[..., :height, :width].clamp(0, 1)

@@ -48,11 +48,16 @@ class ControlledDiffusion(nn.Module):
 
     def __init__(self, settings: StableDiffusionSettings, feedback: FeedbackKind | None, device: torch.device) -> None:
         super().__init__()
-        self.takes_gradient, self.takes_residual = bool(feedback and feedback.gradient), bool(feedback and feedback.residual)
+        self.takes_gradient, self.takes_residual = (
+            bool(feedback and feedback.gradient),
+            bool(feedback and feedback.residual),
+        )
         self.halved = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         base, dtype = settings.base, torch.bfloat16 if self.halved else torch.float32
         with _loading(base) as diffusers:
-            self.transformer = diffusers.SD3Transformer2DModel.from_pretrained(base, subfolder="transformer", torch_dtype=dtype)
+            self.transformer = diffusers.SD3Transformer2DModel.from_pretrained(
+                base, subfolder="transformer", torch_dtype=dtype
+            )
             self.vae = diffusers.AutoencoderKL.from_pretrained(base, subfolder="vae")
             scheduler = diffusers.FlowMatchEulerDiscreteScheduler.from_pretrained(base, subfolder="scheduler")
         self.requires_grad_(False)
@@ -62,14 +67,23 @@ class ControlledDiffusion(nn.Module):
                 pipeline = diffusers.StableDiffusion3Pipeline
                 # A checkpoint may come without its T5 encoder; diffusers then wants that said.
                 absent = {k: None for k, v in pipeline.load_config(base).items() if v == [None, None]}
-                return pipeline.from_pretrained(base, **absent | {"transformer": self.transformer, "vae": self.vae}, torch_dtype=dtype)
+                return pipeline.from_pretrained(
+                    base, **absent | {"transformer": self.transformer, "vae": self.vae}, torch_dtype=dtype
+                )
 
         config = self.transformer.config
         self.text = TextEmbeddings(base, text_pipeline, settings.text_cache, device)
         self.time_shift: float = scheduler.config.shift
         self.reduction = 2 ** (len(self.vae.config.block_out_channels) - 1)
         self.tile: int = config.sample_size * self.reduction
-        shared = ("sample_size", "patch_size", "in_channels", "out_channels", "attention_head_dim", "num_attention_heads")
+        shared = (
+            "sample_size",
+            "patch_size",
+            "in_channels",
+            "out_channels",
+            "attention_head_dim",
+            "num_attention_heads",
+        )
         self.controlnet = diffusers.SD3ControlNetModel(
             **{key: config[key] for key in (*shared, "pooled_projection_dim", "pos_embed_max_size")},
             num_layers=min(settings.controlnet_layers, config.num_layers),
@@ -89,7 +103,9 @@ class ControlledDiffusion(nn.Module):
         return (latent - (self.vae.config.shift_factor or 0)) * self.vae.config.scaling_factor
 
     def decode(self, x_1: Tensor, y: Tensor) -> Tensor:
-        return self.vae.decode(x_1 / self.vae.config.scaling_factor + (self.vae.config.shift_factor or 0)).sample / 2 + 0.5
+        return (
+            self.vae.decode(x_1 / self.vae.config.scaling_factor + (self.vae.config.shift_factor or 0)).sample / 2 + 0.5
+        )
 
     def latent_shape(self, height: int, width: int) -> tuple[int, int, int]:
         return self.vae.config.latent_channels, height // self.reduction, width // self.reduction

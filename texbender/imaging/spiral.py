@@ -90,6 +90,8 @@ def panel(title: str, points: Tensor, quarter: Tensor) -> Image.Image:
         canvas.circle(at(0, 0), band * np.pi * scale, outline="#cccccc", width=2)
     for (x, y), own in zip(points[:4000].nan_to_num().clamp(-99, 99).tolist(), quarter.tolist(), strict=False):
         canvas.circle(at(x, y), 2, fill=_COLOURS[own])
-    caption = f"{title}\n" + ", ".join(f"{share:.1%} {name.replace('_', ' ')}" for name, share in shares(points, quarter).items())
+    caption = f"{title}\n" + ", ".join(
+        f"{share:.1%} {name.replace('_', ' ')}" for name, share in shares(points, quarter).items()
+    )
     canvas.text((20, 16), caption, "black", font_size=34, stroke_width=4, stroke_fill="white")
     return image.reduce(2)

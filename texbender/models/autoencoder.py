@@ -100,7 +100,8 @@ class _Stages(nn.Module):
         self.checkpointing = False  # recompute each block in the backward pass, to save memory
         widths = config.model_channels
         stages: list[list[nn.Module]] = [
-            [PlainBlock(w, config.kernel_size) for _ in range(n)] for w, n in zip(widths, config.num_blocks, strict=True)
+            [PlainBlock(w, config.kernel_size) for _ in range(n)]
+            for w, n in zip(widths, config.num_blocks, strict=True)
         ]
         for stage, width, next_width in zip(stages, widths, widths[1:], strict=False):
             stage.append(resampling(width, next_width, config.kernel_size))

@@ -70,7 +70,8 @@ def fetch_autoencoders() -> Path:
 
 def fetch_dino(config: PipelineConfig, given: PathLike | None = None) -> Path:
     return (
-        local_dino(given) or [fetch_file(config.image_cond_model.args.model_name, name) for name in DINO_FILES][-1].parent
+        local_dino(given)
+        or [fetch_file(config.image_cond_model.args.model_name, name) for name in DINO_FILES][-1].parent
     )
 
 

@@ -11,7 +11,14 @@ from safetensors.torch import save_file
 from torch import nn
 
 from texbender.models.autoencoder import Decoder, Encoder
-from texbender.models.checkpoints import PIPELINE_FILE, SMALL_IMAGE_ENCODER, TEXTURE_ENCODER, OwnSettings, PipelineConfig, Statistics
+from texbender.models.checkpoints import (
+    PIPELINE_FILE,
+    SMALL_IMAGE_ENCODER,
+    TEXTURE_ENCODER,
+    OwnSettings,
+    PipelineConfig,
+    Statistics,
+)
 from texbender.models.dit import DiT
 from texbender.models.image_encoder import SmallEncoder
 

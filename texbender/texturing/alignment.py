@@ -42,6 +42,8 @@ class Alignment:
     overlap: float
     shows_mesh: bool
     rivals: list[Rival] = field(default_factory=list)
+    candidates: list[Camera] = field(default_factory=list)  # the best distinct poses, close or not
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def has_alpha(self) -> bool:
@@ -85,10 +87,11 @@ def align(
         "automatic" if given is None else "alpha" if mask is None else "mask"
     )
     camera = camera and camera.resized(width, height)
-    silhouette = None if camera is None else _silhouette(visibility, camera)
+    silhouette = None if camera is None else silhouette_of(visibility, camera)
     if silhouette is not None and not silhouette.any():
         raise InputError(f"The camera given for {picture.name} does not see the mesh. Check its axes and units.")
     starts: list[Pose] = []
+    warnings: list[str] = []
     with progress.stage("matte"):
         if given is not None:
             matte = floats(given)
@@ -101,10 +104,10 @@ def align(
     if (matte > 0.5).all() and camera is None:
         raise InputError(f"The mask of {picture.name} covers the whole picture, so there is no outline to fit.")
     if camera is not None and silhouette is not None:
-        overlap = _overlap(silhouette, matte)
+        overlap = overlap_of(silhouette, matte)
         if overlap < 0.5:
-            progress.warn(f"The given camera puts the mesh over only {overlap:.0%} of the object in {picture.name}.")
-        return Alignment(picture, rgb, matte, source, camera, overlap, shows_mesh=True)
+            warnings.append(f"The given camera puts the mesh over only {overlap:.0%} of the object in {picture.name}.")
+        return Alignment(picture, rgb, matte, source, camera, overlap, shows_mesh=True, warnings=warnings)
     with progress.stage("camera"):
         found = finder.find(rgb, matte, taken, progress.advance, starts)
         fit = found.best
@@ -114,13 +117,14 @@ def align(
         if starts and shows_mesh:
             matte, fit = tighten(rgb, matte, fit, finder)
     camera = fit.pose.camera(width, height)
-    overlap = _overlap(_silhouette(visibility, camera), matte)
+    overlap = overlap_of(silhouette_of(visibility, camera), matte)
+    candidates = [camera, *(pose.camera(width, height) for pose in found.others)]
     if not shows_mesh:
-        progress.warn(
+        warnings.append(
             f"{picture.name} seems to show some other object (the outlines overlap by {overlap:.0%} at best), "
             "so its pixels were not projected. If it does show this mesh, give a mask or a camera."
         )
-        return Alignment(picture, rgb, matte, source, camera, overlap, shows_mesh=False)
+        return Alignment(picture, rgb, matte, source, camera, overlap, False, [], candidates, warnings)
     rivals = [
         Rival(
             other.pose.camera(width, height),
@@ -130,11 +134,11 @@ def align(
         for other in found.rivals
     ]
     if rivals:
-        progress.warn(
+        warnings.append(
             f"Another pose, {rivals[0].degrees:.0f}° away, fits {picture.name} almost as well. "
             "If the result is turned, pass that camera from the report's rivals with --camera."
         )
-    return Alignment(picture, rgb, matte, source, camera, overlap, True, rivals)
+    return Alignment(picture, rgb, matte, source, camera, overlap, True, rivals, candidates, warnings)
 
 
 def _shows_mesh(fit: Fit) -> bool:
@@ -143,7 +147,7 @@ def _shows_mesh(fit: Fit) -> bool:
     return error < 0.0095 * (1 + max(fit.edge_match, 0)) and (fit.overlap > 0.6 or error < 0.003)
 
 
-def _silhouette(visibility: Visibility, camera: Camera) -> Array:
+def silhouette_of(visibility: Visibility, camera: Camera) -> Array:
     zoom = _OVERLAP_SIDE / max(camera.width, camera.height)
     drawn = camera.resized(max(round(camera.width * zoom), 1), max(round(camera.height * zoom), 1))
     cover = np.zeros(drawn.height * drawn.width, np.float32)
@@ -152,6 +156,6 @@ def _silhouette(visibility: Visibility, camera: Camera) -> Array:
     return cv2.resize(cover.reshape(drawn.height, drawn.width), (camera.width, camera.height), interpolation=method)
 
 
-def _overlap(silhouette: Array, matte: Array) -> float:
+def overlap_of(silhouette: Array, matte: Array) -> float:
     a, b = silhouette >= 0.5, matte >= 0.5
     return float((a & b).sum() / max((a | b).sum(), 1))

@@ -1,14 +1,16 @@
 """From values at surface points to padded maps."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from texbender.arrays import Array, interpolate, sum_by, to_bytes, to_srgb
-from texbender.assets.atlas import Atlas
+from texbender.assets.atlas import Atlas, Page
 from texbender.assets.patch import Maps
 from texbender.assets.texels import rasterise_uv
+from texbender.texturing.observation import Seen
 from texbender.texturing.surface import Surface
 
 CHUNK = 1 << 18  # texels handled at a time, to bound memory
@@ -27,12 +29,13 @@ class Canvas:
     points: Array  # [P, 3]
 
     @classmethod
-    def over(cls, surface: Surface, atlas: Atlas, priority: Array) -> "Canvas":
-        """Where faces share texels, as mirrored halves and instances do, the two of highest `priority` [F] count."""
+    def over(cls, surface: Surface, atlas: Atlas, priority: Array, layers: int = 2) -> "Canvas":
+        """Where mirrored halves or instances share texels, the `layers` of highest `priority` [F] count."""
         pages = []
         for page in atlas.pages:
-            faces = page.faces[np.argsort(-priority[page.faces], kind="stable")]
-            pages.append(rasterise_uv(atlas.corner_uv, faces, page.size, layers=2, margin=_MARGIN_TEXELS))
+            faces = _best_instances(page, priority, layers)
+            faces = faces[np.argsort(-priority[faces], kind="stable")]
+            pages.append(rasterise_uv(atlas.corner_uv, faces, page.size, layers=layers, margin=_MARGIN_TEXELS))
         ends = np.cumsum([0] + [len(texels.index) for texels in pages])
         index, face, weights = (
             np.concatenate([getattr(t, name) for t in pages]) for name in ("index", "face", "weights")
@@ -65,17 +68,32 @@ class Canvas:
         return images
 
 
+def _best_instances(page: Page, priority: Array, most: int) -> Array:
+    """The page's faces, without those whose texels better seen instances will take anyway."""
+    starts = defaultdict(list)
+    for placement in page.placements:
+        starts[placement.primitive, placement.faces.stop - placement.faces.start].append(placement.faces.start)
+    stacks = [np.array(own)[:, None] + np.arange(count) for (_, count), own in starts.items()]
+    best = [np.take_along_axis(s, np.argsort(-priority[s], 0, kind="stable")[:most], 0).ravel() for s in stacks]
+    return np.sort(np.concatenate(best))
+
+
 def chunks(count: int) -> list[slice]:
     return [slice(start, start + CHUNK) for start in range(0, max(count, 1), CHUNK)]
 
 
 def bake(
-    canvas: Canvas, colour: Array, metallic: Array, roughness: Array, alpha: Array | None, say: Array
+    canvas: Canvas, colour: Array, metallic: Array, roughness: Array, alpha: Array | None, seen: Seen
 ) -> list[Maps]:
     """`colour` [P, 3] is linear; the others are [P]."""
+    say = np.float32(1e-4) + (seen.confidence * seen.detail / (seen.detail.max() + 1e-9)) ** 2
     channels = [to_bytes(to_srgb(colour)), np.full(len(colour), 255, np.uint8), to_bytes(roughness), to_bytes(metallic)]
+    channels.append(to_bytes(seen.confidence / 0.7))
     stacked = np.column_stack(channels if alpha is None else [*channels, to_bytes(alpha)])
     images = [
         image if image.dtype == np.uint8 else image.round().astype(np.uint8) for image in canvas.paint(stacked, say)
     ]
-    return [Maps(image[..., [0, 1, 2] if alpha is None else [0, 1, 2, 6]], image[..., 3:6].copy()) for image in images]
+    return [
+        Maps(image[..., [0, 1, 2] if alpha is None else [0, 1, 2, 7]], image[..., 3:6].copy(), image[..., 6].copy())
+        for image in images
+    ]

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
-import numpy as np
 from PIL import Image
 
-from texbender.arrays import unit
-from texbender.assets.atlas import preparing_atlas
-from texbender.assets.loading import load_asset
+from texbender.arrays import Array
+from texbender.assets.atlas import Atlas, preparing_atlas
+from texbender.assets.gltf import Document
+from texbender.assets.loading import Asset, load_asset
+from texbender.assets.mesh import Mesh
 from texbender.assets.patch import patch
 from texbender.assets.pictures import PictureSource, load_mask, load_picture
 from texbender.assets.scene import flatten
@@ -22,8 +23,9 @@ from texbender.models.trellis import TextureModel
 from texbender.progress import Listener, Progress
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import Environment
-from texbender.renderers.visibility import RayVisibility, visibility_for
-from texbender.texturing.alignment import Alignment, align, check_picture
+from texbender.renderers.visibility import visibility_for
+from texbender.texturing.aligner import Aligner, View
+from texbender.texturing.alignment import Alignment, check_picture
 from texbender.texturing.bake import Canvas, bake
 from texbender.texturing.correction import corrected
 from texbender.texturing.evidence import Evidence
@@ -31,19 +33,17 @@ from texbender.texturing.generation import Generation, Preview, generate, paint_
 from texbender.texturing.observation import observe
 from texbender.texturing.options import TEXTURE_SIZES, AlphaChoice, Method, UvChoice
 from texbender.texturing.planning import Request, announce, plan_job, without_steering
-from texbender.texturing.pose.search import PoseFinder
 from texbender.texturing.projection import face_priority, project, read_pictures
-from texbender.texturing.report import describe_view, masked_psnr
+from texbender.texturing.report import Comparison, describe_view
 from texbender.texturing.result import Result
-from texbender.texturing.surface import Surface
-from texbender.texturing.symmetry import whole_symmetries
+from texbender.texturing.sharing import contested_faces, unshared
 
 CameraSource = PathLike | Camera
 
 
 def texture(
-    mesh: PathLike,
-    images: PictureSource | Sequence[PictureSource],
+    mesh: PathLike | Asset,
+    images: PictureSource | Sequence[PictureSource | Alignment],
     *,
     masks: PictureSource | Sequence[PictureSource | None] | None = None,
     cameras: CameraSource | Sequence[CameraSource | None] | None = None,
@@ -77,16 +77,12 @@ def texture(
     where = model.device if isinstance(model, TextureModel) else resolve_device(device)
 
     with progress.stage("load"):
-        asset = load_asset(mesh)
-        shape = asset.mesh
+        asset = mesh if isinstance(mesh, Asset) else load_asset(mesh)
+        shape, original = asset.mesh, asset.document
+        for warning in asset.warnings:
+            progress.warn(warning)
         environment = None if light is None else Environment.load(light)
-        views = []
-        for source, mask_source, camera_source in zip(sources, mask_sources, camera_sources, strict=True):
-            picture = load_picture(source)
-            mask = None if mask_source is None else load_mask(mask_source, picture)
-            camera = Camera.load(camera_source) if isinstance(camera_source, str | os.PathLike) else camera_source
-            check_picture(picture, mask, camera)
-            views.append((picture, mask, camera and camera.to_unit_frame(shape.centre, shape.radius)))
+        views = [load_view(shape, *given) for given in zip(sources, mask_sources, camera_sources, strict=True)]
         request = Request(model, method, adapter, resolution, dinov3, where, needs_model=alpha == "generate")
         plan = plan_job(request, shape, progress)
         announce(plan, progress)
@@ -97,13 +93,9 @@ def texture(
 
     with preparing_atlas(shape, uv, texture_size) as finished_atlas:
         with progress.stage("shape"):
-            surface = Surface(shape)
-            symmetries = whole_symmetries(surface)
-            finder, visibility = PoseFinder(surface, symmetries), RayVisibility(surface.caster)
-        alignments: list[Alignment] = []
-        for view in views:
-            taken = [unit(earlier.camera.position) for earlier in alignments if earlier.shows_mesh]
-            alignments.append(align(*view, finder, visibility, taken, progress))
+            aligner = Aligner(shape)
+            surface, visibility = aligner.surface, aligner.visibility
+        alignments = aligner.align(views, progress)
         with progress.stage("light"):
             span = max(3 * texture_size // 4, 512)
             observations = [observe(surface, visibility, a, span, environment) for a in alignments if a.shows_mesh]
@@ -113,20 +105,25 @@ def texture(
             plan = without_steering(plan, method, progress) if not observations else plan
             reference = next((a for a in alignments if a.shows_mesh), alignments[0])
             drawer = visibility_for(shape.unit_vertices, shape.faces, where)
-            job = Generation(plan, surface, drawer, reference, evidence.observations, alpha == "generate", seed, on_step)
+            job = Generation(
+                plan, surface, drawer, reference, evidence.observations, alpha == "generate", seed, on_step
+            )
             generated = None if plan.model.correcting else generate(job, progress)
         with progress.stage("unwrap"):
             atlas = finished_atlas(progress)
 
     with progress.stage("project"):
-        canvas = Canvas.over(surface, atlas, face_priority(surface, evidence))
+        priority = face_priority(surface, evidence)
+        if (contested := contested_faces(surface, atlas, evidence, priority)).any():
+            original, atlas = _separated(asset, atlas, contested, uv, texture_size, progress)
+        canvas = Canvas.over(surface, atlas, priority)
         seen = read_pictures(surface, canvas, evidence)
     with progress.stage("complete"):
         if generated:
             paint = paint_of(generated, canvas)
             paint = replace(paint, colour=refined(paint, surface, canvas, seen)) if refine and observations else paint
         else:
-            paint = project(surface, symmetries, canvas, evidence, seen, alignments[0], seed, progress)
+            paint = project(surface, aligner.symmetries, canvas, evidence, seen, alignments[0], seed, progress)
     if job and not generated:
         generated = generate(job, progress, (canvas, paint, seen))
         with progress.stage("correct"):
@@ -136,12 +133,12 @@ def texture(
         opacity = paint.alpha if alpha == "generate" else None
         if alpha == "keep" and shape.see_through.any():
             opacity = shape.stored_alpha(canvas.face, canvas.weights)
-        say = np.float32(1e-4) + (seen.confidence * seen.detail / (seen.detail.max() + 1e-9)) ** 2
-        maps = bake(canvas, paint.colour, paint.metallic, paint.roughness, opacity, say)
-        document = patch(asset.document, atlas, maps, {"opaque": "OPAQUE", "generate": "BLEND"}.get(alpha))
+        maps = bake(canvas, paint.colour, paint.metallic, paint.roughness, opacity, seen)
+        document = patch(original, atlas, maps, {"opaque": "OPAQUE", "generate": "BLEND"}.get(alpha))
     with progress.stage("check"):
         textured = flatten(document)
-        scores = iter([masked_psnr(textured, visibility, observation, where) for observation in evidence.observations])
+        comparisons = [Comparison.of(textured, visibility, o, where) for o in evidence.observations]
+        scores = (comparison.masked_psnr for comparison in comparisons)
 
     report = {
         "model": plan.model.name if plan else None,
@@ -153,10 +150,33 @@ def texture(
         "warnings": progress.warnings,
         "views": [describe_view(shape, a, next(scores) if a.shows_mesh else None) for a in alignments],
     }
-    given = [mesh, light, *sources, *mask_sources, *camera_sources, *asset.document.side_files]
-    return Result(
-        document, maps, report, [Path(item).absolute() for item in given if isinstance(item, str | os.PathLike)]
-    )
+    given = [asset.path, light, *sources, *mask_sources, *camera_sources, *asset.side_files]
+    inputs = [Path(item).absolute() for item in given if isinstance(item, str | os.PathLike)]
+    return Result(document, maps, report, inputs, comparisons)
+
+
+def load_view(
+    mesh: Mesh, image: PictureSource | Alignment, mask: PictureSource | None, camera: CameraSource | None
+) -> View | Alignment:
+    if isinstance(image, Alignment):
+        return image
+    picture = load_picture(image)
+    matte = None if mask is None else load_mask(mask, picture)
+    known = Camera.load(camera) if isinstance(camera, str | os.PathLike) else camera
+    check_picture(picture, matte, known)
+    return picture, matte, known and known.to_unit_frame(mesh.centre, mesh.radius)
+
+
+def _separated(
+    asset: Asset, atlas: Atlas, contested: Array, uv: UvChoice, size: int, progress: Progress
+) -> tuple[Document, Atlas]:
+    document = None if uv == "keep" else unshared(asset.document, asset.mesh, contested)
+    outcome = "got texels of their own" if document else "look alike all the same"
+    progress.warn(f"Instances or mirrored parts shared their texels, but differ in the pictures. They {outcome}.")
+    if document is None:
+        return asset.document, atlas
+    with preparing_atlas(flatten(document), uv, size, contested) as finished_atlas:
+        return document, finished_atlas(progress)
 
 
 def _check_choices(**choices: tuple[str, Any]) -> None:

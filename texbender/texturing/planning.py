@@ -40,6 +40,10 @@ class Request:
     device: torch.device
     needs_model: bool  # some other option has no meaning without one
 
+    @property
+    def leaves_it_open(self) -> bool:
+        return self.model == "auto" and self.method == "auto" and self.adapter is None and not self.needs_model
+
 
 def plan_job(request: Request, mesh: Mesh, progress: Progress) -> Plan | None:
     """None means projection."""
@@ -47,29 +51,33 @@ def plan_job(request: Request, mesh: Mesh, progress: Progress) -> Plan | None:
         if request.needs_model or request.adapter is not None:
             raise InputError("--alpha generate and --adapter need a model, and --method project uses none.")
         return None
-    if isinstance(request.model, TextureModel):
-        if request.adapter is not None or request.resolution is not None or request.dinov3 is not None:
-            raise InputError("A loaded model has its own adapter, resolution and DINOv3: give those to load_model.")
-        return _plan_for(request.model, request, mesh, progress)
-    optional = (
-        request.model == "auto" and request.method == "auto" and request.adapter is None and not request.needs_model
-    )
-    name = _automatic_model(request, optional, progress) if request.model == "auto" else request.model
-    if name is None:
+    if isinstance(request.model, TextureModel) and any((request.adapter, request.resolution, request.dinov3)):
+        raise InputError("A loaded model has its own adapter, resolution and DINOv3: give those to load_model.")
+    if (model := model_for(request, progress)) is None:
         return None
-    model = load_model(
-        name, adapter=request.adapter, resolution=request.resolution, dinov3=request.dinov3, device=request.device
-    )
     try:
         return _plan_for(model, request, mesh, progress)
     except TooLargeError as error:
-        if not optional:
+        if not request.leaves_it_open:
             raise
         progress.warn(f"trellis2 was not used. {error}")
         return None
 
 
-def _automatic_model(request: Request, optional: bool, progress: Progress) -> str | None:
+def model_for(request: Request, progress: Progress) -> TextureModel | None:
+    """None means projection. Its weights are read on first use."""
+    if isinstance(request.model, TextureModel):
+        return request.model
+    name = _automatic_model(request, progress) if request.model == "auto" else request.model
+    if name is None:
+        return None
+    return load_model(
+        name, adapter=request.adapter, resolution=request.resolution, dinov3=request.dinov3, device=request.device
+    )
+
+
+def _automatic_model(request: Request, progress: Progress) -> str | None:
+    optional = request.leaves_it_open
     if request.adapter is not None and read_adapter_config(request.adapter).base_model == "mini":
         return "mini"
     if hub.missing_files([flow_size(512 if request.resolution is None else request.resolution)], request.dinov3):
@@ -108,7 +116,9 @@ def _plan_for(model: TextureModel, request: Request, mesh: Mesh, progress: Progr
             "This adapter was trained against the paper authors' renderer, and is unverified with TexBender's."
         )
     if model.resolution != model.native_resolution:
-        progress.warn(f"This model was made for a resolution of {model.native_resolution}; at {model.resolution} it may do worse.")
+        progress.warn(
+            f"This model was made for a resolution of {model.native_resolution}; at {model.resolution} it may do worse."
+        )
     return Plan(
         model, method, occupancy, workload, checkpointing=workload.bytes_needed(checkpointing=False) > 0.8 * free
     )

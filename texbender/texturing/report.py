@@ -1,10 +1,12 @@
 """How well each picture is matched, in the form that `--report` writes."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
+from texbender.arrays import Array, to_bytes
 from texbender.assets.mesh import Mesh
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
@@ -13,13 +15,22 @@ from texbender.texturing.observation import Observation
 from texbender.texturing.operator import view_of
 
 
-def masked_psnr(textured: Mesh, visibility: Visibility, observation: Observation, device: torch.device) -> float | None:
-    """Between the picture and the finished asset under the recovered camera and light, over the object."""
-    view = view_of(textured, visibility, observation, observation.camera, device, textured.see_through)
-    frame = view.render(torch.as_tensor(textured.attributes(view.surface.face, view.surface.weights)).to(device))
-    rendered = frame.straight().cpu().numpy()
-    error = (rendered[..., :3] - observation.picture)[(observation.trust > 0.5) & (rendered[..., 3] > 0.5)]
-    return round(float(-10 * np.log10((error**2).mean() + 1e-8)), 2) if error.size else None
+@dataclass(frozen=True)
+class Comparison:
+    """A picture, cropped to the object, and the finished asset under its recovered camera and light."""
+
+    picture: Array  # [H, W, 4] bytes
+    render: Array
+    masked_psnr: float | None
+
+    @classmethod
+    def of(cls, textured: Mesh, visibility: Visibility, observation: Observation, device: torch.device) -> "Comparison":
+        view = view_of(textured, visibility, observation, observation.camera, device, textured.see_through)
+        frame = view.render(torch.as_tensor(textured.attributes(view.surface.face, view.surface.weights)).to(device))
+        rendered = frame.straight().cpu().numpy()
+        error = (rendered[..., :3] - observation.picture)[(observation.trust > 0.5) & (rendered[..., 3] > 0.5)]
+        psnr = round(float(-10 * np.log10((error**2).mean() + 1e-8)), 2) if error.size else None
+        return cls(to_bytes(np.dstack([observation.picture, observation.matte])), to_bytes(rendered), psnr)
 
 
 def describe_view(mesh: Mesh, alignment: Alignment, psnr: float | None) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from texbender.assets.export import OUTPUT_SUFFIXES, files_for, lost_in
 from texbender.assets.gltf import Document
 from texbender.assets.patch import Maps
-from texbender.files import PathLike, check_output, write_bytes
-
-OUTPUT_SUFFIXES = (".glb",)
+from texbender.files import PathLike, check_output, write_files
+from texbender.texturing.report import Comparison
 
 
 @dataclass(frozen=True)
@@ -18,26 +18,34 @@ class Result:
     maps: list[Maps]
     report: dict[str, Any]
     inputs: list[Path]
+    comparisons: list[Comparison]  # for each picture that shows the mesh
 
     @property
     def warnings(self) -> list[str]:
         return list(self.report["warnings"])
 
+    def losses_in(self, path: PathLike) -> list[str]:
+        """Warnings of what that format cannot hold."""
+        lost = lost_in(self.document, Path(path))
+        return [f"OBJ cannot hold the mesh's {' and '.join(lost)}. Write .glb to keep them."] if lost else []
+
+    def map_files(self) -> dict[str, bytes]:
+        """PNG files, by name."""
+        suffixes = [f"_{number}" for number in range(len(self.maps))] if len(self.maps) > 1 else [""]
+        pages = zip(self.maps, suffixes, strict=True)
+        return {f"{name}{suffix}.png": data for page, suffix in pages for name, data in page.png.items()}
+
     def to_glb(self) -> bytes:
         return self.document.to_glb()
 
     def save(self, path: PathLike, *, report: PathLike | None = None, maps: PathLike | None = None) -> None:
-        """Write the GLB, and if asked the report as JSON and the maps as PNG files in a folder."""
+        """Write .glb, .gltf or .obj, and if asked the report as JSON and the maps as PNG files in a folder."""
         check_output(path, OUTPUT_SUFFIXES, self.inputs)
-        files = {Path(path): self.to_glb()}
-        if maps is not None:
-            for number, page in enumerate(self.maps):
-                suffix = f"_{number}" if len(self.maps) > 1 else ""
-                files |= {Path(maps, f"{name}{suffix}.png"): data for name, data in page.png.items()}
+        files = {} if maps is None else {Path(maps, name): data for name, data in self.map_files().items()}
         if report is not None:
             check_output(report, (".json",), self.inputs)
             files[Path(report)] = json.dumps(self.report, indent=2).encode()
+        files |= files_for(self.document, Path(path))
         for target in files:
             check_output(target, None, self.inputs)
-        for target, data in files.items():
-            write_bytes(target, data)
+        write_files(files)

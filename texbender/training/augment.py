@@ -76,7 +76,10 @@ def restyled(attributes: Tensor, voxels: Voxels, random: np.random.Generator) ->
         colour = colour + 0.25 * (phase + colour.new_tensor(random.uniform(0, 7, 3))).sin()
     if random.random() < 0.15:  # metal where the colour differs from the rest, as on real objects
         region = ((attributes[:, :3] - mean) @ colour.new_tensor(random.normal(0, 20, 3)) + random.normal()).sigmoid()
-        finish[:, 0], finish[:, 1] = region, torch.lerp(finish[:, 1], finish.new_tensor(random.uniform(0.2, 0.6)), region)
+        finish[:, 0], finish[:, 1] = (
+            region,
+            torch.lerp(finish[:, 1], finish.new_tensor(random.uniform(0.2, 0.6)), region),
+        )
     return torch.cat([colour, finish], 1).clamp(0, 1)
 
 

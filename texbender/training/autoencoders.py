@@ -1,5 +1,6 @@
 """Train a small model's latent spaces: a texture autoencoder, and a shape encoder by reconstructing the dual grid."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -39,8 +40,8 @@ class Sizes(Config):
 
     def networks(self) -> tuple[Encoder, Decoder]:
         down, up = self.encoder, self.decoder[::-1]
-        fits = all(b % 8 == 0 and 8 * a % b == 0 for a, b in zip(down, down[1:], strict=False))
-        fits &= all(a % 8 == 0 and b % (a // 8) == 0 for a, b in zip(up, up[1:], strict=False))
+        fits = all(b % 8 == 0 and 8 * a % b == 0 for a, b in pairwise(down))
+        fits &= all(a % 8 == 0 and b % (a // 8) == 0 for a, b in pairwise(up))
         if not fits or not len(down) == len(up) == len(self.blocks):
             raise InputError(
                 "encoder, decoder and blocks need one entry for each level. Each width after the first must be a "
@@ -49,7 +50,9 @@ class Sizes(Config):
         config = AutoencoderConfig(
             model_channels=down, num_blocks=self.blocks, latent_channels=self.latent, kernel_size=self.kernel_size
         )
-        return Encoder(config), Decoder(config.model_copy(update={"model_channels": up, "num_blocks": self.blocks[::-1]}))
+        return Encoder(config), Decoder(
+            config.model_copy(update={"model_channels": up, "num_blocks": self.blocks[::-1]})
+        )
 
 
 @torch.no_grad()
@@ -64,7 +67,9 @@ def _start_as_resampling(network: nn.Module, gain: float = 3.0) -> None:
         """With one matrix for all of the `outputs` and `inputs` slots."""
         rows, columns = convolution.weight.shape[0] // outputs, convolution.weight.shape[4] // inputs
         matrix = nn.init.orthogonal_(torch.empty(rows, columns), gain * max(rows / columns, 1) ** 0.5 / inputs**0.5)
-        convolution.weight.zero_().flatten(1, 3)[:, convolution.weight.shape[1] ** 3 // 2] = matrix.repeat(outputs, inputs)
+        convolution.weight.zero_().flatten(1, 3)[:, convolution.weight.shape[1] ** 3 // 2] = matrix.repeat(
+            outputs, inputs
+        )
 
     for block in network.modules():
         if isinstance(block, DownBlock | UpBlock):

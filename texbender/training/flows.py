@@ -103,7 +103,10 @@ class BaseFlow(_Flow):
             raise InputError("A base model needs the standard mode, and autoencoders that `texbender train` made.")
         if settings.width % (2 * settings.heads):
             raise InputError("The width must be a multiple of twice the heads.")
-        model.own, model.correcting = model.own.model_copy(update={"correcting": settings.correcting}), settings.correcting
+        model.own, model.correcting = (
+            model.own.model_copy(update={"correcting": settings.correcting}),
+            settings.correcting,
+        )
         model.sampler = model.sampler.model_copy(update={"steps": settings.sampling_steps})
         latent = len(model.texture_scale.mean)
         self.encoder = model.image_encoder = SmallEncoder(settings.image_encoder)
@@ -138,7 +141,9 @@ class BaseFlow(_Flow):
 class Adapter(_Flow):
     def __init__(self, settings: AdapterSettings, loop: LoopSettings, device: torch.device) -> None:
         if (kind := feedback_kind(settings.objective.mode)) and kind.residual:
-            raise InputError("A texture model takes no residual: use standard, alignment, feedback-x_t or feedback-clean.")
+            raise InputError(
+                "A texture model takes no residual: use standard, alignment, feedback-x_t or feedback-clean."
+            )
         if settings.model == "trellis2":
             hub.fetch_autoencoders()
         resolution = read_manifest(settings.data.dataset).resolution

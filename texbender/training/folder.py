@@ -17,7 +17,9 @@ from texbender.training.settings import LoopSettings
 from texbender.training.task import Task
 
 RUN_FILE = "run.json"
-_MAY_CHANGE = {f"loop.{key}" for key in ("steps", "micro_batches", "activation_checkpointing", "save_every", "log_every")}
+_MAY_CHANGE = {
+    f"loop.{key}" for key in ("steps", "micro_batches", "activation_checkpointing", "save_every", "log_every")
+}
 
 
 class TaskSettings(Protocol):

@@ -82,7 +82,9 @@ def _accumulate(task: Task, state: TrainingState, accelerator: Accelerator) -> t
         weight.grad = part.view_as(weight)
     notes = []
     task.network.train()
-    for group in balanced(samples, costs, max(settings.micro_batches, processes))[accelerator.process_index :: processes]:
+    for group in balanced(samples, costs, max(settings.micro_batches, processes))[
+        accelerator.process_index :: processes
+    ]:
         _seed_dropout(group[0].generator().initial_seed(), accelerator.device)
         share = sum(costs[sample.index] for sample in group) / total
         with accelerator.autocast():

@@ -55,7 +55,10 @@ class Spiral:
         return Outcome(self.objective(self.network.velocity(quarter), spiral.BandLoss(quarter), FlowPath(), draw).total)
 
     def points(self, guided: bool = False, seed: int = 0) -> tuple[Tensor, Tensor]:
-        quarter, noise = torch.arange(_SAMPLES) % 4, torch.randn(_SAMPLES, 2, generator=torch.Generator().manual_seed(seed))
+        quarter, noise = (
+            torch.arange(_SAMPLES) % 4,
+            torch.randn(_SAMPLES, 2, generator=torch.Generator().manual_seed(seed)),
+        )
         steering: Steering = ClosedLoop(spiral.BandLoss(quarter), _KIND) if self.settings.feedback else OpenLoop()
         if guided:
             steering = FlowChef(spiral.BandLoss(quarter), _GUIDANCE_SCALE / _SAMPLING_STEPS)
@@ -74,8 +77,16 @@ def run_spiral(
 ) -> dict[str, dict[str, float]]:
     """Returns what it writes to metrics.json. It runs on the CPU, where so small a network is quickest."""
     loop = LoopSettings(
-        steps=steps, batch=1, learning_rate=3e-4, betas=(0.9, 0.999), ema=0, clip=1e9, seed=seed, save_every=25_000, log_every=2500
-    )  # fmt: skip
+        steps=steps,
+        batch=1,
+        learning_rate=3e-4,
+        betas=(0.9, 0.999),
+        ema=0,
+        clip=1e9,
+        seed=seed,
+        save_every=25_000,
+        log_every=2500,
+    )
     tasks = {}
     for name in ("standard", "feedback"):
         settings = SpiralSettings(feedback=name == "feedback")

@@ -4,7 +4,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from texbender.assets.blender import blend_to_glb
+from texbender.assets.formats.blender import blend_to_glb
 from texbender.assets.loading import MESH_SUFFIXES
 from texbender.datasets.sources.item import Item, split_of
 from texbender.datasets.tables import read_table, score_of
@@ -32,7 +32,9 @@ def mesh_files(folder: Path, output: Path) -> list[Path]:
     """Hidden files, such as macOS's `._` companions, and the set's own folder are left out."""
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}.")
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in (*MESH_SUFFIXES, ".blend") and path.is_file())
+    found = (
+        path for path in folder.rglob("*") if path.suffix.lower() in set(MESH_SUFFIXES) - {".zip"} and path.is_file()
+    )
     return sorted(
         p
         for p in found

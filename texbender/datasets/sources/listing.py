@@ -2,7 +2,7 @@
 
 import re
 
-from texbender.assets.blender import find_blender
+from texbender.assets.formats.blender import find_blender
 from texbender.datasets.layout import Layout
 from texbender.datasets.recipe import FolderSource, ObjaverseSource, Recipe, Toys4kSource
 from texbender.datasets.sources.folder import folder_items

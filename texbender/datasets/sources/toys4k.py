@@ -6,7 +6,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from texbender.assets.blender import blend_to_glb
+from texbender.assets.formats.blender import blend_to_glb
 from texbender.datasets.recipe import Toys4kSource
 from texbender.datasets.sources.downloads import trellis_table
 from texbender.datasets.sources.item import Item

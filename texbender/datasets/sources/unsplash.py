@@ -21,7 +21,11 @@ _TEST_SHARE = 0.2
 
 
 def fetch_unsplash(
-    tables: Path, output: Path, width: int = 1024, limit: int | None = None, on_progress: Callable[[int, int], None] | None = None
+    tables: Path,
+    output: Path,
+    width: int = 1024,
+    limit: int | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
 ) -> tuple[int, int]:
     """`tables` is the unpacked archive. Returns how many are in `output`, and how many failed."""
     files = sorted(path for pattern in ("photos.tsv*", "photos.csv*") for path in tables.glob(pattern))

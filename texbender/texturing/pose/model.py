@@ -22,6 +22,13 @@ class Pose:
     perspective: float  # one over the origin's depth
     slant: Array = field(default_factory=lambda: np.zeros(2))  # the origin's tangents off the optical axis
 
+    @classmethod
+    def of(cls, camera: Camera) -> "Pose":
+        """From a camera in the unit frame, with square pixels."""
+        x, y, depth = camera.translation
+        centre = camera.project(np.zeros((1, 3)))[0, :2]
+        return cls(camera.rotation, centre, camera.K[0, 0] / depth, 1 / depth, np.array([x, y]) / depth)
+
     def camera(self, width: int, height: int) -> Camera:
         focal = self.scale / self.perspective
         cx, cy = self.centre - focal * self.slant

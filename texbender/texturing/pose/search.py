@@ -18,6 +18,7 @@ from texbender.texturing.surface import Surface
 from texbender.texturing.symmetry import Symmetry
 
 _RIVAL_MARGIN = 0.25
+_MOST_CANDIDATES = 8
 _FRONT_PREFERENCE = 0.12
 
 
@@ -25,6 +26,7 @@ _FRONT_PREFERENCE = 0.12
 class Found:
     best: Fit
     rivals: list[Fit]  # other poses that fit nearly as well, and that no symmetry explains
+    others: list[Pose]  # the next best that differ from it, for a user to choose from
 
 
 class PoseFinder:
@@ -78,6 +80,7 @@ class PoseFinder:
         advance(0.4)
         fits = _ranked([polished(fit.pose, self.medium, medium, 10) for fit in fits[:12]])
         advance(0.6)
+        shortlist = fits
         fits = with_symmetric_poses(fits, fits[:2], free_slant=False)
         advance(0.8)
         close = [fit for fit in fits[:6] if preference(fit) < preference(fits[0]) + 0.8]
@@ -101,7 +104,10 @@ class PoseFinder:
             same = np.array([rotation @ turn for rotation in known for turn in (np.eye(3), *self.equivalents)])
             if fit.cost < fits[0].cost + _RIVAL_MARGIN and degrees_between(same, fit.pose.rotation).min() > 20:
                 rivals.append(fit)
-        return Found(best, rivals)
+        poses = [best.pose]
+        for pose in [fit.pose for fit in (*fits, *shortlist)] + [best.pose.through(turn) for turn in self.turns]:
+            poses += [pose] if len(poses) < _MOST_CANDIDATES and is_distinct(pose, poses, 20) else []
+        return Found(best, rivals, poses[1:])
 
     def refit(self, rgb: Array, matte: Array, pose: Pose) -> Fit:
         """The best fit near `pose`, after the matte has changed."""

@@ -2,22 +2,25 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from texbender.arrays import Array, label_rows, to_linear
-from texbender.assets.building import add_map, add_object, add_primitive, find_side_file, new_document, read_map
+from texbender.assets.building import add_map, add_object, add_primitive, new_document, read_map
 from texbender.assets.gltf import Document, Json
+from texbender.assets.limits import check_limit
 from texbender.assets.polygons import triangulate
+from texbender.assets.source import Source
 from texbender.errors import InputError
 from texbender.files import read_bytes
 
 _MAP_OPTIONS = re.compile(r"^(-(?:type|imfchan)\s+\w+\s+|-\w+(?:\s+(?:[-+.\deE]+|on|off)(?=\s))+\s+)*")
 
 
-def read_obj(data: bytes, path: Path) -> Document:
+def read_obj(data: bytes, source: Source) -> Document:
+    path = source.path
+    check_limit(data.count(b"\nf "), "faces")
     lists: dict[str, list[list[float]]] = {"v": [], "vt": [], "vn": []}
     corners: list[tuple[int, ...]] = []
     objects: dict[str, dict[str | None, list[list[int]]]] = {}
@@ -51,11 +54,10 @@ def read_obj(data: bytes, path: Path) -> Document:
     uv = np.array([[row[0], 1 - [*row, 0][1]] for row in lists["vt"]]).reshape(-1, 2)
     colours = np.array([row[3:6] for row in lists["v"]]) if all(len(row) >= 6 for row in lists["v"]) else None
     document = new_document()
-    described = _read_libraries(document, libraries, path.parent)
+    described = _read_libraries(libraries, source)
     slots = dict.fromkeys(slot for groups in objects.values() for slot in groups if slot is not None)
     materials = {
-        slot: document.add("materials", _material(document, slot, described.get(slot, {}), path.parent))
-        for slot in slots
+        slot: document.add("materials", _material(document, slot, described.get(slot, {}), source)) for slot in slots
     }
     points = positions[table[:, 0]]
     for name, groups in objects.items():
@@ -94,11 +96,10 @@ def _corner(word: str, lists: dict[str, list[list[float]]]) -> tuple[int, ...]:
     return tuple(n - 1 if n >= 0 else max(len(rows) + n, -1) for n, rows in zip(numbers, lists.values(), strict=True))
 
 
-def _read_libraries(document: Document, names: list[str], folder: Path) -> dict[str, dict[str, str]]:
+def _read_libraries(names: list[str], source: Source) -> dict[str, dict[str, str]]:
     """OBJ files are often passed on without their MTL, which only costs the old look."""
     described: dict[str, dict[str, str]] = {}
-    for path in dict.fromkeys(filter(None, (find_side_file(name, folder) for name in names))):
-        document.side_files.append(path)
+    for path in dict.fromkeys(filter(None, map(source.find, names))):
         current: dict[str, str] = {}
         for _, key, rest in _statements(read_bytes(path)):
             if key == "newmtl":
@@ -107,13 +108,13 @@ def _read_libraries(document: Document, names: list[str], folder: Path) -> dict[
     return described
 
 
-def _material(document: Document, name: str, fields: dict[str, str], folder: Path) -> Json:
+def _material(document: Document, name: str, fields: dict[str, str], source: Source) -> Json:
     def number(key: str, default: float) -> float:
         return float(fields[key].split()[0]) if fields.get(key) else default
 
     def picture(*keys: str) -> Array | None:
-        found = (find_side_file(_MAP_OPTIONS.sub("", fields[key]), folder) for key in keys if key in fields)
-        return next((read_map(document, path) for path in found if path), None)
+        named = next((fields[key] for key in keys if key in fields), None)
+        return None if named is None else read_map(_MAP_OPTIONS.sub("", named), source)
 
     diffuse, opacity, bumps = picture("map_kd"), picture("map_d"), picture("norm", "map_bump", "bump")
     colour = (

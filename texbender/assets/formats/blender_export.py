@@ -4,6 +4,7 @@ Every shader is swapped for an emitter of the value wanted. Cycles then does the
 """
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import bpy
@@ -130,7 +131,24 @@ def baked_material(colour: Any, data: Any) -> Any:
     return material
 
 
-def main(target: str) -> None:
+def confine(root: str) -> None:
+    """A stranger's file must not pull the user's other files into the output."""
+
+    def is_outside(item: Any) -> bool:
+        path = Path(bpy.path.abspath(item.filepath, library=getattr(item, "library", None))).resolve()
+        return bool(item.filepath) and not getattr(item, "packed_file", None) and not path.is_relative_to(root)
+
+    for item in (*bpy.data.libraries, *bpy.data.cache_files):
+        if is_outside(item):
+            raise RuntimeError(f"it refers to {item.filepath}, which is outside its folder")
+    for image in [image for image in bpy.data.images if is_outside(image)]:
+        bpy.data.images.remove(image)
+    for thing in bpy.data.objects:
+        for modifier in [modifier for modifier in thing.modifiers if modifier.type == "MESH_CACHE"]:
+            thing.modifiers.remove(modifier)
+
+
+def main(target: str, root: str | None = None) -> None:
     scene, layer = bpy.context.scene, bpy.context.view_layer
     if layer.objects.active and layer.objects.active.mode != "OBJECT":
         bpy.ops.object.mode_set(mode="OBJECT")
@@ -138,7 +156,9 @@ def main(target: str) -> None:
     scene.cycles.device, scene.cycles.samples, scene.cycles.use_denoising = "CPU", 1, False
     scene.render.bake.use_selected_to_active, scene.render.bake.target = False, "IMAGE_TEXTURES"
     switches: dict[Any, list[Any]] = {}
-    for thing in list(layer.objects):
+    if root:
+        confine(root)
+    for thing in [] if root else list(layer.objects):
         if thing.type in ("MESH", "CURVE", "SURFACE", "FONT") and not thing.hide_render:
             thing.hide_viewport = thing.hide_select = False
             thing.hide_set(False)
@@ -153,9 +173,9 @@ def main(target: str) -> None:
         export_apply=True,
         use_renderable=True,
         use_visible=True,
-        export_animations=False,
+        export_animations=bool(root),
     )
 
 
 if __name__ == "__main__":
-    main(sys.argv[-1])
+    main(*sys.argv[sys.argv.index("--") + 1 :])

@@ -3,12 +3,17 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
+from texbender.assets.formats.gltf import read_gltf
+from texbender.assets.gltf import Document
+from texbender.assets.source import Source
 from texbender.errors import InputError
 from texbender.files import atomic_path
 
 VARIABLE = "TEXBENDER_BLENDER"
+_SECONDS = 1800
 
 
 def find_blender() -> str:
@@ -20,7 +25,17 @@ def find_blender() -> str:
     )
 
 
-def blend_to_glb(source: Path, target: Path) -> None:
+def read_blend(data: bytes, source: Source) -> Document:
+    with tempfile.TemporaryDirectory(prefix="texbender-") as folder:
+        blend_to_glb(source.path, Path(folder, "scene.glb"), source.root)
+        return read_gltf(Path(folder, "scene.glb").read_bytes(), source)
+
+
+def blend_to_glb(source: Path, target: Path, root: Path | None = None) -> None:
+    """For a data set, materials are baked and animations left out.
+
+    With a `root`, the scene is exported as it is, and may use no file from outside that folder.
+    """
     blender = find_blender()
     # A Blender that uses the system's Python would take the first one on PATH, which may be a virtual environment's.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
@@ -36,10 +51,20 @@ def blend_to_glb(source: Path, target: Path) -> None:
             "1",
         ]
         script = ["--python", str(Path(__file__).with_name("blender_export.py")), "--", str(scratch.absolute())]
+        script += [str(root.resolve())] if root else []
         command = [blender, *options, str(source.absolute()), *script]
-        run = subprocess.run(
-            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-        )
+        try:
+            run = subprocess.run(
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_SECONDS,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise InputError(f"Blender did not convert {source.name} in {_SECONDS} s.") from error
         if run.returncode or not scratch.exists():
             errors = [line for line in (run.stderr + run.stdout).splitlines() if "error" in line.lower()]
             cause = (errors or [f"exit status {run.returncode}"])[0].replace(str(source.absolute()), source.name)

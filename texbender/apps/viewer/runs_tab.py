@@ -1,0 +1,95 @@
+"""Browse the data sets and evaluations in one folder. Nothing in it is served as a file."""
+
+import base64
+import os
+import re
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+import numpy as np
+
+from texbender.apps.viewer.drawings import on_grey
+from texbender.apps.viewer.session import QUICK, plain_errors
+from texbender.assets.pictures import load_picture
+from texbender.datasets.layout import MANIFEST_FILE
+from texbender.datasets.loading import Dataset
+from texbender.datasets.tables import read_table
+from texbender.errors import InputError
+from texbender.evaluation.report import PAGE_FILE
+from texbender.files import read_bytes
+
+_DEEPEST, _MOST_SHEET_BYTES = 3, 24 << 20
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+class RunsTab:
+    def __init__(self, tab: gr.Tab, root: Path) -> None:
+        self.root = root.resolve()
+        self.run = gr.Dropdown([], label="Data set or evaluation", elem_id="run")
+        self.asset = gr.Dropdown([], label="Asset", visible=False)
+        self.views = gr.Gallery(label="Views", columns=6, visible=False, buttons=[], elem_id="views")
+        self.page = gr.HTML(elem_id="report")
+        outputs = [self.asset, self.views, self.page]
+        tab.select(self._listed, None, self.run, **QUICK).then(self._opened, self.run, outputs, **QUICK)
+        self.run.input(self._opened, self.run, outputs, **QUICK)
+        self.asset.input(self._views, [self.run, self.asset], self.views, **QUICK)
+
+    def found(self) -> dict[str, Path]:
+        runs = {}
+        for top, folders, files in os.walk(self.root):
+            relative = Path(top).relative_to(self.root)
+            if is_run := MANIFEST_FILE in files or PAGE_FILE in files:
+                runs[relative.as_posix() if relative.parts else self.root.name] = Path(top)
+            folders[:] = [] if is_run or len(relative.parts) >= _DEEPEST else sorted(folders)
+        return runs
+
+    def _inside(self, path: Path) -> Path:
+        if not path.resolve().is_relative_to(self.root):
+            raise InputError(f"{path.name} is a link that leads out of the folder of runs.")
+        return path
+
+    def _listed(self) -> gr.Dropdown:
+        names = list(self.found())
+        return gr.Dropdown(names, value=names[0] if names else None)
+
+    def _opened(self, name: str | None) -> list[Any]:
+        hidden = [gr.Dropdown(visible=False), gr.Gallery(visible=False)]
+        if (folder := self.found().get(name or "")) is None:
+            return [*hidden, "<p>The folder has no data set or evaluation yet.</p>"]
+        with plain_errors(lambda text: text.replace(f"{self.root}{os.sep}", "")):
+            if (folder / PAGE_FILE).exists():
+                return [*hidden, self._report(folder)]
+            assets = [(row["file_identifier"], number) for number, row in enumerate(Dataset(folder).rows)]
+            failures = read_table(self._inside(folder / "failures.csv"), ["cause"])
+        rows = [list(failures[0]), *(row.values() for row in failures[:500])] if failures else []
+        cells = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows)
+        return [
+            gr.Dropdown(assets, value=0 if assets else None, visible=True),
+            gr.Gallery(self._views(name, 0) if assets else None, visible=True),
+            f"<p>{len(assets)} assets were built, and {len(failures)} failed.</p><table>{cells}</table>",
+        ]
+
+    def _views(self, name: str | None, number: int) -> list[np.ndarray]:
+        with plain_errors():
+            example = Dataset(self.found()[name or ""])[number]
+            paths = sorted(example.layout.transforms(example.sha256).parent.glob("*.png"))
+            pictures = [load_picture(self._inside(path)) for path in paths]
+        return [p.rgb if p.alpha is None else on_grey(np.dstack([p.rgb, p.alpha])) for p in pictures]
+
+    def _report(self, folder: Path) -> str:
+        """In a frame that may run no script and load nothing, with as many of its sheets as are reasonable."""
+        left = _MOST_SHEET_BYTES
+
+        def embedded(match: re.Match[str]) -> str:
+            nonlocal left
+            data = read_bytes(self._inside(folder / match[1])) if left > 0 else b""
+            left -= len(data)
+            return f'src="data:image/png;base64,{base64.b64encode(data).decode()}"'
+
+        page = re.sub(
+            r'src="(sheets/\d+\.png)"', embedded, read_bytes(self._inside(folder / PAGE_FILE)).decode(errors="replace")
+        )
+        page = f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">{page}'
+        return f'<iframe sandbox title="Report" style="width:100%;height:80vh" srcdoc="{escape(page)}"></iframe>'

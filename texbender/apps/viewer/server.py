@@ -1,0 +1,106 @@
+"""Start the viewer safely, and clean up after it."""
+
+import ipaddress
+import os
+import secrets
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from texbender.apps.console import say
+from texbender.errors import InputError
+
+KEEP_SECONDS = 2 * 3600
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    host: str = "127.0.0.1"
+    port: int | None = None
+    password: str | None = None
+    allow_anyone: bool = False
+    runs: Path | None = None
+    max_upload_mb: int = 200
+    browser: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host.strip("[]")).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+
+def serve(settings: ServerSettings, loading: dict[str, Any]) -> None:
+    """Until it is interrupted. `loading` holds the options of `texture` that choose the model and the device."""
+    if not (settings.is_local or settings.password or settings.allow_anyone):
+        raise InputError(
+            f"Anyone who can reach {settings.host} could use it. Set TEXBENDER_PASSWORD, or give --allow-anyone."
+        )
+    if settings.runs and not settings.runs.is_dir():
+        raise InputError(f"There is no folder {settings.runs}.")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with tempfile.TemporaryDirectory(prefix="texbender-ui-", ignore_cleanup_errors=True) as folder:
+        served = Path(folder, "served")  # Gradio serves this folder and no other
+        served.mkdir()
+        os.environ.update(GRADIO_TEMP_DIR=str(served), GRADIO_ANALYTICS_ENABLED="False", HF_HUB_DISABLE_TELEMETRY="1")
+        os.environ.pop("GRADIO_ALLOWED_PATHS", None)
+        app = _launched(settings, loading, Path(folder))
+        try:
+            while True:
+                time.sleep(60)
+                remove_stale(served, KEEP_SECONDS)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            app.close(verbose=False)
+
+
+def _launched(settings: ServerSettings, loading: dict[str, Any], folder: Path) -> Any:
+    import gradio as gr
+    from starlette.middleware import Middleware
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
+
+    from texbender.apps.viewer.page import STYLE, build_page
+    from texbender.apps.viewer.studio import Studio
+
+    def admits(user: str, password: str) -> bool:
+        return secrets.compare_digest(password.encode(), (settings.password or "").encode())
+
+    app = build_page(Studio(loading, folder), settings.runs)
+    # Or a web page could point a name of its own at this machine, and use the viewer from the user's browser.
+    names = ["localhost", "127.0.0.1", settings.host] if settings.is_local and not settings.password else ["*"]
+    try:
+        _, address, _ = app.launch(
+            server_name=settings.host,
+            server_port=settings.port,
+            auth=admits if settings.password else None,
+            max_file_size=settings.max_upload_mb << 20,
+            app_kwargs={"middleware": [] if settings.allow_anyone else [Middleware(TrustedHostMiddleware, names)]},
+            inbrowser=settings.browser and sys.stderr.isatty(),
+            theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
+            css=STYLE,
+            footer_links=[],
+            state_session_capacity=64,
+            **dict.fromkeys(("share", "ssr_mode", "mcp_server", "run_history", "enable_monitoring", "pwa"), False),
+            quiet=True,
+            prevent_thread_lock=True,
+        )
+    except OSError as error:
+        raise InputError(f"Cannot listen on {settings.host}:{settings.port or 7860}. Try another --port.") from error
+    say(f"TexBender is at {address} (Ctrl-C stops it).")
+    return app
+
+
+def remove_stale(folder: Path, seconds: float) -> None:
+    for entry in folder.iterdir():
+        if (
+            max((path.lstat().st_mtime for path in (entry, *entry.rglob("*")) if path.exists()), default=0)
+            < time.time() - seconds
+        ):
+            shutil.rmtree(entry, ignore_errors=True) if entry.is_dir() else entry.unlink(missing_ok=True)

@@ -1,0 +1,95 @@
+"""A document as the files of each output format."""
+
+import json
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+
+from texbender.arrays import Array
+from texbender.assets.gltf import Document
+from texbender.assets.materials import Material
+from texbender.assets.pictures import encode_png
+from texbender.assets.scene import flatten
+
+OUTPUT_SUFFIXES = (".glb", ".gltf", ".obj")
+
+
+def files_for(document: Document, path: Path) -> dict[Path, bytes]:
+    """Side files come first, and `path` last."""
+    if path.suffix.lower() == ".glb":
+        return {path: document.to_glb()}
+    return _as_gltf(document, path) if path.suffix.lower() == ".gltf" else _as_obj(document, path)
+
+
+def lost_in(document: Document, path: Path) -> list[str]:
+    """What the format cannot hold."""
+    if path.suffix.lower() != ".obj":
+        return []
+    morphs = any("targets" in primitive for mesh in document.json["meshes"] for primitive in mesh["primitives"])
+    return [kind for kind in ("skins", "animations") if document.json.get(kind)] + ["morph targets"] * morphs
+
+
+def _as_gltf(original: Document, path: Path) -> dict[Path, bytes]:
+    document, files = original.copy(), {}
+    for number, image in enumerate(document.json.get("images", [])):
+        suffix = {"image/jpeg": "jpg", "image/webp": "webp", "image/ktx2": "ktx2"}.get(image.get("mimeType"), "png")
+        target, view = path.with_name(f"{path.stem}_{number}.{suffix}"), image.pop("bufferView")
+        files[target], image["uri"] = original.views[view], quote(target.name)
+        if all(accessor.get("bufferView") != view for accessor in document.json["accessors"]):
+            document.views[view] = bytes(4)  # dropping it would renumber views, which an unknown extension may use
+    tree, binary = document.packed()
+    tree["buffers"][0]["uri"] = quote(f"{path.stem}.bin")
+    return files | {path.with_suffix(".bin"): binary, path: json.dumps(tree, indent=1).encode()}
+
+
+def _word(text: str) -> str:
+    """Many OBJ readers stop at a space."""
+    return re.sub(r"[\s#\\]+", "_", text)
+
+
+def _rows(key: str, values: Array, cell: str) -> str:
+    return (f"{key}{f' {cell}' * (values.shape[1] // cell.count('%'))}\n" * len(values)) % tuple(
+        values.ravel().tolist()
+    )
+
+
+def _as_obj(document: Document, path: Path) -> dict[Path, bytes]:
+    mesh, stem, files = flatten(document), _word(path.stem), dict[Path, bytes]()
+    text = [
+        f"mtllib {stem}.mtl\n",
+        _rows("v", mesh.vertices, "%.9g"),
+        _rows("vt", mesh.uvs[0] * [1, -1] + [0, 1], "%.7g"),
+    ]
+    text += [_rows("vn", mesh.normals, "%.6g")] if mesh.normals.any() else []
+    names: dict[int, str] = {}
+    library, maps, previous = [], dict[tuple[str, bytes], str](), None
+
+    def map_file(material: Material, slot: str, role: str, channels: int | slice) -> str:
+        texture = material.textures[slot]
+        if (key := (role, texture.encoded)) not in maps:
+            count = sum(known == role for known, _ in maps)
+            maps[key] = f"{stem}_{role}{f'_{count}' * bool(count)}.png"
+            files[path.with_name(maps[key])] = encode_png(texture.pixels[..., channels])
+        return maps[key]
+
+    for placement in mesh.placements:
+        if (slot := int(mesh.face_material[placement.faces.start])) not in names:
+            material, name = mesh.materials[slot], _word(document.json["materials"][slot].get("name") or "material")
+            names[slot] = f"{name}_{slot}" if name in names.values() else name
+            library += [f"newmtl {names[slot]}", "Kd 1 1 1", "Ks 0.04 0.04 0.04", "Ns 10"]
+            roles = [("map_Kd", "base_colour", "base_color", slice(3))]
+            roles += [("map_Pr", "metallic_roughness", "roughness", 1), ("map_Pm", "metallic_roughness", "metallic", 2)]
+            roles += [("map_d", "base_colour", "alpha", 3)] * (material.alpha_mode != "OPAQUE")
+            if "normal" in material.textures and material.textures["normal"].uv_set == 0:
+                roles.append(("norm", "normal", "normal", slice(3)))
+            library += [f"{keyword} {map_file(material, *role)}" for keyword, *role in roles]  # type: ignore[arg-type]
+        if previous != (previous := placement.node):
+            text.append(
+                f"o {_word(document.json['nodes'][placement.node].get('name') or f'object_{placement.node}')}\n"
+            )
+        faces = mesh.faces[placement.faces, :: -1 if placement.mirrored else 1]
+        cell = "%d/%d/%d" if mesh.normals[faces].any(2).all() else "%d/%d"
+        text += [f"usemtl {names[slot]}\n", _rows("f", np.repeat(faces + 1, cell.count("%"), 1), cell)]
+    return files | {path.with_name(f"{stem}.mtl"): "\n".join([*library, ""]).encode(), path: "".join(text).encode()}

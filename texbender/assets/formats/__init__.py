@@ -1,0 +1,1 @@
+"""Readers for each mesh format. All give a glTF document."""

@@ -1,0 +1,30 @@
+"""FBX. It is converted in a child process, because ufbx's Python binding crashes when it frees a scene."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+from texbender.assets.gltf import Document
+from texbender.assets.source import Source, optional_library
+from texbender.errors import InputError
+
+
+def read_fbx(data: bytes, source: Source) -> Document:
+    optional_library("ufbx", "FBX")
+    run = subprocess.run(
+        [sys.executable, "-P", "-m", f"{__name__}_worker"],
+        input=pickle.dumps((data, source)),
+        capture_output=True,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[3]), *filter(None, sys.path)])},
+    )
+    if run.returncode:
+        cause = (run.stderr.decode(errors="replace").strip().splitlines() or [f"exit status {run.returncode}"])[-1]
+        raise InputError(f"it is damaged, or not an FBX file ({cause[:200]})")
+    document, used = pickle.loads(run.stdout)
+    if isinstance(document, InputError):
+        raise document
+    source.side_files += used.side_files
+    source.notes += used.notes
+    return document

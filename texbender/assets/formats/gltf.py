@@ -1,0 +1,131 @@
+"""Read glTF and GLB into a self-contained document, with its geometry uncompressed."""
+
+import base64
+import json
+import struct
+from urllib.parse import unquote
+
+import numpy as np
+
+from texbender.assets.building import as_texture
+from texbender.assets.formats import meshopt
+from texbender.assets.gltf import BINARY_CHUNK, COMPONENTS, ELEMENT_ARRAY_BUFFER, JSON_CHUNK, Document, Json
+from texbender.assets.limits import check_limit
+from texbender.assets.pictures import encode_png
+from texbender.assets.prune import drop_textures
+from texbender.assets.source import Source, optional_library
+from texbender.errors import InputError
+from texbender.files import read_bytes
+
+_MESHOPT = ("EXT_meshopt_compression", "KHR_meshopt_compression")
+_DRACO = "KHR_draco_mesh_compression"
+
+
+def read_gltf(data: bytes, source: Source) -> Document:
+    text, binary = _split_glb(data) if data[:4] == b"glTF" else (data, b"")
+    document = Document(json.loads(text))
+    tree = document.json
+    if not str(tree["asset"]["version"]).startswith("2."):
+        raise InputError(f"it is glTF {tree['asset']['version']}, and only version 2 can be read")
+    _read_views(document, binary, source)
+    for primitive in (primitive for mesh in tree.get("meshes", []) for primitive in mesh["primitives"]):
+        if (packed := _taken(primitive, _DRACO)) is not None:
+            _unpack_draco(document, primitive, packed)
+    for listing in ("extensionsUsed", "extensionsRequired"):
+        tree[listing] = [name for name in tree.get(listing, []) if name not in (_DRACO, *_MESHOPT)]
+    _embed_images(document, source)
+    return document
+
+
+def _taken(holder: Json, name: str) -> Json | None:
+    """The extension, which is removed."""
+    found = holder.get("extensions", {}).pop(name, None)
+    if holder.get("extensions") == {}:
+        del holder["extensions"]
+    return found
+
+
+def _read_views(document: Document, binary: bytes, source: Source) -> None:
+    listed, buffers, total = document.json.pop("buffers", []), dict[int, bytes](), 0
+
+    def span(view: Json) -> bytes:
+        if (number := view["buffer"]) not in buffers:
+            uri = listed[number].get("uri")
+            buffers[number] = binary if uri is None else _inline(uri) or read_bytes(source.require(unquote(uri)))
+        data = buffers[number][(start := view.get("byteOffset", 0)) : start + view["byteLength"]]
+        if len(data) != view["byteLength"]:
+            raise InputError("its buffer is shorter than it should be; the file is truncated")
+        return data
+
+    for number, buffer in enumerate(listed):  # so that a bad reference is named, even if no view uses it
+        if not buffer.get("extensions"):
+            span({"buffer": number, "byteLength": 0})
+    views = document.json.get("bufferViews", [])
+    check_limit(sum(view["byteLength"] for view in views), "bytes unpacked")
+    for view in views:
+        if packed := next(filter(None, [_taken(view, name) for name in _MESHOPT]), None):
+            check_limit(total := total + packed["count"] * packed["byteStride"], "bytes unpacked")
+            layout = packed["count"], packed["byteStride"], packed["mode"], packed.get("filter", "NONE")
+            document.views.append(meshopt.decode(span(packed), *layout))
+        else:
+            document.views.append(span(view))
+
+
+def _inline(uri: str) -> bytes | None:
+    return base64.b64decode(uri.partition(",")[2]) if uri.startswith("data:") else None
+
+
+def _unpack_draco(document: Document, primitive: Json, packed: Json) -> None:
+    accessors = document.json["accessors"]
+    if "bufferView" in accessors[primitive["attributes"]["POSITION"]]:
+        return  # the file holds a plain copy too
+    check_limit(accessors[primitive["attributes"]["POSITION"]]["count"], "vertices")
+    decoded = optional_library("DracoPy", "Draco compression").decode(document.views[packed["bufferView"]])
+
+    def store(index: int, values: np.ndarray, *target: int) -> None:
+        stored = document.add_accessor(values, *target, normalized=accessors[index].get("normalized", False))
+        kept = {key: accessors[index][key] for key in ("name", "extras") if key in accessors[index]}
+        accessors[index] = accessors.pop(stored) | kept
+
+    for name, identifier in packed["attributes"].items():
+        index, values = (
+            primitive["attributes"][name],
+            np.asarray(decoded.get_attribute_by_unique_id(identifier)["data"]),
+        )
+        store(index, values.reshape(len(values), -1).astype(COMPONENTS[accessors[index]["componentType"]]))
+    if "indices" in primitive:
+        store(primitive["indices"], np.asarray(decoded.faces, "<u4").reshape(-1, 1), ELEMENT_ARRAY_BUFFER)
+        primitive.pop("mode", None)  # Draco turns strips into plain triangles
+
+
+def _embed_images(document: Document, source: Source) -> None:
+    """A file is often passed on without its textures, which only costs the old look."""
+    tree, missing = document.json, set()
+    for number, image in enumerate(tree.get("images", [])):
+        if (uri := image.pop("uri", None)) is None:
+            continue
+        path = None if "://" in uri or uri.startswith("data:") else source.find(unquote(uri), is_picture=True)
+        data = read_bytes(path) if path else _inline(uri) or b""
+        if (stored := as_texture(data)) is None:  # nothing but a picture may get into the output
+            source.note_lost(uri)
+            missing.add(number)
+            stored = "image/png", encode_png(np.full((1, 1, 3), 255, np.uint8))
+        image |= {"mimeType": stored[0], "bufferView": document.add_view(stored[1])}
+    drop_textures(
+        document, {n for n, texture in enumerate(tree.get("textures", [])) if texture.get("source") in missing}
+    )
+
+
+def _split_glb(data: bytes) -> tuple[bytes, bytes]:
+    if len(data) < 20 or struct.unpack_from("<I", data, 8)[0] > len(data):
+        raise InputError("it is shorter than its header says; the file is truncated")
+    version, end = struct.unpack_from("<II", data, 4)
+    if version != 2:
+        raise InputError(f"it is glTF {version}, and only version 2 can be read")
+    chunks: dict[int, bytes] = {}
+    at = 12
+    while at + 8 <= end:
+        size, kind = struct.unpack_from("<II", data, at)
+        chunks.setdefault(kind, data[at + 8 : at + 8 + size])
+        at += 8 + size
+    return chunks[JSON_CHUNK].rstrip(b"\0"), chunks.get(BINARY_CHUNK, b"")

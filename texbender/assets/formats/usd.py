@@ -1,0 +1,259 @@
+"""USD and USDZ, parsed by Pixar's library: the hierarchy, preview materials, and skeletons with their animation."""
+
+import io
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from texbender.arrays import Array
+from texbender.assets.building import add_picture, find_map, new_document
+from texbender.assets.formats import polygon_meshes
+from texbender.assets.formats.archives import check_archive
+from texbender.assets.formats.polygon_meshes import PolygonMesh, add_material, add_node, add_root
+from texbender.assets.gltf import Document, Json
+from texbender.assets.limits import check_limit
+from texbender.assets.source import Source, optional_library
+from texbender.errors import InputError
+
+_MAPS = {
+    "baseColorTexture": "diffuseColor",
+    "normalTexture": "normal",
+    "emissiveTexture": "emissiveColor",
+    "occlusionTexture": "occlusion",
+}
+
+
+def read_usd(data: bytes, source: Source) -> Document:
+    optional_library("pxr.Usd", "USD")
+    from pxr import Tf, Usd
+
+    if data.startswith(b"PK"):
+        check_archive(zipfile.ZipFile(io.BytesIO(data)))
+    try:
+        _check_layers(str(source.path.absolute()), source, set())
+        stage = Usd.Stage.Open(str(source.path.absolute()))
+        for layer in stage.GetUsedLayers():
+            _check_place(layer.realPath, source)
+        return _Converter(stage, source).convert()
+    except Tf.ErrorException as error:
+        raise InputError(f"it is truncated, or not a USD file ({str(error).split(' : ')[-1].strip()[:160]})") from error
+
+
+def _check_place(identifier: str, source: Source) -> None:
+    file = Path(identifier.partition("[")[0] if identifier.endswith("]") else identifier)
+    if identifier and ("://" in identifier or not source.allows(file)):
+        raise InputError(f"it refers to {identifier}, which is outside its folder; put side files beside it or below")
+    if file.is_file() and not file.samefile(source.path):
+        source.side_files.append(file)
+
+
+def _check_layers(identifier: str, source: Source, seen: set[str]) -> None:
+    """Before USD follows the references itself."""
+    from pxr import Sdf
+
+    seen.add(identifier)
+    if (layer := Sdf.Layer.FindOrOpen(identifier)) is None:
+        raise InputError(f"its side file {Path(identifier).name} is missing")
+    for reference in filter(None, layer.GetCompositionAssetDependencies()):
+        target = layer.ComputeAbsolutePath(reference)
+        target = target if Path(target).is_absolute() or "://" in target else str(Path(identifier).parent / target)
+        _check_place(target, source)
+        if target not in seen:
+            _check_layers(target, source, seen)
+
+
+def _matrices(values: Any) -> Array:
+    return np.array(values, float).swapaxes(-1, -2)  # USD's vectors are rows
+
+
+class _Converter:
+    def __init__(self, stage: Any, source: Source) -> None:
+        from pxr import Usd, UsdSkel
+
+        self.stage, self.source, self.document = stage, source, new_document()
+        self.time = Usd.TimeCode.EarliestTime()
+        self.materials: dict[Any, int] = {}
+        self.nodes: dict[Any, int] = {}
+        self.joints: dict[Any, list[int]] = {}
+        self.skeletons, self.clip = UsdSkel.Cache(), dict[str, Any]()
+        self.skinned: list[tuple[Any, int]] = []
+        self.faces = 0
+
+    def convert(self) -> Document:
+        from pxr import UsdGeom
+
+        stage = self.stage
+        metres = UsdGeom.GetStageMetersPerUnit(stage) if UsdGeom.StageHasAuthoredMetersPerUnit(stage) else 1.0
+        root = add_root(self.document, self.source.path.stem, UsdGeom.GetStageUpAxis(stage), metres)
+        self._add_children(stage.GetPseudoRoot(), root, 0)
+        for prim, node in self.skinned:
+            self._bind(prim, node)
+        if self.clip:
+            self.document.add("animations", self.clip)
+        return self.document
+
+    def _add_children(self, prim: Any, parent: int, depth: int) -> None:
+        from pxr import Usd, UsdGeom, UsdShade, UsdSkel
+
+        check_limit(4 * depth, "levels of nesting")
+        for child in prim.GetFilteredChildren(Usd.TraverseInstanceProxies()):
+            shown, movable = UsdGeom.Imageable(child), UsdGeom.Xformable(child)
+            if child.IsA(UsdShade.NodeGraph) or child.IsA(UsdGeom.Subset):
+                continue
+            if shown and not child.IsA(UsdSkel.Skeleton) and self._is_hidden(shown):
+                continue
+            matrix = _matrices(movable.GetLocalTransformation(self.time)) if movable else np.eye(4)
+            node = self.nodes[child.GetPath()] = add_node(self.document, parent, child.GetName(), matrix)
+            if movable and len(times := movable.GetTimeSamples()) > 1:
+                self._animate(node, times, _matrices([movable.GetLocalTransformation(time) for time in times]))
+            if child.IsA(UsdGeom.Mesh):
+                self._add_mesh(child, node)
+            elif child.IsA(UsdGeom.PointInstancer):
+                self._add_instances(UsdGeom.PointInstancer(child), node, depth)
+                continue
+            elif child.IsA(UsdGeom.Gprim):
+                self.source.note(f"Its {child.GetTypeName()} shapes were left out: only meshes are read.")
+            self._add_children(child, node, depth + 1)
+
+    def _is_hidden(self, shown: Any) -> bool:
+        return shown.GetVisibilityAttr().Get(self.time) == "invisible" or shown.GetPurposeAttr().Get() in (
+            "guide",
+            "proxy",
+        )
+
+    def _add_instances(self, instancer: Any, parent: int, depth: int) -> None:
+        from pxr import UsdGeom
+
+        prototypes = [self.stage.GetPrimAtPath(path) for path in instancer.GetPrototypesRel().GetTargets()]
+        which = instancer.GetProtoIndicesAttr().Get(self.time) or []
+        check_limit(len(which), "instances")
+        places = instancer.ComputeInstanceTransformsAtTime(self.time, self.time, applyMask=instancer.IgnoreMask)
+        for index, matrix in zip(which, places, strict=True):
+            node = add_node(self.document, parent, prototypes[index].GetName(), _matrices(matrix))
+            if prototypes[index].IsA(UsdGeom.Mesh):
+                self._add_mesh(prototypes[index], node)
+            self._add_children(prototypes[index], node, depth + 1)
+
+    def _animate(self, node: int, times: Any, matrices: Array) -> None:
+        seconds = (np.array(times) - times[0]) / self.stage.GetTimeCodesPerSecond()
+        for path, values in polygon_meshes.decomposed(matrices).items():
+            polygon_meshes.add_track(self.document, self.clip, node, path, seconds, values)
+
+    def _add_mesh(self, prim: Any, node: int) -> None:
+        from pxr import UsdGeom, UsdShade, UsdSkel
+
+        mesh = UsdGeom.Mesh(prim)
+        stored = mesh.GetPointsAttr(), mesh.GetFaceVertexCountsAttr(), mesh.GetFaceVertexIndicesAttr()
+        points, sizes, vertex = (np.array(attribute.Get(self.time) or []) for attribute in stored)
+        self.faces += len(vertex) - 2 * len(sizes)
+        check_limit(self.faces, "faces")
+        polygons = PolygonMesh(points.reshape(-1, 3).astype(float), sizes.astype(np.int64), vertex.astype(np.int64))
+        face = np.repeat(np.arange(len(sizes)), polygons.sizes)
+        rows = {"constant": 0 * face, "uniform": face, "faceVarying": np.arange(len(face))}
+        given = [("NORMAL", mesh.GetNormalsAttr().Get(self.time), mesh.GetNormalsInterpolation())]
+        for primvar in sorted(
+            UsdGeom.PrimvarsAPI(prim).GetPrimvarsWithValues(), key=lambda p: p.GetPrimvarName() != "st"
+        ):
+            name = {"normals": "NORMAL", "displayColor": "COLOR_0"}.get(primvar.GetPrimvarName())
+            if str(primvar.GetTypeName()) in ("texCoord2f[]", "float2[]"):
+                name = f"TEXCOORD_{sum(known.startswith('TEXCOORD') for known, *_ in given)}"
+            given += [(name, primvar.ComputeFlattened(self.time), primvar.GetInterpolation())] if name else []
+        polygons.at_corners = {name: np.array(v)[rows.get(spread, polygons.vertex)] for name, v, spread in given if v}
+        polygons.material = np.full(len(sizes), self._material(prim))
+        for subset in UsdShade.MaterialBindingAPI(prim).GetMaterialBindSubsets():
+            polygons.material[np.array(subset.GetIndicesAttr().Get(self.time), np.int64)] = self._material(
+                subset.GetPrim()
+            )
+        if polygons.material.max(initial=-1) >= 0:
+            polygons.at_corners.pop("COLOR_0", None)  # it only stands in for a material
+        if mesh.GetOrientationAttr().Get() == "leftHanded":
+            ends = np.cumsum(polygons.sizes)
+            order = (2 * ends - polygons.sizes - 1)[face] - np.arange(len(face))
+            polygons.vertex, polygons.at_corners = (
+                polygons.vertex[order],
+                {n: v[order] for n, v in polygons.at_corners.items()},
+            )
+        binding = UsdSkel.BindingAPI(prim)
+        if binding.GetBlendShapesAttr().Get():
+            self.source.note("Its blend shapes were not carried over. Export it as glTF or FBX to keep them.")
+        if binding.GetInheritedSkeleton() and (indices := binding.GetJointIndicesPrimvar()).HasAuthoredValue():
+            shape = len(polygons.positions), indices.GetElementSize()
+            stored_joints, weights = (
+                np.resize(np.array(p.ComputeFlattened()), shape) for p in (indices, binding.GetJointWeightsPrimvar())
+            )
+            polygons.influences = stored_joints, weights
+        if (number := polygons.add_to(self.document, prim.GetName())) is not None:
+            self.document.json["nodes"][node]["mesh"] = number
+            self.skinned += [(prim, node)] if polygons.influences else []
+
+    def _bind(self, prim: Any, node: int) -> None:
+        from pxr import UsdSkel
+
+        binding = UsdSkel.BindingAPI(prim)
+        skeleton = binding.GetInheritedSkeleton()
+        query, names, path = (
+            self.skeletons.GetSkelQuery(skeleton),
+            list(skeleton.GetJointsAttr().Get()),
+            skeleton.GetPath(),
+        )
+        if path not in self.joints:
+            joints = self.joints[path] = []
+            rest = _matrices(query.ComputeJointLocalTransforms(self.time, atRest=True))
+            for name, parent, matrix in zip(names, query.GetTopology().GetParentIndices(), rest, strict=True):
+                above = self.nodes[path] if parent < 0 else joints[parent]
+                joints.append(add_node(self.document, above, name.rpartition("/")[2], matrix))
+            if (motion := query.GetAnimQuery()) and (times := motion.GetJointTransformTimeSamples()):
+                poses = _matrices([query.ComputeJointLocalTransforms(time) for time in times])
+                for number, joint in enumerate(joints):
+                    self._animate(joint, times, poses[:, number])
+        order = [names.index(name) for name in binding.GetJointsAttr().Get() or names]
+        placed = binding.GetGeomBindTransformAttr().Get()
+        binds = np.linalg.inv(_matrices(skeleton.GetBindTransformsAttr().Get())) @ (
+            _matrices(placed) if placed else np.eye(4)
+        )
+        skin = polygon_meshes.add_skin(self.document, [self.joints[path][n] for n in order], binds[order])
+        self.document.json["nodes"][node]["skin"] = skin
+
+    def _material(self, prim: Any) -> int:
+        from pxr import UsdShade
+
+        material = UsdShade.MaterialBindingAPI(prim).ComputeBoundMaterial()[0]
+        if not material:
+            return -1
+        if material.GetPath() not in self.materials:
+            shader = material.ComputeSurfaceSource()[0]
+
+            def value(name: str, default: Any) -> Any:
+                found = shader.GetInput(name).GetValueProducingAttributes() if shader and shader.GetInput(name) else []
+                return default if not found or found[0].Get() is None else found[0].Get()
+
+            colour = np.r_[value("diffuseColor", [0.18] * 3), value("opacity", 1.0)]
+            maps = {slot: self._texture(shader, name) for slot, name in _MAPS.items()}
+            finish = value("metallic", 0.0), value("roughness", 0.5)
+            number = add_material(self.document, material.GetPrim().GetName(), colour, *finish, maps)
+            if (
+                maps["baseColorTexture"]
+                and shader.GetInput("opacity")
+                and shader.GetInput("opacity").HasConnectedSource()
+            ):
+                self.document.json["materials"][number]["alphaMode"] = (
+                    "MASK" if value("opacityThreshold", 0) else "BLEND"
+                )
+            self.materials[material.GetPath()] = number
+        return self.materials[material.GetPath()]
+
+    def _texture(self, shader: Any, name: str) -> Json | None:
+        from pxr import Ar, UsdShade
+
+        if not (shader and shader.GetInput(name) and (found := shader.GetInput(name).GetValueProducingAttributes())):
+            return None
+        file = UsdShade.Shader(found[0].GetPrim()).GetInput("file")
+        if not (file and (values := file.GetValueProducingAttributes()) and (asset := values[0].Get())):
+            return None
+        package, _, inner = asset.resolvedPath.partition("[")
+        if not (inner and self.source.allows(Path(package))):
+            return find_map(self.document, asset.path, self.source)
+        opened = Ar.GetResolver().OpenAsset(Ar.ResolvedPath(asset.resolvedPath))
+        return add_picture(self.document, bytes(opened.GetBuffer()), asset.path, self.source)
