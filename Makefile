@@ -10,7 +10,7 @@ demo: .venv/installed
 	@echo "The textured mesh is out/locomotive.glb, and out/locomotive.gif turns it around."
 
 test: .venv/installed-dev tests/validator/node_modules
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

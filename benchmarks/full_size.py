@@ -1,125 +1,140 @@
-"""Time and peak memory of each full-size stage, run once at 512 with random weights, on the CPU."""
+"""TRELLIS.2's networks at full size, with random weights, on a torus of about 2,700 tokens."""
 
-import argparse
-import subprocess
-import sys
-import tempfile
-import threading
+import multiprocessing
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import psutil
+import random_checkpoint
 import torch
 import trimesh
+from measuring import Figure, peak_gigabytes, seconds_of
+from torch import Tensor
 
 import texbender
-from texbender.arrays import to_bytes
-from texbender.assets.atlas import preparing_atlas
-from texbender.assets.loading import load_asset
-from texbender.assets.patch import patch
-from texbender.assets.pictures import load_picture
+from texbender.assets.mesh import Mesh
 from texbender.flow.feedback import NULL, FeedbackKind, signal_of
 from texbender.models import budget
-from texbender.models.trellis import Condition
-from texbender.progress import Progress
+from texbender.models.trellis import Condition, TextureModel
 from texbender.renderers.camera import Camera
-from texbender.renderers.visibility import RayVisibility
-from texbender.texturing.alignment import align
-from texbender.texturing.bake import Canvas, bake
-from texbender.texturing.generation import Generated, paint_of
-from texbender.texturing.observation import observe
+from texbender.renderers.rig import load_rig
+from texbender.renderers.view import prepare_view
+from texbender.renderers.visibility import visibility_for
 from texbender.texturing.operator import PictureView, RenderOperator, VoxelField
-from texbender.texturing.pose.search import PoseFinder
-from texbender.texturing.surface import Surface
-from texbender.voxels.dual_grid import dual_grid
+from texbender.voxels.dual_grid import DualGrid, dual_grid
 from texbender.voxels.frame import to_model_frame
+from texbender.voxels.sparse import Voxels
 
-MEASURED: dict[str, tuple[float, float]] = {}
+_IMAGE_TOKENS = 1029
 
 
-@contextmanager
-def stage(name: str) -> Iterator[None]:
-    """Resident memory counts the weights, although they are mapped from their files."""
-    peak, done, start = [0], threading.Event(), time.perf_counter()
+def torus() -> trimesh.Trimesh:
+    return trimesh.creation.torus(1, 0.32, 160, 64)
 
-    def watch() -> None:
-        while not done.wait(0.02):
-            peak[0] = max(peak[0], psutil.Process().memory_info().rss)
 
-    threading.Thread(target=watch, daemon=True).start()
-    yield
-    done.set()
-    MEASURED[name] = time.perf_counter() - start, peak[0] / 1e9
+def random_model(folder: Path, resolution: int, device: str) -> TextureModel:
+    if not (checkpoint := folder / "full-size").exists():
+        random_checkpoint.write(checkpoint)
+    return texbender.load_model(checkpoint, dinov3=checkpoint / "dinov3", resolution=resolution, device=device)
+
+
+@dataclass
+class Subject:
+    model: TextureModel
+
+    def __post_init__(self) -> None:
+        shape, rig, device = torus(), load_rig(), self.model.device
+        self.mesh = mesh = Mesh.bare(np.array(shape.vertices), np.array(shape.faces), np.array(shape.vertex_normals))
+        self.voxels = Voxels.single(torch.as_tensor(self.grid().coords).to(device))
+        self.levels = self.voxels.pyramid(4)
+        self.tokens, self.x = self.levels[-1], self.model.noise(self.levels[-1], 0)
+        visibility, camera = (
+            visibility_for(mesh.unit_vertices, mesh.faces, device),
+            Camera.orbit(np.zeros(3), 4, 30, 25, 30, 512),
+        )
+        view = prepare_view(mesh, visibility, camera, rig.environment, rig.settings, device, mesh.see_through)
+        sampler, grey = (
+            VoxelField(mesh, self.voxels, self.model.resolution).at(view.surface.points),
+            torch.full((512, 512, 1), 0.5, device=device),
+        )
+        self.view = PictureView(view, sampler, torch.ones_like(view.openness), grey, grey)
+
+    def grid(self) -> DualGrid:
+        return dual_grid(to_model_frame(self.mesh.vertices, self.mesh.bounds), self.mesh.faces, self.model.resolution)
+
+    def gradient(self, decode: Callable[[Tensor], Tensor]) -> Tensor:
+        signal = signal_of(
+            RenderOperator(decode, [self.view]), FeedbackKind("clean"), self.model.path(self.tokens).batch, self.x
+        )
+        assert signal.feedback.gradient is not None and not signal.failed.any()
+        return signal.feedback.gradient
+
+    def dit_flops(self) -> float:
+        config, tokens = self.model.dit.config, len(self.tokens)
+        width = config.model_channels
+        block = tokens * width * (width * (6 + 2 * config.mlp_ratio) + 2 * (tokens + _IMAGE_TOKENS))
+        return 2 * config.num_blocks * (block + 2 * _IMAGE_TOKENS * width * config.cond_channels)
+
+    def decoder_flops(self) -> float:
+        """One pass, counting only the voxels, neighbours and children that exist."""
+        config, levels, total = self.model.decoder.config, self.levels[::-1], 0.0
+        pairs = [len(level) + sum(len(receiver) for _, receiver, _ in level.links) for level in levels]
+        for n, (width, blocks) in enumerate(zip(config.model_channels, config.num_blocks, strict=True)):
+            total += blocks * width**2 * (pairs[n] + 8 * len(levels[n]))
+            for finer in config.model_channels[n + 1 : n + 2]:
+                total += pairs[n] * width * finer * len(levels[n + 1]) / len(levels[n]) + pairs[n + 1] * finer**2
+        return 2 * total
 
 
 @torch.no_grad()
-def run(checkpoint: Path, scratch: Path) -> None:
-    trimesh.creation.torus(1, 0.35, 160, 64).export(scratch / "torus.glb")
-    asset = load_asset(scratch / "torus.glb")
-    mesh, camera = asset.mesh, Camera.orbit(np.zeros(3), 4, 30, 25, 30, 512)
-    picture = load_picture(texbender.render(asset.path, camera=camera.to_file_frame(mesh.centre, mesh.radius)))
-    surface = Surface(mesh)
-    visibility = RayVisibility(surface.caster)
-    alignment = align(picture, None, camera, PoseFinder(surface, []), visibility, [], Progress())
-    observation = observe(surface, visibility, alignment, 512, None)
-    with preparing_atlas(mesh, "auto", 2048) as finished:
-        atlas = finished(Progress())
-    vertices = to_model_frame(mesh.vertices, mesh.bounds)
-    dual_grid(vertices, mesh.faces, 32)  # so that compiling is not timed
-    model = texbender.load_model(checkpoint, dinov3=checkpoint / "dinov3", device="cpu")
-    before, weights = psutil.Process().memory_info().rss, model.unloaded_bytes()
-    model.load()
-
-    with stage("Voxelise"):
-        grid = dual_grid(vertices, mesh.faces, 512)
-    with stage("Encode the shape"):
-        voxels, tokens, shape = model.encode_shape(grid)
-    with stage("Encode the picture"):
-        condition = Condition(tokens, shape, model.encode_image(to_bytes(np.dstack([alignment.rgb, alignment.matte]))))
-    x, path, t = model.noise(tokens, 0), model.path(tokens), torch.zeros(1)
-    with stage("One DiT pass"):
-        x_1 = path.clean_estimate(x, t, model.velocity(condition)(x, t, NULL))
-    field = VoxelField(mesh, voxels, 512)
-    operator = RenderOperator(
-        lambda latent: model.decode(latent, voxels), [PictureView.of(field, visibility, observation, False)]
+def networks(folder: Path) -> Iterator[Figure]:
+    subject, matrix = Subject(random_model(folder, 512, "cpu")), torch.randn(4096, 4096)
+    model, rate = subject.model, 2 * 4096**3 / seconds_of(lambda: matrix @ matrix, 4)
+    velocity = model.velocity(Condition(subject.tokens, subject.x, torch.randn(1, _IMAGE_TOKENS, 1024)))
+    one_pass = seconds_of(lambda: velocity(subject.x, torch.zeros(1), NULL))
+    detail = f"{len(subject.tokens):,} tokens: {one_pass:.0f} s; {rate / 1e9:.0f} GFLOP/s"
+    yield Figure(
+        "DiT pass, to the dense rate", 100 * subject.dit_flops() / one_pass / rate, "%", least=75, detail=detail
     )
-    for name, model.decoder.checkpointing in (
-        ("One feedback gradient, recomputing", True),
-        ("One feedback gradient", False),
-    ):
-        with stage(name):
-            signal = signal_of(operator, FeedbackKind("clean"), path.batch, x_1)
-        assert not signal.failed.any()
-    with stage("Decode"):
-        attributes = model.decode(x_1, voxels)
-    with stage("Bake 2K maps"):
-        canvas = Canvas.over(surface, atlas, surface.area)
-        paint = paint_of(Generated(field, attributes, {}), canvas)
-        maps = bake(canvas, paint.colour, paint.metallic, paint.roughness, None, np.ones(len(canvas.face)))
-        patch(asset.document, atlas, maps).to_glb()
-
-    print(f"{len(mesh.faces):,} faces, {len(voxels):,} voxels, {len(tokens):,} tokens\n")
-    print("| Stage | Seconds | In DiT passes | Peak GB |\n|---|---|---|---|")
-    for name, (seconds, gigabytes) in MEASURED.items():
-        print(f"| {name} | {seconds:.1f} | {seconds / MEASURED['One DiT pass'][0]:.2f} | {gigabytes:.1f} |")
-    work = budget.Workload(model, [len(level) for level in voxels.pyramid(4)], "clean")
-    forecasts = [(before + weights + work.bytes_needed(recomputing)) / 1e9 for recomputing in (False, True)]
-    print(f"\nForecast for guidance: {forecasts[0]:.1f} GB, or {forecasts[1]:.1f} GB recomputing")
-    print(f"Forecast time on {torch.get_num_threads()} threads: {work.cpu_seconds(1) / 60:.0f} min")
+    voxelising = seconds_of(subject.grid)
+    yield Figure("Dual grid, to one DiT pass", 100 * voxelising / one_pass, "%", most=3, detail=f"{voxelising:.2f} s")
+    flops, found = 2 * subject.decoder_flops(), list[Tensor]()
+    with peak_gigabytes() as peak:
+        seen = seconds_of(
+            lambda: found.append(subject.gradient(model.decoder_for(subject.voxels, [subject.view.sampler])))
+        )
+    whole = seconds_of(lambda: found.append(subject.gradient(lambda x_1: model.decode(x_1, subject.voxels))))
+    torch.testing.assert_close(*found, atol=1e-2, rtol=1e-3)
+    detail = f"{len(subject.voxels):,} voxels: {whole:.0f} s"
+    yield Figure("Decoder and gradient, to the dense rate", 100 * flops / whole / rate, "%", least=50, detail=detail)
+    yield Figure(
+        "Decoding only what is seen, faster",
+        whole / seen,
+        "×",
+        least=1.4,
+        detail=f"{seen:.0f} s, peak {peak[0]:.1f} GB",
+    )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--checkpoint", type=Path, help="keep the random checkpoint in this folder, and reuse it")
-    with tempfile.TemporaryDirectory() as scratch:
-        checkpoint = parser.parse_args().checkpoint or Path(scratch, "checkpoint")
-        if not checkpoint.exists():
-            subprocess.run([sys.executable, Path(__file__).with_name("random_checkpoint.py"), checkpoint], check=True)
-        run(checkpoint, Path(scratch))
+@torch.no_grad()
+def _gradient_memory(folder: Path, recomputes: bool) -> tuple[float, float]:
+    """What one gradient adds to the resident size, and the forecast of that."""
+    subject = Subject(random_model(folder, 256, "cpu"))
+    subject.model.decoder.checkpointing = recomputes
+    sum(weight.float().sum() for weight in subject.model.decoder.parameters())  # so that the weights are resident
+    with peak_gigabytes() as before:
+        time.sleep(0.3)
+    with peak_gigabytes() as peak:
+        subject.gradient(lambda x_1: subject.model.decode(x_1, subject.voxels))
+    work = budget.Workload(subject.model, [len(level) for level in subject.levels], "clean")
+    return peak[0] - before[0], (work.bytes_needed(recomputes) - subject.model.unloaded_bytes()) / 1e9
 
 
-if __name__ == "__main__":
-    main()
+def recomputing(folder: Path) -> Iterator[Figure]:
+    """Each in a process of its own, since freed memory stays resident."""
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        (kept, _), (recomputed, forecast) = pool.starmap(_gradient_memory, [(folder, False), (folder, True)], 1)
+    detail = f"At 256: {kept:.2f} GB, {recomputed:.2f} GB; forecast {forecast:.2f} GB"
+    yield Figure("A gradient's memory when recomputing, to when not", recomputed / kept, "×", detail=detail)

@@ -35,6 +35,9 @@ def write(folder: Path) -> None:
             for key, meta in checkpoints.build(kind, folder / name).state_dict().items()
         }
         save_file(tensors, folder / f"{name}.safetensors")
+    (folder / "ckpts").mkdir(exist_ok=True)
+    for suffix in (".json", ".safetensors"):
+        (folder / f"{checkpoints.TEXTURE_ENCODER}{suffix}").hardlink_to(folder / f"encoder{suffix}")
     large = DINOv3ViTConfig(
         hidden_size=1024, intermediate_size=4096, num_hidden_layers=24, num_attention_heads=16, num_register_tokens=4
     )

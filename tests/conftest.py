@@ -56,3 +56,28 @@ def assert_valid():
         assert json.loads(run.stdout) == {str(path): [] for path in paths}
 
     return check
+
+
+@pytest.fixture(scope="session")
+def toy_meshes(tmp_path_factory):
+    """A folder of five small, coloured meshes: three to train on, and two to test."""
+    import numpy as np
+    from scenes import BLUE, CREAM, GREEN, RED, box, save, truck
+
+    folder = tmp_path_factory.mktemp("meshes")
+    shapes = [box((1, 0.6, 0.3)), truck(), box((0.3, 1, 0.2)), box((1, 0.2, 0.5)), box((0.4, 0.7, 1))]
+    for number, (shape, colour) in enumerate(zip(shapes, (RED, GREEN, BLUE, CREAM, RED), strict=True)):
+        save(shape, folder / f"toy{number}.glb", COLOR_0=np.where(shape.vertices[:, 1:2] > 0, colour, CREAM / 2))
+    rows = [f"toy{number}.glb,{'train' if number < 3 else 'test'}" for number in range(5)]
+    (folder / "metadata.csv").write_text("\n".join(["file,split", *rows]))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_set(toy_meshes, conformance, tmp_path_factory):
+    import texbender
+
+    folder = tmp_path_factory.mktemp("tiny") / "set"
+    options = {"resolution": 32, "views": 2, "view_size": 32, "rig": str(ROOT / "renderers" / "mini.toml")}
+    texbender.build_dataset(toy_meshes, folder, model=conformance / "tiny", workers=1, device="cpu", **options)
+    return folder

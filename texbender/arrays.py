@@ -5,6 +5,7 @@ H and W image rows and columns, C channels, L lights or levels, B batch items.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -57,6 +58,25 @@ def to_bytes(values: Array) -> Array:
 def interpolate(corners: Array, weights: Array) -> Array:
     """Values [P, 3, C] at triangle corners, mixed by barycentric weights [P, 3]."""
     return np.einsum("pkc,pk->pc", corners, weights)
+
+
+def mixed(values: Array, index: Array, weights: Array) -> Array:
+    """[P, C]: for each point, rows `index` [P, K] of `values` [N, C], added up by `weights` [P, K]."""
+    return _mixer()(np.asarray(values, np.float32), index, np.asarray(weights, np.float32))
+
+
+def _mix(values: Array, index: Array, weights: Array) -> Array:
+    result = np.zeros((len(index), values.shape[1]), np.float32)
+    for i in range(len(index)):
+        for k in range(index.shape[1]):
+            for c in range(values.shape[1]):
+                result[i, c] += weights[i, k] * values[index[i, k], c]
+    return result
+
+
+@cache
+def _mixer() -> Callable[[Array, Array, Array], Array]:
+    return compiled(_mix)  # on first use, so that importing this module does not import numba
 
 
 def sum_by(labels: Array, values: Array, count: int) -> Array:

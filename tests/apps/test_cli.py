@@ -71,7 +71,7 @@ def test_render_gives_stills_channels_and_turntables(run):
         ("texture truck.glb [red]truck.png --light blank.png -o out.glb", ".exr or .hdr"),
         ("texture truck.glb [red]truck.png --device abacus -o out.glb", "Cannot use the device"),
         ("texture truck.glb [red]truck.png --texture-size 3 -o out.glb", "texture size"),
-        ("texture truck.glb [red]truck.png --alpha generate -o out.glb", "need a generative model"),
+        ("texture truck.glb [red]truck.png --alpha generate -o out.glb", "need trellis2"),
         ("texture truck.glb [red]truck.png --model nowhere -o out.glb", "no model nowhere"),
         ("render truck.glb --rig paper -o out.png", "forest.exr"),
     ],

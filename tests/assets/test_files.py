@@ -10,7 +10,7 @@ from PIL import Image
 from scenes import box, save
 
 from texbender.assets.building import new_document
-from texbender.assets.gltf import Document
+from texbender.assets.formats.gltf import read_gltf
 from texbender.assets.loading import load_asset, open_asset
 from texbender.assets.pictures import load_mask, load_picture
 from texbender.assets.polygons import triangulate
@@ -44,7 +44,7 @@ def test_accessors_and_unknown_json_survive_a_round_trip(values, extras):
     document.json["extensions"] = {"VENDOR_thing": extras}
     document.add_view(b"odd")
     index = document.add_accessor(values)
-    again = Document.parse(document.to_glb(), None)
+    again = read_gltf(document.to_glb(), None)
     assert again.stored(index).tobytes() == values.tobytes()
     assert again.json["extensions"] == {"VENDOR_thing": extras} and again.views[0] == b"odd"
 

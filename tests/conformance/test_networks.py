@@ -12,7 +12,7 @@ from texbender.voxels.sparse import Voxels
 
 
 def check_posterior(posterior, v, close):
-    np.testing.assert_array_equal(posterior.voxels.coords, v["latent_coords"])
+    np.testing.assert_array_equal(posterior.voxels.coords.cpu(), v["latent_coords"])
     close(posterior.mean, v["mean"], 1e-4)
     close(posterior.logvar, v["logvar"], 1e-4)
 
@@ -31,7 +31,7 @@ def test_texture_encoder(tiny, vectors, close):
 def test_texture_decoder(tiny, vectors, close):
     v, decoder = vectors("tex_decoder"), tiny().decoder
     voxels = Voxels(v.tensor("coords"))
-    np.testing.assert_array_equal(voxels.pyramid(decoder.config.halvings)[-1].coords, v["latent_coords"])
+    np.testing.assert_array_equal(voxels.pyramid(decoder.config.halvings)[-1].coords.cpu(), v["latent_coords"])
     for decoder.checkpointing in (False, True):
         latent = v.tensor("latent").requires_grad_()
         attributes = decoder(latent, voxels)
@@ -90,7 +90,7 @@ def test_image(tiny, vectors, close):
     np.testing.assert_array_equal(crop_to_object(v["rgba_large"]), v["cropped_large"])
     pixels = pixel_values(v["cropped"], int(v["size"]))
     close(pixels, v["pixel_values"], 1e-4)
-    close(tiny().image_encoder(pixels), v["features"], 1e-4)
+    close(tiny().image_encoder(pixels.to(v.tensor("features").device)), v["features"], 1e-4)
 
 
 def test_pipeline(tiny, vectors, close):
@@ -100,10 +100,12 @@ def test_pipeline(tiny, vectors, close):
     vertices = to_model_frame(v["vertices"], np.stack([v["vertices"].min(0), v["vertices"].max(0)]))
     close(vertices, v["normalised"], 1e-6)
     voxels, tokens, shape = model.encode_shape(dual_grid(vertices, v["faces"], resolution))
-    np.testing.assert_array_equal(tokens.coords, v["latent_coords"])
+    np.testing.assert_array_equal(tokens.coords.cpu(), v["latent_coords"])
     close(shape, v["shape_latent"], 2e-2)
-    image = model.image_encoder(pixel_values(crop_to_object(v["rgba"]), int(v["image_size"])))
+    image = model.image_encoder(pixel_values(crop_to_object(v["rgba"]), int(v["image_size"])).to(model.device))
     latent = model.sample(Condition(tokens, shape, image), v.tensor("noise"), OpenLoop())
     close(model.texture_scale.undo(latent), v["latent"], 2e-2)
-    at_vertices = voxels.trilinear(torch.as_tensor(to_grid(vertices, resolution), dtype=torch.float32))
+    at_vertices = voxels.trilinear(
+        torch.as_tensor(to_grid(vertices, resolution), dtype=torch.float32, device=model.device)
+    )
     close(at_vertices(model.decode(latent, voxels)), v["vertex_attrs"], 2e-2)

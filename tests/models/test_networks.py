@@ -16,7 +16,7 @@ from texbender.errors import InputError
 from texbender.flow.feedback import NULL, Feedback
 from texbender.models import checkpoints
 from texbender.models.adapters import AdapterConfig, attach, digest_of, save_adapter, trained_tensors
-from texbender.models.autoencoder import Decoder, Encoder
+from texbender.models.autoencoder import AutoencoderConfig, Decoder, Encoder
 from texbender.models.dit import DiT
 from texbender.models.layers import SparseConv
 from texbender.models.paper_import import import_adapter
@@ -171,3 +171,21 @@ def test_pickled_code_is_not_run(tmp_path):
     with pytest.raises(InputError, match="pickled code"):
         import_adapter(tmp_path / "bad.pt", tmp_path / "adapter", "clean")
     assert [path.name for path in tmp_path.iterdir()] == ["bad.pt"]
+
+
+@given(st.integers(0, 100), st.floats(-0.3, 0.35))
+def test_decoding_a_cone_equals_decoding_everything_in_value_and_gradient(seed, beyond):
+    torch.manual_seed(seed)
+    decoder = Decoder(
+        AutoencoderConfig(model_channels=[16, 8, 8], num_blocks=[1, seed % 3, seed % 2], latent_channels=4)
+    )
+    shape = trimesh.creation.icosphere(1, 0.4)
+    voxels = Voxels.single(torch.as_tensor(dual_grid(shape.vertices, shape.faces, 24).coords))
+    wanted = (voxels.coords[:, 1 + seed % 3] / 24 - 0.5 > min(beyond, 0.3)).nonzero()[:, 0]
+    latent = torch.randn(len(voxels.pyramid(2)[2]), 4, dtype=torch.float64, requires_grad=True)
+    found = []
+    for cone in (None, decoder.double().cone_for(voxels, wanted)):
+        values = decoder(latent, voxels, cone)[wanted]
+        found.append((values, torch.autograd.grad(values.square().sum(), [latent, *decoder.parameters()])))
+    torch.testing.assert_close(*found)
+    assert len(cone.outputs) == len(wanted) < len(voxels)

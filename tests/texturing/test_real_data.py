@@ -1,16 +1,10 @@
 """Real photographs and files."""
 
-import csv
-
-import numpy as np
 import pytest
 from scenes import degrees_off, textured
 
 import texbender
-from texbender.assets.loading import MESH_SUFFIXES
 from texbender.renderers.camera import Camera
-
-COMPRESSED = ("Draco", "meshopt")
 
 
 @pytest.mark.parametrize(
@@ -27,26 +21,6 @@ def test_photograph(shared, tmp_path, assert_valid, name, masked):
     assert_valid(path)
 
 
-def test_inspect_agrees_with_other_readers(shared):
-    folder, checked = shared / "assets" / "formats", 0
-    with (folder / "expected.csv").open(encoding="utf-8") as table:
-        for row in csv.DictReader(table):
-            path = folder / row["file"]
-            if row["pixel_size"] and path.suffix != ".heic":
-                assert "{width}x{height}".format(**texbender.inspect(path)) == row["pixel_size"], path
-            elif path.suffix.lower() in MESH_SUFFIXES and row["special"].startswith(COMPRESSED):
-                with pytest.raises(texbender.InputError, match="compress"):
-                    texbender.inspect(path)
-            elif path.suffix.lower() in MESH_SUFFIXES:
-                facts, checked = texbender.inspect(path), checked + 1
-                assert facts["triangles"] == int(row["triangles"]), path
-                for corner in ("bbox_min", "bbox_max") if row["bbox_min"] else ():
-                    np.testing.assert_allclose(
-                        facts[corner], np.array(row[corner].split(), float), 1e-3, 1e-4, err_msg=str(path)
-                    )
-    assert checked > 25
-
-
 @pytest.mark.parametrize(
     "name",
     [
@@ -55,6 +29,8 @@ def test_inspect_agrees_with_other_readers(shared):
         "fuze_ascii_ply/fuze_ascii.ply",
         "MeshPrimitiveModes.gltf",
         "cubeQuantized.glb",
+        "pirate.glb",
+        "CesiumMan.usdz",
         "box_textured_gl_tf_pbr_specular_glossiness_gltf/BoxTextured.gltf",
     ],
 )

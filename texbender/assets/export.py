@@ -2,8 +2,8 @@
 
 import json
 import re
+import zlib
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 
@@ -35,13 +35,19 @@ def _as_gltf(original: Document, path: Path) -> dict[Path, bytes]:
     document, files = original.copy(), {}
     for number, image in enumerate(document.json.get("images", [])):
         suffix = {"image/jpeg": "jpg", "image/webp": "webp", "image/ktx2": "ktx2"}.get(image.get("mimeType"), "png")
-        target, view = path.with_name(f"{path.stem}_{number}.{suffix}"), image.pop("bufferView")
-        files[target], image["uri"] = original.views[view], quote(target.name)
+        target, view = path.with_name(f"{_stem(path)}_{number}.{suffix}"), image.pop("bufferView")
+        files[target], image["uri"] = original.views[view], target.name
         if all(accessor.get("bufferView") != view for accessor in document.json["accessors"]):
             document.views[view] = bytes(4)  # dropping it would renumber views, which an unknown extension may use
     tree, binary = document.packed()
-    tree["buffers"][0]["uri"] = quote(f"{path.stem}.bin")
-    return files | {path.with_suffix(".bin"): binary, path: json.dumps(tree, indent=1).encode()}
+    tree["buffers"][0]["uri"] = f"{_stem(path)}.bin"
+    return files | {path.with_name(f"{_stem(path)}.bin"): binary, path: json.dumps(tree, indent=1).encode()}
+
+
+def _stem(path: Path) -> str:
+    """For side files. Readers disagree about spaces and escapes, so it needs none; the checksum keeps names apart."""
+    plain = re.sub(r"[^\w.-]+", "_", path.stem, flags=re.ASCII)
+    return plain if plain == path.stem else f"{plain}_{zlib.crc32(path.stem.encode(errors='replace')):08x}"
 
 
 def _word(text: str) -> str:
@@ -56,7 +62,7 @@ def _rows(key: str, values: Array, cell: str) -> str:
 
 
 def _as_obj(document: Document, path: Path) -> dict[Path, bytes]:
-    mesh, stem, files = flatten(document), _word(path.stem), dict[Path, bytes]()
+    mesh, stem, files = flatten(document), _stem(path), dict[Path, bytes]()
     text = [
         f"mtllib {stem}.mtl\n",
         _rows("v", mesh.vertices, "%.9g"),

@@ -15,6 +15,7 @@ from texbender.assets.prune import prune, texture_references
 from texbender.assets.repair import repair
 from texbender.assets.scene import TRIANGLES, triangles_of
 from texbender.assets.uv_check import first_instances
+from texbender.parallel import in_threads
 
 _LINEAR, _LINEAR_MIPMAP_LINEAR = 9729, 9987
 
@@ -29,7 +30,8 @@ class Maps:
 
     @cached_property
     def png(self) -> dict[str, bytes]:
-        return {"base_color": encode_png(self.base_colour), "metallic_roughness": encode_png(self.metallic_roughness)}
+        encoded = in_threads(encode_png, (self.base_colour, self.metallic_roughness))
+        return dict(zip(("base_color", "metallic_roughness"), encoded, strict=True))
 
 
 def patch(original: Document, atlas: Atlas, maps: list[Maps], alpha_mode: str | None = None) -> Document:

@@ -1,6 +1,5 @@
 """Map a function over many inputs, each call isolated: in local processes, or on a Dask cluster."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
@@ -14,6 +13,7 @@ import psutil
 from texbender.datasets.isolation import Sandbox, TaskError
 from texbender.devices import resolve_device
 from texbender.errors import InputError
+from texbender.parallel import available_cores
 
 _BYTES_AT_512 = 6e9  # a full-size worker's rough need, which bounds the default number of them
 _sandboxes: dict[int, Sandbox] = {}  # by thread
@@ -94,7 +94,3 @@ def default_count(resolution: int, device: str, scheduler: str | None) -> int:
         return 1
     fitting = int(psutil.virtual_memory().total / (1e9 + _BYTES_AT_512 * (resolution / 512) ** 2))
     return max(min(available_cores(), fitting), 1)
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -74,7 +74,7 @@ def in_latent_space(
     voxels, (tokens, shape, _) = sitting.example.voxels, sitting.example.latents
     condition = Condition(tokens, shape, model.encode_image(to_bytes(sitting.truth[0].straight().cpu().numpy())))
     given = replace(sitting.views[0], target=sitting.truth[0].colour)
-    operator = RenderOperator(lambda x_1: model.decode(x_1, voxels), [given])
+    operator = RenderOperator(model.decoder_for(voxels, [given.sampler]), [given])
     steering: Steering = (
         FlowChef(operator, method.rate, method.largest_move) if method.method == "guidance" else OpenLoop()
     )
@@ -82,7 +82,7 @@ def in_latent_space(
         assert model.adapter is not None
         steering = ClosedLoop(operator, FeedbackKind(model.adapter.feedback), method.w, method.t_thresh)
     steps: list[Step] = []
-    attributes = operator.decode(model.sample(condition, model.noise(tokens, seed), steering, steps.append))
+    attributes = model.decode(model.sample(condition, model.noise(tokens, seed), steering, steps.append), voxels)
     if not attributes.isfinite().all() or any(step.signal and step.signal.failed.any() for step in steps):
         raise InputError("The model or its render error gave values that are not finite.")
     analysis = {}

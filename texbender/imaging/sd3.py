@@ -56,7 +56,7 @@ class ControlledDiffusion(nn.Module):
         base, dtype = settings.base, torch.bfloat16 if self.halved else torch.float32
         with _loading(base) as diffusers:
             self.transformer = diffusers.SD3Transformer2DModel.from_pretrained(
-                base, subfolder="transformer", torch_dtype=dtype
+                base, subfolder="transformer", dtype=dtype
             )
             self.vae = diffusers.AutoencoderKL.from_pretrained(base, subfolder="vae")
             scheduler = diffusers.FlowMatchEulerDiscreteScheduler.from_pretrained(base, subfolder="scheduler")
@@ -68,7 +68,7 @@ class ControlledDiffusion(nn.Module):
                 # A checkpoint may come without its T5 encoder; diffusers then wants that said.
                 absent = {k: None for k, v in pipeline.load_config(base).items() if v == [None, None]}
                 return pipeline.from_pretrained(
-                    base, **absent | {"transformer": self.transformer, "vae": self.vae}, torch_dtype=dtype
+                    base, **absent | {"transformer": self.transformer, "vae": self.vae}, dtype=dtype
                 )
 
         config = self.transformer.config

@@ -72,7 +72,7 @@ class SpiralNetwork(nn.Module):
 
 
 def shares(points: Tensor, quarter: Tensor) -> dict[str, float]:
-    distance = cKDTree(_curve(torch.linspace(0, 2 * torch.pi, 20_000)).numpy()).query(points.nan_to_num(1e9).numpy())[0]
+    distance = cKDTree(_curve(torch.linspace(0, 2 * torch.pi, 4000)).numpy()).query(points.nan_to_num(1e9).numpy())[0]
     in_band = (points.norm(dim=1) / torch.pi).floor() == quarter
     return {"in_band": float(in_band.double().mean()), "on_spiral": float(np.mean(distance <= 3 * SIGMA))}
 

@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from pydantic import BaseModel, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from texbender.models.layers import LayerNorm, Linear, SparseConv, normalised, recomputed, widened
+from texbender.models.layers import LayerNorm, Linear, SparseConv, at_outputs, normalised, recomputed, widened
+from texbender.voxels.cone import Cone, Growth, Region
 from texbender.voxels.sparse import Voxels
 
 MLP_CHUNK_VALUES = 1 << 24  # hidden activations held at a time
@@ -46,9 +47,10 @@ class PlainBlock(nn.Module):
         self.conv, self.norm = SparseConv(width, width, kernel), LayerNorm(width)
         self.mlp = nn.Sequential(Linear(width, 4 * width), nn.SiLU(), Linear(4 * width, width))
 
-    def forward(self, x: Tensor, voxels: Voxels) -> Tensor:
-        pieces = self.conv(x, voxels).split(max(MLP_CHUNK_VALUES // (4 * x.shape[1]), 1))
-        return x + torch.cat([recomputed(self._mixed, piece) for piece in pieces])
+    def forward(self, x: Tensor, where: Voxels | Region) -> Tensor:
+        rows = max(MLP_CHUNK_VALUES // (4 * x.shape[1] * (8 if x.is_cpu else 1)), 1)
+        pieces = self.conv(x, where).split(rows)
+        return at_outputs(x, where) + torch.cat([recomputed(self._mixed, piece) for piece in pieces])
 
     def _mixed(self, h: Tensor) -> Tensor:
         """Its hidden layer would be most of what a backward pass keeps, and takes a tenth of the time to make again."""
@@ -81,14 +83,15 @@ class UpBlock(nn.Module):
         self.norm1 = LayerNorm(width)
         self.conv1, self.conv2 = SparseConv(width, 8 * next_width, kernel), SparseConv(next_width, next_width, kernel)
 
-    def forward(self, x: Tensor, children: Voxels) -> Tensor:
-        parents, place = children.packing.parents, children.packing.place
+    def forward(self, x: Tensor, where: Voxels | Growth) -> Tensor:
+        """`where` is the finer level."""
+        step, children = (where, where.children) if isinstance(where, Growth) else (where.packing, where)
 
         def unpacked(values: Tensor) -> Tensor:
-            return values.reshape(8 * len(parents), -1).index_select(0, place)
+            return values.reshape(8 * len(values), -1).index_select(0, step.place)
 
-        h = self.conv2(F.silu(normalised(unpacked(self.conv1(F.silu(self.norm1(x)), parents)))), children)
-        skip = unpacked(x)
+        h = self.conv2(F.silu(normalised(unpacked(self.conv1(F.silu(self.norm1(x)), step.parents)))), children)
+        skip = at_outputs(unpacked(at_outputs(x, step.parents)), children)
         return (h.view(*skip.shape, -1) + skip[..., None]).view(h.shape)
 
 
@@ -107,12 +110,12 @@ class _Stages(nn.Module):
             stage.append(resampling(width, next_width, config.kernel_size))
         self.blocks = nn.ModuleList(map(nn.ModuleList, stages))
 
-    def _through(self, h: Tensor, levels: list[Voxels]) -> Tensor:
+    def _through(self, h: Tensor, levels: list[Voxels], cone: Cone | None = None) -> Tensor:
         h = h.to(self.compute_dtype or h.dtype)
-        for number, stage in enumerate(self.blocks):
-            for block in stage.children():
-                voxels = levels[number + isinstance(block, UpBlock)]
-                h = recomputed(block, h, voxels) if self.checkpointing else block(h, voxels)
+        blocks = [(number, block) for number, stage in enumerate(self.blocks) for block in stage.children()]
+        places = cone.blocks if cone else [levels[number + isinstance(block, UpBlock)] for number, block in blocks]
+        for (_, block), where in zip(blocks, places, strict=True):
+            h = recomputed(block, h, where) if self.checkpointing else block(h, where)
         return normalised(widened(h), 1e-5)
 
 
@@ -140,10 +143,19 @@ class Decoder(_Stages):
         self.from_latent = Linear(config.latent_channels, config.model_channels[0])
         self.output_layer = Linear(config.model_channels[-1], config.out_channels)
 
-    def forward(self, latent: Tensor, voxels: Voxels) -> Tensor:
-        """Attributes [N, 6], nominally from 0 to 1, on the finest `voxels`."""
-        levels = voxels.pyramid(self.config.halvings)[::-1]
-        return 0.5 * self.output_layer(self._through(self.from_latent(latent), levels)) + 0.5
+    def forward(self, latent: Tensor, voxels: Voxels, cone: Cone | None = None) -> Tensor:
+        """Attributes [N, 6], nominally from 0 to 1, on the finest `voxels`. Outside a `cone`'s outputs they are 0."""
+        levels, h = (
+            voxels.pyramid(self.config.halvings)[::-1],
+            self.from_latent(latent[cone.tokens] if cone else latent),
+        )
+        values = 0.5 * self.output_layer(self._through(h, levels, cone)) + 0.5
+        return values.new_zeros(len(voxels), values.shape[1]).index_copy(0, cone.outputs, values) if cone else values
+
+    def cone_for(self, voxels: Voxels, wanted: Tensor) -> Cone | None:
+        """For decoding just the voxels numbered `wanted`. None where that would not pay."""
+        pays = self.config.kernel_size > 1 and wanted.numel()
+        return Cone.of(voxels, wanted, self.config.num_blocks) if pays else None
 
 
 def shape_features(offsets: Tensor, flags: Tensor) -> Tensor:

@@ -14,6 +14,9 @@ from texbender.voxels.sparse import Voxels
 
 _TIME_FREQUENCIES = 128
 
+ImageKeys = dict[nn.Module, tuple[Tensor, Tensor]]
+"""Each block's keys and values of one picture, which are the same at every step."""
+
 
 class DiTConfig(BaseModel):
     """Keys that do not affect results are ignored; those that would need other layers are refused."""
@@ -36,6 +39,7 @@ class _Context:
     sizes: tuple[int, ...]
     rotation: tuple[Tensor, Tensor]  # cosine and sine, [N, 1, D / 2]
     image: Tensor  # [B, M, C]
+    keys: ImageKeys | None
 
 
 class HeadNorm(nn.Module):
@@ -73,8 +77,12 @@ class CrossAttention(_Attention):
         self.to_kv = Linear(config.cond_channels, 2 * config.model_channels)
 
     def forward(self, h: Tensor, context: _Context) -> Tensor:
-        k, v = self.to_kv(context.image.flatten(0, 1)).unflatten(1, (2, *self.heads)).unbind(1)
-        q, k = self.q_rms_norm(self.to_q(h).unflatten(1, self.heads)).to(v.dtype), self.k_rms_norm(k).to(v.dtype)
+        keys = {} if context.keys is None else context.keys
+        if self not in keys:
+            k, v = self.to_kv(context.image.flatten(0, 1)).unflatten(1, (2, *self.heads)).unbind(1)
+            keys[self] = self.k_rms_norm(k).to(v.dtype), v.contiguous()
+        k, v = keys[self]
+        q = self.q_rms_norm(self.to_q(h).unflatten(1, self.heads)).to(v.dtype)
         return self.to_out(attention(q, k, v, context.sizes, (context.image.shape[1],) * len(context.sizes)).flatten(1))
 
 
@@ -115,7 +123,7 @@ class DiT(nn.Module):
         self.input_layer, self.out_layer = Linear(config.in_channels, width), Linear(width, config.out_channels)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.num_blocks))
 
-    def forward(self, x: Tensor, tokens: Voxels, t: Tensor, image: Tensor) -> Tensor:
+    def forward(self, x: Tensor, tokens: Voxels, t: Tensor, image: Tensor, keys: ImageKeys | None = None) -> Tensor:
         """From `x` [N, in_channels], times [B] and image tokens [B, M, C], the velocity [N, out_channels]."""
         phase = 1000 * t[:, None] * 10000 ** -(torch.arange(_TIME_FREQUENCIES, device=t.device) / _TIME_FREQUENCIES)
         timing = self.adaLN_modulation(self.t_embedder(torch.cat([phase.cos(), phase.sin()], 1)))
@@ -123,7 +131,7 @@ class DiT(nn.Module):
             timing = timing[tokens.coords[:, 0].long()]
         h = self.input_layer(x).to(self.compute_dtype or x.dtype)
         head_size = self.config.model_channels // self.config.num_heads
-        context = _Context(tokens.sizes, _rotation(tokens.coords[:, 1:], head_size), image.to(h.dtype))
+        context = _Context(tokens.sizes, _rotation(tokens.coords[:, 1:], head_size), image.to(h.dtype), keys)
         for block in self.blocks:
             h = recomputed(block, h, timing, context) if self.checkpointing else block(h, timing, context)
         return self.out_layer(normalised(widened(h), 1e-5))

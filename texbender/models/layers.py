@@ -3,7 +3,7 @@
 On a CPU that is float32 arithmetic at half the memory; on a GPU, half precision throughout.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -11,9 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from texbender.voxels.sparse import Voxels
+from texbender.voxels.cone import Region
+from texbender.voxels.sparse import Link, Voxels
 
 _CENTRE = 13
+_GATHERED_VALUES = 1 << 18
 
 
 class Linear(nn.Linear):
@@ -54,40 +56,52 @@ class SparseConv(nn.Module):
         self.weight = nn.Parameter(torch.empty(outputs, size, size, size, inputs).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def forward(self, x: Tensor, voxels: Voxels) -> Tensor:
-        if self.weight.shape[1] == 1:
-            return F.linear(x, self.weight.flatten(1).to(x.dtype), self.bias.to(x.dtype))
-        return _Convolution.apply(x, self.weight.flatten(1, 3), voxels.neighbours).add_(self.bias.to(x.dtype))
+    def forward(self, x: Tensor, where: Voxels | Region) -> Tensor:
+        weight, own = self.weight.flatten(1, 3), where.own if isinstance(where, Region) else None
+        if weight.shape[1] == 1:
+            return F.linear(at_outputs(x, where), weight[:, 0].to(x.dtype), self.bias.to(x.dtype))
+        return _Convolution.apply(x, weight, own, where.links).add_(self.bias.to(x.dtype))
 
 
-def _links(neighbours: list[tuple[Tensor, Tensor]]) -> list[tuple[int, Tensor, Tensor]]:
-    """(kernel offset, receiving voxels, giving voxels) for all offsets but the centre."""
-    return [link for k, (own, other) in enumerate(neighbours) for link in ((k, own, other), (26 - k, other, own))]
+def at_outputs(x: Tensor, where: Voxels | Region) -> Tensor:
+    return x.index_select(0, where.own) if isinstance(where, Region) else x
+
+
+def _runs(x: Tensor, receiver: Tensor, giver: Tensor) -> Iterable[tuple[Tensor, Tensor]]:
+    """On a CPU, few enough links at a time that what is gathered stays in the cache."""
+    size = max(_GATHERED_VALUES // x.shape[1], 1024) if x.is_cpu else max(len(receiver), 1)
+    return zip(receiver.split(size), giver.split(size), strict=True)
 
 
 class _Convolution(torch.autograd.Function):
     """Autograd would keep 27 gathered copies of the input; this keeps none, or one when the weights train."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, neighbours: list[tuple[Tensor, Tensor]]) -> Tensor:
-        ctx.neighbours = neighbours
+    def forward(ctx: Any, x: Tensor, weight: Tensor, own: Tensor | None, links: list[Link]) -> Tensor:
+        ctx.own, ctx.links, ctx.rows = own, links, len(x)
         ctx.save_for_backward(weight, x if ctx.needs_input_grad[1] else None)
         with torch.autocast(x.device.type, enabled=False):
-            y = x @ weight[:, _CENTRE].to(x.dtype).T
-            for k, receiver, giver in _links(neighbours):
-                y.index_add_(0, receiver, x.index_select(0, giver) @ weight[:, k].to(x.dtype).T)
+            y = (x if own is None else x[own]) @ weight[:, _CENTRE].to(x.dtype).T
+            for k, *ends in links:
+                matrix = weight[:, k].to(x.dtype).T
+                for receiver, giver in _runs(y, *ends):
+                    y.index_add_(0, receiver, x.index_select(0, giver) @ matrix)
         return y
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor | None, None]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
         (slope,), (weight, x) = gradients, ctx.saved_tensors
         by_x = slope @ weight[:, _CENTRE].to(slope.dtype)
-        by_weight = None if x is None else torch.empty_like(weight)
+        if ctx.own is not None:
+            by_x = by_x.new_zeros(ctx.rows, by_x.shape[1]).index_copy_(0, ctx.own, by_x)
+        by_weight = None if x is None else torch.zeros_like(weight)
         if by_weight is not None:
-            by_weight[:, _CENTRE] = slope.T @ x
-        for k, receiver, giver in _links(ctx.neighbours):
-            received = slope.index_select(0, receiver)
-            by_x.index_add_(0, giver, received @ weight[:, k].to(slope.dtype))
-            if by_weight is not None:
-                by_weight[:, k] = received.T @ x.index_select(0, giver)
-        return by_x, by_weight, None
+            by_weight[:, _CENTRE] = slope.T @ (x if ctx.own is None else x[ctx.own])
+        for k, *ends in ctx.links:
+            matrix = weight[:, k].to(slope.dtype)
+            for receiver, giver in _runs(slope, *ends):
+                received = slope.index_select(0, receiver)
+                by_x.index_add_(0, giver, received @ matrix)
+                if by_weight is not None:
+                    by_weight[:, k] += received.T @ x.index_select(0, giver)
+        return by_x, by_weight, None, None

@@ -1,6 +1,6 @@
 """A checkpoint in TRELLIS.2's layout, as the feedback core needs it. The direction of time is converted here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,10 +22,11 @@ from texbender.models import checkpoints, hub
 from texbender.models.adapters import digest_of, load_adapter, read_adapter_config
 from texbender.models.autoencoder import Decoder, Encoder, shape_features
 from texbender.models.checkpoints import SamplerSettings, Statistics
-from texbender.models.dit import DiT
+from texbender.models.dit import DiT, ImageKeys
 from texbender.models.image_encoder import DinoEncoder, SmallEncoder, crop_to_object, pixel_values
+from texbender.voxels.cone import Cone
 from texbender.voxels.dual_grid import DualGrid
-from texbender.voxels.sparse import Voxels
+from texbender.voxels.sparse import Trilinear, Voxels
 
 MOST_RESOLUTION = 1024
 MINI = Path(__file__).parents[1] / "mini"
@@ -184,11 +185,19 @@ class TextureModel:
         shares = seen.new_full((8 * len(tokens),), 0.5).scatter_reduce_(0, slot, seen, "mean", include_self=False)
         return Fill(self.encode_texture(attributes, voxels), 2 * shares.view(-1, 8) - 1)
 
-    def decode(self, x_1: Tensor, voxels: Voxels, fill: Fill | None = None) -> Tensor:
+    def decoder_for(
+        self, voxels: Voxels, samplers: Sequence[Trilinear], fill: Fill | None = None
+    ) -> Callable[[Tensor], Tensor]:
+        """`decode`, for just what the `samplers` read."""
+        read = [sampler.index[sampler.weight > 0] for sampler in samplers]
+        cone = self.decoder.cone_for(voxels, torch.cat(read)) if read else None
+        return lambda x_1: self.decode(x_1, voxels, fill, cone)
+
+    def decode(self, x_1: Tensor, voxels: Voxels, fill: Fill | None = None, cone: Cone | None = None) -> Tensor:
         """Attributes [N, 6] from what the flow generates: a normalised latent, or the change to a fill's."""
         if fill and self.correcting:
             x_1 = fill.latent + self.correcting.spread * x_1
-        return self.decoder(self.texture_scale.undo(x_1), voxels)
+        return self.decoder(self.texture_scale.undo(x_1), voxels, cone)
 
     def path(self, tokens: Voxels) -> schedule.Path:
         return schedule.Path(Batch(tokens.sizes), self.config.tex_slat_sampler.args.sigma_min)
@@ -199,13 +208,15 @@ class TextureModel:
             raise ValueError(f"{self.name} {'needs the' if self.correcting else 'takes no'} projected picture.")
         takes_feedback = dit.input_layer.in_features > dit.config.in_channels
 
+        keys: ImageKeys | None = None if any(weight.requires_grad for weight in dit.parameters()) else {}
+
         def towards_clean(x_t: Tensor, t: Tensor, feedback: Feedback) -> Tensor:
             inputs = [x_t, shape, *((fill.latent, fill.seen) if fill else ())]
             if takes_feedback:
                 inputs.append(torch.zeros_like(x_t) if feedback.gradient is None else feedback.gradient)
             elif feedback.gradient is not None:
                 raise ValueError("This model has no feedback input: it needs a feedback adapter.")
-            return -dit(torch.cat(inputs, 1), condition.tokens, 1 - t, condition.image)
+            return -dit(torch.cat(inputs, 1), condition.tokens, 1 - t, condition.image, keys)
 
         return towards_clean
 

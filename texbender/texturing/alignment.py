@@ -14,13 +14,15 @@ from texbender.progress import Progress
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
 from texbender.texturing.matte import cut_around, cut_out, outline_support, tighten
+from texbender.texturing.pose.hidden import find_partly_hidden
 from texbender.texturing.pose.model import Pose, degrees_between
 from texbender.texturing.pose.refine import Fit
-from texbender.texturing.pose.search import PoseFinder
+from texbender.texturing.pose.search import Found, PoseFinder
 
 _LARGEST_SIDE = 4096
 _OVERLAP_SIDE = 1024
 _LEAST_SUPPORT = 0.72
+_EXACT = 0.003  # an outline error under this leaves nothing for a hidden part to explain
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,10 @@ def align(
             shows_mesh &= outline_support(rgb, fit.pose, finder) + fit.edge_match > _LEAST_SUPPORT
         if starts and shows_mesh:
             matte, fit = tighten(rgb, matte, fit, finder)
+        if not starts and (fit.outline_error > _EXACT or not shows_mesh):
+            poses = [fit.pose, *found.others]
+            if hidden := find_partly_hidden(finder, rgb, matte, poses, rejected=not shows_mesh):
+                fit, shows_mesh, found = hidden, True, Found(hidden, [], poses)
     camera = fit.pose.camera(width, height)
     overlap = overlap_of(silhouette_of(visibility, camera), matte)
     candidates = [camera, *(pose.camera(width, height) for pose in found.others)]

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from texbender.arrays import Array, interpolate, sum_by, to_bytes, to_srgb
+from texbender.arrays import Array, mixed, sum_by, to_bytes, to_srgb
 from texbender.assets.atlas import Atlas, Page
 from texbender.assets.patch import Maps
 from texbender.assets.texels import rasterise_uv
+from texbender.parallel import in_threads
 from texbender.texturing.observation import Seen
 from texbender.texturing.surface import Surface
 
-CHUNK = 1 << 18  # texels handled at a time, to bound memory
+CHUNK = 1 << 16  # texels handled at a time, to bound memory
 _MARGIN_TEXELS = 1.5
 
 
@@ -40,8 +41,7 @@ class Canvas:
         index, face, weights = (
             np.concatenate([getattr(t, name) for t in pages]) for name in ("index", "face", "weights")
         )
-        corners = surface.corners.astype(np.float32)
-        points = np.concatenate([interpolate(corners[face[part]], weights[part]) for part in chunks(len(face))])
+        points = mixed(surface.vertices, surface.faces.astype(np.int32)[face], weights)
         return cls(
             [page.size for page in atlas.pages], list(map(slice, ends[:-1], ends[1:])), index, face, weights, points
         )
@@ -87,7 +87,8 @@ def bake(
 ) -> list[Maps]:
     """`colour` [P, 3] is linear; the others are [P]."""
     say = np.float32(1e-4) + (seen.confidence * seen.detail / (seen.detail.max() + 1e-9)) ** 2
-    channels = [to_bytes(to_srgb(colour)), np.full(len(colour), 255, np.uint8), to_bytes(roughness), to_bytes(metallic)]
+    encoded = np.concatenate(list(in_threads(lambda part: to_bytes(to_srgb(colour[part])), chunks(len(colour)))))
+    channels = [encoded, np.full(len(colour), 255, np.uint8), to_bytes(roughness), to_bytes(metallic)]
     channels.append(to_bytes(seen.confidence / 0.7))
     stacked = np.column_stack(channels if alpha is None else [*channels, to_bytes(alpha)])
     images = [

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from texbender.arrays import Array, length, smoothstep, to_linear, to_srgb
+from texbender.arrays import Array, length, mixed, smoothstep, to_linear, to_srgb
 from texbender.texturing.bake import Canvas, chunks
 from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.generation import Generated
@@ -25,6 +25,6 @@ def corrected(projected: Paint, generated: Generated, surface: Surface, canvas: 
     wanted = np.flatnonzero(unseen > 0)
     for texel in (wanted[part] for part in chunks(len(wanted))):
         around, weights = nodes.around(nodes.of_texel[texel], canvas.points[texel])
-        shift: Array = unseen[texel, None] * np.einsum("pk,pkc->pc", weights, change[around])
+        shift: Array = unseen[texel, None] * mixed(change, around, weights)
         colour[texel] = to_linear((to_srgb(colour[texel].clip(0, 1)) + shift).clip(0, 1))
     return replace(projected, colour=colour)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from texbender.arrays import Array, to_bytes, to_linear
+from texbender.arrays import Array, mixed, to_bytes, to_linear
 from texbender.errors import InputError
 from texbender.flow.feedback import FeedbackKind
 from texbender.flow.guidance import FlowChef
@@ -76,7 +76,7 @@ def generate(job: Generation, progress: Progress, projection: tuple[Canvas, Pain
         image = model.encode_image(to_bytes(np.dstack([job.reference.rgb, job.reference.matte])))
         side = model.correcting.view_size if model.correcting else None
         views = [PictureView.of(field, job.visibility, o, job.generate_alpha, side) for o in job.observations]
-        operator = RenderOperator(lambda x_1: model.decode(x_1, voxels, fill), views)
+        operator = RenderOperator(model.decoder_for(voxels, [view.sampler for view in views], fill), views)
     steps: list[Step] = []
 
     def record(step: Step) -> None:
@@ -91,7 +91,10 @@ def generate(job: Generation, progress: Progress, projection: tuple[Canvas, Pain
     with progress.stage("sample"), torch.no_grad():
         noise = model.noise(tokens, job.seed)
         latent = model.sample(Condition(tokens, shape, image, fill), noise, _steering(plan, operator), record)
-        attributes, unchanged = operator.decode(latent), operator.decode(0 * latent) if fill else None
+        attributes, unchanged = (
+            model.decode(latent, voxels, fill),
+            model.decode(0 * latent, voxels, fill) if fill else None,
+        )
         final = operator.psnr(operator.error(attributes)) if views else None
     if not attributes.isfinite().all():
         raise InputError(f"{model.name} gave values that are not finite on {model.device}. Its weights may be damaged.")
@@ -138,5 +141,5 @@ def refined(paint: Paint, surface: Surface, canvas: Canvas, seen: Seen) -> Array
     correction = nodes.diffuse(shortfall, 5 * known + 0.1).astype(np.float32)
     for part in chunks(len(tone)):
         around, weights = nodes.around(nodes.of_texel[part], canvas.points[part])
-        tone[part] += np.einsum("pk,pkc->pc", weights, correction[around])
+        tone[part] += mixed(correction, around, weights)
     return blend(seen, tone.clip(0, 1) ** 2)

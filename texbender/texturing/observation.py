@@ -1,6 +1,7 @@
 """One picture laid over the mesh with its light divided out, ready to be asked for the colour of any point."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -52,6 +53,13 @@ class Observation:
         """With base colours multiplied by `gain` [3], and the light dimmed to match."""
         return replace(self, albedo=self.albedo * np.r_[gain, 1].astype(np.float32), light=self.light.scaled(1 / gain))
 
+    @cached_property
+    def _farthest(self) -> Array:
+        """[H, W]: the greatest depth that is shown near each pixel."""
+        row = self.camera.projection[2].astype(np.float32)
+        depth = np.where(self.patch >= 0, self.geometry[..., :3] @ row[:3] + row[3], 0).max(2)
+        return cv2.dilate(depth.astype(np.float32), np.ones((5, 5), np.uint8))
+
     def look_up(self, points: Array, normals: Array, patch: Array, slack: Array | float = 0.0) -> Seen:
         """Points may lie up to `slack` off the surface."""
         # The worse the register, the sooner a slanting surface shows something else.
@@ -59,7 +67,9 @@ class Observation:
         view = self.camera.projection, self.camera.position, float(self.camera.K[0, 0])
         queries = np.asarray(points, np.float32), np.asarray(normals, np.float32), np.asarray(patch, np.int32)
         slacks = np.zeros(len(points)) + slack
-        found = _look_up(*view, self.albedo, self.usable, self.patch, self.geometry, *queries, slacks, grazing)
+        found = _look_up(
+            *view, self.albedo, self.usable, self.patch, self.geometry, self._farthest, *queries, slacks, grazing
+        )
         return Seen(found[:, :3], found[:, 3], found[:, 4])
 
 
@@ -90,6 +100,8 @@ def observe(
     patch = gridded(surface.patch[layer.face].astype(np.int32), -1)
     cover = (patch >= 0).mean(2, dtype=np.float32)
     misfit = typical_gap(cover * in_frame, matte)
+    if (other_way := typical_gap(matte, cover * in_frame)) < 0.3 * misfit:  # part of the object is hidden
+        misfit = other_way
     # Where most of the outline agrees, the rest is a flaw of the matte, and bending the picture would do harm.
     if misfit > max(zoom, 1, 0.002 * max(height, width)):
         source = outline_warp(cover, matte, in_frame)
@@ -146,7 +158,11 @@ def _framed(alignment: Alignment, largest_span: int) -> tuple[Camera, Array, Arr
     matte, in_frame = (
         cut(m, cv2.BORDER_CONSTANT, cv2.INTER_LINEAR) for m in (alignment.matte, np.ones_like(alignment.matte))
     )
-    picture = cut(alignment.rgb, cv2.BORDER_REPLICATE, cv2.INTER_CUBIC)
+    rgb = alignment.rgb
+    if alignment.has_alpha and zoom != 1:  # or whatever lies under the transparent pixels would seep in
+        sums = cv2.blur(np.dstack([rgb, np.ones_like(alignment.matte)]) * alignment.matte[..., None], (7, 7))
+        rgb = np.where(alignment.matte[..., None] > 0.02, rgb, sums[..., :3] / np.maximum(sums[..., 3:], 1e-6))
+    picture = cut(rgb, cv2.BORDER_REPLICATE, cv2.INTER_CUBIC)
     return alignment.camera.cropped(*box).resized(*size), picture, matte, in_frame > 0.99, float(zoom)
 
 
@@ -203,6 +219,7 @@ def _look_up(
     usable: Array,
     patches: Array,
     geometry: Array,
+    farthest: Array,
     points: Array,
     normals: Array,
     patch: Array,
@@ -223,6 +240,8 @@ def _look_up(
         cosine = abs(ex * nx + ey * ny + ez * nz) / np.sqrt(ex * ex + ey * ey + ez * ez)
         off_plane = 1.5 * depth / focal + slack[i]
         reach = 3 * depth / focal / max(cosine, 0.15) + 2 * slack[i]
+        if depth > farthest[int(y), int(x)] + reach + 1e-4:
+            continue
         red = green = blue = total = confidence = 0.0
         for row in range(int(y) - 1, int(y) + 3):
             for column in range(int(x) - 1, int(x) + 3):

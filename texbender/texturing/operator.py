@@ -30,9 +30,10 @@ def view_of(
     camera: Camera,
     device: torch.device,
     see_through: Array | None,
+    supersample_up_to: int = _LARGEST_SIDE,
 ) -> PreparedView:
     # The recovered light casts its own shadows, and was fitted to the picture's sRGB values.
-    supersampling = 2 if max(camera.width, camera.height) <= _LARGEST_SIDE else 1
+    supersampling = 2 if max(camera.width, camera.height) <= supersample_up_to else 1
     settings = RenderSettings(supersampling=supersampling, occlusion_samples=0, tone="srgb")
     return prepare_view(mesh, visibility, camera, observation.light, settings, device, see_through)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from texbender.arrays import Array, smoothstep
+from texbender.parallel import in_threads
 from texbender.progress import Progress
 from texbender.texturing.alignment import Alignment
 from texbender.texturing.bake import Canvas, chunks
@@ -30,15 +31,16 @@ class Paint:
 def face_priority(surface: Surface, evidence: Evidence) -> Array:
     """[F]: how well each face is seen."""
     probes = (np.full((4, 3), 1 / 3) + np.eye(4, 3) * 0.9) @ surface.corners / np.r_[1.9, 1.9, 1.9, 1][:, None]
-    views = (evidence.look_up(probes[:, k], surface.normals, surface.patch) for k in range(4))
+    views = in_threads(lambda k: evidence.look_up(probes[:, k], surface.normals, surface.patch), range(4))
     return np.sum([view.confidence * view.detail for view in views], 0)
 
 
 def read_pictures(surface: Surface, canvas: Canvas, evidence: Evidence) -> Seen:
-    pieces = [
-        evidence.look_up(canvas.points[part], surface.normals[canvas.face[part]], surface.patch[canvas.face[part]])
-        for part in chunks(len(canvas.face))
-    ]
+    def look_up(part: slice) -> Seen:
+        face = canvas.face[part]
+        return evidence.look_up(canvas.points[part], surface.normals[face], surface.patch[face])
+
+    pieces = list(in_threads(look_up, chunks(len(canvas.face))))
     return Seen(*(np.concatenate([getattr(p, name) for p in pieces]) for name in ("colour", "confidence", "detail")))
 
 
@@ -67,13 +69,17 @@ def project(
         if evidence.observations:
             progress.warn("No picture shows any of the mesh clearly, so only their colours were used.")
         completion = Completion.plain(nodes, borrow_colours(nodes, first.rgb, first.matte))
-    unseen = np.zeros_like(seen.colour)
-    wanted = np.flatnonzero(seen.confidence < 0.7)
-    for part in chunks(len(wanted)):
-        progress.advance(0.4 + 0.6 * part.start / max(len(wanted), 1))
-        texel = wanted[part]
-        unseen[texel] = completion.at(
-            texel, canvas.points[texel], surface.normals[canvas.face[texel]].astype(np.float32)
-        )
+    normals = surface.normals.astype(np.float32)
+
+    def painted(part: slice) -> Array:
+        own = Seen(seen.colour[part], seen.confidence[part], seen.detail[part])
+        unseen, wanted = np.zeros_like(own.colour), np.flatnonzero(own.confidence < 0.7)
+        texel = part.start + wanted
+        unseen[wanted] = completion.at(texel, canvas.points[texel], normals[canvas.face[texel]])
+        return blend(own, unseen)
+
+    parts, colour = chunks(len(seen.colour)), np.empty_like(seen.colour)
+    for part, colour[part] in zip(parts, in_threads(painted, parts), strict=True):
+        progress.advance(0.4 + 0.6 * part.start / max(len(colour), 1))
     roughness = min((observation.roughness for observation in evidence.observations), default=MATTE_ROUGHNESS)
-    return Paint(blend(seen, unseen), np.zeros(len(unseen), np.float32), np.full(len(unseen), roughness, np.float32))
+    return Paint(colour, np.zeros(len(colour), np.float32), np.full(len(colour), roughness, np.float32))

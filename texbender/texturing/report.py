@@ -14,6 +14,8 @@ from texbender.texturing.alignment import Alignment
 from texbender.texturing.observation import Observation
 from texbender.texturing.operator import view_of
 
+_SMALL_SIDE = 384  # in a larger picture, so few pixels lie on an edge that one sample each will do
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -25,7 +27,7 @@ class Comparison:
 
     @classmethod
     def of(cls, textured: Mesh, visibility: Visibility, observation: Observation, device: torch.device) -> "Comparison":
-        view = view_of(textured, visibility, observation, observation.camera, device, textured.see_through)
+        view = view_of(textured, visibility, observation, observation.camera, device, textured.see_through, _SMALL_SIDE)
         frame = view.render(torch.as_tensor(textured.attributes(view.surface.face, view.surface.weights)).to(device))
         rendered = frame.straight().cpu().numpy()
         error = (rendered[..., :3] - observation.picture)[(observation.trust > 0.5) & (rendered[..., 3] > 0.5)]

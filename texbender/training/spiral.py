@@ -28,7 +28,7 @@ from texbender.training.settings import LoopSettings
 from texbender.training.task import Outcome, Sample
 
 _WEIGHTS_FILE = "spiral.safetensors"
-_SAMPLING_STEPS, _SAMPLES, _GUIDANCE_SCALE = 50, 20_000, 2.0
+_SAMPLING_STEPS, _SAMPLES, _GUIDANCE_SCALE = 50, 10_000, 2.0
 _KIND = FeedbackKind("clean", normalise=False)  # two values have no meaningful spread to divide by
 
 

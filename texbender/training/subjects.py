@@ -14,10 +14,11 @@ from texbender.arrays import Array
 from texbender.configs import Config
 from texbender.datasets.layout import load_arrays
 from texbender.datasets.loading import Dataset, Example
-from texbender.datasets.workers import Workers, available_cores
+from texbender.datasets.workers import Workers
 from texbender.errors import InputError
 from texbender.flow.feedback import Mismatch
 from texbender.models.trellis import Condition, Fill, TextureModel
+from texbender.parallel import available_cores
 from texbender.renderers.camera import Camera
 from texbender.renderers.rig import Rig
 from texbender.texturing.fill import matte_material
@@ -210,5 +211,6 @@ class RenderErrors:
         if not (points := len(view.view.pixels[0])):
             return x_1.sum() * torch.nan
         with torch.autocast(x_1.device.type, enabled=False):
-            error = view.error(subject.decode(x_1.float()))
+            decode = subject.source.model.decoder_for(subject.turned.voxels, [view.sampler], subject.encoded.fill)
+            error = view.error(decode(x_1.float()))
         return error * view.view.settings.supersampling**2 / (3 * points) if self.per_value else error

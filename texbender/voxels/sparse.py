@@ -12,6 +12,9 @@ from torch import Tensor
 _SIDE = 4096  # per axis in a key, with room for one step outside the grid
 _STRIDES = (_SIDE**3, _SIDE**2, _SIDE, 1)
 
+Link = tuple[int, Tensor, Tensor]
+"""A kernel offset, the voxels that receive through it, and those that give."""
+
 
 def _keys(coords: Tensor) -> Tensor:
     return ((coords.long() + 1) * coords.new_tensor(_STRIDES, dtype=torch.long)).sum(-1)
@@ -75,6 +78,12 @@ class Voxels:
             index, present = self._find(self.keys + (x * _SIDE + y) * _SIDE + z)
             pairs.append((present.nonzero()[:, 0], index[present]))
         return pairs
+
+    @property
+    def links(self) -> list[Link]:
+        """For all offsets but the centre."""
+        pairs = enumerate(self.neighbours)
+        return [link for k, (own, other) in pairs for link in ((k, own, other), (26 - k, other, own))]
 
     @cached_property
     def packing(self) -> Packing:

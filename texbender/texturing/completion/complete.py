@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from texbender.arrays import Array, dot, length, smoothstep, unit
+from texbender.arrays import Array, compiled, dot, length, mixed, smoothstep
 from texbender.texturing.completion.copies import Sources, choose_copies
 from texbender.texturing.completion.grain import add_grain
 from texbender.texturing.completion.nodes import Nodes
@@ -58,23 +58,17 @@ class Completion:
         """Linear colours [P, 3] for the texels numbered `texel`, which lie at `points`."""
         own = self.nodes.of_texel[texel]
         around, weights = self.nodes.around(own, points)
-        plain = np.einsum("pk,pkc->pc", weights, self.colour.astype(np.float32)[around])
+        plain = mixed(self.colour, around, weights)
         if not self.sources.motions:
             return plain
-        # Where two sources meet they are cross-faded: the texel's own, and the weightiest other.
-        motion, strength = self.sources.motion[around], weights * self.sources.strength.astype(np.float32)[around]
-        is_own = motion == motion[:, :1]
-        other = np.take_along_axis(around, (strength * ~is_own).argmax(1)[:, None], 1)[:, 0]
-        total, share = np.zeros_like(plain), np.zeros(len(plain))
-        for node, weight in ((own, strength * is_own), (other, strength * ~is_own)):
-            on = np.flatnonzero(weight.sum(1) > 1e-3)
-            amount = weight[on].sum(1)
-            gain = (
-                np.einsum("pk,pkc->pc", weight[on], self.sources.gain.astype(np.float32)[around[on]]) / amount[:, None]
-            )
-            colour, confidence = self._copied(node[on], points[on], normals[on], gain, plain[on])
-            total[on] += (amount * confidence)[:, None] * colour
-            share[on] += amount * confidence
+        total, share = np.zeros_like(plain), np.zeros(len(plain), np.float32)
+        for node, amount, gain in zip(
+            *_two_sources(around, weights, self.sources.motion, self.sources.strength, self.sources.gain), strict=True
+        ):
+            on = np.flatnonzero(amount > 1e-3)
+            colour, confidence = self._copied(node[on], points[on], normals[on], gain[on], plain[on])
+            total[on] += (amount[on] * confidence)[:, None] * colour
+            share[on] += amount[on] * confidence
         return total + (1 - share)[:, None] * plain
 
     @cached_property
@@ -83,11 +77,56 @@ class Completion:
         return tuple(np.array([getattr(m, name) for m in motions], np.float32) for name in ("linear", "shift", "error"))
 
     def _copied(self, node: Array, points: Array, normals: Array, gain: Array, plain: Array) -> tuple[Array, Array]:
-        linear, shift, error = (values[self.sources.motion[node]] for values in self._motions)
-        moved, turned = np.einsum("pab,pb->pa", linear, points) + shift, unit(np.einsum("pab,pb->pa", linear, normals))
+        (linear, shift, error), motion = self._motions, self.sources.motion[node]
+        moved, turned = _moved(linear, shift, motion, points, normals)
         seen = self.evidence.look_up(
-            moved, turned, self.nodes.patch[self.sources.node[node]], np.minimum(8 * error, 0.06)
+            moved, turned, self.nodes.patch[self.sources.node[node]], np.minimum(8 * error, 0.06)[motion]
         )
         change = np.sqrt(seen.colour * gain) - np.sqrt(plain)
-        change /= np.hypot(1, length(change) / self.limit[node])[:, None]
+        change /= np.hypot(1, length(change) / self.limit[node].astype(np.float32))[:, None]
         return (np.sqrt(plain) + change) ** 2, smoothstep(seen.confidence, 0, 0.7)
+
+
+@compiled
+def _two_sources(
+    around: Array, weights: Array, motion: Array, strength: Array, gain: Array
+) -> tuple[Array, Array, Array]:
+    """Where two sources meet they are cross-faded: the texel's own, and the weightiest other.
+
+    For both: their nodes [2, P], how much they count [2, P], and their mean gains [2, P, 3].
+    """
+    count = len(around)
+    nodes, amounts, gains = (
+        np.empty((2, count), np.int32),
+        np.zeros((2, count), np.float32),
+        np.zeros((2, count, 3), np.float32),
+    )
+    for i in range(count):
+        nodes[0, i], nodes[1, i], heaviest = around[i, 0], around[i, 0], 0.0
+        for k in range(around.shape[1]):
+            node = around[i, k]
+            weight, side = weights[i, k] * strength[node], int(motion[node] != motion[around[i, 0]])
+            if side and weight > heaviest:
+                nodes[1, i], heaviest = node, weight
+            amounts[side, i] += weight
+            for c in range(3):
+                gains[side, i, c] += weight * gain[node, c]
+        for side in range(2):
+            for c in range(3):
+                gains[side, i, c] /= max(amounts[side, i], 1e-12)
+    return nodes, amounts, gains
+
+
+@compiled
+def _moved(linear: Array, shift: Array, motion: Array, points: Array, normals: Array) -> tuple[Array, Array]:
+    moved, turned = np.empty((len(points), 3), np.float32), np.empty((len(points), 3), np.float32)
+    for i in range(len(points)):
+        m, size = motion[i], 1e-60
+        for a in range(3):
+            x, y, z = linear[m, a, 0], linear[m, a, 1], linear[m, a, 2]
+            moved[i, a] = x * points[i, 0] + y * points[i, 1] + z * points[i, 2] + shift[m, a]
+            turned[i, a] = x * normals[i, 0] + y * normals[i, 1] + z * normals[i, 2]
+            size += turned[i, a] ** 2
+        for a in range(3):
+            turned[i, a] /= np.sqrt(size)
+    return moved, turned

@@ -6,6 +6,7 @@ from itertools import groupby, product
 import numpy as np
 
 from texbender.arrays import Array, dot, length, smoothstep
+from texbender.parallel import in_threads
 from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.symmetry import Symmetry
 
@@ -56,7 +57,7 @@ def choose_copies(
     tone = np.sqrt(colour)
     tone = tone - 0.45 * tone.mean(1, keepdims=True)  # brightness counts for less: some shading is always left
     up = _standing_axis(whole)
-    groups = [[_option(nodes, tone, known, np.arange(len(nodes)), symmetry, up) for symmetry in whole[:32]]]
+    groups = [list(in_threads(lambda s: _option(nodes, tone, known, np.arange(len(nodes)), s, up), whole[:32]))]
     for part, guesses in groupby(by_part, key=lambda guess: guess[0]):
         own = np.flatnonzero(nodes.part == part)
         groups.append([_option(nodes, tone, known, own, s, up) for _, s in guesses if len(own)])

@@ -1,10 +1,13 @@
 """Compare a matte with the mesh seen from every side and at every roll."""
 
+from itertools import product
+
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from texbender.arrays import Array, sphere_directions, tangent_frame
+from texbender.parallel import in_threads
 from texbender.texturing.pose.model import Pose, degrees_between, tilt
 from texbender.texturing.pose.sketch import Proxy
 from texbender.texturing.pose.target import Target
@@ -33,22 +36,24 @@ def _stamp(matte: Array, edges: Array, centroid: Array, radius: float, roll: flo
     return np.stack([shape, inner / (np.linalg.norm(inner) + 0.1)])
 
 
+def _template(proxy: Proxy, rotation: Array, perspective: float) -> tuple[Pose, Array]:
+    outline = Pose(rotation, np.zeros(2), 1.0, perspective).project(proxy.vertices)
+    low, high = (np.array([f(outline[:, 0]), f(outline[:, 1])]) for f in (np.min, np.max))
+    scale = 0.9 * _DRAWN / max((high - low).max(), 1e-6)
+    pose = Pose(rotation, _DRAWN / 2 - scale * (low + high) / 2, scale, perspective)
+    sketch = proxy.sketch(pose, _DRAWN, _DRAWN)
+    centroid, radius = _moments(silhouette := sketch.silhouette)
+    stamp = _stamp(silhouette, sketch.edges()[0], centroid, radius, 0)
+    return Pose(rotation, (pose.centre - centroid) / radius, scale / radius, perspective), stamp
+
+
 class Templates:
     def __init__(self, proxy: Proxy) -> None:
         back = sphere_directions(_DIRECTIONS)
         right, up = tangent_frame(back)
-        self.poses: list[Pose] = []  # for a picture whose silhouette has centroid 0 and radius 1
-        stamps = []
-        for rotation in np.stack([right, -up, -back], 1):
-            for perspective in _PERSPECTIVES:
-                outline = Pose(rotation, np.zeros(2), 1.0, perspective).project(proxy.vertices)
-                low, high = (np.array([f(outline[:, 0]), f(outline[:, 1])]) for f in (np.min, np.max))
-                scale = 0.9 * _DRAWN / max((high - low).max(), 1e-6)
-                pose = Pose(rotation, _DRAWN / 2 - scale * (low + high) / 2, scale, perspective)
-                sketch = proxy.sketch(pose, _DRAWN, _DRAWN)
-                centroid, radius = _moments(sketch.silhouette)
-                stamps.append(_stamp(sketch.silhouette, sketch.edges()[0], centroid, radius, 0))
-                self.poses.append(Pose(rotation, (pose.centre - centroid) / radius, scale / radius, perspective))
+        views = product(np.stack([right, -up, -back], 1), _PERSPECTIVES)
+        # Each pose is for a picture whose silhouette has centroid 0 and radius 1.
+        self.poses, stamps = zip(*in_threads(lambda view: _template(proxy, *view), views), strict=True)
         self.shapes, self.edges = np.stack(stamps, 1)
         self.rolls = np.arange(_ROLLS) * 2 * np.pi / _ROLLS
         self.turns = Rotation.from_rotvec(self.rolls[:, None] * [0, 0, 1]).as_matrix()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from texbender.arrays import Array, unit
+from texbender.arrays import Array, compiled, unit
 from texbender.renderers.camera import Camera
 from texbender.texturing.symmetry import Symmetry
 
@@ -44,9 +44,8 @@ class Pose:
 
     def project(self, points: Array) -> Array:
         """[P, 3]: column, row, and nearness 1 / (1 + z · perspective), which is linear across the picture."""
-        turned = points @ self.rotation.T
-        nearness = 1 / (1 + self.perspective * turned[:, 2:])
-        return np.c_[self.centre + self.scale * (turned[:, :2] - turned[:, 2:] * self.slant) * nearness, nearness]
+        numbers = *map(float, (*self.centre, *self.slant)), float(self.scale), float(self.perspective)
+        return _project(np.ascontiguousarray(points, float), np.ascontiguousarray(self.rotation), numbers)
 
     def jacobian(self, at: Array, nearness: Array, normals: Array) -> Array:
         """[P, 9]: how each number of `stepped` moves the surface points showing `at` [P, 2] along `normals` [P, 2]."""
@@ -81,6 +80,20 @@ class Pose:
     @property
     def towards_camera(self) -> Array:
         return unit(-np.r_[self.slant, 1] @ self.rotation)
+
+
+@compiled
+def _project(points: Array, rotation: Array, numbers: tuple[float, ...]) -> Array:
+    column, row, slant_x, slant_y, scale, perspective = numbers
+    projected = np.empty((len(points), 3))
+    for i in range(len(points)):
+        x = rotation[0, 0] * points[i, 0] + rotation[0, 1] * points[i, 1] + rotation[0, 2] * points[i, 2]
+        y = rotation[1, 0] * points[i, 0] + rotation[1, 1] * points[i, 1] + rotation[1, 2] * points[i, 2]
+        z = rotation[2, 0] * points[i, 0] + rotation[2, 1] * points[i, 1] + rotation[2, 2] * points[i, 2]
+        projected[i, 2] = nearness = 1 / (1 + perspective * z)
+        projected[i, 0] = column + scale * (x - z * slant_x) * nearness
+        projected[i, 1] = row + scale * (y - z * slant_y) * nearness
+    return projected
 
 
 def degrees_between(a: Array, b: Array) -> Array:

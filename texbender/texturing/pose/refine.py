@@ -33,9 +33,18 @@ class Fit:
 
 
 def refine(
-    pose: Pose, proxy: Proxy, target: Target, steps: int, slant: Array | None = None, free_slant: bool = False
+    pose: Pose,
+    proxy: Proxy,
+    target: Target,
+    steps: int,
+    slant: Array | None = None,
+    free_slant: bool = False,
+    one_way: bool = False,
 ) -> Pose:
-    """Gauss-Newton on point-to-line distances. Slant is held at `slant` (zero if None) unless it is set free."""
+    """Gauss-Newton on point-to-line distances. Slant is held at `slant` (zero if None) unless it is set free.
+
+    With `one_way`, the mesh's outline need not lie on the matte's, and the matte's may run inside the mesh.
+    """
     pose = pose.zoomed(target.zoom, target.corner)
     theirs, their_normals = (values[:: len(values) // _MOST_POINTS + 1] for values in target.outline)
     for _ in range(steps):
@@ -46,7 +55,7 @@ def refine(
         if len(outline) < 8 or not len(theirs):
             break
         keys = target.keyed(outline[:, :2], normals_at(sketch.silhouette, outline[:, :2]))
-        ours = np.arange(0, len(outline), len(outline) // _MOST_POINTS + 1)
+        ours = np.arange(0, len(outline), len(outline) // _MOST_POINTS + 1)[: 0 if one_way else None]
         matched = target.outline_tree.query(keys[ours])[1]
         ours = np.r_[ours, cKDTree(keys, balanced_tree=False).query(target.keyed(theirs, their_normals))[1]]
         rows, goal = outline[ours], np.r_[target.outline[0][matched], theirs]
@@ -54,6 +63,9 @@ def refine(
         gap = dot(goal - rows[:, :2], normals)
         spread = max(2.5 * float(np.median(np.abs(gap))), 0.8)
         weight = 1 / (1 + (gap / spread) ** 2) / len(gap)
+        if one_way:  # normals point inwards, so a positive gap is a matte that falls short of the mesh
+            short = max(2 * float(np.quantile(np.abs(gap), 0.35)), 0.6)
+            weight = np.where(gap > 0, 1 / (1 + (gap / short) ** 2) ** 2 / len(gap), weight)
         if len(inner) > 8 and len(target.edges[0]) > 8:
             share = min(len(inner) / len(outline), 1.0)
             inner = inner[:: len(inner) // _MOST_POINTS + 1]

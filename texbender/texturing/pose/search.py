@@ -1,6 +1,6 @@
 """From a matte to a camera: many rough poses, a few careful ones, one choice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array
+from texbender.parallel import in_threads
 from texbender.texturing.pose.coarse import Templates, is_distinct
 from texbender.texturing.pose.model import Pose, degrees_between, tilt
 from texbender.texturing.pose.refine import Fit, measure, refine
@@ -47,7 +48,7 @@ class PoseFinder:
         target = Target(rgb, matte, 96)
         found = self.templates.candidates(target, count, self.equivalents) if count else []
         poses = [*starts, *(pose.unzoomed(target.zoom, target.corner) for pose in found)]
-        return _ranked([measure(refine(pose, self.rough, target, 9), self.rough, target) for pose in poses])
+        return _ranked(in_threads(lambda pose: measure(refine(pose, self.rough, target, 9), self.rough, target), poses))
 
     def find(
         self,
@@ -78,13 +79,13 @@ class PoseFinder:
 
         fits = self.rough_fits(rgb, matte, 42, starts)
         advance(0.4)
-        fits = _ranked([polished(fit.pose, self.medium, medium, 10) for fit in fits[:12]])
+        fits = _ranked(in_threads(lambda fit: polished(fit.pose, self.medium, medium, 10), fits[:12]))
         advance(0.6)
         shortlist = fits
         fits = with_symmetric_poses(fits, fits[:2], free_slant=False)
         advance(0.8)
         close = [fit for fit in fits[:6] if preference(fit) < preference(fits[0]) + 0.8]
-        fits = sorted((polished(fit.pose, self.fine, fine, 8) for fit in close), key=preference)
+        fits = sorted(in_threads(lambda fit: polished(fit.pose, self.fine, fine, 8), close), key=preference)
         # An exact fit has nothing to gain from another framing, but a rough one may change places with a rival.
         contenders = 1 if fits[0].outline_error < 0.001 else 6
         fits[:contenders] = sorted(
@@ -139,7 +140,7 @@ def _target(rgb: Array, matte: Array, least_span: int, most_span: int) -> Target
     return Target(rgb, matte, int(np.clip(span, least_span, most_span)))
 
 
-def _ranked(fits: list[Fit]) -> list[Fit]:
+def _ranked(fits: Iterable[Fit]) -> list[Fit]:
     """Best first, without those that slid into one another."""
     kept: list[Fit] = []
     for fit in sorted(fits, key=lambda fit: fit.cost):

@@ -1,0 +1,102 @@
+"""What the benchmarks share: clocks, a memory gauge, test shapes and the table."""
+
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+import trimesh
+
+import texbender
+
+TEXBENDER = [sys.executable, "-m", "texbender"]
+
+
+@dataclass(frozen=True)
+class Figure:
+    what: str
+    value: float
+    unit: str
+    least: float | None = None
+    most: float | None = None
+    detail: str = ""
+
+    def row(self) -> str:
+        bounds = [f"{word} {bound:g}" for word, bound in (("≥", self.least), ("≤", self.most)) if bound is not None]
+        met = "" if not bounds else "yes" if self.is_met else "**no**"
+        return f"| {self.what} | {self.value:.3g}{self.unit} | {', '.join(bounds)} | {met} | {self.detail} |"
+
+    @property
+    def is_met(self) -> bool:
+        return (self.least is None or self.value >= self.least) and (self.most is None or self.value <= self.most)
+
+
+def print_table(figures: Iterator[Figure]) -> bool:
+    """Whether every target is met."""
+    print("| What | Measured | Target | Met | From |\n|---|---|---|---|---|")
+    met = True
+    for figure in figures:
+        print(figure.row(), flush=True)
+        met &= figure.is_met
+    return met
+
+
+def seconds_of(work: Callable[[], object], repeats: int = 1) -> float:
+    """The quickest run."""
+    quickest = float("inf")
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        quickest = min(quickest, time.perf_counter() - start)
+    return quickest
+
+
+@contextmanager
+def peak_gigabytes(pid: int | None = None) -> Iterator[list[float]]:
+    """Of a process and its children, resident. The list's one value is final once the block ends."""
+    peak, done, process = [0.0], threading.Event(), psutil.Process(pid)
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak[0] = max(peak[0], sum(member.memory_info().rss for member in family) / 1e9)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield peak
+    finally:
+        done.set()
+
+
+def run_command(*words: object) -> tuple[float, float]:
+    """Its seconds, and its peak in GB."""
+    start = time.perf_counter()
+    child = subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    with peak_gigabytes(child.pid) as peak:
+        errors = child.communicate()[1]
+    if child.returncode:
+        raise SystemExit(errors)
+    return time.perf_counter() - start, peak[0]
+
+
+def bumpy(shape: trimesh.Trimesh) -> trimesh.Trimesh:
+    """A unit sphere with smooth bumps, and patches of colour."""
+    x, y, z = shape.vertices.T[..., None]
+    vertices = shape.vertices * (1 + 0.06 * np.sin(5 * x + 1) * np.sin(4 * y) + 0.04 * np.sin(7 * z + 2 * x))
+    colours = np.where(np.sin(6 * x) * np.sin(5 * y) > 0, [160, 30, 20, 255], [210, 190, 110, 255]).astype(np.uint8)
+    return trimesh.Trimesh(vertices, shape.faces, vertex_colors=colours, process=False)
+
+
+def write_subject(shape: trimesh.Trimesh, folder: Path, size: int = 512) -> tuple[Path, Path]:
+    """Its bare mesh, and a picture of it."""
+    shape.export(folder / "coloured.glb")
+    trimesh.Trimesh(shape.vertices, shape.faces, process=False).export(folder / "bare.glb")
+    texbender.render(folder / "coloured.glb", device="cpu").resize((size, size)).save(folder / "picture.png")
+    return folder / "bare.glb", folder / "picture.png"

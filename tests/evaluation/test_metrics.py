@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import linalg, stats
+
+from texbender.evaluation import metrics, perceptual
+from texbender.evaluation.textures import evaluation_camera
+
+CPU = torch.device("cpu")
+
+
+@given(st.integers(0, 1000), st.integers(1, 6))
+def test_frechet_distance_is_the_textbooks(seed, width):
+    random = np.random.default_rng(seed)
+    a, b = (random.normal(size=(count, width)) @ random.normal(size=(width, width)) + seed % 3 for count in (40, 55))
+    first, second = (np.atleast_2d(np.cov(x.T)) for x in (a, b))
+    wanted = ((a.mean(0) - b.mean(0)) ** 2).sum() + np.trace(first + second - 2 * linalg.sqrtm(first @ second).real)
+    assert metrics.frechet_distance(a, b) == pytest.approx(wanted, rel=1e-4, abs=1e-6)
+    assert metrics.frechet_distance(a[:3], a[:3]) < 1e-8
+
+
+@given(st.integers(0, 1000), st.integers(2, 30))
+def test_paired_intervals_are_the_t_tests(seed, count):
+    a, b = np.random.default_rng(seed).normal(size=(2, count))
+    found = metrics.paired_difference(a, b)
+    assert (found["low"], found["high"]) == pytest.approx(tuple(stats.ttest_rel(a, b).confidence_interval()))
+
+
+def test_masked_psnr_counts_either_pictures_object():
+    reference, predicted, alpha = np.zeros((4, 4, 3)), np.zeros((4, 4, 3)), np.zeros((4, 4))
+    reference[0, 0], alpha[1, 1] = 0.2, 1
+    assert metrics.masked_psnr(reference, predicted, alpha) == pytest.approx(-10 * np.log10(0.02))
+
+
+def test_evaluation_cameras_are_the_papers():
+    generator = torch.Generator().manual_seed(42 + 1000 * 3 + 7)
+    ranges = (0, 2 * np.pi), np.radians([-15, 45]), (2.5, 4)
+    yaw, pitch, radius = (low + (high - low) * torch.rand(1, generator=generator).item() for low, high in ranges)
+    x, y, z = evaluation_camera(3, 7, 64).position
+    wanted = radius * np.array([np.sin(yaw) * np.cos(pitch), np.cos(yaw) * np.cos(pitch), np.sin(pitch)])
+    np.testing.assert_allclose([x, -z, y], wanted, atol=1e-6)
+
+
+def test_lpips_equals_torchmetrics_on_the_same_vgg(monkeypatch):
+    if reason := perceptual.unavailable(["lpips"]):
+        pytest.skip(f"needs the hub's VGG16: {reason}")
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+    from torchmetrics.functional.image import lpips
+
+    layers, before = [], 3
+    for width in (64, 64, 0, 128, 128, 0, 256, 256, 256, 0, 512, 512, 512, 0, 512, 512, 512):
+        layers += [torch.nn.Conv2d(before, width, 3, padding=1), torch.nn.ReLU()] if width else [torch.nn.MaxPool2d(2)]
+        before = width or before
+    stored = load_file(hf_hub_download(perceptual.VGG, "model.safetensors"))
+    features = torch.nn.Sequential(*layers)
+    features.load_state_dict({k.removeprefix("features."): v for k, v in stored.items() if k.startswith("features.")})
+    monkeypatch.setattr(lpips, "_get_tv_model_features", lambda *_, **__: features)
+    a, b = torch.rand(2, 1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    embed = perceptual.embedder("lpips", CPU)
+    wanted = lpips._NoTrainLpips(net="vgg")(a, b, normalize=True).item()
+    assert (embed(a) - embed(b)).square().sum().item() == pytest.approx(wanted, rel=1e-3)
+
+
+def test_clip_runs_in_its_real_class_and_is_unavailable_without_weights(tmp_path, monkeypatch):
+    from transformers import CLIPConfig, CLIPModel
+
+    monkeypatch.setattr(perceptual, "CLIP", str(tmp_path))
+    assert list(perceptual.unavailable(["clip"])) == ["clip"]
+    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    model = CLIPModel(CLIPConfig(text_config=small, vision_config=small | {"image_size": 32, "patch_size": 16}))
+    model.save_pretrained(tmp_path)
+    made = perceptual.embedder("clip", CPU)(torch.rand(2, 3, 48, 48))
+    perceptual.embedder.cache_clear()
+    assert made.shape == (2, 512) and torch.allclose(made.norm(dim=1), torch.ones(2))

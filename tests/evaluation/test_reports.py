@@ -1,0 +1,50 @@
+import csv
+import shutil
+
+import numpy as np
+import pytest
+import trimesh
+
+import texbender
+from texbender.evaluation import perceptual
+
+
+@pytest.fixture(scope="module")
+def mini_set(toy_meshes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mini") / "set"
+    texbender.build_dataset(toy_meshes, folder, model="mini", views=1, view_size=96, workers=1)
+    return folder
+
+
+def test_methods_side_by_side_and_a_rerun_redoes_only_what_changed(tiny_set, conformance, tmp_path):
+    calls, learned = [], ["dinov2", "fid"]
+    options = {"model": str(conformance / "tiny"), "dinov3": conformance / "tiny_dinov3", "views": 2, "workers": 1}
+    options |= {"metrics": learned, "on_progress": lambda done, total: calls.append(total)}
+    first = texbender.evaluate(tiny_set, tmp_path, methods=["open-loop", "guidance"], **options)
+    guidance = first["methods"]["guidance"]
+    assert first["compared"] == 2 and guidance["difference_from_baseline"]["masked_psnr"]["mean"] > 0
+    missing = perceptual.unavailable(learned)
+    assert ("fid" in first["unavailable"], "fid" in guidance["mean"]) == ("fid" in missing, "fid" not in missing)
+    assert ("frechet_dinov2" in guidance["mean"]) == ("dinov2" not in missing)
+    with (tmp_path / "per_item.csv").open() as table:
+        column = [float(row["mv_masked_psnr"]) for row in csv.DictReader(table) if row["method"] == "guidance"]
+    assert np.mean(column) == pytest.approx(guidance["mean"]["mv_masked_psnr"])
+    assert "sheets/1.png" in (tmp_path / "report.html").read_text("utf-8") and (tmp_path / "sheets" / "1.png").exists()
+    assert texbender.evaluate(tiny_set, tmp_path, methods=["open-loop", "guidance"], **options) == first
+    assert calls == [2, 2]
+    with pytest.raises(texbender.InputError, match="needs an adapter"):
+        texbender.evaluate(tiny_set, tmp_path, methods=["feedback"], **options)
+
+
+def test_another_tools_files_and_recovered_cameras(mini_set, toy_meshes, tmp_path):
+    theirs = tmp_path / "<b>tool"
+    theirs.mkdir()
+    shutil.copy(toy_meshes / "toy3.glb", theirs)
+    trimesh.creation.box((1, 1, 0.1)).export(theirs / "toy4.glb")
+    options = {"cameras": "recovered", "views": 2, "metrics": [], "workers": 1}
+    summary = texbender.evaluate(mini_set, tmp_path / "out", methods=["project"], glbs=[theirs], **options)
+    assert [(f["item"], "another mesh" in f["cause"]) for f in summary["failures"]] == [("toy4", True)]
+    assert summary["compared"] == 1 and summary["methods"][str(theirs)]["mean"]["mv_masked_psnr"] > 24
+    assert summary["methods"]["project"]["mean"]["masked_psnr"] > 14
+    assert "<b>tool" not in (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert {path.name for path in (tmp_path / "out/inputs/toy3").iterdir()} == {"mesh.glb", "image.png", "camera.json"}
