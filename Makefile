@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXAMPLE := texbender/example/locomotive
 
-.PHONY: demo test lint
+CORPUS ?= ../shared/assets/corpus
+FILLS = --set task.data.fills.meshes=$(CORPUS)
+
+.PHONY: demo test lint mini mini-table
 
 demo: .venv/installed
-	$(BIN)/texbender texture $(EXAMPLE).glb $(EXAMPLE).jpg -o out/locomotive.glb --report out/locomotive.json
+	$(BIN)/texbender texture $(EXAMPLE).glb $(EXAMPLE).jpg -o out/locomotive.glb --model mini --report out/locomotive.json
 	$(BIN)/texbender render out/locomotive.glb -o out/locomotive.gif --size 384 --frames 24
 	@echo "The textured mesh is out/locomotive.glb, and out/locomotive.gif turns it around."
 
@@ -16,6 +19,26 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Every step resumes where it stopped.
+runs/mini/encoded: .venv/installed
+	$(BIN)/texbender dataset build $(CORPUS) -o runs/mini/data --resolution 32 --until voxels
+	$(BIN)/texbender train configs/mini/autoencoders.toml
+	$(BIN)/texbender dataset build $(CORPUS) -o runs/mini/data --model runs/mini/autoencoders/export \
+		--views 6 --view-size 128 --rig renderers/mini.toml
+	touch $@
+
+mini: runs/mini/encoded
+	$(BIN)/texbender train configs/mini/correcting.toml $(FILLS)
+	$(BIN)/texbender train configs/mini/shipped-adapter.toml $(FILLS)
+	cp -R runs/mini/correcting/export/. texbender/mini
+	cp -R runs/mini/shipped-adapter/export/. texbender/mini/adapter
+
+mini-table: runs/mini/encoded
+	for run in base standard alignment feedback-x_t feedback-clean; do \
+		$(BIN)/texbender train configs/mini/$$run.toml || exit; done
+	for report in table sweeps; do \
+		$(BIN)/texbender evaluate runs/mini/data -o runs/mini/$$report --config configs/mini/$$report.toml || exit; done
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

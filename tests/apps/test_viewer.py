@@ -60,7 +60,7 @@ def page(address):
         pytest.skip("needs Chromium")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=120_000)
+    expect.set_options(timeout=90_000)
     flags = [
         "--enable-unsafe-swiftshader",
         "--no-proxy-server",
@@ -73,7 +73,7 @@ def page(address):
             ),
             [],
         )
-        tab.set_default_timeout(120_000)
+        tab.set_default_timeout(90_000)
         tab.on("request", lambda request: asked.append(request.url))
         tab.goto(address[0])
         yield tab

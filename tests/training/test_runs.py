@@ -71,7 +71,7 @@ def test_two_processes_equal_one(given, plain_run, tmp_path):
         text=True,
         timeout=300,
     )
-    assert run.returncode == 0, run.stderr[-2000:]
+    assert run.returncode == 0, run.stderr[:2000]
     assert run.stderr.count("Step 6:") == 1
     torch.testing.assert_close(weights(tmp_path / "run" / "export"), weights(plain_run), rtol=0, atol=1e-5)
 

@@ -15,7 +15,7 @@ from texbender.evaluation.textures import TextureBenchmark
 from texbender.files import PathLike
 from texbender.models import hub
 
-_LATENT_ONLY = {"w", "t_thresh", "rate", "largest_move", "analyse"}
+_LATENT_ONLY = {"w", "t_thresh", "rate", "largest_move", "polyak", "analyse"}
 
 
 def evaluate(

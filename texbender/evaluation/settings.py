@@ -24,6 +24,7 @@ class MethodSettings(Config):
     cfg: float | None = None  # classifier-free guidance against a blank condition, at every step
     rate: PositiveFloat = GUIDANCE_RATE
     largest_move: PositiveFloat = LARGEST_MOVE
+    polyak: bool = True  # if not, `rate` is plain SGD's on the summed error, as in the paper
     refine: bool = False
     analyse: bool = False  # the paper's §5.4 and Figure 6
 

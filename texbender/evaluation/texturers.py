@@ -76,7 +76,9 @@ def in_latent_space(
     given = replace(sitting.views[0], target=sitting.truth[0].colour)
     operator = RenderOperator(model.decoder_for(voxels, [given.sampler]), [given])
     steering: Steering = (
-        FlowChef(operator, method.rate, method.largest_move) if method.method == "guidance" else OpenLoop()
+        FlowChef(operator, method.rate, method.largest_move if method.polyak else None)
+        if method.method == "guidance"
+        else OpenLoop()
     )
     if method.method == "feedback":
         assert model.adapter is not None

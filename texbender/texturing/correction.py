@@ -12,7 +12,7 @@ from texbender.texturing.observation import Seen
 from texbender.texturing.projection import Paint
 from texbender.texturing.surface import Surface
 
-_NOISE = 0.03  # changes under this, in sRGB, are no more than the autoencoder's own error
+_NOISE = 0.015  # changes under this, in sRGB, are no more than the autoencoder's own error
 
 
 def corrected(projected: Paint, generated: Generated, surface: Surface, canvas: Canvas, seen: Seen) -> Paint:

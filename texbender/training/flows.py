@@ -151,7 +151,7 @@ class Adapter(_Flow):
         model = load_model(base, resolution=resolution, dinov3=settings.dinov3, device=device)
         super().__init__(settings, loop, model)
         self.config = adapters.AdapterConfig(
-            base_model=Path(settings.model).name,
+            base_model=Path(settings.model.rstrip("/").removesuffix("/export")).name,
             base_digest=adapters.digest_of(model.dit.out_layer.weight),
             feedback=kind.gradient if kind else None,
             rig=self.subjects.dataset.rig.digest,

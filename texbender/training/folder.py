@@ -47,7 +47,9 @@ def train_task(
             stack.enter_context(held(folder, "training run"))
         torch.manual_seed(loop_settings.seed)  # every process starts from the same weights
         with accelerator.main_process_first():
-            task = settings.task(loop_settings, accelerator.device)
+            task = settings.task(
+                loop_settings, torch.device("cpu") if accelerator.device.type == "cpu" else accelerator.device
+            )
         if len(set(gather_object([tuple(task.costs)]))) > 1:
             raise InputError("The processes see different data. Give them all the same data set.")
         if accelerator.is_main_process:

@@ -7,7 +7,7 @@ import gradio as gr
 import numpy as np
 
 from texbender.apps.viewer import drawings
-from texbender.apps.viewer.session import QUEUED, Session, plain_errors
+from texbender.apps.viewer.session import QUEUED, QUICK, Session, plain_errors
 from texbender.apps.viewer.workspace import Workspace
 from texbender.texturing.aligner import turned
 from texbender.texturing.alignment import Alignment
@@ -24,12 +24,12 @@ class AlignmentPanel:
         self.overlap = gr.HTML(elem_id="overlap")
         with gr.Accordion("Choose another pose", open=False):
             self.candidates = gr.Gallery(
-                show_label=False, columns=4, height="auto", allow_preview=False, buttons=[], elem_id="poses"
+                show_label=False, columns=4, height=360, allow_preview=False, buttons=[], elem_id="poses"
             )
         with gr.Accordion("Turn the camera", open=False):
             self.angles = [gr.Slider(-180, 180, 0, step=1, label=name) for name in ("Around", "Up and down", "Roll")]
             refit = gr.Button("Refit from here")
-        with gr.Accordion("Correct the matte", open=False):
+        with gr.Accordion("Correct the matte", open=False) as brushing:
             self.editor = gr.ImageEditor(
                 label="Green adds to the object, and red takes away",
                 sources=(),
@@ -38,11 +38,14 @@ class AlignmentPanel:
                 format="png",
                 brush=gr.Brush(colors=[_ADD, _REMOVE], color_mode="fixed"),
                 buttons=[],
+                visible=False,  # it draws without pause, so it exists only while it is used
                 elem_id="brush",
             )
             apply = gr.Button("Apply and refit")
         self.outputs: list[Any] = [self.which, self.overlay, self.overlap, self.candidates, self.editor, *self.angles]
         given = [state, self.which]
+        brushing.expand(self._editor, given, self.editor, **QUICK)
+        brushing.collapse(lambda: gr.ImageEditor(visible=False), None, self.editor, **QUICK)
         self.which.input(self.shown, given, self.outputs, **QUEUED)
         self.candidates.select(self._pick, given, self.outputs, **QUEUED)
         gr.on([angle.release for angle in self.angles], self._turn, given + self.angles, self.outputs[1:3], **QUEUED)
@@ -61,6 +64,9 @@ class AlignmentPanel:
             self.editor: {"background": drawings.matted(alignment), "layers": [], "composite": None},
             **dict.fromkeys(self.angles, 0),
         }
+
+    def _editor(self, session: Session, number: int | None) -> gr.ImageEditor:
+        return gr.ImageEditor(self.shown(session, number)[self.editor], visible=True)
 
     def _outlined(self, session: Session, space: Workspace, alignment: Alignment) -> dict[Any, Any]:
         text = f"The mesh's outline (yellow) and the matte overlap by {alignment.overlap:.1%}."

@@ -85,7 +85,7 @@ def on_grey(rgba: Array) -> Array:
     ]
 
 
-def write_preview(document: Document, path: Path) -> str:
+def write_preview(document: Document, path: Path) -> Path:
     """For the browser, which would fetch a decoder for KTX2 from the internet."""
     document = document.copy()
     textures = document.json.get("textures", [])
@@ -96,7 +96,7 @@ def write_preview(document: Document, path: Path) -> str:
         document.json[listing] = [name for name in document.json.get(listing, []) if name != "KHR_texture_basisu"]
     prune(document)
     path.write_bytes(document.to_glb())
-    return str(path)
+    return path
 
 
 def with_invented_marked(result: Result) -> Document:

@@ -13,7 +13,7 @@ from texbender.apps.viewer.alignment_panel import AlignmentPanel
 from texbender.apps.viewer.result_panel import ResultPanel, model_view
 from texbender.apps.viewer.runs_tab import RunsTab
 from texbender.apps.viewer.server import KEEP_SECONDS
-from texbender.apps.viewer.session import QUEUED, WORKER, Session, plain_errors
+from texbender.apps.viewer.session import QUEUED, QUICK, WORKER, Session, plain_errors
 from texbender.apps.viewer.studio import DEFAULTS, Studio
 from texbender.apps.viewer.workspace import Workspace
 from texbender.errors import InputError
@@ -22,10 +22,11 @@ from texbender.progress import Listener, Progress
 from texbender.texturing.options import AlphaChoice, Method, UvChoice
 
 STYLE = """
-.gradio-container { max-width: 1400px !important; margin: auto; }
+.gradio-container { width: 100% !important; max-width: 1400px !important; margin: auto; }
 p.status, p.warning, p.failure { margin: .2rem 0; overflow-wrap: anywhere; }
 p.warning, p.failure { border-left: 4px solid #e69f00; padding: .3rem .6rem; }
 p.failure { border-color: #d32f2f; }
+#curve svg { max-width: 360px; }
 progress { width: 100%; }
 """
 _EXAMPLE = Path(__file__).parents[2] / "example" / "locomotive"
@@ -36,6 +37,7 @@ _METHODS = [
     ("Model, guidance", "guidance"),
     ("Model, open loop", "open-loop"),
 ]
+_WAITING = '<p class="status">Waiting for its turn…</p>'
 _WATCHED: dict[str, Any] = QUEUED | {"show_progress": "hidden"}
 _AT_ONCE: dict[str, Any] = {"queue": False, "api_visibility": "private", "show_progress": "hidden"}
 
@@ -55,9 +57,9 @@ class _Page:
             with gr.Column(scale=3, min_width=300), gr.Tabs() as self.steps:
                 with gr.Tab("Alignment", id="alignment"):
                     self.alignment = AlignmentPanel(self.state)
-                with gr.Tab("Result", id="result"):
+                with gr.Tab("Result", id="result") as self.result_tab:
                     self.result = ResultPanel(studio, self.state)
-        with gr.Tab("Compare"):
+        with gr.Tab("Compare") as self.compare_tab:
             self._lay_out_comparison()
         if runs:
             with gr.Tab("Runs") as tab:
@@ -82,12 +84,13 @@ class _Page:
                 gr.Button("Cancel", elem_id="cancel", min_width=90),
             )
         self.status = gr.HTML(elem_id="status")
-        with gr.Row(visible=False) as self.watching:
-            self.guess, self.error = (
-                gr.Image(label=label, interactive=False, buttons=[], min_width=120)
-                for label in ("Model's guess", "Its error")
-            )
-            self.curve = gr.HTML(elem_id="curve", min_height=0)
+        with gr.Column(visible=False) as self.watching:
+            with gr.Row():
+                self.guess, self.error = (
+                    gr.Image(label=label, interactive=False, buttons=[], height=150, min_width=120)
+                    for label in ("Guess", "Error")
+                )
+            self.curve = gr.HTML(elem_id="curve")
         with gr.Accordion("Advanced", open=False):
             method, seed = _method_and_seed("auto")
             size = gr.Radio([512, 1024, 2048, 4096], value=DEFAULTS["texture_size"], label="Texture size")
@@ -98,13 +101,14 @@ class _Page:
         self.inputs, self.choice = [self.state, self.meshes, self.pictures, size, uv, alpha], [method, seed]
 
     def _lay_out_comparison(self) -> None:
-        self.sides, self.side_outputs = list[Any](), list[Any]()
+        self.sides, self.side_views, self.side_notes = list[Any](), list[Any](), list[Any]()
         with gr.Row():
             for name, method in (("A", "project"), ("B", "feedback")):
                 with gr.Column(min_width=300):
                     with gr.Row():
                         self.sides += _method_and_seed(method)  # type: ignore[arg-type]
-                    self.side_outputs += [model_view(name, elem_id=f"side-{name}"), gr.HTML()]
+                    self.side_views.append(model_view(name, elem_id=f"side-{name}"))
+                    self.side_notes.append(gr.HTML())
         with gr.Row():
             self.compare, self.stop = (
                 gr.Button("Run both on the Texture tab's files", variant="primary"),
@@ -119,14 +123,15 @@ class _Page:
             [f.change for f in files], self._align, self.inputs[:3], aligned, trigger_mode="always_last", **_WATCHED
         )
         outputs = [*aligned, self.watching, self.guess, self.error, self.curve, *self.result.outputs]
-        texturing = self.start.click(self._texture, self.inputs + self.choice, outputs, **_WATCHED)
-        comparing = self.compare.click(
-            self._compare, self.inputs + self.sides, [self.compare_status, *self.side_outputs], **_WATCHED
+        pressed = self.start.click(lambda: _WAITING, None, self.status, **_AT_ONCE)
+        texturing = pressed.then(self._texture, self.inputs + self.choice, outputs, **_WATCHED)
+        pressed = self.compare.click(lambda: _WAITING, None, self.compare_status, **_AT_ONCE)
+        comparing = pressed.then(
+            self._compare, self.inputs + self.sides, [self.compare_status, *self.side_notes], **_WATCHED
         )
-        for button, status in ((self.start, self.status), (self.compare, self.compare_status)):
-            button.click(
-                None, None, status, js="() => '<p class=\"status\">Waiting for its turn…</p>'", api_visibility="private"
-            )
+        self.result.draw_after(texturing.then, self.result_tab.select)
+        for trigger in (comparing.then, self.compare_tab.select):
+            trigger(self._draw_sides, self.state, self.side_views, show_progress="hidden", **QUICK)
         for button, status in ((self.cancel, self.status), (self.stop, self.compare_status)):
             button.click(self._cancel, self.state, status, cancels=[aligning, texturing, comparing], **_AT_ONCE)
         given, made = [gr.File(label=name, visible=False) for name in ("mesh", "image")], gr.File(visible=False)
@@ -151,6 +156,9 @@ class _Page:
         folder = self.studio.served_folder()
         return [[str(shutil.copy(_EXAMPLE.with_suffix(suffix), folder))] for suffix in (".glb", ".jpg")]
 
+    def _draw_sides(self, session: Session) -> list[str | None]:
+        return [self.studio.served_anew(session.previews_3d.get(name)) for name in "AB"]
+
     def _cancel(self, session: Session) -> str:
         session.cancels += 1
         return session.message_html("Cancelled.")
@@ -166,7 +174,7 @@ class _Page:
                     last, shown = previews[-1], len(previews)
                     curve = drawings.error_curve([preview.error for preview in previews], last.steps)
                     pictures = {self.guess: last.render.clip(0, 1), self.error: error_map(last.render, last.picture)}
-                    update |= pictures | {self.curve: curve, self.watching: gr.Row(visible=True)}
+                    update |= pictures | {self.curve: curve, self.watching: gr.Column(visible=True)}
                 yield update | (outcome or {})
         except InputError as error:
             yield {status: session.failure_html(error)}
@@ -196,7 +204,7 @@ class _Page:
             shown = self.result.shown(session, space, result, command) | self.alignment.shown(session)
             return shown | {self.status: done, self.steps: gr.Tabs(selected="result")}
 
-        yield {self.watching: gr.Row(visible=False)}
+        yield {self.watching: gr.Column(visible=False)}
         yield from self._following(session, self.status, work)
 
     def _compare(
@@ -204,11 +212,13 @@ class _Page:
     ) -> Iterator[dict[Any, Any]]:
         def work(listen: Listener) -> dict[Any, Any]:
             space, shown = self._aligned(session, meshes, pictures, listen), []
-            for side in (settings[3:5], settings[5:7]):
+            for name, side in (("A", settings[3:5]), ("B", settings[5:7])):
                 result, command = space.run(_options(*settings[:3], *side), on_progress=listen)
-                path = drawings.write_preview(result.document, self.studio.served_folder() / space.output_name)
-                shown += [path, session.message_html(f"{_summary(result.report)} {command}", result.warnings)]
-            return dict(zip(self.side_outputs, shown, strict=True)) | {self.compare_status: ""}
+                session.previews_3d[name] = drawings.write_preview(
+                    result.document, self.studio.served_folder() / space.output_name
+                )
+                shown += [session.message_html(f"{_summary(result.report)} {command}", result.warnings)]
+            return dict(zip(self.side_notes, shown, strict=True)) | {self.compare_status: ""}
 
         yield from self._following(session, self.compare_status, work)
 

@@ -19,21 +19,28 @@ _TURNTABLE_FRAMES = 36
 
 
 def model_view(label: str, **options: Any) -> gr.Model3D:
-    return gr.Model3D(label=label, interactive=False, height=460, clear_color=(0.85, 0.85, 0.85, 1), **options)
+    """It stays blank if its file comes before its tab shows, or from a generator. So a later event must send it."""
+    return gr.Model3D(
+        label=label,
+        interactive=False,
+        height=460,
+        camera_position=(55, 72, None),
+        clear_color=(0.85, 0.85, 0.85, 1),
+        **options,
+    )
 
 
 class ResultPanel:
     def __init__(self, studio: Studio, state: gr.State) -> None:
-        self.studio = studio
+        self.studio, self.state = studio, state
         with gr.Tabs():
-            with gr.Tab("3D"):
-                self.model = model_view("Drag to turn it", elem_id="model", buttons=[])
+            with gr.Tab("3D") as in_3d:
+                self.model = model_view("Drag to turn it", elem_id="model")
+                self.marks = gr.Checkbox(label="Mark in magenta what no picture shows, and was invented")
             with gr.Tab("Match"):
                 self.slider = gr.ImageSlider(
                     label="Picture and re-render", interactive=False, max_height=460, buttons=[]
                 )
-            with gr.Tab("Seen"):
-                self.seen = model_view("Magenta was invented: no picture shows it", buttons=[])
             with gr.Tab("Maps"):
                 self.maps = gr.Gallery(show_label=False, columns=2, object_fit="contain", buttons=[])
             with gr.Tab("Light") as lighting:
@@ -48,9 +55,10 @@ class ResultPanel:
         self.command = gr.Textbox(
             label="The same on the command line", buttons=["copy"], interactive=False, visible=False, elem_id="command"
         )
-        self.outputs: list[Any] = [self.model, self.slider, self.seen, self.maps, self.lit, self.download]
+        self.outputs: list[Any] = [self.slider, self.maps, self.lit, self.download]
         self.outputs += [self.turntable, self.files, self.movie, self.command]
         gr.on([lighting.select, light.input, angle.release], self._relit, [state, light, angle], self.lit, **QUICK)
+        self.draw_after(in_3d.select, self.marks.input)
         self.turntable.click(self._turntable, state, self.movie, **QUEUED)
 
     def shown(self, session: Session, space: Workspace, result: Result, command: str) -> dict[Any, Any]:
@@ -64,10 +72,10 @@ class ResultPanel:
             for name, data in result.map_files().items():
                 archive.writestr(name, data)
                 pictures.append((archive.extract(name, folder), name))
+        for name, document in (("textured", result.document), ("marked", drawings.with_invented_marked(result))):
+            session.previews_3d[name] = drawings.write_preview(document, folder / f"{name}-preview.glb")
         pair = [drawings.on_grey(image) for c in result.comparisons[:1] for image in (c.picture, c.render)]
         return {
-            self.model: drawings.write_preview(result.document, folder / "preview.glb"),
-            self.seen: drawings.write_preview(drawings.with_invented_marked(result), folder / "seen.glb"),
             self.slider: tuple(pair) or None,
             self.maps: pictures,
             self.lit: None,
@@ -77,6 +85,13 @@ class ResultPanel:
             self.movie: gr.File(None, visible=False),
             self.command: gr.Textbox(command, visible=True),
         }
+
+    def draw_after(self, *triggers: Any) -> None:
+        def drawn(session: Session, marks: bool) -> str | None:
+            return self.studio.served_anew(session.previews_3d.get("marked" if marks else "textured"))
+
+        for trigger in triggers:
+            trigger(drawn, [self.state, self.marks], self.model, show_progress="hidden", **QUICK)
 
     def _relit(self, session: Session, light: str, angle: float) -> np.ndarray | None:
         if session.textured is None:

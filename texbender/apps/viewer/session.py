@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -47,6 +48,7 @@ class CancelledError(InputError):
 class Session:
     workspace: Workspace | None = None
     textured: Mesh | None = None
+    previews_3d: dict[str, Path] = field(default_factory=dict)
     cancels: int = 0
     stage: tuple[str, float] = ("load", 0.0)
     previews: list[Preview] = field(default_factory=list)

@@ -49,6 +49,13 @@ class Studio:
         folder.mkdir(parents=True)
         return folder
 
+    def served_anew(self, path: Path | None) -> str | None:
+        """The same file at an address that the browser has not seen."""
+        if path is None or not path.exists():
+            return None
+        (link := self.served_folder() / path.name).hardlink_to(path)
+        return str(link)
+
     def command(self, files: list[str], output: str, options: dict[str, Any]) -> str:
         """The command line that gives the same result. The server's own paths stay private."""
         words = ["texbender", "texture", *files, "-o", output]
