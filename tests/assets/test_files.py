@@ -6,7 +6,7 @@ import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from PIL import Image
+from PIL import Image, ImageCms
 from scenes import box, save
 
 from texbender.assets.building import new_document
@@ -140,3 +140,25 @@ def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):
         scratch.write_text("half")
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize(
+    "name", ["cmyk.jpg", "lossless.webp", "a.avif", "palette.png", "profiled.png", "grey.tif", "faint.png"]
+)
+def test_any_encoding_of_a_picture_reads_alike(tmp_path, name):
+    rgb = np.kron(np.array([[[200, 60, 40], [40, 90, 180]]], np.uint8), np.ones((32, 32, 1), np.uint8))
+    image, options = Image.fromarray(rgb), {"quality": 98, "lossless": True}
+    if name == "profiled.png":  # stored with red and blue exchanged, and a profile that says so
+        profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+        options["icc_profile"] = profile.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
+        image = Image.fromarray(rgb[..., ::-1].copy())
+    elif name == "grey.tif":
+        image, rgb, options = Image.fromarray(rgb[..., 0] / np.float32(255)), rgb[..., :1], {}
+    elif name == "faint.png":
+        image.putalpha(Image.fromarray(np.where(rgb[..., 0] > 99, 40, 0).astype(np.uint8)))
+    image.convert({"cmyk.jpg": "CMYK", "palette.png": "P"}.get(name), palette=Image.Palette.ADAPTIVE).save(
+        tmp_path / name, **options
+    )
+    picture = load_picture(tmp_path / name)
+    assert np.abs(picture.rgb.astype(int) - rgb).mean() < 2
+    assert picture.alpha is None if name != "faint.png" else picture.alpha.max() == 255

@@ -48,3 +48,14 @@ def test_another_tools_files_and_recovered_cameras(mini_set, toy_meshes, tmp_pat
     assert summary["methods"]["project"]["mean"]["masked_psnr"] > 14
     assert "<b>tool" not in (tmp_path / "out" / "report.html").read_text("utf-8")
     assert {path.name for path in (tmp_path / "out/inputs/toy3").iterdir()} == {"mesh.glb", "image.png", "camera.json"}
+
+
+def test_the_viewer_lists_a_sets_views_and_failures(mini_set):
+    import gradio as gr
+
+    from texbender.apps.viewer.runs_tab import RunsTab
+
+    with gr.Blocks(analytics_enabled=False), gr.Tab("Runs") as tab:
+        runs = RunsTab(tab, mini_set.parent)
+    assets, views, text = runs._opened("set")
+    assert (len(assets.choices), len(views.value)) == (5, 1) and "5 assets were built, and 0 failed" in text

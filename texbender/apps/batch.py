@@ -60,8 +60,9 @@ class _Batch:
 @lru_cache(1)
 def _model(options: tuple[tuple[str, Any], ...]) -> TextureModel | None:
     given = dict(options)
-    method, (name, *rest) = given.get("method", "auto"), map(given.get, _MODEL_OPTIONS)
-    request = Request(name or "auto", method, *rest, resolve_device(given["device"]), given.get("alpha") == "generate")  # type: ignore[call-arg]
+    name, method, device = given.get("model", "auto"), given.get("method", "auto"), resolve_device(given["device"])
+    adapter, resolution, dinov3 = map(given.get, _MODEL_OPTIONS[1:])
+    request = Request(name, method, adapter, resolution, dinov3, device, given.get("alpha") == "generate")
     return None if method == "project" else model_for(request, Progress())
 
 
@@ -75,9 +76,8 @@ def _run(batch: _Batch, job: Job) -> None:
     if model := _model(batch.options):
         options = {key: value for key, value in options.items() if key not in _MODEL_OPTIONS} | {"model": model}
     images, masks, cameras = zip(*views, strict=True)
-    result = texture(
-        asset, images, masks=masks, cameras=cameras, **options | ({} if job.seed is None else {"seed": job.seed})
-    )
+    options["seed"] = options.get("seed", 0) if job.seed is None else job.seed
+    result = texture(asset, images, masks=masks, cameras=cameras, **options)
     target, side_files = batch.target(job), [str(path.absolute()) for path in asset.side_files]
     result.save(target, report=target.with_name(f"{target.name}.json"))
     record = {"fingerprint": batch.fingerprint(job, side_files), "side_files": side_files}

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 
 from texbender import __version__
+from texbender.assets.formats.blender import find_blender
 from texbender.devices import resolve_device
+from texbender.errors import InputError
 from texbender.models import budget, hub
 from texbender.models.attention import xformers_problem
 from texbender.renderers.camera import Camera
@@ -17,6 +19,10 @@ from texbender.renderers.rays import ray_caster
 from texbender.renderers.visibility import NvdiffrastVisibility, RayVisibility, Visibility
 
 _LIBRARIES = ("torch", "numpy", "numba", "transformers", "peft", "huggingface-hub", "trimesh")
+_EXTRAS = (
+    ("More formats", ("DracoPy", "alktx2", "collada", "pi_heif", "pxr", "ufbx"), "formats"),
+    ("Stable Diffusion", ("diffusers",), "diffusers"),
+)
 _TRIANGLE = np.array([[-0.5, -0.5, 0], [0.5, -0.5, 0], [0, 0.5, 0]]), np.array([[0, 1, 2]])
 
 
@@ -51,6 +57,18 @@ def examine() -> Iterator[Finding]:
         "xatlas", has_xatlas, "unwraps UVs" if has_xatlas else "Box projection is used. Try: pip install xatlas"
     )
     yield from _cuda_extras(device)
+    for topic, modules, extra in _EXTRAS:
+        absent = [module for module in modules if not util.find_spec(module)]
+        yield Finding(
+            topic,
+            not absent,
+            f"No {', '.join(absent)}. Try: pip install 'texbender[{extra}]'" if absent else "installed",
+        )
+    try:
+        yield Finding("Blender", True, f"{find_blender()} reads .blend files")
+    except InputError as error:
+        yield Finding("Blender", False, str(error))
+    yield Finding("mini", True, "Included. --model mini runs it.")
     for size in (512, 1024):
         yield _trellis2(size, device)
 

@@ -85,12 +85,12 @@ def _as_obj(document: Document, path: Path) -> dict[Path, bytes]:
             material, name = mesh.materials[slot], _word(document.json["materials"][slot].get("name") or "material")
             names[slot] = f"{name}_{slot}" if name in names.values() else name
             library += [f"newmtl {names[slot]}", "Kd 1 1 1", "Ks 0.04 0.04 0.04", "Ns 10"]
-            roles = [("map_Kd", "base_colour", "base_color", slice(3))]
+            roles: list[tuple[str, str, str, int | slice]] = [("map_Kd", "base_colour", "base_color", slice(3))]
             roles += [("map_Pr", "metallic_roughness", "roughness", 1), ("map_Pm", "metallic_roughness", "metallic", 2)]
             roles += [("map_d", "base_colour", "alpha", 3)] * (material.alpha_mode != "OPAQUE")
             if "normal" in material.textures and material.textures["normal"].uv_set == 0:
                 roles.append(("norm", "normal", "normal", slice(3)))
-            library += [f"{keyword} {map_file(material, *role)}" for keyword, *role in roles]  # type: ignore[arg-type]
+            library += [f"{role[0]} {map_file(material, *role[1:])}" for role in roles]
         if previous != (previous := placement.node):
             text.append(
                 f"o {_word(document.json['nodes'][placement.node].get('name') or f'object_{placement.node}')}\n"

@@ -17,7 +17,8 @@ from texbender.assets.uv_check import signed_areas
 from texbender.progress import Progress
 
 TIME_LIMIT_SECONDS = 120.0
-_PIECE_FACES = 3000  # xatlas's time grows much faster than a connected piece's face count
+# xatlas's time grows much faster than a connected piece's face count, and small pieces make more seams.
+_PIECE_FACES, _DENSE_PIECE_FACES, _DENSE_FACES = 6000, 3000, 120_000
 _XATLAS_SCALE = 1000  # it ignores faces under an absolute area
 
 
@@ -91,7 +92,7 @@ def _pieces(centres: Array) -> Array:
     pending, count = [np.arange(len(centres))], 0
     while pending:
         own = pending.pop()
-        if len(own) <= _PIECE_FACES:
+        if len(own) <= (_DENSE_PIECE_FACES if len(centres) > _DENSE_FACES else _PIECE_FACES):
             piece[own], count = count, count + 1
         else:
             order = np.argsort(centres[own, np.ptp(centres[own], axis=0).argmax()], kind="stable")

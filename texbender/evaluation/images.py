@@ -105,7 +105,7 @@ class ImageBenchmark:
         facts = [self.task, self.settings.size, self.settings.seed + item, self.learned, photograph.caption]
         facts += [
             own.model_dump(mode="json") if own else method,
-            contents_of(photograph.path, own and own.model, source),
+            contents_of(photograph.path, own.model if own else None, source),
         ]
         return json.dumps(facts)
 
@@ -139,7 +139,7 @@ class ImageBenchmark:
     def _values(
         self, made: dict[str, Array], wanted: dict[str, Array], restores: bool, device: torch.device
     ) -> dict[str, float]:
-        values = {}
+        values: dict[str, float] = {}
         for side in _SIDES if restores else ():
             pair = made[side], wanted[side]
             values |= {f"psnr_{side}": metrics.psnr(*pair), f"ssim_{side}": metrics.ssim(*pair)}

@@ -1,5 +1,7 @@
 """Metrics that need no weights, and statistics. Pictures are [H, W, 3], from 0 to 1."""
 
+from typing import Any
+
 import numpy as np
 from scipy import stats
 from skimage.metrics import structural_similarity
@@ -25,7 +27,7 @@ def ssim(a: Array, b: Array) -> float:
 def frechet_distance(a: Array, b: Array) -> float:
     """Between Gaussians fitted to features [N, C] and [M, C]. It is exact for singular covariances too."""
     a, b = a.astype(np.float64), b.astype(np.float64)
-    roots = [np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), mode="r") for x in (a, b)]
+    roots: list[Any] = [np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), mode="r") for x in (a, b)]
     shared = np.linalg.svd(roots[0] @ roots[1].T, compute_uv=False).sum()
     return float(max(((a.mean(0) - b.mean(0)) ** 2).sum() + sum((root**2).sum() for root in roots) - 2 * shared, 0))
 

@@ -54,7 +54,7 @@ def write_report(folder: Path, heading: Heading, results: Iterable[tuple[str, di
                     values[method][name].append(value)
                 for name, vectors in scores.features.items():
                     features[method][name].append(vectors)
-    summary = {
+    summary: dict[str, Any] = {
         "title": heading.title,
         "settings": heading.settings,
         "items": len(rows) // len(heading.methods),

@@ -121,7 +121,7 @@ class TextureBenchmark:
 
     def _weights(self, method: MethodSettings | None) -> list[str]:
         name = (method and method.model) or self.settings.model
-        return contents_of(MINI if name == "mini" else Path(str(name)), method and method.adapter)
+        return contents_of(MINI if name == "mini" else Path(str(name)), method.adapter if method else None)
 
     def _file(self, method: MethodSettings, item: int) -> Path | None:
         return method.folder and method.folder / f"{self.items[item]}.glb"

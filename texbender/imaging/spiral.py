@@ -66,7 +66,9 @@ class SpiralNetwork(nn.Module):
             phase = t[:, None] * frequencies
             context = self.timing(torch.cat([phase.sin(), phase.cos()], 1)) + self.quarter(quarter)
             h = self.entry(torch.cat([x_t, context], 1))
-            return self.rest(h if feedback.gradient is None else h + feedback.gradient @ self.feedback)
+            if feedback.gradient is not None and self.feedback is not None:
+                h = h + feedback.gradient @ self.feedback
+            return self.rest(h)
 
         return towards_clean
 

@@ -76,7 +76,7 @@ def _start_as_resampling(network: nn.Module, gain: float = 3.0) -> None:
             pointwise(block.conv1, 8 if isinstance(block, UpBlock) else 1, 1)
             pointwise(block.conv2, 1, 8 if isinstance(block, DownBlock) else 1)
         elif isinstance(block, PlainBlock):
-            block.mlp[2].weight.zero_()
+            block.mlp.get_parameter("2.weight").zero_()
     if isinstance(network, Decoder):
         network.output_layer.weight.mul_(0.3)
     if isinstance(network, Encoder):

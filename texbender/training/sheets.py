@@ -21,7 +21,7 @@ def sheet_of(columns: Sequence[Sequence[Tensor]]) -> Array:
 
     def tile(picture: Tensor) -> Array:
         pixels = picture.float().cpu().numpy()
-        pixels = np.where(np.isfinite(pixels).all(2, keepdims=True), pixels, np.float32([1, 0, 1]))
+        pixels = np.where(np.isfinite(pixels).all(2, keepdims=True), pixels, [1, 0, 1])
         return cv2.resize(to_bytes(pixels), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
 
     return np.hstack([np.vstack([tile(picture) for picture in column]) for column in columns])

@@ -43,7 +43,7 @@ def _shrunk(alignment: Alignment, side: int) -> tuple[Array, Array]:
 def matted(alignment: Alignment, side: int = 768) -> Array:
     """The picture, faded to blue outside its matte."""
     rgb, matte = _shrunk(alignment, side)
-    return to_bytes(rgb + 0.65 * (1 - matte[..., None]) * (np.float32([0.1, 0.2, 0.45]) - rgb))
+    return to_bytes(rgb + 0.65 * (1 - matte[..., None]) * (np.array([0.1, 0.2, 0.45]) - rgb))
 
 
 def outlined(aligner: Aligner, alignment: Alignment) -> Array:

@@ -246,5 +246,5 @@ def build_page(studio: Studio, runs: Path | None) -> gr.Blocks:
     with gr.Blocks(title="TexBender", analytics_enabled=False) as app:
         _Page(studio, runs)
     for block in app.blocks.values():  # Gradio would download any address that is passed in place of a file
-        block.async_move_resource_to_block_cache = _refusing_addresses(block.async_move_resource_to_block_cache)  # type: ignore[method-assign,assignment]
+        block.async_move_resource_to_block_cache = _refusing_addresses(block.async_move_resource_to_block_cache)
     return app.queue(max_size=64, api_open=False)

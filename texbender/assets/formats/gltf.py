@@ -9,7 +9,15 @@ import numpy as np
 
 from texbender.assets.building import as_texture
 from texbender.assets.formats import meshopt
-from texbender.assets.gltf import BINARY_CHUNK, COMPONENTS, ELEMENT_ARRAY_BUFFER, JSON_CHUNK, Document, Json
+from texbender.assets.gltf import (
+    ARRAY_BUFFER,
+    BINARY_CHUNK,
+    COMPONENTS,
+    ELEMENT_ARRAY_BUFFER,
+    JSON_CHUNK,
+    Document,
+    Json,
+)
 from texbender.assets.limits import check_limit
 from texbender.assets.pictures import encode_png
 from texbender.assets.prune import drop_textures
@@ -82,8 +90,8 @@ def _unpack_draco(document: Document, primitive: Json, packed: Json) -> None:
     check_limit(accessors[primitive["attributes"]["POSITION"]]["count"], "vertices")
     decoded = optional_library("DracoPy", "Draco compression").decode(document.views[packed["bufferView"]])
 
-    def store(index: int, values: np.ndarray, *target: int) -> None:
-        stored = document.add_accessor(values, *target, normalized=accessors[index].get("normalized", False))
+    def store(index: int, values: np.ndarray, target: int = ARRAY_BUFFER) -> None:
+        stored = document.add_accessor(values, target, normalized=accessors[index].get("normalized", False))
         kept = {key: accessors[index][key] for key in ("name", "extras") if key in accessors[index]}
         accessors[index] = accessors.pop(stored) | kept
 

@@ -1,5 +1,7 @@
 """Decode buffer views under EXT_meshopt_compression and KHR_meshopt_compression. Its library has no Python wheel."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from texbender.arrays import Array, compiled, unit
@@ -119,13 +121,13 @@ def _triangles(stream: Array, end: int, count: int) -> tuple[Array, int]:
     for i in range(count):
         if at > end:
             break
-        code, face, newest = np.int64(stream[1 + i]), faces[i], vertex_count
+        code, face, newest = int(stream[1 + i]), faces[i], vertex_count
         on_edge = code < 0xF0
         if on_edge:
             edge = (edge_count - 1 - (code >> 4)) & 15
             face[0], face[1], origin[2], newest = edges[edge, 0], edges[edge, 1], code & 15, newest - 1
         else:
-            pair = np.int64(stream[end + (code & 15)] if code < 0xFE else stream[at])
+            pair = int(stream[end + (code & 15)] if code < 0xFE else stream[at])
             at, fresh = at + (code >= 0xFE), 0 if code >= 0xFE and pair == 0 else fresh
             origin[0], origin[1], origin[2] = 15 * (code == 0xFF), pair >> 4, pair & 15
         for corner in range(2 * on_edge, 3):
@@ -176,7 +178,7 @@ def _colour(rows: Array) -> Array:
     return np.round((values / top[:, None]).clip(0, 1) * (256**size - 1)).astype(f"<u{size}")
 
 
-_FILTERS = {
+_FILTERS: dict[str, Callable[[Array], Array]] = {
     "NONE": np.asarray,
     "OCTAHEDRAL": _octahedral,
     "QUATERNION": _quaternion,
