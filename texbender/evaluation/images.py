@@ -118,6 +118,11 @@ class ImageBenchmark:
         with torch.no_grad():
             y = operator.H(original)
         wanted = {"operator": _pixels(y), "original": _pixels(original)}
+        perceived = (
+            embedded("lpips", list(wanted.values()), first.device)
+            if "lpips" in self.learned and operator.restores
+            else None
+        )
 
         @torch.no_grad()
         def score(name: str) -> Scores:
@@ -131,20 +136,19 @@ class ImageBenchmark:
             strip = strip_of(
                 [tile for s in ("original", "operator") for tile in (made[s], error_map(made[s], wanted[s]))]
             )
-            values = {} if name == REFERENCE else self._values(made, wanted, operator.restores, first.device)
+            values = {} if name == REFERENCE else self._values(made, wanted, operator.restores)
+            if values and perceived is not None:
+                distances = (embedded("lpips", list(made.values()), first.device) - perceived).square_().sum(1)
+                values |= {f"lpips_{side}": float(distance) for side, distance in zip(made, distances, strict=True)}
             return Scores(values, frechet_features([made["original"]], self.learned, first.device), strip)
 
         return score
 
-    def _values(
-        self, made: dict[str, Array], wanted: dict[str, Array], restores: bool, device: torch.device
-    ) -> dict[str, float]:
+    def _values(self, made: dict[str, Array], wanted: dict[str, Array], restores: bool) -> dict[str, float]:
         values: dict[str, float] = {}
         for side in _SIDES if restores else ():
             pair = made[side], wanted[side]
             values |= {f"psnr_{side}": metrics.psnr(*pair), f"ssim_{side}": metrics.ssim(*pair)}
-            if "lpips" in self.learned:
-                values[f"lpips_{side}"] = float(embedded("lpips", pair, device).diff(dim=0).square().sum())
         a, b = made["operator"], wanted["operator"]
         if not restores:
             values["mae_operator"] = float(np.abs(a - b).mean())

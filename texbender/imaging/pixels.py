@@ -44,13 +44,15 @@ class PixelFlow(nn.Module):
         super().__init__()
         width, values, self.restores = settings.width, 3 * _PATCH**2, restores
         self.timing = nn.Sequential(nn.Linear(16, width), nn.SiLU())
-        self.entry, self.exit = nn.Conv2d(2 * values, width, 1), nn.Conv2d(width, values, 1)
+        given = [name for name in ("gradient", "residual") if feedback and getattr(feedback, name)]
+        self.entry = nn.Conv2d(2 * values, width, 1)
+        # Besides colours, it gives each pixel's gain on x_t and on each signal: too much to squeeze through `width`.
+        self.exit = nn.Conv2d(width, values + _PATCH**2 * (1 + len(given)), 1)
         self.down, self.up = nn.Conv2d(4 * width, 2 * width, 1), nn.Conv2d(2 * width, 4 * width, 1)
         self.levels = nn.ModuleList(
             nn.ModuleList(_Block(size, width) for _ in range(count))
             for size, count in ((width, 1), (2 * width, settings.blocks), (width, settings.blocks))
         )
-        given = [name for name in ("gradient", "residual") if feedback and getattr(feedback, name)]
         self.feedback = nn.ModuleDict({name: nn.Conv2d(values, width, 1, bias=False) for name in given})
         for weight in (*self.exit.parameters(), *self.feedback.parameters()):
             nn.init.zeros_(weight)
@@ -80,12 +82,22 @@ class PixelFlow(nn.Module):
             phase = t[:, None] * 1.6 ** torch.arange(8, device=t.device)
             timing = self.timing(torch.cat([phase.sin(), phase.cos()], 1))
             h = self.entry(patches(torch.cat([x_t, (y - 0.5) / _SPREAD], 1)))
-            for name, layer in self.feedback.items():
-                if (signal := getattr(feedback, name)) is not None:
-                    h = h + layer(patches(signal * (3 if name == "residual" else 1)))  # to about unit variance
+            signals = [_of_unit_power(getattr(feedback, name), x_t) for name in self.feedback]
+            for layer, signal in zip(self.feedback.values(), signals, strict=True):
+                h = h + layer(patches(signal))
             h = through(0, h, timing)
             h = h + F.pixel_shuffle(self.up(through(1, self.down(F.pixel_unshuffle(h, 2)), timing)), 2)
             linear = ((2 * t - 1) / (t**2 + (1 - t) ** 2)).view(-1, 1, 1, 1) * x_t  # exact for white Gaussian data
-            return linear + F.pixel_shuffle(self.exit(through(2, h, timing)), _PATCH)
+            colours, *gains = F.pixel_shuffle(self.exit(through(2, h, timing)), _PATCH).split(
+                [3, 1, *[1] * len(signals)], 1
+            )
+            return linear + colours + sum(gain * x for gain, x in zip(gains, (x_t, *signals), strict=True))
 
         return towards_clean
+
+
+def _of_unit_power(signal: Tensor | None, like: Tensor) -> Tensor:
+    """The core scales a residual by its largest value, which would grow with the picture's size."""
+    if signal is None:
+        return torch.zeros_like(like)
+    return signal / (signal.square().mean((1, 2, 3), keepdim=True).sqrt() + 1e-6)
