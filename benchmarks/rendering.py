@@ -44,7 +44,7 @@ def prepared_view(folder: Path) -> Iterator[Figure]:
 
 
 def _mitsuba_seconds(mesh: Mesh, light: np.ndarray, folder: Path) -> float:
-    """Its differentiable CPU variant needs LLVM: see Dr.Jit's DRJIT_LIBLLVM_PATH."""
+    """Its differentiable CPU variant needs a recent LLVM, named in DRJIT_LIBLLVM_PATH. Version 15 aborts; 19 works."""
     import drjit as dr
     import mitsuba as mi
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -94,7 +95,7 @@ def test_a_bad_upload_a_cancel_and_then_a_textured_model(page, tmp_path, assert_
     page.locator("#meshes input[type=file]").set_input_files(save(truck(), tmp_path / "truck.glb"))
     expect(page.locator("#overlap")).to_contain_text("overlap by 9")
     page.locator("#start").click()
-    expect(status).to_contain_text("Finding the light")
+    expect(status).to_contain_text(re.compile("shape|light|UVs|Projecting|Filling"))
     page.locator("#cancel").click()
     expect(status).to_contain_text("Cancelled")
 

@@ -173,14 +173,15 @@ def test_zips_as_people_make_them(tmp_path):
         load_asset(zipped(tmp_path / "two.zip", files | {"b.obj": files["a.obj"]}))
 
 
-def test_a_texture_beside_the_folder_is_read_locally_but_never_for_an_upload(tmp_path):
-    (tmp_path / "mesh").mkdir()
-    (tmp_path / "wood.png").write_bytes(png("red"))
-    for name, text in obj_using("../wood.png").items():
-        (tmp_path / "mesh" / name).write_text(text)
-    local, upload = (load_asset(tmp_path / "mesh/a.obj", root) for root in (None, tmp_path / "mesh"))
-    assert first_colour(local) == [255, 0, 0] and "from outside its own folder" in local.warnings[0]
-    assert "images" not in upload.document.json and "left out" in upload.warnings[0]
+@pytest.mark.parametrize(
+    ("folder", "upload", "read"), [("Textures", False, True), ("Textures", True, False), ("Pictures", False, False)]
+)
+def test_only_a_local_file_reaches_outside_and_only_into_a_folder_of_textures(tmp_path, folder, upload, read):
+    for name, text in (obj_using(f"../{folder}/wood.png") | {f"../{folder}/wood.png": ""}).items():
+        (path := (tmp_path / "mesh" / name).resolve()).parent.mkdir(exist_ok=True)
+        path.write_bytes(text.encode() or png("red"))
+    asset = load_asset(tmp_path / "mesh/a.obj", tmp_path / "mesh" if upload else None)
+    assert ("images" in asset.document.json, bool(asset.warnings)) == (read, not read)
 
 
 def triangle_tree(**changes):

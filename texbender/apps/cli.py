@@ -135,14 +135,16 @@ def render(
     from texbender.assets.movies import MOVIE_SUFFIXES, write_movie
 
     check_output(output, (".png", *MOVIE_SUFFIXES), [mesh])
-    if output.exists():  # a .png may well be one of the mesh's own textures
-        check_output(output, None, load_asset(mesh).side_files)
+    asset = load_asset(mesh)
+    check_output(output, None, asset.side_files)  # a .png may well be one of the mesh's own textures
+    for warning in asset.warnings:
+        say(f"Warning: {warning}", "yellow")
     count = frames if output.suffix.lower() in MOVIE_SUFFIXES else 1
     view: dict[str, Any] = {"camera": camera, "azimuth": azimuth, "elevation": elevation, "size": size}
     pictures = []
     with progress_bars() as show:
         for picture in texbender.turntable(
-            mesh, frames=count, channel=channel, rig=rig, light=light, device=device, **view
+            asset, frames=count, channel=channel, rig=rig, light=light, device=device, **view
         ):
             pictures.append(picture)
             show("render", len(pictures) / count)

@@ -39,6 +39,7 @@ class Asset:
     mesh: Mesh
     side_files: list[Path] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    lost_textures: list[str] = field(default_factory=list)
 
 
 def open_asset(path: PathLike, root: Path | None = None) -> Asset:
@@ -48,7 +49,7 @@ def open_asset(path: PathLike, root: Path | None = None) -> Asset:
     data = read_bytes(path)
     if suffix not in MESH_SUFFIXES:
         raise InputError(f"Cannot read {path} as a mesh: the formats are {', '.join(MESH_SUFFIXES)}.")
-    source = Source(path, root or path.parent, root or path.absolute().parent.parent)
+    source = Source(path, root or path.parent, is_bundle=root is not None)
     try:
         with np.errstate(all="ignore"):
             document = _read_zip(source) if suffix == ".zip" else _read(data, source)
@@ -61,7 +62,7 @@ def open_asset(path: PathLike, root: Path | None = None) -> Asset:
         cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise InputError(f"Cannot read {path}: it is damaged, or not a {suffix} file ({cause}).") from error
     warnings = [f"{path.name}: {note}" for note in source.notes]
-    return Asset(path, document, mesh, list(dict.fromkeys(source.side_files)), warnings)
+    return Asset(path, document, mesh, list(dict.fromkeys(source.side_files)), warnings, source.lost_textures)
 
 
 def _read(data: bytes, source: Source) -> Document:
@@ -74,7 +75,7 @@ def _read(data: bytes, source: Source) -> Document:
 def _read_zip(source: Source) -> Document:
     with tempfile.TemporaryDirectory(prefix="texbender-") as name:
         unpack(source.path, folder := Path(name))
-        inner = Source(mesh_among(folder, MESH_SUFFIXES, 1), folder, folder, notes=source.notes)
+        inner = Source(mesh_among(folder, MESH_SUFFIXES, 1), folder, True, [], source.lost_textures, source.notes)
         return _read(read_bytes(inner.path), inner)
 
 

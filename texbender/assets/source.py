@@ -8,6 +8,8 @@ from types import ModuleType
 
 from texbender.errors import InputError
 
+_TEXTURE_FOLDERS = ("textures", "texture", "tex", "maps", "materials", "sourceimages")
+
 
 @dataclass
 class Source:
@@ -15,24 +17,22 @@ class Source:
 
     path: Path
     root: Path  # side files lie in or below this folder
-    pictures_root: Path  # and textures in or below this one
+    is_bundle: bool  # a zip or an upload; otherwise textures may also lie in a folder for them beside `root`
     side_files: list[Path] = field(default_factory=list)
+    lost_textures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the user should know of the conversion
 
-    def find(self, reference: str, is_picture: bool = False, beside: Path | None = None) -> Path | None:
+    def find(self, reference: str, is_picture: bool = False) -> Path | None:
         """Exporters write paths from the author's machine, in any case: follow the path, then ever less of it."""
-        folder, root = beside or self.path.parent, (self.pictures_root if is_picture else self.root).resolve()
         parts = [part for part in reference.strip('"').replace("\\", "/").split("/") if part not in ("", ".")]
         if not parts or "\0" in reference or max(map(len, parts)) > 255:
             return None
         tails = [parts[start:] for start in range(max(len(parts) - 32, 0), len(parts))]
-        for tail in [*tails, ["textures", parts[-1]], *([["..", "textures", parts[-1]]] * self._is_bundled)]:
-            path = folder
+        for tail in [*tails, ["textures", parts[-1]], *([["..", "textures", parts[-1]]] * self.is_bundle)]:
+            path = self.path.parent
             for part in tail:
                 path = _entry(path, part)
-            if path.is_file() and path.resolve().is_relative_to(root):
-                if not self.allows(path):
-                    self.note(f"It uses the picture {path.resolve()}, from outside its own folder.")
+            if path.is_file() and (self.allows(path) or (is_picture and self._is_in_texture_folder(path))):
                 self.side_files.append(path)
                 return path
         return None
@@ -54,11 +54,13 @@ class Source:
             self.notes.append(message)
 
     def note_lost(self, texture: str) -> None:
+        self.lost_textures.append(texture)
         self.note(f"Its texture {texture[:100]} is missing, unreadable or outside its folder, and was left out.")
 
-    @property
-    def _is_bundled(self) -> bool:
-        return self.root == self.pictures_root
+    def _is_in_texture_folder(self, path: Path) -> bool:
+        project, path = self.root.resolve().parent, path.resolve()
+        beside = not self.is_bundle and path.is_relative_to(project)
+        return beside and path.relative_to(project).parts[0].casefold() in _TEXTURE_FOLDERS
 
 
 def _entry(folder: Path, name: str) -> Path:

@@ -65,6 +65,8 @@ def _fetch(job: Job, item: Item, record: Record) -> Record:
 
 def _voxelise(job: Job, item: Item, record: Record) -> Record:
     asset, manifest = load_asset(item.origin.fetch(job.layout.root / "raw")), job.layout.manifest
+    if asset.lost_textures:
+        raise InputError(f"Its texture {asset.lost_textures[0]} is missing, so it would train in the wrong colours.")
     # Side files count, or two OBJ files that differ only in their textures would be taken for one.
     sha256, mesh = item.sha256 or sha256_of(asset.path, *asset.side_files), asset.mesh
     vertices, faces = weld(to_model_frame(mesh.vertices, mesh.bounds), mesh.faces)

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from texbender.arrays import to_bytes
-from texbender.assets.loading import load_asset
+from texbender.assets.loading import Asset, load_asset
 from texbender.assets.mesh import Mesh
 from texbender.devices import resolve_device
 from texbender.errors import InputError
@@ -74,7 +74,7 @@ class AssetRenderer:
 
 
 def render(
-    mesh: PathLike,
+    mesh: PathLike | Asset,
     *,
     camera: Camera | PathLike | None = None,
     azimuth: float = 30.0,
@@ -91,7 +91,7 @@ def render(
 
 
 def turntable(
-    mesh: PathLike,
+    mesh: PathLike | Asset,
     *,
     frames: int = 36,
     camera: Camera | PathLike | None = None,
@@ -106,7 +106,8 @@ def turntable(
     """RGBA pictures from a camera that circles the mesh's vertical axis once, starting where `render` would stand."""
     if frames < 1:
         raise InputError("A turntable needs at least one frame.")
-    renderer = AssetRenderer(load_asset(mesh).mesh, load_rig(rig, light), resolve_device(device))
+    asset = mesh if isinstance(mesh, Asset) else load_asset(mesh)
+    renderer = AssetRenderer(asset.mesh, load_rig(rig, light), resolve_device(device))
     if camera is None:
         camera = renderer.orbit(azimuth, elevation, size)
     first, centre = camera if isinstance(camera, Camera) else Camera.load(camera), renderer.mesh.centre

@@ -52,16 +52,18 @@ class PreparedView:
 
     def render(self, attributes: Tensor, emission: Tensor | None = None) -> Frame:
         """From `attributes` [P, 6]: sRGB base colour, metallic, roughness, alpha."""
-        attributes = attributes.clamp(0, 1)
-        light = self.shade(attributes)
-        linear = self.composite(light if emission is None else light + emission, attributes[:, 5])
+        colour, metallic, roughness, alpha = attributes.clamp(0, 1).split([3, 1, 1, 1], 1)
+        light = self._shade(colour, metallic, roughness[:, 0])
+        linear = self.composite(light if emission is None else light + emission, alpha[:, 0])
         mapped = tone.encode(linear.straight()[..., :3], self.settings.tone)
         return Frame(mapped * linear.alpha[..., None], linear.alpha)
 
     def shade(self, attributes: Tensor) -> Tensor:
         """The linear light [P, 3] that each point sends to the camera."""
-        colour = tone.decode(attributes[:, :3], self.settings.tone)
-        metallic, roughness = attributes[:, 3:4], attributes[:, 4]
+        return self._shade(attributes[:, :3], attributes[:, 3:4], attributes[:, 4])
+
+    def _shade(self, stored: Tensor, metallic: Tensor, roughness: Tensor) -> Tensor:
+        colour = tone.decode(stored, self.settings.tone)
         scale, bias = self._split_sum(roughness).split(1, 1)
         reflected = (1 - metallic) * self.gloss * (DIELECTRIC_F0 * scale + bias) + metallic * (colour * scale + bias)
         light = colour * (1 - metallic) * self.diffuse + reflected * self._prefiltered(roughness)
@@ -81,17 +83,18 @@ class PreparedView:
         return Frame(image[..., :-1], image[..., -1].clamp(0, 1))
 
     def _prefiltered(self, roughness: Tensor) -> Tensor:
-        low = (roughness.detach()[:, None] >= self.levels[1:-1]).sum(1)
-        mix = ((roughness - self.levels[low]) / (self.levels[low + 1] - self.levels[low])).clamp(0, 1)
-        point = torch.arange(len(low), device=low.device)
-        return torch.lerp(self.specular[point, low], self.specular[point, low + 1], mix[:, None])
+        low = torch.bucketize(roughness.detach().contiguous(), self.levels[1:-1], right=True)
+        mix = ((roughness - self.levels[low]) / self.levels.diff()[low]).clamp(0, 1)
+        row, rows = torch.arange(len(low), device=low.device) * len(self.levels) + low, self.specular.flatten(0, 1)
+        return torch.lerp(rows.index_select(0, row), rows.index_select(0, row + 1), mix[:, None])
 
     def _split_sum(self, roughness: Tensor) -> Tensor:
         last = len(self.table) - 1
         y, x = self.n_dot_v * last, roughness * last
         row, column = y.long().clamp_max(last - 1), x.detach().long().clamp_max(last - 1)
-        left, right = (
-            torch.lerp(self.table[row, at], self.table[row + 1, at], (y - row)[:, None]) for at in (column, column + 1)
+        pairs, at = torch.cat([self.table[:, :-1], self.table[:, 1:]], 2).flatten(0, 1), row * last + column
+        left, right = torch.lerp(pairs.index_select(0, at), pairs.index_select(0, at + last), (y - row)[:, None]).split(
+            2, 1
         )
         return torch.lerp(left, right, (x - column)[:, None])
 

@@ -37,7 +37,6 @@ _METHODS = [
     ("Model, guidance", "guidance"),
     ("Model, open loop", "open-loop"),
 ]
-_WAITING = '<p class="status">Waiting for its turn…</p>'
 _WATCHED: dict[str, Any] = QUEUED | {"show_progress": "hidden"}
 _AT_ONCE: dict[str, Any] = {"queue": False, "api_visibility": "private", "show_progress": "hidden"}
 
@@ -119,13 +118,11 @@ class _Page:
     def _connect(self) -> None:
         files, aligned = [self.meshes, self.pictures], [self.status, self.steps, *self.alignment.outputs]
         self.example.click(self._example, None, files, **_AT_ONCE)
-        aligning = gr.on(
-            [f.change for f in files], self._align, self.inputs[:3], aligned, trigger_mode="always_last", **_WATCHED
-        )
+        gr.on([f.change for f in files], self._align, self.inputs[:3], aligned, trigger_mode="always_last", **_WATCHED)
         outputs = [*aligned, self.watching, self.guess, self.error, self.curve, *self.result.outputs]
-        pressed = self.start.click(lambda: _WAITING, None, self.status, **_AT_ONCE)
+        pressed = self.start.click(Session.begin, self.state, self.status, **_AT_ONCE)
         texturing = pressed.then(self._texture, self.inputs + self.choice, outputs, **_WATCHED)
-        pressed = self.compare.click(lambda: _WAITING, None, self.compare_status, **_AT_ONCE)
+        pressed = self.compare.click(Session.begin, self.state, self.compare_status, **_AT_ONCE)
         comparing = pressed.then(
             self._compare, self.inputs + self.sides, [self.compare_status, *self.side_notes], **_WATCHED
         )
@@ -133,7 +130,7 @@ class _Page:
         for trigger in (comparing.then, self.compare_tab.select):
             trigger(self._draw_sides, self.state, self.side_views, show_progress="hidden", **QUICK)
         for button, status in ((self.cancel, self.status), (self.stop, self.compare_status)):
-            button.click(self._cancel, self.state, status, cancels=[aligning, texturing, comparing], **_AT_ONCE)
+            button.click(Session.cancel, self.state, status, **_AT_ONCE)
         given, made = [gr.File(label=name, visible=False) for name in ("mesh", "image")], gr.File(visible=False)
         gr.Button(visible=False).click(
             self.texture, given, made, api_name="texture", **QUEUED | {"api_visibility": "public"}
@@ -158,10 +155,6 @@ class _Page:
 
     def _draw_sides(self, session: Session) -> list[str | None]:
         return [self.studio.served_anew(session.previews_3d.get(name)) for name in "AB"]
-
-    def _cancel(self, session: Session) -> str:
-        session.cancels += 1
-        return session.message_html("Cancelled.")
 
     def _following(
         self, session: Session, status: gr.HTML, work: Callable[[Listener], dict[Any, Any]]
@@ -192,6 +185,7 @@ class _Page:
 
         yield self.alignment.shown(Session()) | {self.status: "", self.steps: gr.Tabs(selected="alignment")}
         if meshes and pictures:
+            session.begin()
             yield from self._following(session, self.status, work)
 
     def _texture(

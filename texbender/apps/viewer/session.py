@@ -44,12 +44,20 @@ class CancelledError(InputError):
     pass
 
 
+class _NotCopied(threading.Event):
+    """Gradio makes each visitor's state by copying a first one, and a lock cannot be copied."""
+
+    def __deepcopy__(self, memo: object) -> "_NotCopied":
+        return _NotCopied()
+
+
 @dataclass
 class Session:
     workspace: Workspace | None = None
     textured: Mesh | None = None
     previews_3d: dict[str, Path] = field(default_factory=dict)
-    cancels: int = 0
+    cancelled: threading.Event = field(default_factory=_NotCopied)  # of the latest job that was asked for
+    is_working: bool = False
     stage: tuple[str, float] = ("load", 0.0)
     previews: list[Preview] = field(default_factory=list)
 
@@ -66,24 +74,41 @@ class Session:
 
     def watched(self, work: Callable[[Callable[[str, float], None]], Any]) -> Iterator[Any]:
         """Runs `work` with a progress listener. Yields None while that goes on, and then its result."""
-        abandoned, cancels = threading.Event(), self.cancels
-        self.stage, self.previews = ("load", 0.0), []
+        cancelled = self.cancelled
+        self.stage, self.previews, self.is_working = ("load", 0.0), [], True
 
         def listen(stage: str, fraction: float) -> None:
-            if abandoned.is_set() or self.cancels != cancels:
+            if cancelled.is_set():
                 raise CancelledError("Cancelled.")
             self.stage = stage, fraction
 
-        future = WORKER.submit(work, listen)
+        def unless_cancelled() -> Any:
+            listen("load", 0)
+            return work(listen)
+
+        future = WORKER.submit(unless_cancelled)
         try:
             while not wait([future], 0.25).done:
                 yield None
         finally:
-            abandoned.set()
+            self.is_working = False
+            if not future.done():  # the visitor has left
+                cancelled.set()
         yield future.result()
+
+    def begin(self) -> str:
+        self.cancelled = _NotCopied()
+        return self.message_html("Waiting for its turn…")
+
+    def cancel(self) -> Any:
+        """A job that is running says so itself, once it has stopped."""
+        self.cancelled.set()
+        return gr.skip() if self.is_working else self.message_html("Cancelled.")
 
     def progress_html(self) -> str:
         stage, fraction = self.stage
+        if self.cancelled.is_set():
+            return self.message_html("Stopping…")
         return f'<p class="status">{_STAGES.get(stage, "Working")}… <progress value="{fraction:.2f}"></progress></p>'
 
     def message_html(self, text: str, notes: list[str] | None = None, kind: str = "status") -> str:
