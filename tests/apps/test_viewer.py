@@ -81,6 +81,16 @@ def page(address):
     assert {urlsplit(url).hostname for url in asked if url.startswith(("http", "ws"))} == {"127.0.0.1"}
 
 
+def draws(page, is_wanted):
+    """Whether the 3D view comes to show some pixels of a colour."""
+    for _ in range(60):
+        shot = Image.open(io.BytesIO(page.locator("#model").screenshot())).convert("RGB")
+        if is_wanted(*np.asarray(shot, int).T).sum() > 50:
+            return True
+        page.wait_for_timeout(500)
+    return False
+
+
 def test_a_bad_upload_a_cancel_and_then_a_textured_model(page, tmp_path, assert_valid):
     from playwright.sync_api import expect
 
@@ -110,12 +120,9 @@ def test_a_bad_upload_a_cancel_and_then_a_textured_model(page, tmp_path, assert_
         "texbender texture truck.glb truck.png --camera camera_1.json --mask mask_1.png "
         "-o truck_textured.glb --texture-size 512"
     )
-    for _ in range(60):
-        drawn = np.asarray(Image.open(io.BytesIO(page.locator("#model canvas").screenshot())).convert("RGB"), int)
-        if red := (drawn[..., 0] > drawn[..., 1] + 50).mean() > 0.005:
-            break
-        page.wait_for_timeout(500)
-    assert red
+    assert draws(page, lambda red, green, blue: red > np.maximum(green, blue) + 50)
+    page.get_by_text("Mark in magenta").click()
+    assert draws(page, lambda red, green, blue: np.minimum(red, blue) > green + 50)
     with page.expect_download() as download:
         page.locator("#download").click()
     download.value.save_as(tmp_path / "out.glb")

@@ -79,6 +79,11 @@ def error_curve(errors: list[float], steps: int) -> str:
     )
 
 
+def enlarged(picture: Array, side: int = 288) -> Array:
+    zoom = max(side // max(picture.shape[:2]), 1)
+    return picture.repeat(zoom, 0).repeat(zoom, 1)
+
+
 def on_grey(rgba: Array) -> Array:
     return np.asarray(Image.alpha_composite(Image.new("RGBA", rgba.shape[1::-1], "#d8d8d8"), Image.fromarray(rgba)))[
         ..., :3

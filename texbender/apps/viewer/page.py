@@ -166,7 +166,8 @@ class _Page:
                 if status is self.status and len(previews := list(session.previews)) > shown:
                     last, shown = previews[-1], len(previews)
                     curve = drawings.error_curve([preview.error for preview in previews], last.steps)
-                    pictures = {self.guess: last.render.clip(0, 1), self.error: error_map(last.render, last.picture)}
+                    shots = last.render.clip(0, 1), error_map(last.render, last.picture)
+                    pictures = dict(zip((self.guess, self.error), map(drawings.enlarged, shots), strict=True))
                     update |= pictures | {self.curve: curve, self.watching: gr.Column(visible=True)}
                 yield update | (outcome or {})
         except InputError as error:
