@@ -1,5 +1,7 @@
 """The `texbender` command. Heavy modules are imported inside the commands, so that `--help` is quick."""
 
+import atexit
+import gc
 import json
 import sys
 from pathlib import Path
@@ -217,6 +219,9 @@ app.command()(evaluate)
 
 
 def main() -> None:
+    # Collecting garbage among torch's modules costs about a second while they are imported, and again on exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="texbender")
     except InputError as error:
