@@ -6,13 +6,13 @@ from pathlib import Path
 from texbender.assets.loading import load_asset
 from texbender.assets.pictures import load_mask, load_picture
 from texbender.progress import Progress
+from texbender.recovery.alignment import align
+from texbender.recovery.pose.model import degrees_between
+from texbender.recovery.pose.search import PoseFinder
+from texbender.recovery.surface import Surface
+from texbender.recovery.symmetry import whole_symmetries
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import RayVisibility
-from texbender.texturing.alignment import align
-from texbender.texturing.pose.model import degrees_between
-from texbender.texturing.pose.search import PoseFinder
-from texbender.texturing.surface import Surface
-from texbender.texturing.symmetry import whole_symmetries
 
 
 def main(folders: list[Path]) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from texbender.models.trellis import load_model
     from texbender.renderers.asset import render, turntable
     from texbender.renderers.camera import Camera
-    from texbender.texturing.pipeline import texture
+    from texbender.texturing.api import texture
     from texbender.texturing.result import Result
     from texbender.training.run import train
 
@@ -45,7 +45,7 @@ _HOMES = {
     "inspect": "assets.inspection",
     "load_model": "models.trellis",
     "render": "renderers.asset",
-    "texture": "texturing.pipeline",
+    "texture": "texturing.api",
     "texture_many": "apps.batch",
     "train": "training.run",
     "turntable": "renderers.asset",

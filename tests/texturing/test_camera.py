@@ -22,8 +22,8 @@ from scenes import (
 )
 from scipy.spatial.transform import Rotation
 
+from texbender.recovery.pose.model import Pose
 from texbender.renderers.camera import Camera
-from texbender.texturing.pose.model import Pose
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from texbender.evaluation.settings import contents_of
 from texbender.files import PathLike, claim_folder, held, remove_scratch_files, write_bytes
 from texbender.models.trellis import TextureModel
 from texbender.progress import Progress
-from texbender.texturing.pipeline import texture
+from texbender.texturing.api import texture
 from texbender.texturing.planning import Request, model_for
 
 _RECORDS, _TABLE = ".records", "results.csv"

@@ -13,6 +13,7 @@ import texbender
 from texbender.apps.batch_cli import batch
 from texbender.apps.console import progress_bars, say
 from texbender.apps.dataset_cli import dataset_app
+from texbender.apps.download_cli import download
 from texbender.apps.evaluation_cli import evaluate
 from texbender.apps.image_cli import image_app
 from texbender.apps.options import (
@@ -20,11 +21,18 @@ from texbender.apps.options import (
     Alpha,
     Device,
     Dinov3,
+    Except,
+    FeedbackWeight,
     HowMade,
+    Light,
+    Metallic,
     Model,
+    Only,
     Refine,
     Resolution,
+    Roughness,
     Seed,
+    Shortcut,
     TextureSize,
     Uv,
 )
@@ -33,6 +41,7 @@ from texbender.apps.ui_cli import ui
 from texbender.errors import InputError
 from texbender.files import atomic_path, check_output
 from texbender.renderers.channels import Channel
+from texbender.texturing.wording import parse_pixels, summary_of
 
 app = typer.Typer(
     help="Texture a 3D mesh from reference pictures.",
@@ -68,7 +77,20 @@ def texture(
     output: Output,
     mask: Annotated[list[Path] | None, typer.Option(help="White on the object. Once for each picture.")] = None,
     camera: Annotated[list[Path] | None, typer.Option(help="A known camera. Once for each picture.")] = None,
-    light: Annotated[Path | None, typer.Option(help="The pictures' known lighting, as .exr or .hdr.")] = None,
+    at: Annotated[
+        list[str] | None, typer.Option(metavar="X,Y", help="A pixel on the object. Once for each picture.")
+    ] = None,
+    box: Annotated[
+        list[str] | None, typer.Option(metavar="X0,Y0,X1,Y1", help="Around the object. Once for each picture.")
+    ] = None,
+    light: Light = None,
+    only: Only = None,
+    exclude: Except = None,
+    metallic: Metallic = None,
+    roughness: Roughness = None,
+    keep: Annotated[
+        Path | None, typer.Option(help="Write each view's mask, camera and overlay to this folder.")
+    ] = None,
     report: Annotated[Path | None, typer.Option(help="Write cameras, scores and warnings as JSON.")] = None,
     maps: Annotated[Path | None, typer.Option(help="Also write the maps, as PNG, to this folder.")] = None,
     model: Model = "auto",
@@ -76,6 +98,8 @@ def texture(
     resolution: Resolution = None,
     dinov3: Dinov3 = None,
     method: HowMade = "auto",
+    feedback_weight: FeedbackWeight = None,
+    shortcut: Shortcut = None,
     uv: Uv = "auto",
     alpha: Alpha = "keep",
     refine: Refine = True,
@@ -94,7 +118,15 @@ def texture(
             images,
             masks=mask,
             cameras=camera,
+            at=[parse_pixels(text, 2) for text in at or []],
+            box=[parse_pixels(text, 4) for text in box or []],
             light=light,
+            only=only or (),
+            exclude=exclude or (),
+            metallic=metallic,
+            roughness=roughness,
+            feedback_weight=feedback_weight,
+            shortcut=shortcut,
             model=model,
             adapter=adapter,
             resolution=resolution,
@@ -109,10 +141,9 @@ def texture(
             on_progress=show,
             on_note=say,
         )
-    result.save(output, report=report, maps=maps)
+    result.save(output, report=report, maps=maps, keep=keep)
     for view in result.report["views"]:
-        match = f", re-rendered to {view['masked_psnr']:.1f} dB" if view["masked_psnr"] else ""
-        say(f"{view['image']}: outlines overlap by {view['silhouette_iou']:.1%}{match}.")
+        say(summary_of(view))
     for warning in result.warnings + result.losses_in(output):
         say(f"Warning: {warning}", "yellow")
     say(f"Wrote {output}")
@@ -169,20 +200,6 @@ def inspect(
 
 
 @app.command()
-def download(
-    model: Annotated[Literal["trellis2"], typer.Argument(help="The model to fetch.")],
-    resolution: Annotated[int, typer.Option(help="512 or 1024: each has its own 2.6 GB network.")] = 512,
-    training: Annotated[bool, typer.Option("--training", help="Also the texture encoder, for training data.")] = False,
-    dinov3: Dinov3 = None,
-) -> None:
-    """Fetch a model into Hugging Face's cache."""
-    from texbender.models.hub import fetch_trellis2
-    from texbender.models.trellis import flow_size
-
-    say(f"{model} is in {fetch_trellis2([flow_size(resolution)], dinov3, training)}")
-
-
-@app.command()
 def import_adapter(
     checkpoint: Annotated[Path, typer.Argument(help="A denoiser_step*.pt file from the FlowBender authors' code.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to make.")],
@@ -212,6 +229,7 @@ def doctor() -> None:
 
 app.add_typer(dataset_app, name="dataset")
 app.add_typer(image_app, name="image")
+app.command()(download)
 app.command()(batch)
 app.command()(ui)
 app.command()(train)

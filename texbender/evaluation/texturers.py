@@ -26,8 +26,8 @@ from texbender.renderers.asset import AssetRenderer
 from texbender.renderers.camera import Camera
 from texbender.renderers.rig import Rig
 from texbender.renderers.view import Frame
+from texbender.texturing.api import texture
 from texbender.texturing.operator import PictureView, RenderOperator
-from texbender.texturing.pipeline import texture
 
 
 @dataclass(frozen=True)

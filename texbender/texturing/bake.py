@@ -11,8 +11,8 @@ from texbender.assets.atlas import Atlas, Page
 from texbender.assets.patch import Maps
 from texbender.assets.texels import rasterise_uv
 from texbender.parallel import in_threads
-from texbender.texturing.observation import Seen
-from texbender.texturing.surface import Surface
+from texbender.recovery.observation import Seen
+from texbender.recovery.surface import Surface
 
 CHUNK = 1 << 16  # texels handled at a time, to bound memory
 _MARGIN_TEXELS = 1.5

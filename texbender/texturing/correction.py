@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from texbender.arrays import Array, length, mixed, smoothstep, to_linear, to_srgb
+from texbender.recovery.observation import Seen
+from texbender.recovery.surface import Surface
 from texbender.texturing.bake import Canvas, chunks
 from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.generation import Generated
-from texbender.texturing.observation import Seen
 from texbender.texturing.projection import Paint
-from texbender.texturing.surface import Surface
 
 _NOISE = 0.015  # changes under this, in sRGB, are no more than the autoencoder's own error
 

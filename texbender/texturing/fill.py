@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from texbender.arrays import Array, to_srgb, unit
-from texbender.texturing.observation import MATTE_ROUGHNESS
+from texbender.recovery.observation import MATTE_ROUGHNESS
+from texbender.recovery.surface import RAY_OFFSET, Surface
 from texbender.texturing.operator import VoxelField
-from texbender.texturing.surface import RAY_OFFSET, Surface
 from texbender.voxels.sparse import Trilinear
 
 FILL_POINTS = 16_000

@@ -15,16 +15,16 @@ from texbender.flow.guidance import FlowChef
 from texbender.flow.sampler import ClosedLoop, OpenLoop, Steering, Step
 from texbender.models.trellis import Condition, Fill, TextureModel
 from texbender.progress import Progress
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.observation import Observation, Seen
+from texbender.recovery.surface import Surface
 from texbender.renderers.visibility import Visibility
-from texbender.texturing.alignment import Alignment
 from texbender.texturing.bake import Canvas, chunks
 from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.fill import FILL_POINTS, Splat, matte_material
-from texbender.texturing.observation import Observation, Seen
 from texbender.texturing.operator import PictureView, RenderOperator, VoxelField
 from texbender.texturing.planning import Plan
 from texbender.texturing.projection import Paint, blend
-from texbender.texturing.surface import Surface
 from texbender.voxels.dual_grid import dual_grid
 from texbender.voxels.frame import to_model_frame
 

@@ -12,11 +12,11 @@ from torch import Tensor
 from texbender.arrays import Array
 from texbender.assets.mesh import Mesh
 from texbender.flow.feedback import Mismatch
+from texbender.recovery.observation import Observation
 from texbender.renderers.camera import Camera
 from texbender.renderers.rig import RenderSettings
 from texbender.renderers.view import Frame, PreparedView, prepare_view
 from texbender.renderers.visibility import Visibility
-from texbender.texturing.observation import Observation
 from texbender.voxels.frame import to_grid, to_model_frame
 from texbender.voxels.sparse import Trilinear, Voxels
 

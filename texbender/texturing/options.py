@@ -1,9 +1,55 @@
 """The choices that a texturing job takes. This module is light, so that the command line can list them."""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, get_args
+
+from texbender.errors import InputError
+from texbender.files import PathLike
+
+if TYPE_CHECKING:
+    from texbender.models.trellis import TextureModel
 
 Method = Literal["auto", "project", "open-loop", "guidance", "feedback"]
 UvChoice = Literal["auto", "keep", "new"]
 AlphaChoice = Literal["keep", "opaque", "generate"]
 
 TEXTURE_SIZES = (64, 8192)
+
+
+@dataclass(frozen=True)
+class TextureOptions:
+    """All that a job takes besides the mesh and what belongs to one picture. docs/texturing.md explains each."""
+
+    light: PathLike | None = None
+    model: "PathLike | TextureModel" = "auto"
+    adapter: PathLike | None = None
+    resolution: int | None = None
+    dinov3: PathLike | None = None
+    method: Method = "auto"
+    feedback_weight: float | None = None
+    shortcut: float | None = None
+    only: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    metallic: float | None = None
+    roughness: float | None = None
+    uv: UvChoice = "auto"
+    alpha: AlphaChoice = "keep"
+    refine: bool = True
+    seed: int = 0
+    texture_size: int = 2048
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        for name, allowed in (("method", Method), ("uv", UvChoice), ("alpha", AlphaChoice)):
+            if (value := getattr(self, name)) not in get_args(allowed):
+                raise InputError(f"{name} must be one of {', '.join(get_args(allowed))}, not {value}.")
+        for name in ("metallic", "roughness", "shortcut"):
+            if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
+                raise InputError(f"{name} must be from 0 to 1, not {value}.")
+        if self.feedback_weight is not None and not 0 <= self.feedback_weight < float("inf"):
+            raise InputError(f"The feedback weight must be 0 or more, not {self.feedback_weight}.")
+        smallest, largest = TEXTURE_SIZES
+        if not smallest <= self.texture_size <= largest:
+            raise InputError(f"The texture size must be from {smallest} to {largest}, not {self.texture_size}.")
+        if not 0 <= self.seed < 2**63:
+            raise InputError("The seed must be from 0 to 2^63 − 1.")

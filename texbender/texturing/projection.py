@@ -1,21 +1,22 @@
 """The `project` method: read each texel from the de-lit pictures, and complete what they miss."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from texbender.arrays import Array, smoothstep
 from texbender.parallel import in_threads
 from texbender.progress import Progress
-from texbender.texturing.alignment import Alignment
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.evidence import Evidence
+from texbender.recovery.observation import MATTE_ROUGHNESS, Seen
+from texbender.recovery.surface import Surface
+from texbender.recovery.symmetry import Symmetry
 from texbender.texturing.bake import Canvas, chunks
 from texbender.texturing.completion.borrowed import borrow_colours
 from texbender.texturing.completion.complete import Completion
 from texbender.texturing.completion.nodes import Nodes
-from texbender.texturing.evidence import Evidence
-from texbender.texturing.observation import MATTE_ROUGHNESS, Seen
-from texbender.texturing.surface import Surface
-from texbender.texturing.symmetry import Symmetry
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Paint:
     metallic: Array  # [P]
     roughness: Array  # [P]
     alpha: Array | None = None  # [P], where a model generated it
+    copied: Array | None = None  # [P], from 0 to 1: how far an unseen point's colour is a trusted copy of seen ones
+    report: dict[str, Any] = field(default_factory=dict)  # entries for the job's report
 
 
 def face_priority(surface: Surface, evidence: Evidence) -> Array:

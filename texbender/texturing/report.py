@@ -1,5 +1,6 @@
 """How well each picture is matched, in the form that `--report` writes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +9,10 @@ import torch
 
 from texbender.arrays import Array, to_bytes
 from texbender.assets.mesh import Mesh
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.observation import Observation
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
-from texbender.texturing.alignment import Alignment
-from texbender.texturing.observation import Observation
 from texbender.texturing.operator import view_of
 
 _SMALL_SIDE = 384  # in a larger picture, so few pixels lie on an edge that one sample each will do
@@ -35,7 +36,15 @@ class Comparison:
         return cls(to_bytes(np.dstack([observation.picture, observation.matte])), to_bytes(rendered), psnr)
 
 
-def describe_view(mesh: Mesh, alignment: Alignment, psnr: float | None) -> dict[str, Any]:
+def describe_views(
+    mesh: Mesh, alignments: Sequence[Alignment], comparisons: Sequence[Comparison]
+) -> list[dict[str, Any]]:
+    """The report's `views`. There is one comparison for each alignment that shows the mesh."""
+    scores = (comparison.masked_psnr for comparison in comparisons)
+    return [_describe_view(mesh, alignment, next(scores) if alignment.shows_mesh else None) for alignment in alignments]
+
+
+def _describe_view(mesh: Mesh, alignment: Alignment, psnr: float | None) -> dict[str, Any]:
     height, width = alignment.picture.rgb.shape[:2]
 
     def as_file(camera: Camera) -> dict[str, Any]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from texbender.assets.export import OUTPUT_SUFFIXES, files_for, lost_in
+from texbender.assets.export import OUTPUT_SUFFIXES, files_for
 from texbender.assets.gltf import Document
+from texbender.assets.obj_export import lost_in
 from texbender.assets.patch import Maps
 from texbender.files import PathLike, check_output, write_files
+from texbender.texturing.keeping import KeptViews
 from texbender.texturing.report import Comparison
 
 
@@ -19,6 +21,7 @@ class Result:
     report: dict[str, Any]
     inputs: list[Path]
     comparisons: list[Comparison]  # for each picture that shows the mesh
+    kept_views: KeptViews
 
     @property
     def warnings(self) -> list[str]:
@@ -38,10 +41,19 @@ class Result:
     def to_glb(self) -> bytes:
         return self.document.to_glb()
 
-    def save(self, path: PathLike, *, report: PathLike | None = None, maps: PathLike | None = None) -> None:
+    def save(
+        self,
+        path: PathLike,
+        *,
+        report: PathLike | None = None,
+        maps: PathLike | None = None,
+        keep: PathLike | None = None,
+    ) -> None:
         """Write .glb, .gltf or .obj, and if asked the report as JSON and the maps as PNG files in a folder."""
         check_output(path, OUTPUT_SUFFIXES, self.inputs)
         files = {} if maps is None else {Path(maps, name): data for name, data in self.map_files().items()}
+        if keep is not None:
+            files |= {Path(keep, name): data for name, data in self.kept_views.files().items()}
         if report is not None:
             check_output(report, (".json",), self.inputs)
             files[Path(report)] = json.dumps(self.report, indent=2).encode()

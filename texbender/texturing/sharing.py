@@ -9,10 +9,10 @@ from texbender.arrays import Array, length
 from texbender.assets.atlas import Atlas
 from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
+from texbender.recovery.evidence import Evidence
+from texbender.recovery.surface import Surface
 from texbender.texturing.bake import Canvas
-from texbender.texturing.evidence import Evidence
 from texbender.texturing.projection import read_pictures
-from texbender.texturing.surface import Surface
 
 _CHECK_SIZE, _LAYERS = 128, 8
 _LEAST_TEXELS, _LEAST_SHARE = 12, 0.3

@@ -16,20 +16,20 @@ from texbender.datasets.loading import Dataset, Example
 from texbender.datasets.workers import Workers
 from texbender.errors import InputError
 from texbender.progress import Progress
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.evidence import Evidence
+from texbender.recovery.light.lamps import Lamp, Lamps
+from texbender.recovery.observation import Seen, observe
+from texbender.recovery.surface import Surface
+from texbender.recovery.symmetry import Symmetry, whole_symmetries
 from texbender.renderers.camera import Camera
 from texbender.renderers.rig import RenderSettings
 from texbender.renderers.view import prepare_view
 from texbender.renderers.visibility import RayVisibility
-from texbender.texturing.alignment import Alignment
 from texbender.texturing.bake import Canvas
-from texbender.texturing.evidence import Evidence
 from texbender.texturing.fill import FILL_POINTS, Splat, matte_material
-from texbender.texturing.light.lamps import Lamp, Lamps
-from texbender.texturing.observation import Seen, observe
 from texbender.texturing.operator import VoxelField
 from texbender.texturing.projection import project, read_pictures
-from texbender.texturing.surface import Surface
-from texbender.texturing.symmetry import Symmetry, whole_symmetries
 
 _PICTURE_SIDE = 288
 _CPU = torch.device("cpu")

@@ -9,8 +9,8 @@ import numpy as np
 from texbender.apps.viewer import drawings
 from texbender.apps.viewer.session import QUEUED, QUICK, Session, plain_errors
 from texbender.apps.viewer.workspace import Workspace
-from texbender.texturing.aligner import turned
-from texbender.texturing.alignment import Alignment
+from texbender.recovery.aligner import turned
+from texbender.recovery.alignment import Alignment
 
 _ADD, _REMOVE = "#00c853", "#ff1744"
 

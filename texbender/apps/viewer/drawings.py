@@ -12,12 +12,12 @@ from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
 from texbender.assets.pictures import encode_png
 from texbender.assets.prune import drop_textures, prune
+from texbender.recovery.aligner import Aligner
+from texbender.recovery.alignment import Alignment, silhouette_of
 from texbender.renderers.asset import AssetRenderer
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import Environment, map_directions, studio
 from texbender.renderers.rig import RenderSettings, Rig
-from texbender.texturing.aligner import Aligner
-from texbender.texturing.alignment import Alignment, silhouette_of
 from texbender.texturing.result import Result
 
 # The sky's and the ground's colours, the direction of the sun, and its colour.

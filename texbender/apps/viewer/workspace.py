@@ -18,9 +18,10 @@ from texbender.assets.loading import MESH_SUFFIXES, load_asset
 from texbender.assets.pictures import encode_png
 from texbender.errors import InputError
 from texbender.progress import Progress
-from texbender.texturing.aligner import Aligner
-from texbender.texturing.alignment import Alignment
-from texbender.texturing.pipeline import load_view, texture
+from texbender.recovery.aligner import Aligner
+from texbender.recovery.alignment import Alignment
+from texbender.texturing.api import texture
+from texbender.texturing.inputs import PictureInput
 from texbender.texturing.result import Result
 
 _MOST_FILES, _MOST_PICTURES = 200, 12
@@ -52,7 +53,7 @@ class Workspace:
             except InputError as error:
                 raise InputError(f"Cannot read the upload: {error}.") from error
         self.asset = load_asset(meshes[0], root=self.folder / "mesh")
-        self.views = [load_view(self.asset.mesh, path, None, None) for path in self.pictures]
+        self.views = [PictureInput(path).load() for path in self.pictures]
 
     def _copied(self, file: str, subfolder: str) -> Path:
         (self.folder / subfolder).mkdir(exist_ok=True)

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from texbender.arrays import Array, compiled, dot, length, mixed, smoothstep
+from texbender.recovery.evidence import Evidence
+from texbender.recovery.observation import Seen
+from texbender.recovery.surface import Surface
+from texbender.recovery.symmetry import Symmetry, part_symmetries
 from texbender.texturing.completion.copies import Sources, choose_copies
 from texbender.texturing.completion.grain import add_grain
 from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.completion.spread import spread_colours
-from texbender.texturing.evidence import Evidence
-from texbender.texturing.observation import Seen
-from texbender.texturing.surface import Surface
-from texbender.texturing.symmetry import Symmetry, part_symmetries
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 
 from texbender.arrays import Array, dot, length, smoothstep
 from texbender.parallel import in_threads
+from texbender.recovery.symmetry import Symmetry
 from texbender.texturing.completion.nodes import Nodes
-from texbender.texturing.symmetry import Symmetry
 
 _LEAST_TRUST = 0.68
 _SURE_TRUST = 0.82

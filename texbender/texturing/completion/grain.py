@@ -4,9 +4,9 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array, dot, length, tangent_frame
+from texbender.recovery.symmetry import Symmetry
 from texbender.texturing.completion.copies import Sources
 from texbender.texturing.completion.nodes import Nodes
-from texbender.texturing.symmetry import Symmetry
 
 _TILE_CELLS = 7
 _TRIES = 24

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import splu
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array, compiled, dot, length, sum_by, unit
-from texbender.texturing.surface import Surface
+from texbender.recovery.surface import Surface
 
 _NODES_ON_A_PLANE = 14_000
 _ACROSS_CREASE, _ACROSS_PARTS = 0.02, 0.002

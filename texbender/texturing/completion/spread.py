@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array, length, sum_by
+from texbender.recovery.surface import Surface
 from texbender.texturing.completion.nodes import Nodes
-from texbender.texturing.surface import Surface
 
 _PALETTE_SIZE = 12
 _PULL = 0.012

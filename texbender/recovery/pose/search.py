@@ -10,13 +10,13 @@ from scipy.spatial import cKDTree
 
 from texbender.arrays import Array
 from texbender.parallel import in_threads
-from texbender.texturing.pose.coarse import Templates, is_distinct
-from texbender.texturing.pose.model import Pose, degrees_between, tilt
-from texbender.texturing.pose.refine import Fit, measure, refine
-from texbender.texturing.pose.sketch import Proxy
-from texbender.texturing.pose.target import Target
-from texbender.texturing.surface import Surface
-from texbender.texturing.symmetry import Symmetry
+from texbender.recovery.pose.coarse import Templates, is_distinct
+from texbender.recovery.pose.model import Pose, degrees_between, tilt
+from texbender.recovery.pose.refine import Fit, measure, refine
+from texbender.recovery.pose.sketch import Proxy
+from texbender.recovery.pose.target import Target
+from texbender.recovery.surface import Surface
+from texbender.recovery.symmetry import Symmetry
 
 _RIVAL_MARGIN = 0.25
 _MOST_CANDIDATES = 8

@@ -6,7 +6,7 @@ import numpy as np
 
 from texbender.arrays import Array, compiled, label_rows, sum_by, unit
 from texbender.assets.topology import area_vectors
-from texbender.texturing.pose.model import Pose
+from texbender.recovery.pose.model import Pose
 
 
 @dataclass(frozen=True)

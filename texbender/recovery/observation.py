@@ -6,20 +6,18 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from texbender.arrays import Array, compiled, dot, interpolate, smoothstep, to_linear, unit
+from texbender.arrays import Array, compiled, dot, smoothstep, to_linear
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.light.estimate import estimate_light
+from texbender.recovery.light.lamps import Lamps
+from texbender.recovery.registration import register
+from texbender.recovery.surface import Surface
 from texbender.renderers import brdf
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import Environment, ShadingPoints
 from texbender.renderers.visibility import Visibility
-from texbender.texturing.alignment import Alignment
-from texbender.texturing.light.estimate import estimate_light
-from texbender.texturing.light.lamps import Lamps
-from texbender.texturing.pose.target import typical_gap
-from texbender.texturing.surface import Surface
-from texbender.texturing.warp import outline_warp
 
 MATTE_ROUGHNESS = 0.8
-_SMALLEST_SPAN = 200  # smaller objects are enlarged, so that their pixels do not show as blocks
 _LIGHT_POINTS = 6000
 
 
@@ -81,37 +79,17 @@ def observe(
     known: Environment | Lamps | None,
 ) -> Observation:
     """What is `known` of the light: a panorama whose turn and strength are to be fitted, or the lamps themselves."""
-    camera, picture, matte, in_frame, zoom = _framed(alignment, largest_span)
-    height, width = matte.shape
-    factor = 2 if height * width < 1100**2 else 1
-    layer = visibility.layers(camera.resized(factor * width, factor * height))[0]
-    points = interpolate(surface.corners[layer.face], layer.weights)
-    towards = unit(camera.position - points)
-    normals = surface.mesh.shading_normals(layer.face, layer.weights, towards)
-    at = ShadingPoints(layer.face, layer.weights, points, normals, towards)
-    row, column = np.divmod(layer.pixel, factor * width)
-    slot = row // factor, column // factor, row % factor * factor + column % factor
-
-    def gridded(values: Array, empty: float = 0) -> Array:
-        grid = np.full((height, width, factor**2, *values.shape[1:]), empty, values.dtype)
-        grid[slot] = values
-        return grid
-
-    patch = gridded(surface.patch[layer.face].astype(np.int32), -1)
-    cover = (patch >= 0).mean(2, dtype=np.float32)
-    misfit = typical_gap(cover * in_frame, matte)
-    if (other_way := typical_gap(matte, cover * in_frame)) < 0.3 * misfit:  # part of the object is hidden
-        misfit = other_way
-    # Where most of the outline agrees, the rest is a flaw of the matte, and bending the picture would do harm.
-    if misfit > max(zoom, 1, 0.002 * max(height, width)):
-        source = outline_warp(cover, matte, in_frame)
-        picture = cv2.remap(picture, source, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).clip(0, 1)
-        matte = cv2.remap(matte, source, None, cv2.INTER_LINEAR)
-    # A cut-out's outline pixels hold the object's colour; those of a photograph are part background.
-    fringe = (0.0 if alignment.has_alpha else 1.5 * max(zoom, 1)) + min(misfit, 3.0)
-    trust = _trust(matte, fringe) * (cover > 0)
-    if not alignment.has_alpha:
-        trust *= _unlike_background(picture, matte)
+    registered = register(surface, visibility, alignment, largest_span)
+    camera = registered.camera
+    picture = registered.picture
+    trust = registered.trust
+    raster = registered.raster
+    at = raster.at
+    slot = raster.slot
+    patch = raster.patch
+    cover = raster.cover
+    factor = raster.factor
+    gridded = raster.gridded
     colour = to_linear(picture)
 
     if isinstance(known, Lamps):
@@ -127,7 +105,7 @@ def observe(
     shading = np.where(cover[..., None] > 0, gridded(lit.diffuse.astype(np.float32)).sum(2) / per_pixel, 1)
     usable = trust
     if light.highlight:
-        scale, bias = brdf.split_sum(dot(lit.normals, towards).clip(0, 1), light.highlight.roughness).T
+        scale, bias = brdf.split_sum(dot(lit.normals, at.towards_camera).clip(0, 1), light.highlight.roughness).T
         level = brdf.ROUGHNESS_LEVELS.index(light.highlight.roughness)
         reflected = lit.specular[:, level] * (brdf.DIELECTRIC_F0 * scale + bias)[:, None]
         glare = gridded(reflected.astype(np.float32)).sum(2) / per_pixel
@@ -137,56 +115,11 @@ def observe(
     log_shading = np.log(shading.mean(2))
     contrast = cv2.morphologyEx(log_shading, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     albedo = np.dstack([colour / shading, usable * (0.05 + 1 / (1 + (contrast / 0.15) ** 2))]).astype(np.float32)
-    geometry = gridded(np.c_[points, surface.normals[layer.face]].astype(np.float32))
-    return Observation(camera, picture, matte, trust, light, albedo, usable.astype(np.float32), patch, geometry, fringe)
-
-
-def _framed(alignment: Alignment, largest_span: int) -> tuple[Camera, Array, Array, Array, float]:
-    """Camera, picture, matte, where the frame reaches, and the zoom, for a crop around the object."""
-    left, top, width, height = cv2.boundingRect((alignment.matte > 0.1).astype(np.uint8))
-    span = max(width, height)
-    margin = int(0.08 * span) + 4
-    zoom = min(largest_span / span, 1.0 if span >= _SMALLEST_SPAN else min(np.ceil(1.5 * _SMALLEST_SPAN / span), 4))
-    box = left - margin, top - margin, width + 2 * margin, height + 2 * margin
-    size = round(box[2] * zoom), round(box[3] * zoom)
-
-    def cut(image: Array, border: int, enlarge: int) -> Array:
-        shift = np.array([[1.0, 0, -box[0]], [0, 1, -box[1]]])
-        crop = cv2.warpAffine(image, shift, box[2:], flags=cv2.INTER_NEAREST, borderMode=border)
-        return cv2.resize(crop, size, interpolation=enlarge if zoom > 1 else cv2.INTER_AREA).clip(0, 1)
-
-    matte, in_frame = (
-        cut(m, cv2.BORDER_CONSTANT, cv2.INTER_LINEAR) for m in (alignment.matte, np.ones_like(alignment.matte))
+    geometry = gridded(np.c_[at.points, surface.normals[at.face]].astype(np.float32))
+    usable = usable.astype(np.float32)
+    return Observation(
+        camera, picture, registered.matte, trust, light, albedo, usable, patch, geometry, registered.fringe
     )
-    rgb = alignment.rgb
-    if alignment.has_alpha and zoom != 1:  # or whatever lies under the transparent pixels would seep in
-        sums = cv2.blur(np.dstack([rgb, np.ones_like(alignment.matte)]) * alignment.matte[..., None], (7, 7))
-        rgb = np.where(alignment.matte[..., None] > 0.02, rgb, sums[..., :3] / np.maximum(sums[..., 3:], 1e-6))
-    picture = cut(rgb, cv2.BORDER_REPLICATE, cv2.INTER_CUBIC)
-    return alignment.camera.cropped(*box).resized(*size), picture, matte, in_frame > 0.99, float(zoom)
-
-
-def _trust(matte: Array, fringe: float) -> Array:
-    depth = cv2.distanceTransform((matte > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
-    if fringe < 0.4:
-        return np.where(matte > 0.9, 1, 0.3 * smoothstep(matte, 0.1, 0.6)).astype(np.float32)
-    # A part thinner than the fringe keeps its middle.
-    thickest = cv2.dilate(depth, np.ones((2 * int(fringe) + 5,) * 2, np.uint8))
-    return smoothstep(depth - np.minimum(fringe + 0.5, 0.7 * thickest), 0, 1).astype(np.float32)
-
-
-def _unlike_background(picture: Array, matte: Array) -> Array:
-    """Masks are often too wide. Near the outline, doubt what looks more like the outside than the inside."""
-    band = 0.055 * max(matte.shape)
-    depth = cv2.distanceTransform((matte > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
-
-    def unlikeness(region: Array) -> Array:
-        sums = cv2.GaussianBlur(np.dstack([picture, np.ones_like(matte)]) * region[..., None], (0, 0), 0.7 * band)
-        return np.linalg.norm(picture - sums[..., :3] / (sums[..., 3:] + 1e-6), axis=2)
-
-    outside, inside = unlikeness(matte < 0.1), unlikeness(depth > np.minimum(0.6 * band, 0.6 * depth.max()))
-    suspect = (1 - smoothstep(outside / (inside + 0.01), 0.8, 1.6)) * (1 - smoothstep(outside, 0.1, 0.2))
-    return 1 - cv2.dilate(suspect * (1 - smoothstep(depth, 0.6 * band, band)), np.ones((3, 3), np.uint8))
 
 
 def _scene_white(alignment: Alignment) -> float:

@@ -5,7 +5,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array, dot
-from texbender.texturing.pose.target import crossings, normals_at
+from texbender.recovery.pose.target import crossings, normals_at
 
 _GRID = 128
 _WIDTHS = (0.12, 0.08, 0.055, 0.04, 0.03, 0.03)  # of each round's smoothing, as shares of the picture's size

@@ -8,10 +8,10 @@ import numpy as np
 
 from texbender.arrays import Array, dot
 from texbender.errors import InputError
-from texbender.texturing.pose.model import Pose, tilt
-from texbender.texturing.pose.refine import Fit
-from texbender.texturing.pose.search import PoseFinder
-from texbender.texturing.pose.target import crossings, normals_at, typical_gap
+from texbender.recovery.pose.model import Pose, tilt
+from texbender.recovery.pose.refine import Fit
+from texbender.recovery.pose.search import PoseFinder
+from texbender.recovery.pose.target import crossings, normals_at, typical_gap
 
 _SEARCH_SIZE, _FINAL_SIZE = 200, 1024
 _PLAIN_TOLERANCE = 6.0  # CIELAB

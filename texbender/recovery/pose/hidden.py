@@ -9,11 +9,11 @@ from scipy.spatial import cKDTree
 
 from texbender.arrays import Array
 from texbender.parallel import in_threads
-from texbender.texturing.pose.model import Pose, tilt
-from texbender.texturing.pose.refine import Fit, measure, refine
-from texbender.texturing.pose.search import PoseFinder
-from texbender.texturing.pose.sketch import Proxy
-from texbender.texturing.pose.target import Target, crossings
+from texbender.recovery.pose.model import Pose, tilt
+from texbender.recovery.pose.refine import Fit, measure, refine
+from texbender.recovery.pose.search import PoseFinder
+from texbender.recovery.pose.sketch import Proxy
+from texbender.recovery.pose.target import Target, crossings
 
 _TOLERANCE = 0.7  # pixels of the target
 _LEAST_SHARED, _LEAST_GAIN, _MOST_OUTSIDE, _LEAST_OVERLAP, _LEAST_EDGE_MATCH = 0.6, 0.15, 0.01, 0.45, 0.2

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from texbender.arrays import Array, smoothstep
-from texbender.texturing.observation import Observation, Seen
-from texbender.texturing.surface import Surface
+from texbender.recovery.observation import Observation, Seen
+from texbender.recovery.surface import Surface
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 
 from texbender.arrays import Array, sphere_directions, tangent_frame
 from texbender.parallel import in_threads
-from texbender.texturing.pose.model import Pose, degrees_between, tilt
-from texbender.texturing.pose.sketch import Proxy
-from texbender.texturing.pose.target import Target
+from texbender.recovery.pose.model import Pose, degrees_between, tilt
+from texbender.recovery.pose.sketch import Proxy
+from texbender.recovery.pose.target import Target
 
 _DIRECTIONS, _ROLLS = 520, 60
 _PERSPECTIVES = (0.14, 0.36)

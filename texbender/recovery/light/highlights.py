@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array, dot, unit
+from texbender.recovery.light.lamps import Highlight, Lamp, Receivers
 from texbender.renderers.brdf import DIELECTRIC_F0
-from texbender.texturing.light.lamps import Highlight, Lamp, Receivers
 
 _ROUGHNESSES = (0.185, 0.29, 0.395, 0.5)
 _LEAST_EXPLAINED = 0.4

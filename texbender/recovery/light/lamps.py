@@ -8,9 +8,9 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array, dot, interpolate, tangent_frame, unit
+from texbender.recovery.surface import RAY_OFFSET, Surface
 from texbender.renderers import brdf
 from texbender.renderers.lighting import Illumination, ShadingPoints, look_up, map_directions, map_position
-from texbender.texturing.surface import RAY_OFFSET, Surface
 
 Smoothing = Literal["file", "flat", "creased", "smooth"]
 

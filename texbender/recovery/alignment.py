@@ -11,13 +11,13 @@ from texbender.arrays import Array
 from texbender.assets.pictures import Picture
 from texbender.errors import InputError
 from texbender.progress import Progress
+from texbender.recovery.matte import cut_around, cut_out, outline_support, tighten
+from texbender.recovery.pose.hidden import find_partly_hidden
+from texbender.recovery.pose.model import Pose, degrees_between
+from texbender.recovery.pose.refine import Fit
+from texbender.recovery.pose.search import Found, PoseFinder
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
-from texbender.texturing.matte import cut_around, cut_out, outline_support, tighten
-from texbender.texturing.pose.hidden import find_partly_hidden
-from texbender.texturing.pose.model import Pose, degrees_between
-from texbender.texturing.pose.refine import Fit
-from texbender.texturing.pose.search import Found, PoseFinder
 
 _LARGEST_SIDE = 4096
 _OVERLAP_SIDE = 1024

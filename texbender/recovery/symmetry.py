@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from texbender.arrays import Array, dot, length, tangent_frame, unit
-from texbender.texturing.surface import Samples, Surface
+from texbender.recovery.surface import Samples, Surface
 
 _GRID = 96
 _NORMAL_SCALE = 0.05  # how far apart a point counts as for each unit of difference between normals

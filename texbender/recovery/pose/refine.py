@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array, dot
-from texbender.texturing.pose.model import Pose, tilt
-from texbender.texturing.pose.sketch import Proxy
-from texbender.texturing.pose.target import Target, normals_at
+from texbender.recovery.pose.model import Pose, tilt
+from texbender.recovery.pose.sketch import Proxy
+from texbender.recovery.pose.target import Target, normals_at
 
 _USUAL_PERSPECTIVE = 0.22
 _MOST_POINTS = 500

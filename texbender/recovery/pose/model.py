@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from texbender.arrays import Array, compiled, unit
+from texbender.recovery.symmetry import Symmetry
 from texbender.renderers.camera import Camera
-from texbender.texturing.symmetry import Symmetry
 
 PERSPECTIVE_RANGE = (0.02, 0.8)
 

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.optimize import nnls
 
 from texbender.arrays import Array, sphere_directions, sum_by, unit
+from texbender.recovery.light.highlights import find_highlight
+from texbender.recovery.light.lamps import Lamp, Lamps, Receivers, Smoothing
+from texbender.recovery.light.pairs import Pairs
+from texbender.recovery.surface import Surface
 from texbender.renderers.brdf import DIELECTRIC_F0
 from texbender.renderers.lighting import Environment, ShadingPoints, map_directions, solid_angles
-from texbender.texturing.light.highlights import find_highlight
-from texbender.texturing.light.lamps import Lamp, Lamps, Receivers, Smoothing
-from texbender.texturing.light.pairs import Pairs
-from texbender.texturing.surface import Surface
 
 _SOFT_LAMPS, _SOFT_RADIUS = 32, np.radians(22)
 _LEAST_POINTS = 60

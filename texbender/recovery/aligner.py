@@ -6,24 +6,22 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from texbender.arrays import Array, unit
+from texbender.arrays import unit
 from texbender.assets.mesh import Mesh
-from texbender.assets.pictures import Picture
 from texbender.progress import Progress
+from texbender.recovery.alignment import Alignment, align, overlap_of, silhouette_of
+from texbender.recovery.pose.model import Pose
+from texbender.recovery.pose.search import PoseFinder
+from texbender.recovery.surface import Surface
+from texbender.recovery.symmetry import whole_symmetries
+from texbender.recovery.views import View
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import RayVisibility
-from texbender.texturing.alignment import Alignment, align, overlap_of, silhouette_of
-from texbender.texturing.pose.model import Pose
-from texbender.texturing.pose.search import PoseFinder
-from texbender.texturing.surface import Surface
-from texbender.texturing.symmetry import whole_symmetries
-
-View = tuple[Picture, Array | None, Camera | None]
-"""A picture, with its mask and its camera in the unit frame if they are known."""
 
 
 class Aligner:
-    def __init__(self, mesh: Mesh) -> None:
+    def __init__(self, mesh: Mesh, device: str = "auto") -> None:
+        self.device = device
         self.surface = Surface(mesh)
         self.symmetries = whole_symmetries(self.surface)
         self.finder, self.visibility = PoseFinder(self.surface, self.symmetries), RayVisibility(self.surface.caster)
@@ -32,7 +30,19 @@ class Aligner:
         alignments: list[Alignment] = []
         for view in views:
             taken = [unit(earlier.camera.position) for earlier in alignments if earlier.shows_mesh]
-            found = view if isinstance(view, Alignment) else align(*view, self.finder, self.visibility, taken, progress)
+            found = (
+                view
+                if isinstance(view, Alignment)
+                else align(
+                    view.picture,
+                    view.mask,
+                    view.camera and view.camera.to_unit_frame(self.surface.mesh.centre, self.surface.mesh.radius),
+                    self.finder,
+                    self.visibility,
+                    taken,
+                    progress,
+                )
+            )
             alignments.append(found)
             for warning in found.warnings:
                 progress.warn(warning)

@@ -1,0 +1,54 @@
+"""The surface that a camera sees, a few samples to each pixel."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from texbender.arrays import Array, interpolate, unit
+from texbender.recovery.surface import Surface
+from texbender.renderers.camera import Camera
+from texbender.renderers.lighting import ShadingPoints
+from texbender.renderers.visibility import Visibility
+
+_MOST_SUBSAMPLED_PIXELS = 1100**2  # in a larger picture, one sample to a pixel is enough
+
+
+@dataclass(frozen=True)
+class Raster:
+    """Each pixel has S = `factor`² subsamples, and P of them all meet the mesh."""
+
+    shape: tuple[int, int]  # H, W
+    factor: int
+    at: ShadingPoints  # [P]
+    slot: tuple[Array, Array, Array]  # each point's row, column and subsample
+    point_patch: Array  # [P]
+
+    @classmethod
+    def of(cls, surface: Surface, visibility: Visibility, camera: Camera) -> "Raster":
+        """What `camera`, in the unit frame, sees of `surface`."""
+        factor = 2 if camera.height * camera.width < _MOST_SUBSAMPLED_PIXELS else 1
+        layer = visibility.layers(camera.resized(factor * camera.width, factor * camera.height))[0]
+        points = interpolate(surface.corners[layer.face], layer.weights)
+        towards = unit(camera.position - points)
+        normals = surface.mesh.shading_normals(layer.face, layer.weights, towards)
+        at = ShadingPoints(layer.face, layer.weights, points, normals, towards)
+        row, column = np.divmod(layer.pixel, factor * camera.width)
+        slot = row // factor, column // factor, row % factor * factor + column % factor
+        return cls((camera.height, camera.width), factor, at, slot, surface.patch[layer.face].astype(np.int32))
+
+    def gridded(self, values: Array, empty: float = 0) -> Array:
+        """The points' `values` [P, ...] as [H, W, S, ...], with `empty` on the background."""
+        grid = np.full((*self.shape, self.factor**2, *values.shape[1:]), empty, values.dtype)
+        grid[self.slot] = values
+        return grid
+
+    @cached_property
+    def patch(self) -> Array:
+        """[H, W, S]: each subsample's smooth patch, or -1 on the background."""
+        return self.gridded(self.point_patch, -1)
+
+    @cached_property
+    def cover(self) -> Array:
+        """[H, W]: the share of each pixel that the mesh covers."""
+        return (self.patch >= 0).mean(2, dtype=np.float32)

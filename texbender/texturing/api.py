@@ -1,0 +1,111 @@
+"""`texbender.texture`: the main job with each choice as an argument."""
+
+from collections.abc import Callable, Sequence
+
+from texbender.assets.loading import Asset
+from texbender.assets.pictures import PictureSource
+from texbender.files import PathLike
+from texbender.models.trellis import TextureModel
+from texbender.progress import Listener, Progress
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.views import Box, Point
+from texbender.texturing.generation import Preview
+from texbender.texturing.inputs import CameraSource, picture_inputs
+from texbender.texturing.options import AlphaChoice, Method, TextureOptions, UvChoice
+from texbender.texturing.pipeline import run_job
+from texbender.texturing.result import Result
+
+
+def texture(
+    mesh: PathLike | Asset,
+    images: PictureSource | Sequence[PictureSource | Alignment],
+    *,
+    masks: PictureSource | Sequence[PictureSource | None] | None = None,
+    cameras: CameraSource | Sequence[CameraSource | None] | None = None,
+    at: Point | Sequence[Point | None] | None = None,
+    box: Box | Sequence[Box | None] | None = None,
+    light: PathLike | None = None,
+    only: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
+    metallic: float | None = None,
+    roughness: float | None = None,
+    model: PathLike | TextureModel = "auto",
+    adapter: PathLike | None = None,
+    resolution: int | None = None,
+    dinov3: PathLike | None = None,
+    method: Method = "auto",
+    feedback_weight: float | None = None,
+    shortcut: float | None = None,
+    uv: UvChoice = "auto",
+    alpha: AlphaChoice = "keep",
+    refine: bool = True,
+    seed: int = 0,
+    texture_size: int = 2048,
+    device: str = "auto",
+    on_progress: Listener | None = None,
+    on_note: Callable[[str], None] | None = None,
+    on_step: Callable[[Preview], None] | None = None,
+) -> Result:
+    """Texture a mesh so that it looks like the pictures.
+
+    Args:
+        mesh: The file to texture.
+        images: One or more pictures of the object, the best one first.
+        masks: For each picture, a mask that is white on the object, or None.
+        cameras: For each picture, its known camera, or None.
+        at: For each picture, a pixel (x, y) on the object, or None.
+        box: For each picture, a box (x0, y0, x1, y1) around the object, or None.
+        light: The pictures' known lighting, as an .exr or .hdr panorama.
+        only: Names or patterns of the nodes or materials to texture.
+        exclude: Names or patterns of those to leave as they are.
+        metallic: From 0 to 1, in place of what is estimated.
+        roughness: From 0 to 1, in place of what is estimated.
+        model: auto, mini, trellis2, a checkpoint folder, or a loaded model.
+        adapter: A LoRA adapter's folder.
+        resolution: The model's voxel grid.
+        dinov3: A local DINOv3 folder, in place of the gated download.
+        method: How the texture is made.
+        feedback_weight: The paper's w: how strongly feedback corrects each step.
+        shortcut: The time, from 0 to 1, after which feedback reuses the step before's guess.
+        uv: Whether to keep the file's UVs, or make new ones.
+        alpha: Whether to keep the file's transparency, drop it, or generate it.
+        refine: Whether the pictures' own pixels sharpen a model's result.
+        seed: The same seed gives the same file.
+        texture_size: The maps' width in texels.
+        device: auto, cpu, cuda, cuda:N or mps.
+        on_progress: Called with a stage's name and how far it has come.
+        on_note: Called with anything worth reading before the job ends.
+        on_step: Called with a preview of each of a model's steps.
+
+    Returns:
+        The textured asset and its report. Nothing is written until `save` is called on it.
+
+    Raises:
+        InputError: For bad input, with the cause.
+    """
+    options = TextureOptions(
+        light=light,
+        model=model,
+        adapter=adapter,
+        resolution=resolution,
+        dinov3=dinov3,
+        method=method,
+        feedback_weight=feedback_weight,
+        shortcut=shortcut,
+        only=_names(only),
+        exclude=_names(exclude),
+        metallic=metallic,
+        roughness=roughness,
+        uv=uv,
+        alpha=alpha,
+        refine=refine,
+        seed=seed,
+        texture_size=texture_size,
+        device=device,
+    )
+    pictures = picture_inputs(images, masks, cameras, at, box)
+    return run_job(mesh, pictures, options, Progress(on_progress, on_note), on_step)
+
+
+def _names(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)

@@ -1,0 +1,23 @@
+"""The stage that takes the light out of the aligned pictures."""
+
+from collections.abc import Sequence
+
+from texbender.recovery.aligner import Aligner
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.evidence import Evidence
+from texbender.recovery.observation import observe
+from texbender.renderers.lighting import Environment
+from texbender.texturing.options import TextureOptions
+
+_SPAN_PER_TEXEL = 0.75  # one side of an object fills at most this share of the maps' width
+_LEAST_SPAN = 512  # pixels
+
+
+def gather_evidence(
+    aligner: Aligner, alignments: Sequence[Alignment], environment: Environment | None, options: TextureOptions
+) -> Evidence:
+    """What the pictures that show the mesh say about its material. `environment` is their light, if known."""
+    span = max(int(_SPAN_PER_TEXEL * options.texture_size), _LEAST_SPAN)
+    used = [alignment for alignment in alignments if alignment.shows_mesh]
+    observations = [observe(aligner.surface, aligner.visibility, alignment, span, environment) for alignment in used]
+    return Evidence.matched(aligner.surface, observations)
