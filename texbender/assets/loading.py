@@ -37,9 +37,10 @@ class Asset:
     path: Path
     document: Document
     mesh: Mesh
-    side_files: list[Path] = field(default_factory=list)
+    side_files: list[Path] = field(default_factory=list)  # every file that it names and that exists, read or not
     warnings: list[str] = field(default_factory=list)
     lost_textures: list[str] = field(default_factory=list)
+    missing_files: list[Path] = field(default_factory=list)  # each place where a named file would have been found
 
 
 def open_asset(path: PathLike, root: Path | None = None) -> Asset:
@@ -62,7 +63,9 @@ def open_asset(path: PathLike, root: Path | None = None) -> Asset:
         cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise InputError(f"Cannot read {path}: it is damaged, or not a {suffix} file ({cause}).") from error
     warnings = [f"{path.name}: {note}" for note in source.notes]
-    return Asset(path, document, mesh, list(dict.fromkeys(source.side_files)), warnings, source.lost_textures)
+    side_files = list(dict.fromkeys(source.side_files))
+    missing_files = list(dict.fromkeys(source.missing_files))
+    return Asset(path, document, mesh, side_files, warnings, source.lost_textures, missing_files)
 
 
 def _read(data: bytes, source: Source) -> Document:

@@ -1,7 +1,10 @@
 """A mesh file being read, and the files that it may refer to."""
 
+import os
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -9,6 +12,8 @@ from types import ModuleType
 from texbender.errors import InputError
 
 _TEXTURE_FOLDERS = ("textures", "texture", "tex", "maps", "materials", "sourceimages")
+_LONGEST_NAME_BYTES = 255  # what file systems allow
+_MOST_FOLDERS = 32  # of a reference's path that are tried, counting from its end
 
 
 @dataclass
@@ -18,24 +23,44 @@ class Source:
     path: Path
     root: Path  # side files lie in or below this folder
     is_bundle: bool  # a zip or an upload; otherwise textures may also lie in a folder for them beside `root`
-    side_files: list[Path] = field(default_factory=list)
+    side_files: list[Path] = field(default_factory=list)  # every file that it names and that exists, read or not
     lost_textures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the user should know of the conversion
+    missing_files: list[Path] = field(default_factory=list)  # each place where an absent file was looked for
 
     def find(self, reference: str, is_picture: bool = False) -> Path | None:
-        """Exporters write paths from the author's machine, in any case: follow the path, then ever less of it."""
-        parts = [part for part in reference.strip('"').replace("\\", "/").split("/") if part not in ("", ".")]
-        if not parts or "\0" in reference or max(map(len, parts)) > 255:
-            return None
-        tails = [parts[start:] for start in range(max(len(parts) - 32, 0), len(parts))]
-        for tail in [*tails, ["textures", parts[-1]], *([["..", "textures", parts[-1]]] * self.is_bundle)]:
-            path = self.path.parent
-            for part in tail:
-                path = _entry(path, part)
-            if path.is_file() and (self.allows(path) or (is_picture and self._is_in_texture_folder(path))):
+        """The file that `reference` names, if it may be read. It is recorded as a side file, or as missing."""
+        absent = []
+        for path in self._places(reference):
+            may_read = self.allows(path) or (is_picture and self._is_in_texture_folder(path))
+            if not os.path.isfile(path):
+                absent += [path] if may_read else []
+            elif may_read:
                 self.side_files.append(path)
                 return path
+            elif not self.is_bundle:
+                self.side_files.append(path)  # never read, but no output may replace it
+        self.missing_files += absent
         return None
+
+    def mention(self, reference: str) -> None:
+        """Record a file that the mesh names, though it may never be read."""
+        self.find(reference, is_picture=True)
+
+    def _places(self, reference: str) -> Iterator[Path]:
+        """Exporters write paths from the author's machine, in any case: follow the path, then ever less of it."""
+        text = reference.strip('"').replace("\\", "/")
+        parts = [part for part in text.split("/") if part not in ("", ".")]
+        if not parts or "\0" in text or max(len(os.fsencode(part)) for part in parts) > _LONGEST_NAME_BYTES:
+            return
+        if text.startswith("/") and not text.startswith("//"):  # Windows would ask another host for //name
+            yield Path(text)
+        tails = [parts[start:] for start in range(max(len(parts) - _MOST_FOLDERS, 0), len(parts))]
+        tails.append(["textures", parts[-1]])
+        if self.is_bundle:
+            tails.append(["..", "textures", parts[-1]])
+        for tail in tails:
+            yield reduce(_entry, tail, self.path.parent)
 
     def require(self, reference: str) -> Path:
         if "://" not in reference and (path := self.find(reference)):

@@ -1,5 +1,6 @@
 """Convert .blend files with a real Blender, in a child process and with the file's scripts off."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -28,13 +29,17 @@ def find_blender() -> str:
 def read_blend(data: bytes, source: Source) -> Document:
     with tempfile.TemporaryDirectory(prefix="texbender-") as folder:
         blend_to_glb(source.path, Path(folder, "scene.glb"), source.root)
+        account = json.loads(Path(folder, "account.json").read_text())
+        for file in account["files"]:
+            source.mention(file)
         return read_gltf(Path(folder, "scene.glb").read_bytes(), source)
 
 
 def blend_to_glb(source: Path, target: Path, root: Path | None = None) -> None:
     """For a data set, materials are baked and animations left out.
 
-    With a `root`, the scene is exported as it is, and may use no file from outside that folder.
+    With a `root`, the scene is exported as it is, and may use no file from outside that folder. The files that it
+    names are then listed in account.json, beside `target`.
     """
     blender = find_blender()
     # A Blender that uses the system's Python would take the first one on PATH, which may be a virtual environment's.
@@ -51,7 +56,7 @@ def blend_to_glb(source: Path, target: Path, root: Path | None = None) -> None:
             "1",
         ]
         script = ["--python", str(Path(__file__).with_name("blender_export.py")), "--", str(scratch.absolute())]
-        script += [str(root.resolve())] if root else []
+        script += [str(root.resolve()), str(target.absolute().with_name("account.json"))] if root else []
         command = [blender, *options, str(source.absolute()), *script]
         try:
             run = subprocess.run(

@@ -3,6 +3,7 @@
 Every shader is swapped for an emitter of the value wanted. Cycles then does the mixing, through any nodes and groups.
 """
 
+import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -148,7 +149,9 @@ def confine(root: str) -> None:
             thing.modifiers.remove(modifier)
 
 
-def main(target: str, root: str | None = None) -> None:
+def main(target: str, root: str | None = None, account: str | None = None) -> None:
+    if account:
+        Path(account).write_text(json.dumps({"files": bpy.utils.blend_paths(absolute=True, packed=False)}))
     scene, layer = bpy.context.scene, bpy.context.view_layer
     if layer.objects.active and layer.objects.active.mode != "OBJECT":
         bpy.ops.object.mode_set(mode="OBJECT")

@@ -24,6 +24,8 @@ def read_collada(data: bytes, source: Source) -> Document:
         source.note(f"Part of it could not be read: {file.errors[0]}")
     if file.controllers or file.animations:
         source.note("Its skins and animations were not carried over. Export it as glTF or FBX to keep them.")
+    for image in file.images:
+        source.mention(unquote(image.path or ""))
     converter = _Converter(collada, source)
     root = add_root(
         converter.document, source.path.stem, (file.assetInfo.upaxis or "Y")[0], file.assetInfo.unitmeter or 1

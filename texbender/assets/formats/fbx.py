@@ -26,6 +26,7 @@ def read_fbx(data: bytes, source: Source) -> Document:
     if isinstance(document, InputError):
         raise document
     source.side_files += used.side_files
+    source.missing_files += used.missing_files
     source.lost_textures += used.lost_textures
     source.notes += used.notes
     return document

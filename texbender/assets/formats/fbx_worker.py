@@ -80,6 +80,8 @@ class _Converter:
     def convert(self) -> Document:
         document, nodes = self.document, list(self.scene.nodes)
         check_limit(len(nodes), "instances")
+        for texture in self.scene.textures:
+            self.source.mention(texture.relative_filename or texture.filename)
         for material in self.scene.materials:
             self._add_material(material)
         meshes: dict[tuple[int, ...], Json] = {}

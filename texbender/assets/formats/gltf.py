@@ -68,6 +68,8 @@ def _read_views(document: Document, binary: bytes, source: Source) -> None:
     for number, buffer in enumerate(listed):  # so that a bad reference is named, even if no view uses it
         if not buffer.get("extensions"):
             span({"buffer": number, "byteLength": 0})
+        elif not buffer.get("uri", "data:").startswith("data:"):
+            source.mention(unquote(buffer["uri"]))  # the plain copy of compressed data
     views = document.json.get("bufferViews", [])
     check_limit(sum(view["byteLength"] for view in views), "bytes unpacked")
     for view in views:

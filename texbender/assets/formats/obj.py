@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -16,6 +17,8 @@ from texbender.errors import InputError
 from texbender.files import read_bytes
 
 _MAP_OPTIONS = re.compile(r"^(-(?:type|imfchan)\s+\w+\s+|-\w+(?:\s+(?:[-+.\deE]+|on|off)(?=\s))+\s+)*")
+_OTHER_FILE_KEYS = ("maplib", "call", "shadow_obj", "trace_obj")
+_MAP_KEYS = ("map_", "bump", "disp", "decal", "refl", "norm")  # how the MTL statements that name a picture begin
 
 
 def read_obj(data: bytes, source: Source) -> Document:
@@ -44,7 +47,9 @@ def read_obj(data: bytes, source: Source) -> Document:
         elif key == "usemtl":
             slot = rest
         elif key == "mtllib":
-            libraries += [rest, *rest.split()]
+            libraries += filter(None, [source.find(rest)] if source.find(rest) else map(source.find, rest.split()))
+        elif key in _OTHER_FILE_KEYS:
+            source.mention(rest)
     if not lists["v"]:
         raise InputError("it holds no geometry")
     table = np.array(corners, np.int64).reshape(-1, 3)
@@ -96,14 +101,16 @@ def _corner(word: str, lists: dict[str, list[list[float]]]) -> tuple[int, ...]:
     return tuple(n - 1 if n >= 0 else max(len(rows) + n, -1) for n, rows in zip(numbers, lists.values(), strict=True))
 
 
-def _read_libraries(names: list[str], source: Source) -> dict[str, dict[str, str]]:
+def _read_libraries(paths: list[Path], source: Source) -> dict[str, dict[str, str]]:
     """OBJ files are often passed on without their MTL, which only costs the old look."""
     described: dict[str, dict[str, str]] = {}
-    for path in dict.fromkeys(filter(None, map(source.find, names))):
+    for path in dict.fromkeys(paths):
         current: dict[str, str] = {}
         for _, key, rest in _statements(read_bytes(path)):
             if key == "newmtl":
                 current = described.setdefault(rest, {})
+            elif key.startswith(_MAP_KEYS):
+                source.mention(_MAP_OPTIONS.sub("", rest))
             current[key] = rest
     return described
 

@@ -50,11 +50,15 @@ def read_ply(data: bytes, source: Source) -> Document:
         attributes["NORMAL"] = np.asarray(loaded["vertex_normals"], float)
     if (colours := loaded.get("vertex_colors")) is not None and len(colours) == len(vertices):
         attributes["COLOR_0"] = to_linear(colours[:, :3] / (255 if colours.max() > 1 else 1))
-    document, material = new_document(), None
+    comments = re.findall(rb"comment TextureFile (.+)", data[: data.find(b"end_header")], re.IGNORECASE)
+    textures = [comment.decode(errors="replace").strip() for comment in comments]
+    for texture in textures:
+        source.mention(texture)
+    document = new_document()
+    material = None
     if (uv := getattr(loaded.get("visual"), "uv", None)) is not None:
         attributes["TEXCOORD_0"] = uv * [1, -1] + [0, 1]
-        named = re.search(rb"comment TextureFile (.+)", data[: data.find(b"end_header")], re.IGNORECASE)
-        if named and (found := find_map(document, named[1].decode(errors="replace").strip(), source)):
+        if textures and (found := find_map(document, textures[0], source)):
             pbr = {"baseColorTexture": found, "metallicFactor": 0.0}
             material = document.add("materials", {"pbrMetallicRoughness": pbr, "doubleSided": True})
     add_object(document, source.path.stem, [add_primitive(document, attributes, faces, material)])

@@ -36,6 +36,7 @@ def read_usd(data: bytes, source: Source) -> Document:
         stage = Usd.Stage.Open(str(source.path.absolute()))
         for layer in stage.GetUsedLayers():
             _check_place(layer.realPath, source)
+            _mention_assets(layer, source)
         return _Converter(stage, source).convert()
     except Tf.ErrorException as error:
         raise InputError(f"it is truncated, or not a USD file ({str(error).split(' : ')[-1].strip()[:160]})") from error
@@ -62,6 +63,20 @@ def _check_layers(identifier: str, source: Source, seen: set[str]) -> None:
         _check_place(target, source)
         if target not in seen:
             _check_layers(target, source, seen)
+
+
+def _mention_assets(layer: Any, source: Source) -> None:
+    """Record every file that an attribute names, in any shader or variant."""
+    from pxr import Sdf
+
+    def visit(path: Any) -> None:
+        attribute = layer.GetAttributeAtPath(path) if path.IsPrimPropertyPath() else None
+        if attribute and isinstance(attribute.default, Sdf.AssetPath) and attribute.default.path:
+            named = Path(layer.realPath).parent / attribute.default.path
+            source.mention(str(named) if source.allows(named) and named.is_file() else attribute.default.path)
+
+    if layer.realPath and not layer.GetFileFormat().IsPackage() and not layer.realPath.endswith("]"):
+        layer.Traverse(Sdf.Path.absoluteRootPath, visit)
 
 
 def _matrices(values: Any) -> Array:
