@@ -73,16 +73,18 @@ def project(
             progress.warn("No picture shows any of the mesh clearly, so only their colours were used.")
         completion = Completion.plain(nodes, borrow_colours(nodes, first.rgb, first.matte))
     normals = surface.normals.astype(np.float32)
+    copied = np.zeros(len(seen.colour), np.float32)
 
     def painted(part: slice) -> Array:
         own = Seen(seen.colour[part], seen.confidence[part], seen.detail[part])
         unseen, wanted = np.zeros_like(own.colour), np.flatnonzero(own.confidence < 0.7)
         texel = part.start + wanted
-        unseen[wanted] = completion.at(texel, canvas.points[texel], normals[canvas.face[texel]])
+        unseen[wanted], copied[texel] = completion.at(texel, canvas.points[texel], normals[canvas.face[texel]])
         return blend(own, unseen)
 
     parts, colour = chunks(len(seen.colour)), np.empty_like(seen.colour)
     for part, colour[part] in zip(parts, in_threads(painted, parts), strict=True):
         progress.advance(0.4 + 0.6 * part.start / max(len(colour), 1))
     roughness = min((observation.roughness for observation in evidence.observations), default=MATTE_ROUGHNESS)
-    return Paint(colour, np.zeros(len(colour), np.float32), np.full(len(colour), roughness, np.float32))
+    metallic = np.zeros(len(colour), np.float32)
+    return Paint(colour, metallic, np.full(len(colour), roughness, np.float32), copied=copied)

@@ -54,13 +54,14 @@ class Completion:
         limit = add_grain(nodes, colour, contrast, known, spread, sources, seed)
         return cls(nodes, evidence, spread, sources, limit)
 
-    def at(self, texel: Array, points: Array, normals: Array) -> Array:
-        """Linear colours [P, 3] for the texels numbered `texel`, which lie at `points`."""
+    def at(self, texel: Array, points: Array, normals: Array) -> tuple[Array, Array]:
+        """For the texels numbered `texel`, at `points`: linear colours [P, 3], and how far each is a copy [P]."""
         own = self.nodes.of_texel[texel]
         around, weights = self.nodes.around(own, points)
         plain = mixed(self.colour, around, weights)
+        copied = np.zeros(len(plain), np.float32)
         if not self.sources.motions:
-            return plain
+            return plain, copied
         total, share = np.zeros_like(plain), np.zeros(len(plain), np.float32)
         for node, amount, gain in zip(
             *_two_sources(around, weights, self.sources.motion, self.sources.strength, self.sources.gain), strict=True
@@ -69,7 +70,8 @@ class Completion:
             colour, confidence = self._copied(node[on], points[on], normals[on], gain[on], plain[on])
             total[on] += (amount[on] * confidence)[:, None] * colour
             share[on] += amount[on] * confidence
-        return total + (1 - share)[:, None] * plain
+            copied[on] += amount[on] * confidence * np.isinf(self.limit[node[on]])  # grain has a limit, and is no copy
+        return total + (1 - share)[:, None] * plain, copied.clip(0, 1)
 
     @cached_property
     def _motions(self) -> tuple[Array, ...]:
