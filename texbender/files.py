@@ -6,11 +6,18 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from texbender.errors import InputError, OutputError
 
 PathLike = str | os.PathLike[str]
+
+_SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")
+
+
+def is_hidden(relative: PurePath) -> bool:
+    """Whether a path, relative to the folder or archive being searched, is in or is a dot file or a system's litter."""
+    return any(part.startswith(".") or part.casefold() in _SYSTEM_NAMES for part in relative.parts)
 
 
 def read_bytes(path: PathLike) -> bytes:

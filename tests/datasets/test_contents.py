@@ -16,7 +16,7 @@ from texbender.assets.loading import load_asset
 from texbender.datasets.cameras import camera_of, conditioning_frames
 from texbender.datasets.layout import load_arrays, read_manifest, save_arrays
 from texbender.datasets.recipe import read_recipe
-from texbender.datasets.tables import read_table, write_table
+from texbender.jobs.tables import read_table, write_table
 from texbender.renderers.rig import Rig, load_rig
 from texbender.voxels.crossings import Occupancy
 from texbender.voxels.frame import to_grid, to_model_frame

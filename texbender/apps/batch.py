@@ -12,13 +12,13 @@ from typing import Any
 from texbender.apps.jobs import Job, jobs_in_folder, jobs_in_table
 from texbender.assets.export import OUTPUT_SUFFIXES
 from texbender.assets.loading import load_asset
-from texbender.datasets.isolation import TaskError
-from texbender.datasets.tables import write_table
-from texbender.datasets.workers import Workers, default_count
 from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.evaluation.settings import contents_of
 from texbender.files import PathLike, claim_folder, held, remove_scratch_files, write_bytes
+from texbender.jobs.isolation import TaskError
+from texbender.jobs.tables import write_table
+from texbender.jobs.workers import Workers, default_count
 from texbender.models.trellis import TextureModel
 from texbender.progress import Progress
 from texbender.texturing.api import texture

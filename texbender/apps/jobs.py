@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from texbender.assets.loading import MESH_SUFFIXES
 from texbender.assets.pictures import PICTURE_SUFFIXES
-from texbender.datasets.tables import read_table
 from texbender.errors import InputError
+from texbender.jobs.tables import read_table
 
 _COLUMN = re.compile(r"(image|picture|mask|camera)s?_?(\d*)")
 _MASK = re.compile(r"(.*?)[-_. ]?mask", re.IGNORECASE)

@@ -9,17 +9,17 @@ from typing import Any
 import torch
 
 from texbender.configs import validated
-from texbender.datasets.isolation import TaskError
 from texbender.datasets.layout import MANIFEST_FILE, LatentSpace, Layout, Manifest, ViewSettings, read_manifest
 from texbender.datasets.recipe import STAGES, Recipe, Stage, read_recipe
 from texbender.datasets.records import Record
 from texbender.datasets.sources.listing import list_items
 from texbender.datasets.stages import Job, process
 from texbender.datasets.summary import Summary, summarise
-from texbender.datasets.workers import Workers, default_count
 from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.files import PathLike, claim_folder, held, remove_scratch_files, write_bytes
+from texbender.jobs.isolation import TaskError
+from texbender.jobs.workers import Workers, default_count
 from texbender.models import checkpoints, hub
 from texbender.models.autoencoder import Encoder
 from texbender.models.trellis import TextureModel, load_model

@@ -9,9 +9,9 @@ from PIL import Image, ImageOps
 
 from texbender.arrays import Array
 from texbender.assets.pictures import PICTURE_SUFFIXES, load_picture
-from texbender.datasets.tables import read_table
 from texbender.errors import InputError
 from texbender.files import read_bytes
+from texbender.jobs.tables import read_table
 
 TABLE_FILE = "metadata.csv"
 SPLITS = ("fit", "validation", "train", "test")

@@ -14,8 +14,8 @@ from texbender.datasets.layout import Layout, load_arrays
 from texbender.datasets.recipe import STAGES
 from texbender.datasets.records import Record
 from texbender.datasets.sources.item import Item
-from texbender.datasets.tables import write_table
 from texbender.files import write_bytes
+from texbender.jobs.tables import write_table
 
 _COLUMNS = (
     *("sha256", "file_identifier", "split", "group", "licence", "credit", "aesthetic_score"),

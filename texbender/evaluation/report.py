@@ -12,10 +12,10 @@ import numpy as np
 
 from texbender.arrays import Array
 from texbender.assets.pictures import encode_png
-from texbender.datasets.tables import write_table
 from texbender.evaluation.metrics import frechet_distance, paired_difference
 from texbender.evaluation.scores import REFERENCE, Scores
 from texbender.files import atomic_folder, write_bytes
+from texbender.jobs.tables import write_table
 
 METRICS_FILE, TABLE_FILE, PAGE_FILE, SHEET_FOLDER = "metrics.json", "per_item.csv", "report.html", "sheets"
 _MOST_SHEETS = 200

@@ -6,13 +6,13 @@ from typing import Any
 
 from texbender.configs import read_config, validated
 from texbender.datasets.loading import Dataset
-from texbender.datasets.workers import Workers, default_count
 from texbender.errors import InputError
 from texbender.evaluation import perceptual
 from texbender.evaluation.runner import run_benchmark
 from texbender.evaluation.settings import EvaluationSettings, MethodSettings
 from texbender.evaluation.textures import TextureBenchmark
 from texbender.files import PathLike
+from texbender.jobs.workers import Workers, default_count
 from texbender.models import hub
 
 _LATENT_ONLY = {"w", "t_thresh", "rate", "largest_move", "polyak", "analyse"}

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from texbender.datasets.isolation import TaskError
-from texbender.datasets.workers import Workers
 from texbender.errors import InputError
 from texbender.evaluation.report import METRICS_FILE, Heading, write_report
 from texbender.evaluation.scores import REFERENCE, Scores
 from texbender.files import claim_folder, held, remove_scratch_files, write_bytes
+from texbender.jobs.isolation import TaskError
+from texbender.jobs.workers import Workers
 
 _MARKER = ".evaluation"
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
-from texbender.datasets.tables import read_table
 from texbender.errors import InputError, OutputError
 from texbender.files import sha256_of, write_bytes
+from texbender.jobs.tables import read_table
 
 TRELLIS_500K = "JeffreyXiang/TRELLIS-500K"
 _WAITS = (1, 4, 16)  # seconds before each further attempt

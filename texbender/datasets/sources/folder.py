@@ -7,9 +7,9 @@ from pathlib import Path
 from texbender.assets.formats.blender import blend_to_glb
 from texbender.assets.loading import MESH_SUFFIXES
 from texbender.datasets.sources.item import Item, split_of
-from texbender.datasets.tables import read_table, score_of
 from texbender.errors import InputError
 from texbender.files import sha256_of
+from texbender.jobs.tables import read_table, score_of
 
 _NAME_COLUMNS = ("file", "local_path", "file_identifier", "filename", "path")
 

@@ -10,9 +10,9 @@ from pathlib import Path, PurePosixPath
 from texbender.datasets.recipe import ObjaverseSource
 from texbender.datasets.sources.downloads import cached_json, download, trellis_table
 from texbender.datasets.sources.item import Item
-from texbender.datasets.tables import score_of
 from texbender.errors import InputError
 from texbender.files import read_bytes
+from texbender.jobs.tables import score_of
 
 REPOSITORY = "allenai/objaverse"
 

@@ -10,8 +10,8 @@ from texbender.assets.formats.blender import blend_to_glb
 from texbender.datasets.recipe import Toys4kSource
 from texbender.datasets.sources.downloads import trellis_table
 from texbender.datasets.sources.item import Item
-from texbender.datasets.tables import score_of
 from texbender.errors import InputError
+from texbender.jobs.tables import score_of
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from urllib.request import urlopen
 from PIL import Image
 
 from texbender.datasets.images import TABLE_FILE
-from texbender.datasets.tables import read_table, write_table
 from texbender.errors import InputError
 from texbender.files import claim_folder, held, write_bytes
+from texbender.jobs.tables import read_table, write_table
 
 _FAILURES_FILE = "failures.csv"
 _TEST_SHARE = 0.2

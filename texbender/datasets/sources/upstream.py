@@ -11,8 +11,8 @@ from texbender.datasets.layout import Layout, load_arrays
 from texbender.datasets.recipe import UpstreamSource
 from texbender.datasets.sources.folder import LocalFile, mesh_files, version_of
 from texbender.datasets.sources.item import Item, split_of
-from texbender.datasets.tables import read_table, score_of
 from texbender.errors import InputError
+from texbender.jobs.tables import read_table, score_of
 
 _LEAST_OVERLAP = 0.9
 

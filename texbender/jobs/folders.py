@@ -1,0 +1,120 @@
+"""A job's folder. One kind of job claims it, one process works in it, and no other job takes it for input."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from texbender.errors import InputError, OutputError
+from texbender.files import PathLike, is_hidden
+
+_SCRATCH_NAME = re.compile(r"\.[0-9a-f]{32}(\.\w+)?")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of job. Names such as run.json are common, so its folder is known by what the file holds."""
+
+    name: str
+    made: Callable[[Path], bool]
+
+
+def _has_keys(path: Path, *keys: str) -> bool:
+    try:
+        stored = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(stored, dict) and all(key in stored for key in keys)
+
+
+def _is_data_set(folder: Path) -> bool:
+    return _has_keys(folder / "manifest.json", "format_version", "max_tokens", "test_share")
+
+
+def _is_training_run(folder: Path) -> bool:
+    if not _has_keys(folder / "run.json", "task", "loop"):
+        return False
+    loop = json.loads((folder / "run.json").read_bytes())["loop"]
+    return isinstance(loop, dict) and {"micro_batches", "decay_share"} <= loop.keys()
+
+
+def _is_spiral(folder: Path) -> bool:
+    # Its first run's folder is made a moment before that run's run.json.
+    return any(os.path.exists(run / ".lock") or _is_training_run(run) for run in folder.glob("standard-*-steps-seed-*"))
+
+
+def _is_unsplash(folder: Path) -> bool:
+    failures = folder / "failures.csv"
+    return os.path.isfile(failures) and failures.read_bytes().startswith(b"photo_id,cause")
+
+
+BATCH = Kind("batch", lambda folder: os.path.isdir(folder / ".records"))
+DATA_SET = Kind("data set", _is_data_set)
+TRAINING_RUN = Kind("training run", _is_training_run)
+EVALUATION = Kind("evaluation", lambda folder: os.path.isfile(folder / ".evaluation"))
+SPIRAL = Kind("spiral run", _is_spiral)
+UNSPLASH = Kind("copy of Unsplash", _is_unsplash)
+_RESULTS = (BATCH, DATA_SET, TRAINING_RUN, EVALUATION, SPIRAL)
+
+
+def claim_folder(path: PathLike, kind: Kind) -> Path:
+    """The folder's real path. It must be new, empty or an earlier job's of this kind. Nothing is written."""
+    folder = Path(os.path.realpath(path))
+    if not os.path.exists(folder) or kind.made(folder):
+        return folder
+    is_empty = folder.is_dir() and all(is_hidden(PurePath(name)) for name in os.listdir(folder))
+    if not is_empty or any(other.made(folder) for other in _RESULTS):
+        raise InputError(f"{path} already holds something that is not a TexBender {kind.name}. Choose another folder.")
+    return folder
+
+
+@contextmanager
+def working_in(path: PathLike, kind: Kind) -> Iterator[Path]:
+    """Claim a folder, make it and lock it, and clear away what killed writers left. Yields its real path."""
+    folder = claim_folder(path, kind)
+    with _locked(folder, kind):
+        _remove_scratch_files(folder)
+        yield folder
+        _remove_scratch_files(folder)  # a worker that was stopped may have left more
+
+
+def _locked(folder: Path, kind: Kind) -> AbstractContextManager[object]:
+    """The lock ends with its process, however that ends."""
+    from filelock import FileLock, Timeout
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"Another command is working on the {kind.name} in {folder}.") from error
+    except OSError as error:
+        raise OutputError(f"Cannot write {folder}: {error.strerror}.") from error
+
+
+def _remove_scratch_files(folder: Path) -> None:
+    """Those of `files.atomic_path` and `files.atomic_folder`. Another job's folder inside this one may be in use."""
+    for parent, folders, files in os.walk(folder):
+        for name in filter(_SCRATCH_NAME.fullmatch, files):
+            Path(parent, name).unlink(missing_ok=True)
+        for name in filter(_SCRATCH_NAME.fullmatch, folders):
+            shutil.rmtree(Path(parent, name), ignore_errors=True)
+        folders[:] = [name for name in folders if not os.path.exists(Path(parent, name, ".lock"))]
+
+
+def input_files(folder: Path) -> list[Path]:
+    """The files at any depth in a folder, sorted, without hidden ones and without the results of jobs below it."""
+    if not os.path.isdir(folder):
+        raise InputError(f"There is no folder {folder}.")
+
+    def holds_inputs(below: Path) -> bool:
+        return not is_hidden(PurePath(below.name)) and not any(kind.made(below) for kind in _RESULTS)
+
+    found = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if holds_inputs(Path(parent, name))]
+        found += [Path(parent, name) for name in files if not is_hidden(PurePath(name))]
+    return sorted(filter(os.path.isfile, found))

@@ -1,0 +1,133 @@
+"""Run a function in a child process that may crash, hang or eat memory without harming its caller.
+
+The child stays alive between calls, so models load once. It ends when its parent does, however that ends.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+
+from texbender.errors import InputError, OutputError
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class TaskError(Exception):
+    """The call failed, and the message says how."""
+
+
+class Sandbox:
+    def __init__(self) -> None:
+        self.child: subprocess.Popen[bytes] | None = None
+        self.replies: queue.Queue[Any] = queue.Queue()
+
+    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float, most_bytes: float) -> Any:
+        if self.child is None or self.child.poll() is not None:
+            self._start()
+        child, deadline = self.child, time.monotonic() + seconds
+        assert child is not None and child.stdin is not None
+        with suppress(OSError):  # a child that has just died is noticed below
+            pickle.dump((function, arguments), child.stdin)
+            child.stdin.flush()
+        while True:
+            with suppress(queue.Empty):
+                if (reply := self.replies.get(timeout=0.1)) is None:
+                    raise TaskError(_cause_of_death(child.wait()))
+                if isinstance(reply[0], Exception):
+                    raise reply[0]
+                return reply[0]
+            if time.monotonic() > deadline:
+                self.close()
+                raise TaskError(f"It took over {seconds:g} s, and was stopped.")
+            if _resident_bytes(child.pid) > most_bytes:
+                self.close()
+                raise TaskError(f"It needed over {most_bytes / 1e9:.1f} GB of memory, and was stopped.")
+
+    def close(self) -> None:
+        if (child := self.child) is not None:
+            self.child = None
+            for process in _family(child.pid):
+                with suppress(psutil.Error):
+                    process.kill()
+            child.wait()
+
+    def _start(self) -> None:
+        # One thread each, so that results do not depend on the number of workers.
+        paths = os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
+        self.child = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _ONE_THREAD | {"PYTHONPATH": paths, "HF_HUB_DISABLE_PROGRESS_BARS": "1"},
+        )
+        self.replies = queue.Queue()
+        threading.Thread(target=_relay, args=(self.child.stdout, self.replies), daemon=True).start()
+
+
+def _relay(stream: IO[bytes], messages: queue.Queue[Any]) -> None:
+    """Each message, then None."""
+    try:
+        with suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                messages.put(pickle.load(stream))
+    finally:
+        messages.put(None)
+
+
+def _family(pid: int) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        return [*psutil.Process(pid).children(recursive=True), psutil.Process(pid)]
+    return []
+
+
+def _resident_bytes(pid: int) -> int:
+    with suppress(psutil.Error):
+        return sum(process.memory_info().rss for process in _family(pid))
+    return 0
+
+
+def _cause_of_death(status: int) -> str:
+    name = signal.Signals(-status).name if -status in set(signal.Signals) else f"exit status {status}"
+    return f"Its worker crashed ({name}{', as when memory runs out' if name == 'SIGKILL' else ''})."
+
+
+def _serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must not get into the replies
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, and is no fault of the asset
+    requests: queue.Queue[Any] = queue.Queue()
+
+    def listen() -> None:
+        try:
+            _relay(sys.stdin.buffer, requests)
+        finally:
+            for process in _family(os.getpid()):
+                process.kill()
+
+    threading.Thread(target=listen, daemon=True).start()
+    for function, arguments in iter(requests.get, None):
+        try:
+            answer = function(*arguments)
+        except OutputError as error:
+            answer = OutputError(str(error))
+        except Exception as error:
+            answer = TaskError(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
+        pickle.dump((answer,), replies)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    from texbender.jobs import isolation  # under its own name, so that its exceptions unpickle in the parent
+
+    isolation._serve()

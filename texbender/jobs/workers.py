@@ -1,0 +1,96 @@
+"""Map a function over many inputs, each call isolated: in local processes, or on a Dask cluster."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import psutil
+
+from texbender.devices import resolve_device
+from texbender.errors import InputError
+from texbender.jobs.isolation import Sandbox, TaskError
+from texbender.parallel import available_cores
+
+_BYTES_AT_512 = 6e9  # a full-size worker's rough need, which bounds the default number of them
+_sandboxes: dict[int, Sandbox] = {}  # by thread
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int
+    scheduler: str | None
+    seconds: float
+    most_bytes: float | None  # for each; by default a share of the machine, or a Dask worker's own limit
+
+    def map(
+        self, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]
+    ) -> Iterator[tuple[tuple[Any, ...], Any]]:
+        """Each call's arguments with its result, or with a TaskError, in the order in which they finish."""
+        calls, running = iter(calls), dict[Future[Any], tuple[Any, ...]]()
+        with _cluster(self.scheduler) if self.scheduler else _local(self.count) as (executor, window):
+            while True:
+                for arguments in islice(calls, max(window() - len(running), 0)):
+                    running[executor.submit(_isolated, self, function, arguments)] = arguments
+                if not running:
+                    return
+                for future in wait(running, 5, FIRST_COMPLETED).done:
+                    yield running.pop(future), _outcome(future)
+
+
+def _outcome(future: Future[Any]) -> Any:
+    error = future.exception()
+    if type(error).__name__ == "KilledWorker":
+        return TaskError("Every Dask worker that took it up died.")
+    return future.result()
+
+
+def _isolated(workers: Workers, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    most_bytes = workers.most_bytes or 0.85 * psutil.virtual_memory().total / workers.count
+    if workers.scheduler and not workers.most_bytes:
+        from distributed import get_worker
+
+        most_bytes = (get_worker().memory_manager.memory_limit or float("inf")) / get_worker().state.nthreads
+    try:
+        return _sandboxes.setdefault(threading.get_ident(), Sandbox()).call(
+            function, arguments, workers.seconds, most_bytes
+        )
+    except TaskError as error:
+        return error
+
+
+@contextmanager
+def _local(count: int) -> Iterator[tuple[Executor, Callable[[], int]]]:
+    """Each thread only waits on its own child process."""
+    threads: list[int] = []
+    executor = ThreadPoolExecutor(count, initializer=lambda: threads.append(threading.get_ident()))
+    try:
+        yield executor, lambda: 2 * count
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
+        for thread in threads:
+            _sandboxes.pop(thread, Sandbox()).close()
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[tuple[Executor, Callable[[], int]]]:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'") from error
+    try:
+        client = Client(address, timeout=20, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        yield client.get_executor(pure=False), lambda: 2 * sum(client.nthreads().values()) + 2
+
+
+def default_count(resolution: int, device: str, scheduler: str | None) -> int:
+    if scheduler is None and resolve_device(device).type != "cpu":
+        return 1
+    fitting = int(psutil.virtual_memory().total / (1e9 + _BYTES_AT_512 * (resolution / 512) ** 2))
+    return max(min(available_cores(), fitting), 1)
