@@ -1,15 +1,20 @@
 """Choosing where torch runs."""
 
+import os
+
 import torch
 
 from texbender.errors import InputError
 
 
 def resolve_device(name: str | torch.device = "auto") -> torch.device:
+    """A device that has been tried. Under a distributed launcher, plain "cuda" is this process's own GPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     try:
         device = torch.device(name)
+        if device == torch.device("cuda") and "LOCAL_RANK" in os.environ:
+            device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0].split(". ")[0][:160]

@@ -95,6 +95,20 @@ def test_items_of_a_packed_batch_get_the_feedback_that_they_would_alone(sizes, b
         assert packed.std().item() == pytest.approx(1, abs=1e-3)
 
 
+@given(st.integers(-30, 30), st.sampled_from(KINDS))
+def test_feedback_does_not_depend_on_the_scale_of_the_loss(exponent, kind):
+    def feedback(scale):
+        def operator(x_1):
+            error = (x_1 - points(seed=4)) * torch.tensor([1, 1, 0, 1, 1])[:, None]
+            return Mismatch(scale * FIXED.sum(error**2), scale * error)
+
+        operator.differentiable = True
+        return vars(look_ahead(lambda x, *_: 2 * x, operator, kind, PATH, points(), torch.zeros(5))[1].feedback)
+
+    torch.testing.assert_close(feedback(10.0**exponent), feedback(1), rtol=1e-3, atol=1e-4)
+    assert not any(part[2].any() for part in feedback(1).values() if part is not None)
+
+
 def test_each_kind_of_feedback_is_what_the_paper_defines():
     x, t, y = points(), torch.full((5,), 0.25), points(seed=4)
 

@@ -158,6 +158,11 @@ def test_the_authors_checkpoints_import(tiny, tmp_path):
     imported = tiny(adapter=tmp_path / "adapter")
     torch.testing.assert_close(velocity_of(imported, True), velocity_of(model, True))
     assert imported.sampler.rescale_t == 1
+    rgba = np.zeros((64, 64, 4), np.uint8)
+    rgba[24:40, 24:40] = 255
+    assert (model.pixels_of(rgba) > 0).float().mean() > 0.85
+    assert (imported.pixels_of(rgba) > 0).float().mean() == pytest.approx(1 / 16, abs=0.005)
+    assert (imported.pixels_of(rgba, (-32, -32, 96, 96)) > 0).float().mean() == pytest.approx(1 / 64, abs=0.002)
     with pytest.raises(InputError, match="not empty"):
         import_adapter(tmp_path / "denoiser.pt", tmp_path / "adapter", "x_t")
 

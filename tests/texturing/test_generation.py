@@ -8,9 +8,11 @@ import trimesh
 from scenes import RED, camera_for, colours_seen, photograph, plain, score, textured, truck, truck_paint
 
 import texbender
+from texbender.datasets.loading import Dataset
 from texbender.models import budget
 from texbender.models.adapters import AdapterConfig, attach, digest_of, save_adapter, trained_tensors
 from texbender.renderers.lighting import map_directions
+from texbender.texturing.generation import data_set_frame
 
 SHAPE = truck()
 CAMERA = camera_for(SHAPE, size=128)
@@ -139,6 +141,13 @@ def test_a_job_too_large_is_refused_at_once_with_a_setting_that_fits(tiny, pictu
     suggested = tiny(resolution=int(str(refusal.value).split("--resolution ")[1].split()[0]))
     with pytest.raises(InterruptedError, match="Method: guidance"):
         textured(tmp_path, SHAPE, picture, model=suggested, method="guidance", on_note=stop_after_planning)
+
+
+def test_an_imported_adapters_frame_is_a_data_sets_whole_view(tiny_set):
+    example = Dataset(tiny_set)[1]
+    for camera in example.cameras:
+        frame = data_set_frame(example.mesh, camera.to_unit_frame(example.mesh.centre, example.mesh.radius))
+        np.testing.assert_allclose(frame, [0, 0, camera.width, camera.height], atol=0.01)
 
 
 def test_feedback_without_an_adapter_is_refused(model, picture, tmp_path):

@@ -43,17 +43,17 @@ def stepped(state, gradient):
     return state.advance()
 
 
-def test_the_average_follows_a_short_run_and_a_bad_step_is_skipped():
+def test_the_average_has_its_own_decay_from_the_start_and_a_bad_step_is_skipped():
     network = torch.nn.Linear(1, 1, bias=False)
-    state, start = TrainingState(network, LoopSettings(learning_rate=0.1, weight_decay=0)), network.weight.item()
-    for _ in range(50):
-        stepped(state, 1.0)
-    before = network.weight.item()
-    stepped(state, float("nan"))
-    assert (network.weight.item(), state.skipped_steps) == (before, 1)
+    state = TrainingState(network, LoopSettings(learning_rate=0.1, weight_decay=0, ema=0.99))
+    history = []
+    for step in range(50):
+        stepped(state, float("nan") if step == 20 else 1.0)
+        history.append(network.weight.item())
+    assert (history.pop(20), state.skipped_steps) == (history[19], 1)
     with state.averaged():
-        assert 0.9 < (network.weight.item() - start) / (before - start) < 1
-    assert network.weight.item() == before
+        assert abs(network.weight.item() - np.average(history, weights=0.99 ** np.arange(49)[::-1])) < 1e-4
+    assert network.weight.item() == history[-1]
 
 
 def test_clipping_adapts_after_a_thousand_steps():

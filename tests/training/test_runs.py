@@ -1,6 +1,8 @@
 """Whole runs, on the miniature TRELLIS.2 checkpoint."""
 
+import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,9 +17,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import texbender
 from texbender.configs import read_config
-from texbender.datasets.loading import Example
+from texbender.datasets.loading import Dataset, Example
 from texbender.evaluation.images import ImageEvaluation
 from texbender.evaluation.settings import EvaluationSettings
+from texbender.evaluation.textures import TextureBenchmark
 from texbender.training.run import RunConfig
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -84,6 +87,22 @@ def test_a_trained_adapter_is_used_by_texture(plain_run, conformance, tmp_path):
     picture = photograph(shape, camera, truck_paint)
     _, result = textured(tmp_path, shape, picture, cameras=camera, method="auto", adapter=plain_run, **model)
     assert (result.report["method"], result.report["generation"]["adapter"]) == ("feedback", str(plain_run))
+    assert any("one fixed rig" in warning for warning in result.warnings)
+
+
+def test_an_adapter_is_evaluated_only_under_its_own_rig(plain_run, tiny_set, conformance, tmp_path):
+    def check(adapter, **keys):
+        methods = {"mine": {"method": "feedback", "adapter": adapter, **keys}}
+        settings = EvaluationSettings(model=str(conformance / "tiny"), methods=methods)
+        TextureBenchmark(Dataset(tiny_set, "test"), settings, {}, tmp_path, "cpu").check()
+
+    check(plain_run)
+    other = shutil.copytree(plain_run, tmp_path / "other")
+    config = json.loads((other / "adapter.json").read_text())
+    (other / "adapter.json").write_text(json.dumps(config | {"rig": "0123456789abcdef"}))
+    with pytest.raises(texbender.InputError, match="another rig"):
+        check(other)
+    check(other, other_rig=True)
 
 
 def test_curves_and_sheets_are_logged(plain_run):

@@ -26,6 +26,7 @@ class MethodSettings(Config):
     largest_move: PositiveFloat = LARGEST_MOVE
     polyak: bool = True  # if not, `rate` is plain SGD's on the summed error, as in the paper
     refine: bool = False
+    other_rig: bool = False  # allow an adapter that was trained under another rig than the data set's
     analyse: bool = False  # the paper's §5.4 and Figure 6
 
     @model_validator(mode="after")

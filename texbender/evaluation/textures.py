@@ -19,6 +19,7 @@ from texbender.evaluation import metrics, perceptual, texturers
 from texbender.evaluation.report import Heading
 from texbender.evaluation.scores import REFERENCE, Scores, embedded, error_map, frechet_features, strip_of
 from texbender.evaluation.settings import EvaluationSettings, MethodSettings, contents_of
+from texbender.models import hub
 from texbender.models.trellis import MINI, TextureModel
 from texbender.renderers.camera import Camera
 from texbender.renderers.view import Frame
@@ -40,6 +41,7 @@ _LEGEND = {
     "shortcut_cosine_late": "The same, over the second half.",
 }
 _SHEET_VIEWS = 3
+_LATENT_ONLY = {"w", "t_thresh", "rate", "largest_move", "polyak", "analyse"}
 
 
 def evaluation_camera(asset: int, view: int, size: int) -> Camera:
@@ -113,6 +115,33 @@ class TextureBenchmark:
         return texturers.cached_model(
             name, method and method.adapter, resolution, self.settings.dinov3, self.device, weights
         )
+
+    def check(self) -> None:
+        """Refuse what could not run, or would mislead, before any slow step."""
+        if self.settings.model == "trellis2":
+            hub.fetch_autoencoders()
+        self.dataset.require(self.model_for())
+        for name, method in self.settings.methods.items():
+            if method.folder and not any((method.folder / f"{item}.glb").exists() for item in self.items):
+                raise InputError(f"{method.folder} has no file named after an asset, such as {self.items[0]}.glb.")
+            if method.method != "files":
+                self._check_method(name, method)
+
+    def _check_method(self, name: str, method: MethodSettings) -> None:
+        model = self.model_for(method)
+        if method.method == "feedback" and not (model.adapter and model.adapter.feedback):
+            raise InputError(f"{name} needs an adapter that was trained with feedback.")
+        if self.goes_through_texture(method):
+            if given := _LATENT_ONLY & method.model_dump(exclude_defaults=True).keys():
+                raise InputError(f"{name} runs as `texbender texture` does, which has no setting {min(given)}.")
+            return
+        self.dataset.require(model)
+        adapter = model.adapter
+        if adapter and adapter.needs_its_rig and adapter.rig != self.dataset.rig.digest and not method.other_rig:
+            raise InputError(
+                f"The adapter of {name} was trained under another rig than {self.dataset.layout.root} has. Build the "
+                "set with the training set's rig.toml, or give the method `other_rig = true` in a config."
+            )
 
     def goes_through_texture(self, method: MethodSettings) -> bool:
         if method.method in ("project", "files"):

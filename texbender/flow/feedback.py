@@ -109,14 +109,20 @@ def signal_of(operator: Operator, kind: FeedbackKind, batch: Batch, x_1: Tensor,
     if gradient is not None:
         failed |= batch.sum(~gradient.isfinite()) > 0
         if kind.normalise:
-            gradient = gradient / batch.spread(batch.std(gradient) + 1e-8, gradient)
+            gradient = unit_spread(gradient, batch)
     if kind.residual:
         if mismatch.residual is None:
             raise ValueError("This operator gives no residual, so it cannot give zero-order feedback.")
         residual = mismatch.residual.detach()
         if kind.normalise:
-            residual = residual / FIXED.spread(residual.abs().reshape(len(residual), -1).amax(1) + 1e-8, residual)
+            residual = FIXED.divided(residual, FIXED.peak(residual))
     return Signal(nulled(Feedback(gradient, residual), failed, batch), mismatch.loss.detach(), failed)
+
+
+def unit_spread(gradient: Tensor, batch: Batch) -> Tensor:
+    """Each item over its standard deviation, however large or small the loss that it came from."""
+    gradient = batch.divided(gradient, batch.peak(gradient))  # or its squares could underflow
+    return batch.divided(gradient, batch.std(gradient))
 
 
 def nulled(feedback: Feedback, items: Tensor, batch: Batch) -> Feedback:

@@ -45,6 +45,7 @@ class Sampling(Config):
     t_thresh: float = Field(default=1.0, ge=0, le=1)
     guidance: PositiveFloat | None = None  # FlowChef's rate, as a multiple of Polyak's step, for an open-loop model
     largest_move: PositiveFloat = 0.15
+    polyak: bool = True  # if not, `guidance` is the paper's fixed rate, on the mean squared error
 
 
 @dataclass
@@ -90,7 +91,8 @@ class ImageModel:
             raise InputError("A t_thresh below 1 needs w = 1.")
         if sampling.guidance:
             self.operator.require_gradients("Guidance")
-            return FlowChef(self.error_against(y), sampling.guidance, sampling.largest_move)
+            largest_move = sampling.largest_move if sampling.polyak else None
+            return FlowChef(self.error_against(y), sampling.guidance, largest_move)
         return ClosedLoop(self.error_against(y), kind, sampling.w, sampling.t_thresh) if kind else OpenLoop()
 
     @torch.no_grad()

@@ -19,6 +19,8 @@ from texbender.models.layers import Linear
 
 FORMAT_VERSION = 1
 CONFIG_FILE, WEIGHTS_FILE = "adapter.json", "adapter.safetensors"
+ANY_RIG = ""  # recorded by an adapter that trained under varied light
+PAPER_RIG = "flowbender-release"  # recorded by one that was imported from the paper's authors
 
 
 class AdapterConfig(Config):
@@ -32,6 +34,16 @@ class AdapterConfig(Config):
     dropout: float = Field(default=0.05, ge=0, lt=1)
     time_shift: PositiveFloat | None = None  # in place of the base model's rescale_t
     verified: bool = True  # false when it was trained against another renderer
+
+    @property
+    def takes_whole_frame(self) -> bool:
+        """The paper's authors trained on whole renders, where TRELLIS.2 and TexBender crop to the object."""
+        return self.rig == PAPER_RIG
+
+    @property
+    def needs_its_rig(self) -> bool:
+        """Whether it has seen only the one rig of a TexBender data set."""
+        return self.rig not in (ANY_RIG, PAPER_RIG)
 
 
 def digest_of(output_weight: Tensor) -> str:

@@ -9,7 +9,16 @@ import torch.nn.functional as F
 from pydantic import BaseModel, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from texbender.models.layers import LayerNorm, Linear, SparseConv, at_outputs, normalised, recomputed, widened
+from texbender.models.layers import (
+    LayerNorm,
+    Linear,
+    SparseConv,
+    at_outputs,
+    normalised,
+    recomputed,
+    widened,
+    with_scaled_gradient,
+)
 from texbender.voxels.cone import Cone, Growth, Region
 from texbender.voxels.sparse import Voxels
 
@@ -145,10 +154,13 @@ class Decoder(_Stages):
 
     def forward(self, latent: Tensor, voxels: Voxels, cone: Cone | None = None) -> Tensor:
         """Attributes [N, 6], nominally from 0 to 1, on the finest `voxels`. Outside a `cone`'s outputs they are 0."""
-        levels, h = (
-            voxels.pyramid(self.config.halvings)[::-1],
-            self.from_latent(latent[cone.tokens] if cone else latent),
-        )
+        if self.compute_dtype == torch.float16 and not self.from_latent.weight.requires_grad:
+            return with_scaled_gradient(lambda x: self._decoded(x, voxels, cone), latent)
+        return self._decoded(latent, voxels, cone)
+
+    def _decoded(self, latent: Tensor, voxels: Voxels, cone: Cone | None) -> Tensor:
+        levels = voxels.pyramid(self.config.halvings)[::-1]
+        h = self.from_latent(latent[cone.tokens] if cone else latent)
         values = 0.5 * self.output_layer(self._through(h, levels, cone)) + 0.5
         return values.new_zeros(len(voxels), values.shape[1]).index_copy(0, cone.outputs, values) if cone else values
 

@@ -15,6 +15,9 @@ from texbender.configs import Config
 from texbender.errors import InputError
 from texbender.models.layers import Linear, normalised
 
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, in pixels. It may reach outside the picture."""
+
 _LARGEST_SIDE = 1024
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -32,6 +35,16 @@ def crop_to_object(rgba: Array) -> Array:
     half = max(max(np.ptp(columns), np.ptp(rows)) // 2, 1)
     crop = np.asarray(image.crop((x - half, y - half, x + half, y + half)), np.float32) / 255
     return (crop[..., :3] * crop[..., 3:] * 255).astype(np.uint8)
+
+
+def crop_to_frame(rgba: Array, frame: Box | None) -> Array:
+    """[H, W, 4] bytes to [S, S, 3] on black: the square `frame`, or else the whole picture."""
+    image = Image.fromarray(rgba)
+    if frame is not None:
+        side = min(max(round(frame[2] - frame[0]), 1), _LARGEST_SIDE)
+        image = image.transform((side, side), Image.Transform.EXTENT, frame, Image.Resampling.BICUBIC)
+    crop = np.asarray(image, np.float32) / 255
+    return (crop[..., :3] * crop[..., 3:] * 255).round().astype(np.uint8)
 
 
 def pixel_values(crop: Array, size: int) -> Tensor:

@@ -28,6 +28,28 @@ def recomputed(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
     return checkpoint(function, *arguments, use_reentrant=False) if torch.is_grad_enabled() else function(*arguments)
 
 
+def with_scaled_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`function(x)`, whose gradient by `x` is carried through it at a peak of about 1, and then scaled back.
+
+    float16 holds nothing under 6e-8 or over 65,504, so the gradient would otherwise depend on the loss's scale.
+    The function must have no weights that train.
+    """
+    if not (torch.is_grad_enabled() and x.requires_grad):
+        return function(x)
+    scales: list[Tensor] = []
+
+    def scale_down(gradient: Tensor) -> Tensor:
+        peak = gradient.abs().amax().clamp_min(torch.finfo(gradient.dtype).tiny)
+        scales.append(peak.log2().ceil().exp2())  # a power of two loses no digits
+        return gradient / scales[-1]
+
+    x = x.view_as(x)  # the hook must not see gradients from x's other uses
+    x.register_hook(lambda gradient: gradient * scales.pop())
+    y = function(x)
+    y.register_hook(scale_down)
+    return y
+
+
 def widened(x: Tensor) -> Tensor:
     return x if x.dtype == torch.float64 else x.float()
 

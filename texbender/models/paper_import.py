@@ -7,7 +7,7 @@ import torch
 
 from texbender.errors import InputError
 from texbender.files import PathLike
-from texbender.models.adapters import AdapterConfig, digest_of, is_trained, save_adapter
+from texbender.models.adapters import PAPER_RIG, AdapterConfig, digest_of, is_trained, save_adapter
 
 
 def import_adapter(
@@ -37,7 +37,7 @@ def import_adapter(
         base_model="trellis2",
         base_digest=digest_of(state[needed[0]]),
         feedback=feedback,
-        rig="flowbender-release",
+        rig=PAPER_RIG,
         rank=rank,
         alpha=alpha or rank,
         time_shift=1.0,  # the authors' code samples at even times

@@ -23,7 +23,7 @@ from texbender.models.adapters import digest_of, load_adapter, read_adapter_conf
 from texbender.models.autoencoder import Decoder, Encoder, shape_features
 from texbender.models.checkpoints import SamplerSettings, Statistics
 from texbender.models.dit import DiT, ImageKeys
-from texbender.models.image_encoder import DinoEncoder, SmallEncoder, crop_to_object, pixel_values
+from texbender.models.image_encoder import Box, DinoEncoder, SmallEncoder, crop_to_frame, crop_to_object, pixel_values
 from texbender.voxels.cone import Cone
 from texbender.voxels.dual_grid import DualGrid
 from texbender.voxels.sparse import Trilinear, Voxels
@@ -166,10 +166,16 @@ class TextureModel:
         return voxels, posterior.voxels, posterior.mean
 
     @torch.no_grad()
-    def encode_image(self, rgba: Array) -> Tensor:
+    def encode_image(self, rgba: Array, frame: Box | None = None) -> Tensor:
+        """Tokens [1, M, C]. `frame` is what a data set's view would show of the picture, if that is not all of it."""
+        return self.image_encoder(self.pixels_of(rgba, frame))
+
+    def pixels_of(self, rgba: Array, frame: Box | None = None) -> Tensor:
+        """[1, 3, S, S]: the image encoder's input, framed as in training."""
         encoder = self.image_encoder
         size = encoder.config.size if isinstance(encoder, SmallEncoder) else self.size
-        return encoder(pixel_values(crop_to_object(rgba), size).to(self.device))
+        is_whole = self.adapter is not None and self.adapter.takes_whole_frame
+        return pixel_values(crop_to_frame(rgba, frame) if is_whole else crop_to_object(rgba), size).to(self.device)
 
     @torch.no_grad()
     def encode_texture(self, attributes: Tensor, voxels: Voxels) -> Tensor:

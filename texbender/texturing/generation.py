@@ -9,15 +9,18 @@ import torch
 from torch import Tensor
 
 from texbender.arrays import Array, mixed, to_bytes, to_linear
+from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
 from texbender.flow.feedback import FeedbackKind
 from texbender.flow.guidance import FlowChef
 from texbender.flow.sampler import ClosedLoop, OpenLoop, Steering, Step
+from texbender.models.image_encoder import Box
 from texbender.models.trellis import Condition, Fill, TextureModel
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.observation import Observation, Seen
 from texbender.recovery.surface import Surface
+from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
 from texbender.texturing.bake import Canvas, chunks
 from texbender.texturing.completion.nodes import Nodes
@@ -73,7 +76,8 @@ def generate(job: Generation, progress: Progress, projection: tuple[Canvas, Pain
         voxels, tokens, shape = model.encode_shape(grid)
         field = VoxelField(mesh, voxels, model.resolution)
         fill = _fill(model, field, job.surface, *projection) if projection else None
-        image = model.encode_image(to_bytes(np.dstack([job.reference.rgb, job.reference.matte])))
+        rgba = to_bytes(np.dstack([job.reference.rgb, job.reference.matte]))
+        image = model.encode_image(rgba, data_set_frame(mesh, job.reference.camera))
         side = model.correcting.view_size if model.correcting else None
         views = [PictureView.of(field, job.visibility, o, job.generate_alpha, side) for o in job.observations]
         operator = RenderOperator(model.decoder_for(voxels, [view.sampler for view in views], fill), views)
@@ -110,6 +114,16 @@ def generate(job: Generation, progress: Progress, projection: tuple[Canvas, Pain
         "psnr_before_refinement": final,
     }
     return Generated(field, attributes, account, unchanged)
+
+
+def data_set_frame(mesh: Mesh, camera: Camera) -> Box:
+    """The square that a data set's view would show: it just holds the sphere around the mesh's bounding cube."""
+    radius = 3**0.5 / 2 * np.ptp(mesh.bounds, axis=0).max() / mesh.radius
+    x, y, depth = camera.projection[:, 3]  # of the unit frame's origin, the middle of the bounds
+    half = camera.K[0, 0] * radius / np.sqrt(max(depth**2 - radius**2, radius**2))  # at most 90° wide
+    column = x / depth + 0.5
+    row = y / depth + 0.5
+    return column - half, row - half, column + half, row + half
 
 
 def _fill(model: TextureModel, field: VoxelField, surface: Surface, canvas: Canvas, paint: Paint, seen: Seen) -> Fill:

@@ -115,6 +115,11 @@ def _plan_for(model: TextureModel, request: Request, mesh: Mesh, progress: Progr
         progress.warn(
             "This adapter was trained against the paper authors' renderer, and is unverified with TexBender's."
         )
+    if model.adapter and model.adapter.needs_its_rig:
+        progress.warn(
+            "This adapter records one fixed rig, and pictures bring their own light, so it may do worse than in "
+            "evaluation. An adapter trained with data.realism suits any light."
+        )
     if model.resolution != model.native_resolution:
         progress.warn(
             f"This model was made for a resolution of {model.native_resolution}; at {model.resolution} it may do worse."

@@ -29,6 +29,14 @@ class _FlowSettings(Config):
     data: DataSettings
     objective: ObjectiveSettings = ObjectiveSettings()
     image_dropout: float = Field(default=0.0, ge=0, le=1)
+    render_error: Literal["sum", "mean"] | None = None  # over the object's pixels, for the alignment loss
+
+    @property
+    def averages_error(self) -> bool:
+        """The default weight is the paper's, which is on the sum. A weight that is given alone is on the mean."""
+        if self.render_error is None:
+            return "alignment_weight" in self.objective.model_fields_set
+        return self.render_error == "mean"
 
 
 class BaseSettings(_FlowSettings):
@@ -63,6 +71,7 @@ class _Flow:
 
     def __init__(self, settings: _FlowSettings, loop: LoopSettings, model: TextureModel) -> None:
         self.model, self.objective, self.image_dropout = model, settings.objective, settings.image_dropout
+        self.averages_error = settings.averages_error
         self.subjects = Subjects(settings.data, model)
         self.costs = self.subjects.costs
         model.dit.checkpointing = model.decoder.checkpointing = loop.activation_checkpointing
@@ -78,7 +87,7 @@ class _Flow:
         kept = image.new_tensor([subject.random.random() >= self.image_dropout for subject in subjects])
         condition = condition_of(subjects, image * kept[:, None, None])
         draw = self.objective.draw(samples, [subject.encoded.x_1 for subject in subjects])
-        operator, path = RenderErrors(subjects, per_value=True), self.model.path(condition.tokens)
+        operator, path = RenderErrors(subjects, per_value=self.averages_error), self.model.path(condition.tokens)
         loss = self.objective.loss(self.network, self.model.velocity(condition), operator, path, draw)
         return Outcome.of(loss, [subject.name for subject in subjects])
 
@@ -154,7 +163,7 @@ class Adapter(_Flow):
             base_model=Path(settings.model.rstrip("/").removesuffix("/export")).name,
             base_digest=adapters.digest_of(model.dit.out_layer.weight),
             feedback=kind.gradient if kind else None,
-            rig=self.subjects.dataset.rig.digest,
+            rig=adapters.ANY_RIG if settings.data.realism else self.subjects.dataset.rig.digest,
             **settings.model_dump(include={"rank", "alpha", "dropout"}),
         )
         adapters.attach(model.dit, self.config)

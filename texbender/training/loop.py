@@ -1,9 +1,13 @@
 """The training loop. It runs on one device, or on many under `accelerate launch`."""
 
-from collections.abc import Callable
-from contextlib import closing, nullcontext
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -19,6 +23,7 @@ from texbender.training.task import Task
 
 CHECKPOINT_FILE, EXPORT_FOLDER = "checkpoint.safetensors", "export"
 _MOST_SKIPPED_IN_A_ROW = 50
+_LONGEST_WAIT = timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,36 @@ class Status:
 
 
 def accelerator_for(settings: LoopSettings, device: torch.device) -> Accelerator:
+    """Joins the other processes, if there are any, with `device` as this one's."""
+    if device.type == "cuda" and device.index is not None:
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1 and device.index != int(os.environ["LOCAL_RANK"]):
+            raise InputError(f"Each process takes its own GPU, not {device}. Choose GPUs with CUDA_VISIBLE_DEVICES.")
+        torch.cuda.set_device(device)  # or the first call that names no GPU would open a context on GPU 0
     has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     precision = "bf16" if has_bf16 and settings.precision == "auto" else "no"
     return Accelerator(cpu=device.type == "cpu", mixed_precision=precision)
+
+
+@contextmanager
+def main_process_first(accelerator: Accelerator) -> Iterator[None]:
+    """The other processes enter once the main one has left, as when it fills a cache that they share."""
+    _wait_for_all(accelerator)  # all must be there when the group is made
+    if not accelerator.is_main_process:
+        _wait_for_all(accelerator)
+    yield
+    if accelerator.is_main_process:
+        _wait_for_all(accelerator)
+
+
+def _wait_for_all(accelerator: Accelerator) -> None:
+    """On the host. NCCL would end the run after ten minutes, and embedding captions can take hours."""
+    if accelerator.num_processes > 1:
+        torch.distributed.barrier(_patient_group(torch.distributed.group.WORLD))
+
+
+@cache
+def _patient_group(world: object) -> Any:
+    return torch.distributed.new_group(backend="gloo", timeout=_LONGEST_WAIT)
 
 
 def run(
@@ -54,20 +86,21 @@ def run(
             if skipped_in_a_row >= min(_MOST_SKIPPED_IN_A_ROW, settings.steps):
                 raise InputError(f"The gradients were not finite for {skipped_in_a_row} steps. Lower learning_rate.")
             state.failed_renders += len(failed)
-            if not journal:
-                continue
-            failures += failed
-            journal.add({} if skipped_in_a_row else curves | {"gradient_norm": norm})
             is_last = state.step == settings.steps
-            if is_last or state.step % settings.log_every == 0:
-                levels = {"failed_renders": state.failed_renders, "skipped_steps": state.skipped_steps}
-                means = journal.flush(state.step, levels | {"learning_rate": settings.rate_at(state.step - 1)})
-                on_status(Status(state.step, settings.steps, means, failures))
-                failures = []
+            if journal:
+                failures += failed
+                journal.add({} if skipped_in_a_row else curves | {"gradient_norm": norm})
+                if is_last or state.step % settings.log_every == 0:
+                    levels = {"failed_renders": state.failed_renders, "skipped_steps": state.skipped_steps}
+                    means = journal.flush(state.step, levels | {"learning_rate": settings.rate_at(state.step - 1)})
+                    on_status(Status(state.step, settings.steps, means, failures))
+                    failures = []
             if is_last or state.step % settings.save_every == 0:
-                state.save(folder / CHECKPOINT_FILE)
-                _publish(task, state, folder, journal)
-    accelerator.wait_for_everyone()
+                if journal:
+                    state.save(folder / CHECKPOINT_FILE)
+                    _publish(task, state, folder, journal)
+                _wait_for_all(accelerator)
+    _wait_for_all(accelerator)
     return state
 
 

@@ -47,9 +47,10 @@ class TrainingState:
             self.norms.append(norm)
             self.optimiser.param_groups[0]["lr"] = self.settings.rate_at(self.step)
             self.optimiser.step()
-            # The average starts short, or a brief run would export little but its initial weights.
-            decay = min(self.settings.ema, self.step / (self.step + 20))
-            torch._foreach_lerp_(list(self.average.values()), list(self.weights.values()), 1 - decay)
+            # Corrected as in Adam: the decay holds from the first step, and the initial weights drop out.
+            updates = self.step - self.skipped_steps + 1
+            share = (1 - self.settings.ema) / (1 - self.settings.ema**updates)
+            torch._foreach_lerp_(list(self.average.values()), list(self.weights.values()), share)
         else:
             self.skipped_steps += 1
         self.step += 1
