@@ -105,6 +105,14 @@ def painted(name: str, shape: trimesh.Trimesh, painter: Painter) -> "mi.Mesh":
     return mesh
 
 
+def coverage(scene: dict) -> np.ndarray:
+    """[H, W]: how much of each pixel the locomotive covers."""
+    film = scene["sensor"]["film"] | {"pixel_format": "rgba", "rfilter": {"type": "box"}}
+    alone = {name: part for name, part in scene.items() if name not in ("sky", "table")}
+    alone["sensor"] = scene["sensor"] | {"film": film}
+    return np.array(mi.render(mi.load_dict(alone), spp=9))[..., 3]
+
+
 def main() -> None:
     mi.set_variant("scalar_rgb")
     place = mi.ScalarTransform4f()
@@ -134,6 +142,7 @@ def main() -> None:
     bare.export(FOLDER / "locomotive.glb", include_normals=True)
     picture = np.array(mi.render(mi.load_dict(scene), spp=100))
     Image.fromarray(to_bytes(to_srgb(picture))).save(FOLDER / "locomotive.jpg", quality=92, subsampling=0)
+    Image.fromarray(to_bytes(coverage(scene))).save(FOLDER / "locomotive_mask.png", optimize=True)
 
 
 if __name__ == "__main__":

@@ -48,6 +48,11 @@ class Alignment:
     warnings: list[str] = field(default_factory=list)
 
     @property
+    def fit(self) -> float:
+        """Higher where the mesh explains the picture better."""
+        return self.overlap
+
+    @property
     def has_alpha(self) -> bool:
         return self.matte_source == "alpha"
 
