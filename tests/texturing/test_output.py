@@ -56,19 +56,19 @@ def test_cut_outs_are_kept_unless_asked_otherwise(tmp_path, uv, alpha, assert_va
     assert_valid(path)
 
 
-def test_retained_maps_follow_the_old_uvs_to_their_new_set(tmp_path, assert_valid):
+def test_a_normal_map_is_carried_into_the_new_atlas(tmp_path, assert_valid):
     def bumpy(document):
         bumps = np.random.default_rng(0).integers(80, 176, (4, 4, 3), np.uint8) | np.uint8([0, 0, 255])
         return {"name": "bumpy", "normalTexture": add_map(document, bumps)}
 
-    frames = {"NORMAL": np.tile([0.0, 0, 1], (4, 1)), "TANGENT": np.tile([1.0, 0, 0, 1], (4, 1))}
+    frames = {"NORMAL": np.tile([0.0, 0, 1], (4, 1)), "TANGENT": np.tile([0.6, 0.8, 0, 1], (4, 1))}
     mesh, camera = save(SHEET, tmp_path / "tiled.glb", 3 * SHEET_UV, bumpy, **frames), camera_for(SHEET, 15, 10)
     path, result = textured(tmp_path, SHEET, photograph(SHEET, camera, plain(BLUE)), mesh=mesh, cameras=camera)
     assert result.report["maps"][0]["uv"] == "new"
     material = result.document.json["materials"][0]
-    assert (material["name"], material["normalTexture"]["texCoord"]) == ("bumpy", 1)
+    assert (material["name"], material["normalTexture"]["texCoord"]) == ("bumpy", 0)
     before, after = (np.asarray(texbender.render(p, camera=camera, channel="normal"), int) for p in (mesh, path))
-    assert before[..., 0].std() > 5 and np.abs(before - after).max() <= 1
+    assert before[..., 0].std() > 5 and np.abs(before - after).mean() < 0.5
     assert_valid(path)
 
 
@@ -115,7 +115,11 @@ def test_skins_morphs_and_animations_survive_new_uvs(shared, tmp_path, assert_va
         skins = [(skin["joints"], read(skin["inverseBindMatrices"]).tolist()) for skin in tree.get("skins", [])]
         primitive = tree["meshes"][0]["primitives"][0]
         sets = [corner_values(asset, a, primitive) for a in (primitive["attributes"], *primitive.get("targets", []))]
-        return clips, skins, [{k: v.tolist() for k, v in s.items() if not k.startswith("TEXCOORD")} for s in sets]
+        return (
+            clips,
+            skins,
+            [{k: v.tolist() for k, v in s.items() if "TEXCOORD" not in k and k != "TANGENT"} for s in sets],
+        )
 
     assert moving_data(after) == moving_data(before)
     assert_valid(path)

@@ -11,6 +11,7 @@ from texbender.assets.pictures import encode_png, open_image, to_rgba
 from texbender.assets.source import Source
 from texbender.files import read_bytes
 
+GENERATOR = "TexBender"
 _POINTS = 0
 _IMAGE_TYPES = {
     b"\x89PNG": "image/png",
@@ -22,7 +23,7 @@ _IMAGE_TYPES = {
 
 
 def new_document() -> Document:
-    return Document({"asset": {"version": "2.0", "generator": "TexBender"}, "scene": 0, "scenes": [{"nodes": []}]})
+    return Document({"asset": {"version": "2.0", "generator": GENERATOR}, "scene": 0, "scenes": [{"nodes": []}]})
 
 
 def add_object(document: Document, name: str, primitives: list[Json]) -> None:

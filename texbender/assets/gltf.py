@@ -33,6 +33,15 @@ class Document:
         self.json.setdefault(kind, []).append(item)
         return len(self.json[kind]) - 1
 
+    def declare(self, extension: str) -> None:
+        """List `extension` among those that the file uses."""
+        if extension not in self.json.setdefault("extensionsUsed", []):
+            self.json["extensionsUsed"].append(extension)
+
+    def primitive(self, place: tuple[int, int]) -> Json:
+        """The primitive at `place`: a mesh's number, and its own within that."""
+        return self.json["meshes"][place[0]]["primitives"][place[1]]
+
     def add_view(self, data: bytes, **fields: int) -> int:
         self.views.append(data)
         return self.add("bufferViews", dict(fields))
@@ -74,6 +83,16 @@ class Document:
         if np.isfinite(values).all():
             accessor |= {"min": values.min(0).tolist(), "max": values.max(0).tolist()}
         return self.add("accessors", accessor | ({"normalized": True} if normalized else {}))
+
+    def reindex(self, primitive: Json, vertices: Array, faces: Array) -> None:
+        """Give `primitive` copies of its `vertices` [V], bit for bit, and `faces` [F, 3] that count among those."""
+        for attributes in (primitive["attributes"], *primitive.get("targets", [])):
+            for name, accessor in attributes.items():
+                normalized = self.json["accessors"][accessor].get("normalized", False)
+                attributes[name] = self.add_accessor(self.stored(accessor)[vertices], normalized=normalized)
+        index = faces.reshape(-1, 1).astype("<u2" if len(vertices) < 0xFFFF else "<u4")
+        primitive["indices"] = self.add_accessor(index, ELEMENT_ARRAY_BUFFER)
+        primitive.pop("mode", None)
 
     def packed(self) -> tuple[Json, bytes]:
         """The JSON, and its one buffer."""

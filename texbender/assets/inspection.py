@@ -5,6 +5,8 @@ from typing import Any
 
 from texbender.assets.loading import MESH_SUFFIXES, open_asset
 from texbender.assets.pictures import load_picture
+from texbender.assets.subject.finding import Survey
+from texbender.assets.topology import area_vectors
 from texbender.files import PathLike
 
 
@@ -17,8 +19,9 @@ def inspect(path: PathLike) -> dict[str, Any]:
     from texbender.assets.uv_check import plan_pages
 
     asset = open_asset(path)
-    mesh, tree = asset.mesh, asset.document.json
-    return {
+    mesh = asset.mesh
+    tree = asset.document.json
+    facts = {
         "kind": "mesh",
         "triangles": len(mesh.faces),
         "vertices": len(mesh.vertices),
@@ -26,8 +29,23 @@ def inspect(path: PathLike) -> dict[str, Any]:
         "bbox_max": mesh.bounds[1].tolist(),
         "normals": bool(mesh.normals.any()),
         "uv_sets": len(mesh.uvs),
-        "uv_problems": sorted(set(plan_pages(mesh, "auto").problems)) if len(mesh.faces) else [],
+        "uv_problems": [],
         **{kind: len(tree.get(kind, [])) for kind in ("nodes", "materials", "images", "skins", "animations")},
         "extensions": tree.get("extensionsUsed", []),
+        "parts": [],
+        "left_out": [],
+        "in_doubt": [],
         "warnings": asset.warnings,
+    }
+    if not area_vectors(mesh.vertices[mesh.faces]).any():
+        return facts
+    survey = Survey.of(asset)
+    reading = survey.readings()[0]
+    pairs = dict.fromkeys((names.node, names.material) for names in survey.names)
+    doubts = [extra for extra in survey.extras if extra.certainty == "doubtful" and not extra.is_cover]
+    return facts | {
+        "uv_problems": sorted(set(plan_pages(survey.subject(reading).mesh, "auto").problems)),
+        "parts": [{"node": node, "material": material} for node, material in pairs],
+        "left_out": survey.left_out(reading),
+        "in_doubt": [entry for extra in doubts for entry in survey.described(extra.kind, extra.faces)],
     }

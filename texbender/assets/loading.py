@@ -12,6 +12,7 @@ from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
 from texbender.assets.scene import flatten
 from texbender.assets.source import Source
+from texbender.assets.subject.carving import Subject
 from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes
 
@@ -19,6 +20,7 @@ from texbender.files import PathLike, read_bytes
 _READERS = {
     ".glb": "gltf.read_gltf",
     ".gltf": "gltf.read_gltf",
+    ".vrm": "gltf.read_gltf",
     ".fbx": "fbx.read_fbx",
     **dict.fromkeys((".usdz", ".usdc", ".usda", ".usd"), "usd.read_usd"),
     ".obj": "obj.read_obj",
@@ -41,6 +43,7 @@ class Asset:
     warnings: list[str] = field(default_factory=list)
     lost_textures: list[str] = field(default_factory=list)
     missing_files: list[Path] = field(default_factory=list)  # each place where a named file would have been found
+    subject: Subject | None = None  # once pictures have been aligned to it; otherwise each job finds its own
 
 
 def open_asset(path: PathLike, root: Path | None = None) -> Asset:

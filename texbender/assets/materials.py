@@ -1,9 +1,11 @@
 """Materials as glTF defines them: factors, textures, texture transforms and alpha modes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from PIL import Image
 
 from texbender.arrays import Array, to_linear
 from texbender.assets.gltf import Document, Json
@@ -13,6 +15,9 @@ from texbender.errors import InputError
 REPEAT, CLAMP, MIRRORED_REPEAT = 10497, 33071, 33648
 _NEAREST = 9728
 SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
+TRANSMISSION = "KHR_materials_transmission"
+TEXTURE_TRANSFORM = "KHR_texture_transform"
+MTOON = "VRMC_materials_mtoon"
 
 
 @dataclass
@@ -34,6 +39,29 @@ class Texture:
             raise InputError(
                 "One of the mesh's textures is damaged, or is not PNG, JPEG, WebP, AVIF or KTX2."
             ) from error
+
+    @cached_property
+    def mipmaps(self) -> list[Array]:
+        """`pixels`, and then ever smaller by halves, down to one texel."""
+        levels = [self.pixels]
+        while max(levels[-1].shape[:2]) > 1:
+            bands = [np.asarray(Image.fromarray(band).reduce(2)) for band in np.moveaxis(levels[-1], 2, 0)]
+            levels.append(np.dstack(bands))
+        return levels
+
+
+def texture_slots(holder: Json) -> Iterator[tuple[Json, str]]:
+    """Every use of a texture in a material, its extensions included: the object that holds it, and under which key."""
+    for key, inner in list(holder.items()):
+        if isinstance(inner, dict) and key.endswith("Texture") and "index" in inner:
+            yield holder, key
+        elif isinstance(inner, dict) and key != "extras":
+            yield from texture_slots(inner)
+
+
+def variants_of(primitive: Json) -> list[Json]:
+    """The primitive's other looks. Each names a material."""
+    return primitive.get("extensions", {}).get("KHR_materials_variants", {}).get("mappings", [])
 
 
 def bilinear(pixels: Array, uv: Array, wrap: tuple[int, int], nearest: bool) -> Array:
@@ -69,10 +97,13 @@ class Material:
     alpha_mode: str = "OPAQUE"
     alpha_cutoff: float = 0.5
     normal_scale: float = 1.0
+    transmission: float = 0.0
+    double_sided: bool = False
     textures: dict[str, Texture] = field(default_factory=dict)
 
 
 def read_material(document: Document, source: Json) -> Material:
+    """What `source`, one of `document`'s materials, says. No texture is decoded yet."""
     pbr = source.get("pbrMetallicRoughness", {})
     extensions = source.get("extensions", {})
     if (older := extensions.get(SPECULAR_GLOSSINESS)) is not None:
@@ -87,6 +118,8 @@ def read_material(document: Document, source: Json) -> Material:
         "metallic_roughness": pbr.get("metallicRoughnessTexture"),
         "normal": source.get("normalTexture"),
         "emission": source.get("emissiveTexture"),
+        "occlusion": source.get("occlusionTexture"),
+        "transmission": extensions.get(TRANSMISSION, {}).get("transmissionTexture"),
     }
     strength = extensions.get("KHR_materials_emissive_strength", {}).get("emissiveStrength", 1)
     return Material(
@@ -97,15 +130,18 @@ def read_material(document: Document, source: Json) -> Material:
         alpha_mode=source.get("alphaMode", "OPAQUE"),
         alpha_cutoff=float(source.get("alphaCutoff", 0.5)),
         normal_scale=float(source.get("normalTexture", {}).get("scale", 1)),
-        textures={slot: _read_texture(document, found) for slot, found in references.items() if found},
+        transmission=float(extensions.get(TRANSMISSION, {}).get("transmissionFactor", 0)),
+        double_sided=bool(source.get("doubleSided")),
+        textures={slot: read_texture(document, found) for slot, found in references.items() if found},
     )
 
 
-def _read_texture(document: Document, reference: Json) -> Texture:
+def read_texture(document: Document, reference: Json) -> Texture:
+    """The texture that a material's `reference` names, with its sampler and transform."""
     texture = document.json["textures"][reference["index"]]
     sources = [holder["source"] for holder in (texture, *texture.get("extensions", {}).values()) if "source" in holder]
     sampler = document.json["samplers"][texture["sampler"]] if "sampler" in texture else {}
-    moved = reference.get("extensions", {}).get("KHR_texture_transform", {})
+    moved = reference.get("extensions", {}).get(TEXTURE_TRANSFORM, {})
     cos, sin = np.cos(moved.get("rotation", 0)), np.sin(moved.get("rotation", 0))
     return Texture(
         encoded=document.views[document.json["images"][sources[0]]["bufferView"]] if sources else b"",

@@ -1,16 +1,20 @@
 """A file's triangles in one frame, and what its materials say at any point on them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from texbender.arrays import Array, dot, interpolate, length, to_linear, to_srgb, unit
 from texbender.assets.materials import Material, Texture, bilinear
+from texbender.assets.topology import area_vectors
 
 Sampler = Callable[[Texture, Array, Array], Array]
 """A texture's stored values [P, 4], given faces [P] and barycentric weights [P, 3]."""
+
+Part = tuple[int, int]
+"""A node's number, and that of a primitive of its mesh."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,12 @@ class Placement:
     has_uv: bool
     node: int
     mirrored: bool  # its transform turns its faces inside out
+    hidden: bool = False  # by KHR_node_visibility, on its node or above
+    kept: bool = False  # it is matched to the pictures, but keeps its old look
+
+    @property
+    def part(self) -> Part:
+        return self.node, self.primitive[1]
 
 
 @dataclass
@@ -37,12 +47,21 @@ class Mesh:
     face_material: Array  # [F]; -1, the last material, is for faces that have none
     materials: list[Material]
     placements: list[Placement]
+    strokes: list[Array] = field(default_factory=list)  # vertices of points [N, 1] and of line segments [N, 2]
 
     @classmethod
     def bare(cls, vertices: Array, faces: Array, normals: Array) -> "Mesh":
         """Geometry alone."""
         blank = np.zeros((len(vertices), 4), np.float32)
         return cls(vertices, faces, normals, blank, blank + 1, [], np.full(len(faces), -1), [Material()], [])
+
+    @property
+    def painted(self) -> list[Placement]:
+        """The placements that get a new look."""
+        return [placement for placement in self.placements if not placement.kept]
+
+    def material_of(self, placement: Placement) -> Material:
+        return self.materials[self.face_material[placement.faces.start]]
 
     @cached_property
     def bounds(self) -> Array:
@@ -68,9 +87,19 @@ class Mesh:
         """[F]: whether a face's material may let through what is behind it."""
         return np.array([material.alpha_mode != "OPAQUE" for material in self.materials])[self.face_material]
 
+    def scatter(self, faces: Array, count: int) -> tuple[Array, Array]:
+        """`count` points spread over `faces` by area, always the same: each one's face [P] and weights [P, 3]."""
+        area = np.cumsum(length(area_vectors(self.vertices[self.faces[faces]])))
+        chosen = np.searchsorted(area, (np.arange(count) + 0.5) / count * area[-1])
+        return faces[chosen], np.random.default_rng(0).dirichlet([1, 1, 1], count)
+
+    def points(self, face: Array, weights: Array) -> Array:
+        """[P, 3]: the positions at barycentric `weights` [P, 3] on `face` [P]."""
+        return interpolate(self.vertices[self.faces[face]], weights)
+
     def attributes(self, face: Array, weights: Array, sample: Sampler | None = None) -> Array:
         """[P, 6]: sRGB base colour, metallic, roughness and alpha, at barycentric `weights` [P, 3] on `face` [P]."""
-        result, sample = np.empty((len(face), 6), np.float32), sample or self._sample
+        result, sample = np.empty((len(face), 6), np.float32), sample or self.sampled
         for material, own in self._by_material(face):
             colour = self._base_colour(material, face[own], weights[own], sample)
             rough_metal = np.array([[material.roughness, material.metallic]])
@@ -94,15 +123,25 @@ class Mesh:
         alpha = np.ones(len(face), np.float32)
         for material, own in self._by_material(face):
             if material.alpha_mode != "OPAQUE":
-                alpha[own] = self._base_colour(material, face[own], weights[own], self._sample)[:, 3]
+                alpha[own] = self._base_colour(material, face[own], weights[own], self.sampled)[:, 3]
         return alpha
 
+    def transmission(self, face: Array, weights: Array) -> Array:
+        """[P]: the share of light that passes through the surface, as it does through glass."""
+        result = np.zeros(len(face), np.float32)
+        for material, own in self._by_material(face):
+            result[own] = material.transmission
+            if material.transmission and (texture := material.textures.get("transmission")):
+                result[own] *= self.sampled(texture, face[own], weights[own])[:, 0]
+        return result
+
     def emission(self, face: Array, weights: Array) -> Array:
+        """[P, 3]: the linear light that the surface gives off."""
         result = np.zeros((len(face), 3), np.float32)
         for material, own in self._by_material(face):
             result[own] = material.emission
             if texture := material.textures.get("emission"):
-                result[own] *= to_linear(self._sample(texture, face[own], weights[own])[:, :3])
+                result[own] *= to_linear(self.sampled(texture, face[own], weights[own])[:, :3])
         return result
 
     def shading_normals(self, face: Array, weights: Array, towards: Array) -> Array:
@@ -114,7 +153,7 @@ class Mesh:
         turn = np.where(dot(flat, towards) * dot(flat, normals) < 0, -1.0, 1.0)
         for material, own in self._by_material(face):
             if texture := material.textures.get("normal"):
-                bend = self._sample(texture, face[own], weights[own])[:, :3] * 2 - 1
+                bend = self.sampled(texture, face[own], weights[own])[:, :3] * 2 - 1
                 across, up = self._tangent_frame(texture, face[own], weights[own], normals[own])
                 bent = material.normal_scale * (bend[:, :1] * across + bend[:, 1:2] * up) + bend[:, 2:] * normals[own]
                 normals[own] = unit(bent)
@@ -144,7 +183,8 @@ class Mesh:
         )
         return (uv.reshape(-1, 2) @ texture.transform[:, :2].T + texture.transform[:, 2]).reshape(-1, 3, 2)
 
-    def _sample(self, texture: Texture, face: Array, weights: Array) -> Array:
+    def sampled(self, texture: Texture, face: Array, weights: Array) -> Array:
+        """[P, 4]: the values that `texture` stores, from 0 to 1."""
         uv = interpolate(self.corner_uv(texture, face), weights)
         return bilinear(texture.pixels, uv, texture.wrap, texture.nearest)
 

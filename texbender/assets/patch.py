@@ -1,23 +1,28 @@
 """Write new maps, and new UVs where there are any, into the user's document. Nothing else changes."""
 
 import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-import numpy as np
-
-from texbender.arrays import Array, label_rows
+from texbender.arrays import Array
 from texbender.assets.atlas import Atlas
-from texbender.assets.gltf import ELEMENT_ARRAY_BUFFER, Document, Json
-from texbender.assets.materials import CLAMP, REPEAT, SPECULAR_GLOSSINESS
+from texbender.assets.glow import Change
+from texbender.assets.gltf import Document, Json
+from texbender.assets.materials import CLAMP, REPEAT, TEXTURE_TRANSFORM, variants_of
 from texbender.assets.pictures import encode_png
-from texbender.assets.prune import prune, texture_references
+from texbender.assets.prune import prune
+from texbender.assets.repainting import repaint
 from texbender.assets.repair import repair
-from texbender.assets.scene import TRIANGLES, triangles_of
+from texbender.assets.resampling import Unwrapped, move_to_atlas
 from texbender.assets.uv_check import first_instances
+from texbender.assets.vrm import settings_in_materials
 from texbender.parallel import in_threads
 
-_LINEAR, _LINEAR_MIPMAP_LINEAR = 9729, 9987
+_LINEAR = 9729
+_LINEAR_MIPMAP_LINEAR = 9987
 
 
 @dataclass(frozen=True)
@@ -34,34 +39,79 @@ class Maps:
         return dict(zip(("base_color", "metallic_roughness"), encoded, strict=True))
 
 
-def patch(original: Document, atlas: Atlas, maps: list[Maps], alpha_mode: str | None = None) -> Document:
-    """A textured copy. `alpha_mode`, if given, replaces that of every material."""
+def patch(
+    original: Document,
+    atlas: Atlas,
+    maps: list[Maps],
+    alpha_mode: str | None = None,
+    glows: Mapping[int, Change] | None = None,
+    warn: Callable[[str], None] = lambda _: None,
+) -> Document:
+    """A textured copy of `original`.
+
+    Args:
+        original: The user's file.
+        atlas: The primitives to paint, and their UVs.
+        maps: For each of the atlas's pages.
+        alpha_mode: Replaces that of every painted material, if given.
+        glows: By material, what happens to its emission.
+        warn: Is told of what could not be kept.
+    """
     document = original.copy()
-    tree = document.json
-    painted: set[tuple[int, int]] = set()
-    repainted: set[int] = set()
-    for page, images in zip(atlas.pages, maps, strict=True):
-        uv = atlas.corner_uv[page.faces]
-        textures = _add_textures(document, images, CLAMP if uv.min() >= 0 and uv.max() <= 1 else REPEAT)
-        supplied: int | None = None
-        for placement in first_instances(page.placements):
-            painted.add(placement.primitive)
-            primitive = tree["meshes"][placement.primitive[0]]["primitives"][placement.primitive[1]]
-            if "material" not in primitive:
-                if supplied is None:
-                    supplied = document.add("materials", {"name": "TexBender", "doubleSided": True})
-                primitive["material"] = supplied
-            if primitive["material"] not in repainted:
-                repainted.add(primitive["material"])
-                _repaint(tree["materials"][primitive["material"]], textures, alpha_mode, shift_uv=page.is_new)
+    glows = glows or {}
+    with settings_in_materials(document):
+        _separate_materials(document, atlas)
+        repainted: set[int] = set()
+        for page, images in zip(atlas.pages, maps, strict=True):
+            uv = atlas.corner_uv[page.faces]
+            textures = _add_textures(document, images, CLAMP if uv.min() >= 0 and uv.max() <= 1 else REPEAT)
+            placements = first_instances(page.placements)
+            primitives = [document.primitive(placement.primitive) for placement in placements]
+            for number in sorted({primitive["material"] for primitive in primitives}):
+                repaint(document, document.json["materials"][number], textures, alpha_mode, glows.get(number))
+                repainted.add(number)
+            for primitive in primitives:
+                _retire_vertex_colours(primitive)
             if page.is_new:
-                _give_new_uvs(document, primitive, atlas.corner_uv[placement.faces])
-                _shift_variants(document, original, primitive)
-            _retire_vertex_colours(primitive)
-    _spare_unpainted(document, original, painted, repainted)
+                parts = [
+                    Unwrapped(document, document.primitive(p.primitive), atlas.corner_uv[p.faces]) for p in placements
+                ]
+                move_to_atlas(parts, page.size, textures, _animated_references(document.json), warn)
+    for number, change in glows.items():
+        name = document.json["materials"][number].get("name") or f"material_{number}"
+        outcome = "was removed" if change == "dropped" else "now shows the new one"
+        warn(f"The emission of {name} held the old look, and {outcome}. Use --except to leave it as it was.")
+    _drop_stale_animations(document.json, repainted, set(glows), warn)
     repair(document)
     prune(document)
     return document
+
+
+def _separate_materials(document: Document, atlas: Atlas) -> None:
+    """Give each painted primitive a material, and copy those that are shared by users who will need different edits."""
+    page_of = {p.primitive: number for number, page in enumerate(atlas.pages) for p in page.placements}
+    supplied: dict[int, int] = {}
+    users: dict[int, dict[tuple[int, int], list[Json]]] = defaultdict(lambda: defaultdict(list))
+    painted, variant, untouched = range(3)  # the first of these keeps the material's number
+    for mesh_number, mesh in enumerate(document.json["meshes"]):
+        for number, primitive in enumerate(mesh["primitives"]):
+            page = page_of.get((mesh_number, number))
+            if page is not None and "material" not in primitive:
+                if page not in supplied:
+                    supplied[page] = document.add("materials", {"name": "TexBender", "doubleSided": True})
+                primitive["material"] = supplied[page]
+            for holder in (primitive, *variants_of(primitive)):
+                if page is not None and holder["material"] == primitive["material"]:
+                    users[holder["material"]][painted, page].append(holder)
+                elif page is not None and atlas.pages[page].is_new:
+                    users[holder["material"]][variant, page].append(holder)
+                elif "material" in holder:
+                    users[holder["material"]][untouched, 0].append(holder)
+    for material, groups in users.items():
+        for key in sorted(groups)[1:]:
+            duplicate = document.add("materials", copy.deepcopy(document.json["materials"][material]))
+            for holder in groups[key]:
+                holder["material"] = duplicate
 
 
 def _add_textures(document: Document, maps: Maps, wrap: int) -> list[int]:
@@ -74,67 +124,6 @@ def _add_textures(document: Document, maps: Maps, wrap: int) -> list[int]:
     return [document.add("textures", {"source": image, "sampler": sampler}) for image in images]
 
 
-def _repaint(material: Json, textures: list[int], alpha_mode: str | None, shift_uv: bool) -> None:
-    if shift_uv:
-        _shift_uv_sets(material)
-    # Viewers that know this extension would show its old diffuse map in place of ours.
-    if material.get("extensions", {}).pop(SPECULAR_GLOSSINESS, None) is not None and not material["extensions"]:
-        del material["extensions"]
-    material.setdefault("pbrMetallicRoughness", {}).update(
-        baseColorFactor=[1.0, 1.0, 1.0, 1.0],
-        baseColorTexture={"index": textures[0]},
-        metallicFactor=1.0,
-        roughnessFactor=1.0,
-        metallicRoughnessTexture={"index": textures[1]},
-    )
-    if alpha_mode:
-        material["alphaMode"] = alpha_mode
-        material.pop("alphaCutoff", None)
-
-
-def _shift_uv_sets(material: Json) -> None:
-    for reference in texture_references(material):
-        reference["texCoord"] = reference.get("texCoord", 0) + 1
-        if "texCoord" in (transform := reference.get("extensions", {}).get("KHR_texture_transform", {})):
-            transform["texCoord"] += 1
-
-
-def _variants(primitive: Json) -> list[Json]:
-    return primitive.get("extensions", {}).get("KHR_materials_variants", {}).get("mappings", [])
-
-
-def _shift_variants(document: Document, original: Document, primitive: Json) -> None:
-    """Other looks of the primitive keep their maps, which now read the old UVs one set later."""
-    for mapping in _variants(primitive):
-        if mapping["material"] != primitive["material"]:
-            material = copy.deepcopy(original.json["materials"][mapping["material"]])
-            _shift_uv_sets(material)
-            materials = document.json["materials"]
-            mapping["material"] = (
-                materials.index(material) if material in materials else document.add("materials", material)
-            )
-
-
-def _give_new_uvs(document: Document, primitive: Json, corner_uv: Array) -> None:
-    """Split vertices along the new seams. Each copy inherits every attribute and morph target, bit for bit."""
-    corners = triangles_of(document, primitive).ravel()
-    uv = corner_uv.reshape(-1, 2).astype("<f4")
-    first, index = label_rows(np.c_[corners, uv.view("<i4")])
-    for attributes in (primitive["attributes"], *primitive.get("targets", [])):
-        before = dict(attributes)
-        attributes.clear()
-        for name, accessor in before.items():
-            normalized = document.json["accessors"][accessor].get("normalized", False)
-            renamed = f"TEXCOORD_{int(name[9:]) + 1}" if name.startswith("TEXCOORD_") else name
-            attributes[renamed] = document.add_accessor(
-                document.stored(accessor)[corners[first]], normalized=normalized
-            )
-    primitive["attributes"]["TEXCOORD_0"] = document.add_accessor(uv[first])
-    index = index.astype("<u2" if len(first) < 0xFFFF else "<u4")
-    primitive["indices"] = document.add_accessor(index[:, None], ELEMENT_ARRAY_BUFFER)
-    primitive["mode"] = TRIANGLES
-
-
 def _retire_vertex_colours(primitive: Json) -> None:
     """glTF multiplies COLOR_0 into the texture. Under a custom name the data stays, and tints nothing."""
     for attributes in (primitive["attributes"], *primitive.get("targets", [])):
@@ -142,15 +131,38 @@ def _retire_vertex_colours(primitive: Json) -> None:
             attributes[f"_{name}"] = attributes.pop(name)
 
 
-def _spare_unpainted(
-    document: Document, original: Document, painted: set[tuple[int, int]], repainted: set[int]
-) -> None:
-    """Lines, points and other scenes' meshes that shared a repainted material keep it as it was."""
-    copies: dict[int, int] = {}
-    for mesh_number, mesh in enumerate(document.json["meshes"]):
-        for number, primitive in enumerate(mesh["primitives"]):
-            index = primitive.get("material")
-            if index in repainted and (mesh_number, number) not in painted:
-                if index not in copies:
-                    copies[index] = document.add("materials", copy.deepcopy(original.json["materials"][index]))
-                primitive["material"] = copies[index]
+def _material_channels(tree: Json) -> Iterator[tuple[Json, Json, str]]:
+    """Each animation, channel and pointer by which KHR_animation_pointer changes a material."""
+    for clip in tree.get("animations", []):
+        for channel in clip["channels"]:
+            pointer = channel["target"].get("extensions", {}).get("KHR_animation_pointer", {}).get("pointer", "")
+            if pointer.startswith("/materials/"):
+                yield clip, channel, pointer
+
+
+def _resolved(tree: Json, pointer: str) -> Any:
+    value: Any = tree
+    try:
+        for step in pointer.split("/")[1:]:
+            value = value[int(step) if isinstance(value, list) else step]
+    except (LookupError, ValueError, TypeError):
+        return None
+    return value
+
+
+def _animated_references(tree: Json) -> set[int]:
+    """The `id` of each reference to a texture that scrolls or turns, and so cannot be baked into an atlas."""
+    splits = (pointer.partition(f"/extensions/{TEXTURE_TRANSFORM}") for *_, pointer in _material_channels(tree))
+    return {id(_resolved(tree, reference)) for reference, found, _ in splits if found}
+
+
+def _drop_stale_animations(tree: Json, repainted: set[int], dimmed: set[int], warn: Callable[[str], None]) -> None:
+    """An animation of the old colours would tint the new ones, or point at something that is gone."""
+    for clip, channel, pointer in list(_material_channels(tree)):
+        _, _, number, what = pointer.split("/", 3)
+        is_replaced = what.startswith("pbrMetallicRoughness") or (int(number) in dimmed and what.startswith("emissive"))
+        if int(number) in repainted and (is_replaced or _resolved(tree, pointer.rpartition("/")[0]) is None):
+            clip["channels"].remove(channel)
+            warn(f"The animation of {pointer} was removed, since it belongs to the old look.")
+    if "animations" in tree:
+        tree["animations"] = [clip for clip in tree["animations"] if clip["channels"]]

@@ -1,10 +1,9 @@
 """Drop the maps and vertex data that an edit left unused, so that texturing twice does not double a file."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from texbender.assets.gltf import Document, Json
-from texbender.assets.materials import SPECULAR_GLOSSINESS
+from texbender.assets.materials import MTOON, SPECULAR_GLOSSINESS, TRANSMISSION, texture_slots
 
 Slot = tuple[Json, str]  # an object, and the key under which it holds an index
 
@@ -15,42 +14,32 @@ _UNDERSTOOD = (
     "KHR_mesh_quantization",
     "EXT_texture_",
     "EXT_mesh_gpu_instancing",
+    "KHR_node_visibility",
+    MTOON,
 )
-
-
-def texture_references(value: Any) -> Iterator[Json]:
-    """Every use of a texture in a material, its extensions included."""
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            if key.endswith("Texture") and isinstance(inner, dict) and "index" in inner:
-                yield inner
-            elif key != "extras":
-                yield from texture_references(inner)
+_REMOVABLE = (SPECULAR_GLOSSINESS, TRANSMISSION, "KHR_materials_volume", "KHR_materials_emissive_strength")
 
 
 def drop_textures(document: Document, numbers: set[int]) -> None:
-    """Materials stop using them."""
-
-    def visit(holder: Json) -> None:
-        for key, inner in list(holder.items()):
-            if key.endswith("Texture") and isinstance(inner, dict) and inner.get("index") in numbers:
-                del holder[key]
-            elif isinstance(inner, dict) and key != "extras":
-                visit(inner)
-
+    """Materials stop using the textures with these `numbers`."""
     for material in document.json.get("materials", []):
-        visit(material)
+        for holder, slot in texture_slots(material):
+            if holder[slot]["index"] in numbers:
+                del holder[slot]
 
 
 def prune(document: Document) -> None:
+    """Drop what nothing in `document` refers to any longer."""
     tree = document.json
-    if not any(SPECULAR_GLOSSINESS in material.get("extensions", {}) for material in tree.get("materials", [])):
-        for listing in ("extensionsUsed", "extensionsRequired"):
-            tree[listing] = [name for name in tree.get(listing, []) if name != SPECULAR_GLOSSINESS]
+    materials = tree.get("materials", [])
+    references = [holder[slot] for material in materials for holder, slot in texture_slots(material)]
+    in_use = {name for holder in (*materials, *references) for name in holder.get("extensions", {})}
+    for listing in ("extensionsUsed", "extensionsRequired"):
+        tree[listing] = [name for name in tree.get(listing, []) if name in in_use or name not in _REMOVABLE]
     # An extension that we do not know may hold indices, and renumbering would break it.
     if not all(name.startswith(_UNDERSTOOD) for name in tree.get("extensionsUsed", [])):
         return
-    _keep(tree, "textures", [(use, "index") for m in tree.get("materials", []) for use in texture_references(m)])
+    _keep(tree, "textures", [(reference, "index") for reference in references])
     textures = tree.get("textures", [])
     _keep(tree, "images", [(holder, "source") for t in textures for holder in (t, *t.get("extensions", {}).values())])
     _keep(tree, "samplers", [(texture, "sampler") for texture in textures])

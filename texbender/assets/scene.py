@@ -1,7 +1,7 @@
 """Flatten a glTF scene to one mesh: nodes, instances, skins and morphs in their default pose."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -10,36 +10,82 @@ from texbender.arrays import Array, unit
 from texbender.assets.gltf import Document, Json
 from texbender.assets.limits import check_limit
 from texbender.assets.materials import Material, read_material
-from texbender.assets.mesh import Mesh, Placement
+from texbender.assets.mesh import Mesh, Part, Placement
 from texbender.errors import InputError
 
-TRIANGLES, TRIANGLE_STRIP, TRIANGLE_FAN = 4, 5, 6
+POINTS, LINES, LINE_LOOP, LINE_STRIP, TRIANGLES, TRIANGLE_STRIP, TRIANGLE_FAN = range(7)
+VISIBILITY = "KHR_node_visibility"
 
 
 def triangles_of(document: Document, primitive: Json) -> Array:
     """A primitive's faces [F, 3]; none for points and lines."""
-    count = document.json["accessors"][primitive["attributes"]["POSITION"]]["count"]
-    index = document.stored(primitive["indices"])[:, 0].astype(np.int64) if "indices" in primitive else np.arange(count)
-    mode, step = primitive.get("mode", TRIANGLES), np.arange(max(len(index) - 2, 0))
+    index = _indices(document, primitive)
+    mode = primitive.get("mode", TRIANGLES)
+    step = np.arange(max(len(index) - 2, 0))
     if mode == TRIANGLES:
-        faces = index[: len(index) // 3 * 3].reshape(-1, 3)
-    elif mode == TRIANGLE_STRIP:
-        faces = index[np.stack([step, step + 1 + step % 2, step + 2 - step % 2], 1)]
-    elif mode == TRIANGLE_FAN:
-        faces = index[np.stack([step + 1, step + 2, 0 * step], 1)]
-    else:
-        faces = np.zeros((0, 3), np.int64)
-    if faces.size and not 0 <= faces.min() <= faces.max() < count:
+        return index[: len(index) // 3 * 3].reshape(-1, 3)
+    if mode == TRIANGLE_STRIP:
+        return index[np.stack([step, step + 1 + step % 2, step + 2 - step % 2], 1)]
+    if mode == TRIANGLE_FAN:
+        return index[np.stack([step + 1, step + 2, 0 * step], 1)]
+    return np.zeros((0, 3), np.int64)
+
+
+def _strokes_of(document: Document, primitive: Json) -> Array:
+    """A primitive's points [N, 1] or line segments [N, 2]."""
+    index = _indices(document, primitive)
+    if primitive["mode"] == POINTS:
+        return index[:, None]
+    if primitive["mode"] == LINES:
+        return index[: len(index) // 2 * 2].reshape(-1, 2)
+    loop = np.stack([index, np.roll(index, -1)], 1)
+    return loop if primitive["mode"] == LINE_LOOP else loop[:-1]
+
+
+def _indices(document: Document, primitive: Json) -> Array:
+    count = document.json["accessors"][primitive["attributes"]["POSITION"]]["count"]
+    if "indices" not in primitive:
+        return np.arange(count)
+    index = document.stored(primitive["indices"])[:, 0].astype(np.int64)
+    if index.size and not 0 <= index.min() <= index.max() < count:
         raise InputError("a face refers to a vertex that does not exist")
-    return faces
+    return index
 
 
-def flatten(document: Document) -> Mesh:
+def hidden_nodes(tree: Json) -> set[int]:
+    """The nodes of glTF's JSON that KHR_node_visibility hides, with all below them."""
+    nodes = tree.get("nodes", [])
+    pending = [
+        n for n, node in enumerate(nodes) if node.get("extensions", {}).get(VISIBILITY, {}).get("visible") is False
+    ]
+    hidden = set()
+    while pending:
+        if (number := pending.pop()) not in hidden:
+            hidden.add(number)
+            pending += nodes[number].get("children", [])
+    return hidden
+
+
+def flatten(document: Document, parts: Container[Part] | None = None, *, with_hidden: bool = False) -> Mesh:
+    """The default scene as one mesh.
+
+    Args:
+        document: The file.
+        parts: If given, just these are taken, hidden or not.
+        with_hidden: Take hidden nodes too.
+    """
     tree = document.json
+    hidden = hidden_nodes(tree)
     pieces: list[dict[str, Array]] = []
-    faces, face_material, placements = [], [], []
+    faces: list[Array] = []
+    face_material: list[Array] = []
+    placements: list[Placement] = []
+    strokes: list[Array] = []
     vertex_count = face_count = 0
     for index, number, transform in _placed_primitives(document):
+        is_taken = (with_hidden or index not in hidden) if parts is None else (index, number) in parts
+        if not is_taken:
+            continue
         node = tree["nodes"][index]
         primitive = tree["meshes"][node["mesh"]]["primitives"][number]
         own = triangles_of(document, primitive)
@@ -49,36 +95,44 @@ def flatten(document: Document) -> Mesh:
         if len(own):
             span = slice(face_count, face_count + len(own))
             mirrored = bool(np.linalg.det(transform.reshape(-1, 4, 4)[0]) < 0)
-            placements.append(Placement((node["mesh"], number), span, "TEXCOORD_0" in pieces[-1], index, mirrored))
-        vertex_count, face_count = vertex_count + len(pieces[-1]["POSITION"]), face_count + len(own)
+            has_uv = "TEXCOORD_0" in pieces[-1]
+            placements.append(Placement((node["mesh"], number), span, has_uv, index, mirrored, index in hidden))
+        elif primitive.get("mode", TRIANGLES) < TRIANGLES:
+            strokes.append(_strokes_of(document, primitive) + vertex_count)
+        vertex_count += len(pieces[-1]["POSITION"])
+        face_count += len(own)
+    if not face_count and hidden and parts is None and not with_hidden:
+        return flatten(document, with_hidden=True)  # a file that hides everything is meant to be shown later
     if not vertex_count:
         raise InputError("it holds no geometry")
     materials = [read_material(document, source) for source in tree.get("materials", [])]
     if np.concatenate(face_material).max(initial=-1) >= len(materials):
         raise InputError("a primitive refers to a material that does not exist")
-
-    def joined(name: str, width: int, default: float) -> Array:
-        rows = np.full((vertex_count, width), default, np.float64 if name == "POSITION" else np.float32)
-        start = 0
-        for piece in pieces:
-            stop = start + len(piece["POSITION"])
-            if name in piece:
-                rows[start:stop, : piece[name].shape[1]] = piece[name]
-            start = stop
-        return rows if name == "POSITION" else np.nan_to_num(rows, posinf=0, neginf=0)
-
     uv_sets = max(sum(name.startswith("TEXCOORD_") for name in piece) for piece in pieces)
     return Mesh(
-        vertices=joined("POSITION", 3, 0),
+        vertices=np.concatenate([piece["POSITION"] for piece in pieces]),
         faces=np.concatenate(faces),
-        normals=joined("NORMAL", 3, 0),
-        tangents=joined("TANGENT", 4, 0),
-        colours=joined("COLOR_0", 4, 1),
-        uvs=[joined(f"TEXCOORD_{number}", 2, 0) for number in range(uv_sets)],
+        normals=_joined(pieces, "NORMAL", 3, 0),
+        tangents=_joined(pieces, "TANGENT", 4, 0),
+        colours=_joined(pieces, "COLOR_0", 4, 1),
+        uvs=[_joined(pieces, f"TEXCOORD_{number}", 2, 0) for number in range(uv_sets)],
         face_material=np.concatenate(face_material),
         materials=[*materials, Material()],
         placements=placements,
+        strokes=strokes,
     )
+
+
+def _joined(pieces: list[dict[str, Array]], name: str, width: int, default: float) -> Array:
+    """One attribute [V, width] of all the pieces, with `default` where a piece lacks it."""
+    rows = np.full((sum(len(piece["POSITION"]) for piece in pieces), width), default, np.float32)
+    start = 0
+    for piece in pieces:
+        stop = start + len(piece["POSITION"])
+        if name in piece:
+            rows[start:stop, : piece[name].shape[1]] = piece[name]
+        start = stop
+    return np.nan_to_num(rows, posinf=0, neginf=0)
 
 
 def _compose(translation: Array, rotation: Array, scale: Array) -> Array:

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from texbender.arrays import Array, compiled
+
+MARGIN_TEXELS = 1.5  # around an island, so that bilinear filtering stays inside it
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,22 @@ def rasterise_uv(corner_uv: Array, faces: Array, size: int, layers: int = 1, mar
     owner = _claim(corners, size, layers, float(margin))
     index, local, weights = _samples(corners, owner, size)
     return Texels(index, faces[local].astype(np.int32), weights)
+
+
+def padded(index: Array, values: Array, size: int) -> Array:
+    """An image [S, S, C] of `values` [P, C] at the distinct, rising texels `index` [P].
+
+    Every other texel takes the nearest of those, so that no mip level mixes in a background.
+    """
+    if not len(index):
+        return np.zeros((size, size, values.shape[1]), values.dtype)
+    empty = np.ones(size * size, np.uint8)
+    empty[index] = 0
+    # Labels count the painted texels row by row, which is their order here.
+    _, nearest = cv2.distanceTransformWithLabels(
+        empty.reshape(size, size), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    return values[nearest - 1]
 
 
 @compiled

@@ -42,21 +42,21 @@ def signed_areas(corner_uv: Array) -> Array:
 def plan_pages(mesh: Mesh, mode: UvMode, renew: Array | None = None) -> PagePlan:
     """Materials with a face in `renew` [F] get new UVs, however good theirs are."""
     if mode == "new":
-        return PagePlan([], mesh.placements, [])
+        return PagePlan([], mesh.painted, [])
     slots: dict[object, list[Placement]] = {}
-    for placement in mesh.placements:
+    for placement in mesh.painted:
         material = int(mesh.face_material[placement.faces.start])
         slots.setdefault(material if material >= 0 else placement.primitive, []).append(placement)
-    mapped = [p for p in mesh.placements if p.has_uv]
+    mapped = [p for p in mesh.painted if p.has_uv]
     if mode == "keep":
-        if len(mapped) < len(mesh.placements):
+        if len(mapped) < len(mesh.painted):
             raise InputError("--uv keep needs UVs on every part of the mesh, and some have none. Use --uv auto.")
-        if _repeats(mesh.uvs[0][mesh.faces]) > _MOST_REPEATS:
+        if _repeats(mesh.uvs[0][mesh.faces[faces_of(mapped)]]) > _MOST_REPEATS:
             raise InputError(f"The mesh's UVs repeat over {_MOST_REPEATS} times, too often to keep. Use --uv auto.")
     if not mapped:
-        return PagePlan([], mesh.placements, ["missing"])
+        return PagePlan([], mesh.painted, ["missing"])
     checker = _Checker(mesh)
-    if renew is None and len(mapped) == len(mesh.placements) and not checker.problem(mapped):
+    if renew is None and len(mapped) == len(mesh.painted) and not checker.problem(mapped):
         return PagePlan([mapped], [], [])
     plan = PagePlan([], [], [])
     for group in slots.values():

@@ -3,19 +3,19 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from texbender.arrays import Array, mixed, sum_by, to_bytes, to_srgb
 from texbender.assets.atlas import Atlas, Page
 from texbender.assets.patch import Maps
-from texbender.assets.texels import rasterise_uv
+from texbender.assets.texels import MARGIN_TEXELS, padded, rasterise_uv
 from texbender.parallel import in_threads
 from texbender.recovery.observation import Seen
 from texbender.recovery.surface import Surface
 
 CHUNK = 1 << 16  # texels handled at a time, to bound memory
-_MARGIN_TEXELS = 1.5
+_LEAST_WEIGHT = np.float32(1e-4)  # of an unseen point, among those that share its texel
+_FULLY_SEEN = 0.7  # the confidence from which a texel is the picture's alone
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Canvas:
         for page in atlas.pages:
             faces = _best_instances(page, priority, layers)
             faces = faces[np.argsort(-priority[faces], kind="stable")]
-            pages.append(rasterise_uv(atlas.corner_uv, faces, page.size, layers=layers, margin=_MARGIN_TEXELS))
+            pages.append(rasterise_uv(atlas.corner_uv, faces, page.size, layers=layers, margin=MARGIN_TEXELS))
         ends = np.cumsum([0] + [len(texels.index) for texels in pages])
         index, face, weights = (
             np.concatenate([getattr(t, name) for t in pages]) for name in ("index", "face", "weights")
@@ -46,25 +46,18 @@ class Canvas:
             [page.size for page in atlas.pages], list(map(slice, ends[:-1], ends[1:])), index, face, weights, points
         )
 
-    def paint(self, values: Array, say: Array) -> list[Array]:
-        """One [S, S, C] image a page, from `values` [P, C]. Shared texels are a mean weighted by `say` [P].
-
-        Every empty texel takes the nearest painted one, so that no mip level mixes in a background.
-        """
+    def paint(self, values: Array, weights: Array) -> list[Array]:
+        """One padded [S, S, C] image a page, from `values` [P, C]. Shared texels are a mean by `weights` [P]."""
         images = []
         for size, span in zip(self.sizes, self.spans, strict=True):
-            index, own, weight = self.index[span], values[span], say[span]
+            index = self.index[span]
+            own = values[span]
             first = np.r_[True, index[1:] != index[:-1]][: len(index)]
             if not first.all():
                 texel = np.cumsum(first) - 1
+                weight = weights[span]
                 own = sum_by(texel, own * weight[:, None], texel[-1] + 1) / np.bincount(texel, weight)[:, None]
-            empty = np.ones(size * size, np.uint8)
-            empty[index] = 0
-            # Labels count the painted texels row by row, which is their order here.
-            _, nearest = cv2.distanceTransformWithLabels(
-                empty.reshape(size, size), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
-            )
-            images.append(own[nearest - 1] if len(own) else np.zeros((size, size, values.shape[1]), values.dtype))
+            images.append(padded(index[first], own, size))
         return images
 
 
@@ -79,22 +72,22 @@ def _best_instances(page: Page, priority: Array, most: int) -> Array:
 
 
 def chunks(count: int) -> list[slice]:
+    """Slices that cover `count` texels, `CHUNK` at a time."""
     return [slice(start, start + CHUNK) for start in range(0, max(count, 1), CHUNK)]
 
 
 def bake(
     canvas: Canvas, colour: Array, metallic: Array, roughness: Array, alpha: Array | None, seen: Seen
 ) -> list[Maps]:
-    """`colour` [P, 3] is linear; the others are [P]."""
-    say = np.float32(1e-4) + (seen.confidence * seen.detail / (seen.detail.max() + 1e-9)) ** 2
+    """Each page's maps, from values at `canvas`'s points. `colour` [P, 3] is linear; the others are [P]."""
+    weights = _LEAST_WEIGHT + (seen.confidence * seen.detail / (seen.detail.max() + 1e-9)) ** 2
     encoded = np.concatenate(list(in_threads(lambda part: to_bytes(to_srgb(colour[part])), chunks(len(colour)))))
-    channels = [encoded, np.full(len(colour), 255, np.uint8), to_bytes(roughness), to_bytes(metallic)]
-    channels.append(to_bytes(seen.confidence / 0.7))
-    stacked = np.column_stack(channels if alpha is None else [*channels, to_bytes(alpha)])
-    images = [
-        image if image.dtype == np.uint8 else image.round().astype(np.uint8) for image in canvas.paint(stacked, say)
-    ]
-    return [
-        Maps(image[..., [0, 1, 2] if alpha is None else [0, 1, 2, 7]], image[..., 3:6].copy(), image[..., 6].copy())
-        for image in images
-    ]
+    finish = [np.full(len(colour), 255, np.uint8), to_bytes(roughness), to_bytes(metallic)]
+    channels = [to_bytes(seen.confidence / _FULLY_SEEN), *finish, encoded]
+    if alpha is not None:
+        channels.append(to_bytes(alpha))
+    maps = []
+    for image in canvas.paint(np.column_stack(channels), weights):
+        image = image if image.dtype == np.uint8 else image.round().astype(np.uint8)
+        maps.append(Maps(image[..., 4:].copy(), image[..., 1:4].copy(), image[..., 0].copy()))
+    return maps

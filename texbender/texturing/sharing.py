@@ -14,8 +14,14 @@ from texbender.recovery.surface import Surface
 from texbender.texturing.bake import Canvas
 from texbender.texturing.projection import read_pictures
 
-_CHECK_SIZE, _LAYERS = 128, 8
-_LEAST_TEXELS, _LEAST_SHARE = 12, 0.3
+_CHECK_SIZE = 128  # texels across the pages on which sharers are compared
+_LAYERS = 8  # sharers of one texel that are compared
+_SURE = 0.7  # the confidence from which a picture's colour is believed
+_OTHER_HUE = 0.1  # distance between chromaticities
+_OTHER_TONE = 0.35  # between square roots of linear colours; less may be light that was not quite removed
+_DARK_FLOOR = 0.05  # added to each channel, since the hue of near black is noise
+_LEAST_TEXELS = 12  # that clash, for a primitive to be contested
+_LEAST_SHARE = 0.3  # of those that were compared
 _MOST_COPIES = 500
 
 
@@ -23,24 +29,29 @@ def contested_faces(surface: Surface, atlas: Atlas, evidence: Evidence, priority
     """[F]: the faces of each primitive that is seen twice over, and clearly not alike."""
     small = replace(atlas, pages=[replace(page, size=_CHECK_SIZE) for page in atlas.pages])
     canvas = Canvas.over(surface, small, priority, _LAYERS)
-    seen, placements = read_pictures(surface, canvas, evidence), surface.mesh.placements
+    seen = read_pictures(surface, canvas, evidence)
+    placements = surface.mesh.placements
     numbers = {primitive: number for number, primitive in enumerate({p.primitive for p in placements})}
     primitive = np.repeat(
         [numbers[p.primitive] for p in placements], [p.faces.stop - p.faces.start for p in placements]
     )
     page = np.repeat(np.arange(len(canvas.spans)), [span.stop - span.start for span in canvas.spans])
-    sure = np.flatnonzero(seen.confidence > 0.7)
+    sure = np.flatnonzero(seen.confidence > _SURE)
     _, first, texel = np.unique((page * _CHECK_SIZE**2 + canvas.index)[sure], return_index=True, return_inverse=True)
-    a, b = np.sqrt(seen.colour[sure].clip(0, 1)), np.sqrt(seen.colour[sure[first[texel]]].clip(0, 1))
-    # Hue tells more than brightness, which may be light that was not quite removed.
-    hues = [(tone + 0.05) / (tone + 0.05).sum(1, keepdims=True) for tone in (a, b)]
-    differs = (length(hues[0] - hues[1]) > 0.1) | (np.abs(a - b).mean(1) > 0.35)
+    differs = _differ(seen.colour[sure], seen.colour[sure[first[texel]]])
     owner = primitive[canvas.face[sure[first]]]
-    twice, clashes = np.bincount(texel) > 1, np.bincount(texel, differs) > 0
-    compared, clashing = (np.bincount(owner, flags, len(numbers)) for flags in (twice, clashes))
+    compared = np.bincount(owner, np.bincount(texel) > 1, len(numbers))
+    clashing = np.bincount(owner, np.bincount(texel, differs) > 0, len(numbers))
     contested = (clashing >= _LEAST_TEXELS) & (clashing > _LEAST_SHARE * compared)
     contested[primitive[canvas.face[sure[differs & contested[owner[texel]]]]]] = True
     return contested[primitive]
+
+
+def _differ(a: Array, b: Array) -> Array:
+    """Which pairs of linear colours [P, 3] are clearly not one paint."""
+    tones = [np.sqrt(colours.clip(0, 1)) for colours in (a, b)]
+    hues = [(tone + _DARK_FLOOR) / (tone + _DARK_FLOOR).sum(1, keepdims=True) for tone in tones]
+    return (length(hues[0] - hues[1]) > _OTHER_HUE) | (np.abs(tones[0] - tones[1]).mean(1) > _OTHER_TONE)
 
 
 def unshared(original: Document, mesh: Mesh, contested: Array) -> Document | None:
@@ -48,7 +59,8 @@ def unshared(original: Document, mesh: Mesh, contested: Array) -> Document | Non
     uses = [placement for placement in mesh.placements if contested[placement.faces.start]]
     if len(uses) > _MOST_COPIES or len({(use.node, use.primitive) for use in uses}) < len(uses):
         return None
-    document, claimed = original.copy(), set()
+    document = original.copy()
+    claimed = set()
     for number in sorted({use.node for use in uses}):
         node = document.json["nodes"][number]
         if node["mesh"] in claimed:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from texbender.assets.limits import check_limit
 from texbender.errors import InputError
+from texbender.files import is_hidden
 
 _MOST_ZIPS_DEEP = 2  # model sites put the author's own zip inside theirs
 
@@ -42,11 +43,7 @@ def _name_of(member: zipfile.ZipInfo) -> str:
 
 def mesh_among(folder: Path, suffixes: Sequence[str], depth: int = 0) -> Path:
     """The one mesh in or below `folder`. Of one model in several formats, the earliest in `suffixes` is taken."""
-    visible = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file() and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-    ]
+    visible = [path for path in sorted(folder.rglob("*")) if path.is_file() and not is_hidden(path.relative_to(folder))]
     meshes = [path for path in visible if path.suffix.lower() in suffixes and path.suffix.lower() != ".zip"]
     if not meshes and len(zips := [path for path in visible if path.suffix.lower() == ".zip"]) == 1:
         if depth >= _MOST_ZIPS_DEEP:

@@ -1,0 +1,158 @@
+"""Survey a file for what is not its subject, and list the ways to read it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from texbender.arrays import Array
+from texbender.assets.building import GENERATOR
+from texbender.assets.gltf import Document, Json
+from texbender.assets.loading import Asset
+from texbender.assets.mesh import Mesh
+from texbender.assets.scene import flatten, hidden_nodes
+from texbender.assets.subject.carving import Role, Subject, carve
+from texbender.assets.subject.extras import REASONS, Extra
+from texbender.assets.subject.floors import find_floor
+from texbender.assets.subject.names import ENGINE_COLLIDER, WORD_COLLIDER, Names, matches, names_in, on_faces, picked
+from texbender.assets.subject.shells import find_glass, find_outline
+from texbender.assets.topology import area_vectors
+from texbender.errors import InputError
+
+_MOST_READINGS = 6  # each may cost a search for the camera
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One guess at what the pictures show."""
+
+    pictured: frozenset[Extra]
+    shows_kept: bool = True  # the parts that --only or --except keeps
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A file's parts, what the user chose among them, and what seems to be no part of the object."""
+
+    document: Document
+    scene: Mesh  # hidden nodes included
+    names: list[Names]  # of each placement
+    chosen: Array  # [F]
+    extras: list[Extra]
+
+    @classmethod
+    def of(cls, asset: Asset, only: Sequence[str] = (), exclude: Sequence[str] = ()) -> "Survey":
+        """Survey `asset`. `only` and `exclude` hold names or patterns of nodes and materials, to paint or to keep."""
+        tree = asset.document.json
+        scene = flatten(asset.document, with_hidden=True) if hidden_nodes(tree) else asset.mesh
+        names = names_in(tree, scene)
+        extras = _find_extras(scene, names)
+        chosen = np.full(len(scene.faces), not only)
+        for pattern in only:
+            faces = picked(pattern, scene, names, "--only")
+            chosen |= faces
+            extras = _overruled(
+                extras, pattern, faces, on_faces(scene, [matches(pattern, n.own) for n in names]), scene
+            )
+        for pattern in exclude:
+            chosen &= ~picked(pattern, scene, names, "--except")
+        survey = cls(asset.document, scene, names, chosen, extras)
+        if not survey.readings():
+            raise InputError("--only and --except leave no surface to texture.")
+        return survey
+
+    def readings(self) -> list[Reading]:
+        """The file's own evidence comes first, and then ever more departures from it."""
+        usual = frozenset(extra for extra in self.extras if extra.certainty == "doubtful")
+        questions = [extra for extra in self.extras if extra.certainty != "sure" or extra.is_cover]
+        readings: dict[bytes, Reading] = {}
+        for count in range(len(questions) + 1):
+            for flipped in combinations(questions, count):
+                for shows_kept in (True, False):
+                    reading = Reading(usual.symmetric_difference(flipped), shows_kept)
+                    roles = self._roles(reading)
+                    if _has_area(self.scene, roles == Role.PAINTED):
+                        readings.setdefault(roles.tobytes(), reading)
+        return list(readings.values())[:_MOST_READINGS]
+
+    def subject(self, reading: Reading) -> Subject:
+        """What a job works on, if `reading` is right."""
+        subject = carve(self.document, self.scene, self._roles(reading), self.left_out(reading))
+        if self.document.json["asset"].get("generator") == GENERATOR:
+            # We made every material of a converted file two-sided, and such an outline would hide the whole object.
+            for outline in (extra for extra in self.extras if extra.kind == "outline"):
+                for material in set(self.scene.face_material[outline.faces].tolist()) - {-1}:
+                    subject.document.json["materials"][material]["doubleSided"] = False
+        return subject
+
+    def left_out(self, reading: Reading) -> list[Json]:
+        """The report's entries for all that `reading` does not paint."""
+        unexplained = self._roles(reading) != Role.PAINTED
+        entries = []
+        for kind, faces in [*((extra.kind, extra.faces) for extra in self.extras), ("not chosen", ~self.chosen)]:
+            entries += self.described(kind, faces & unexplained)
+            unexplained &= ~faces
+        return entries
+
+    def described(self, kind: str, faces: Array) -> list[Json]:
+        """An entry for each pair of node and material that has some of `faces` [F]."""
+        counts = Counter[tuple[str, str | None]]()
+        for placement, names in zip(self.scene.placements, self.names, strict=True):
+            counts[names.node, names.material] += int(faces[placement.faces].sum())
+        return [
+            {"node": node, "material": material, "triangles": count, "kind": kind, "why": REASONS[kind]}
+            for (node, material), count in counts.items()
+            if count
+        ]
+
+    def _roles(self, reading: Reading) -> Array:
+        unchosen = Role.KEPT if reading.shows_kept else Role.LEFT_OUT
+        roles = np.where(self.chosen, Role.PAINTED, unchosen).astype(np.uint8)
+        for extra in self.extras:
+            if extra not in reading.pictured:
+                roles[extra.faces] = Role.LEFT_OUT
+            elif extra.is_cover:
+                roles[extra.faces] = Role.COVER
+        return roles
+
+
+def _find_extras(scene: Mesh, names: list[Names]) -> list[Extra]:
+    """Each search sees only what the earlier ones left, and none may take all of that."""
+    extras: list[Extra] = []
+    present = np.ones(len(scene.faces), bool)
+
+    def take(extra: Extra | None) -> None:
+        if extra and extra.faces.any() and _has_area(scene, present & ~extra.faces):
+            extras.append(extra)
+            present[extra.faces] = False
+
+    take(Extra("hidden", on_faces(scene, [placement.hidden for placement in scene.placements]), "sure"))
+    by_rule = [any(map(ENGINE_COLLIDER.search, (own.node, *own.groups))) for own in names]
+    take(Extra("collider", present & on_faces(scene, by_rule), "sure"))
+    by_habit = [any(map(WORD_COLLIDER.search, (own.node, *own.groups[:1]))) for own in names]
+    take(Extra("collider", present & on_faces(scene, by_habit), "likely"))
+    take(find_outline(scene, present))
+    take(find_glass(scene, present))
+    take(find_floor(scene, names, present))
+    return extras
+
+
+def _overruled(extras: list[Extra], pattern: str, picked_faces: Array, named: Array, scene: Mesh) -> list[Extra]:
+    """`extras` without what an --only pattern asks for. Naming a group or a material does not ask for its colliders.
+
+    `picked_faces` [F] are all that the pattern picks, and `named` [F] those whose own node it names.
+    """
+    is_extra = np.any([np.zeros(len(named), bool), *(extra.faces for extra in extras)], 0)
+    if pattern == "*" or is_extra[picked_faces].all():
+        asked = picked_faces
+    else:
+        mixed = {placement.node for placement in scene.placements if not is_extra[placement.faces].all()}
+        asked = named & on_faces(scene, [placement.node not in mixed for placement in scene.placements])
+    rest = [Extra(extra.kind, extra.faces & ~asked, extra.certainty, extra.is_cover) for extra in extras]
+    return [extra for extra in rest if extra.faces.any()]
+
+
+def _has_area(scene: Mesh, faces: Array) -> bool:
+    return bool(area_vectors(scene.vertices[scene.faces[faces]]).any())

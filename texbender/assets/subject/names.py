@@ -1,0 +1,91 @@
+"""What the parts of a scene are called, and which of them a name or a pattern picks."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from texbender.arrays import Array
+from texbender.assets.gltf import Json
+from texbender.assets.mesh import Mesh
+from texbender.errors import InputError
+
+_MOST_LISTED = 30  # names in one message
+
+# Unreal's prefixes, and Godot's suffixes for meshes that it does not show. Its plain -col and -convcol stay visible.
+ENGINE_COLLIDER = re.compile(
+    r"^(UCX|UBX|USP|UCP|MCDCX)_|(?i:[-_$](colonly|convcolonly|navmesh|occonly))([\d._ -]*$|[-$])"
+)
+# A habit, not a rule: a particle collider is a fine subject.
+WORD_COLLIDER = re.compile(r"((?i:(^|[-_. ])(colliders?|collisions?))|Collider|Collision)(?i:[-_ ]?mesh)?[\d._ -]*$")
+FLOOR = re.compile(r"(^|[^a-z])(floor|ground|shadow)[-_ ]?(plane|catcher)?[\d._ -]*$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Names:
+    """Of one placement. What the file leaves unnamed is called by its number, as node_3."""
+
+    node: str
+    mesh: str
+    material: str | None
+    groups: tuple[str, ...]  # the nodes above it that have no mesh, nearest first
+    parents: tuple[str, ...]  # all the nodes above it
+
+    @property
+    def own(self) -> tuple[str, ...]:
+        return self.node, self.mesh
+
+
+def names_in(tree: Json, scene: Mesh) -> list[Names]:
+    """The names of each of `scene`'s placements, from glTF's JSON."""
+    nodes = tree["nodes"]
+    parent = {child: number for number, node in enumerate(nodes) for child in node.get("children", [])}
+
+    def name(kind: str, number: int) -> str:
+        return str(tree[kind][number].get("name") or f"{kind.removesuffix('es' if kind == 'meshes' else 's')}_{number}")
+
+    found = []
+    for placement in scene.placements:
+        chain = [placement.node]
+        while chain[-1] in parent:
+            chain.append(parent[chain[-1]])
+        material = int(scene.face_material[placement.faces.start])
+        names = Names(
+            node=name("nodes", placement.node),
+            mesh=name("meshes", placement.primitive[0]),
+            material=name("materials", material) if material >= 0 else None,
+            groups=tuple(name("nodes", above) for above in chain[1:] if "mesh" not in nodes[above]),
+            parents=tuple(name("nodes", above) for above in chain[1:]),
+        )
+        found.append(names)
+    return found
+
+
+def on_faces(scene: Mesh, flags: Sequence[bool]) -> Array:
+    """A flag for each placement, spread over its faces [F]."""
+    return np.repeat(np.array(flags, bool), [p.faces.stop - p.faces.start for p in scene.placements])
+
+
+def matches(pattern: str, names: Sequence[str | None]) -> bool:
+    """Whether `pattern`, with * ? and [] as in a shell, fits one of `names` in any case."""
+    pattern = pattern.casefold()
+    return any(name.casefold() == pattern or fnmatchcase(name.casefold(), pattern) for name in names if name)
+
+
+def picked(pattern: str, scene: Mesh, names: list[Names], option: str) -> Array:
+    """[F]: the faces whose node, mesh or material `pattern` names, or any node above them. None is an error."""
+    flags = [matches(pattern, [*own.own, own.material, *own.parents]) for own in names]
+    if not any(flags):
+        nodes = listed([own.node for own in names])
+        materials = listed([own.material for own in names if own.material]) or "none"
+        raise InputError(f"{option} {pattern} names no part of the mesh. Nodes: {nodes}. Materials: {materials}.")
+    return on_faces(scene, flags)
+
+
+def listed(names: Sequence[str]) -> str:
+    """Distinct `names` for a message, cut short if there are many."""
+    distinct = list(dict.fromkeys(names))
+    rest = len(distinct) - _MOST_LISTED
+    return ", ".join(distinct[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")

@@ -1,0 +1,146 @@
+"""Find what wraps the subject: a case of clear glass, or a toon outline."""
+
+from collections import defaultdict
+
+import numpy as np
+from scipy.spatial import ConvexHull, QhullError, cKDTree
+
+from texbender.arrays import Array, dot, length, unit
+from texbender.assets.mesh import Mesh
+from texbender.assets.subject.extras import Certainty, Extra
+from texbender.assets.subject.names import on_faces
+from texbender.assets.topology import area_vectors
+
+_SAMPLES = 1000  # points that judge one part
+_CLEAR = 0.5  # the most light that clear glass stops
+_LEAST_CLEAR_SHARE = 0.9  # of a part's area
+_LEAST_OPACITY = 0.01  # a texture under this is a hole, as around a leaf, and not glass
+_CASE_SAMPLES = 20_000
+_GAP = 0.015  # of the root of a case's area: twice the spacing of those samples
+_LEAST_CLOSED = 0.64  # of its convex hull that a case covers; a dome covers 0.67, and a shower's two panes less
+_SOME_ENCLOSED = 0.15  # of the other surfaces' area: less is a visor or a lantern's pane
+_ALL_ENCLOSED = 0.97
+_HUGGING = 0.85  # of a vessel's width that its liquid fills, and more than it fills of the height
+_WALL = 0.08  # of the glass's shortest side: how far inside its convex hull a case's walls may lie
+_LEAST_ON_HULL = 0.8  # of a case's area; a knob or a shelf is the rest
+_MOST_HULL_POINTS = 4000
+_HULL_SLACK = 0.01  # of the glass's size: an object stands on the rim of its dome
+
+_BODY_SAMPLES = 30_000  # dense enough for the nearest to lie on the surface just under an outline
+_WIDEST_OUTLINE = 0.08  # of the scene's radius
+_LEAST_NEAR = 0.9  # of an outline that lies within that of the body
+_LEAST_FACING = 0.55  # of an outline that faces the body; the rest is buried where parts overlap
+_LEAST_WRAPPED = 0.2  # an outline's area over the body's
+_PLAIN = 0.05  # the most that ink's sRGB colour varies
+_DARK = 0.3  # sRGB
+
+
+def find_glass(scene: Mesh, present: Array) -> Extra | None:
+    """Clear glass among the `present` faces [F] that has other surfaces inside it."""
+    area = length(area_vectors(scene.vertices[scene.faces]))
+    clear = [faces for faces in _by_material(scene, present) if _is_clear(scene, faces)]
+    rest = present.copy()
+    for faces in clear:
+        rest[faces] = False
+    if not clear or not area[rest].sum():
+        return None
+    others = scene.points(*scene.scatter(np.flatnonzero(rest), _SAMPLES))
+    # One material may be that of the case, and also of small things inside or beside it.
+    by_node: dict[int, list[Array]] = defaultdict(list)
+    for placement in scene.placements:
+        if present[placement.faces.start] and not rest[placement.faces.start]:
+            by_node[placement.node].append(np.arange(placement.faces.start, placement.faces.stop))
+    largest = max(map(np.concatenate, by_node.values()), key=lambda faces: area[faces].sum())
+    for faces in (largest, np.concatenate(clear)):
+        glass = scene.vertices[np.unique(scene.faces[faces])]
+        inside = _enclosed(glass, scene.points(*scene.scatter(faces, _CASE_SAMPLES)), others)
+        if inside.mean() >= _SOME_ENCLOSED:
+            filled = np.ptp(others[inside], axis=0) / np.ptp(glass, axis=0)
+            is_vessel = np.median(filled) >= _HUGGING and filled.min() <= _HUGGING * np.median(filled)
+            certainty: Certainty = "likely" if inside.mean() >= _ALL_ENCLOSED and not is_vessel else "doubtful"
+            return Extra("glass", np.isin(np.arange(len(area)), faces), certainty, is_cover=not is_vessel)
+    return None
+
+
+def _by_material(scene: Mesh, present: Array) -> list[Array]:
+    own = np.flatnonzero(present)
+    return [own[scene.face_material[own] == material] for material in np.unique(scene.face_material[own])]
+
+
+def _is_clear(scene: Mesh, faces: Array) -> bool:
+    material = scene.materials[scene.face_material[faces[0]]]
+    if material.alpha_mode != "BLEND" and not material.transmission:
+        return False
+    at = scene.scatter(faces, _SAMPLES)
+    alpha = scene.stored_alpha(*at)
+    is_hole = (alpha < _LEAST_OPACITY) & ("base_colour" in material.textures)
+    is_clear = (alpha * (1 - scene.transmission(*at)) <= _CLEAR) & ~is_hole
+    return bool(is_clear.mean() >= _LEAST_CLEAR_SHARE)
+
+
+def _enclosed(glass: Array, on_glass: Array, points: Array) -> Array:
+    """Which `points` lie within a case. None do, if the glass is mere panes or bulbs.
+
+    `glass` holds its vertices, and `on_glass` points spread over its faces.
+    """
+    centre = glass.mean(0)
+    size = np.ptp(glass, axis=0)
+    try:
+        hull = ConvexHull(glass[:: 1 + len(glass) // _MOST_HULL_POINTS] - centre)
+    except QhullError:  # it is flat
+        return np.zeros(len(points), bool)
+
+    def outside(where: Array) -> Array:
+        return ((where - centre) @ hull.equations[:, :3].T + hull.equations[:, 3]).max(1)
+
+    wrapping = Mesh.bare(hull.points + centre, hull.simplices, np.zeros_like(hull.points))
+    on_hull = wrapping.points(*wrapping.scatter(np.arange(len(hull.simplices)), _SAMPLES))
+    is_closed = (cKDTree(on_glass).query(on_hull)[0] <= _GAP * np.sqrt(hull.area)).mean() >= _LEAST_CLOSED
+    is_hollow = (outside(on_glass[:: _CASE_SAMPLES // _SAMPLES]) >= -_WALL * size.min()).mean() >= _LEAST_ON_HULL
+    return (outside(points) <= _HULL_SLACK * size.max()) & is_closed & is_hollow
+
+
+def find_outline(scene: Mesh, present: Array) -> Extra | None:
+    """Plain, inside-out surfaces among the `present` faces [F] that lie just over the others."""
+    groups = _by_material(scene, present)
+    if len(groups) < 2:
+        return None
+    corners = scene.vertices[scene.faces]
+    is_mirrored = on_faces(scene, [placement.mirrored for placement in scene.placements])
+    vectors = area_vectors(corners) * np.where(is_mirrored, -1, 1)[:, None]
+    area = length(vectors)
+    centres = corners.mean(1)
+    # The signed volume is negative for a surface that is inside out, and nearly 0 for a sheet.
+    volumes = [dot(vectors[faces], centres[faces] - centres[faces].mean(0)).sum() for faces in groups]
+    inverted = [faces for faces, volume in zip(groups, volumes, strict=True) if volume < 0]
+    # A body that is inside out itself has a shell that is not, but one face for each of its own.
+    copies = [faces for faces in groups if 2 * len(faces) == present.sum()]
+    for shells in (inverted, *([faces] for faces in copies)):
+        flags = np.zeros(len(area), bool)
+        for faces in shells:
+            flags[faces] = _is_ink(scene, faces)
+        body = present & ~flags
+        if area[flags].sum() >= _LEAST_WRAPPED * area[body].sum() > 0 and _wraps(scene, flags, body, unit(vectors)):
+            return Extra("outline", flags, "sure", is_cover=True)
+    return None
+
+
+def _is_ink(scene: Mesh, faces: Array) -> bool:
+    """An outline is of one colour. It works by being one-sided, but many files cannot say so: then it must be dark."""
+    material = scene.materials[scene.face_material[faces[0]]]
+    colours = scene.attributes(*scene.scatter(faces, _SAMPLES))[:, :3]
+    return bool(colours.max() < _DARK or (colours.std(0).max() < _PLAIN and not material.double_sided))
+
+
+def _wraps(scene: Mesh, shell: Array, body: Array, normals: Array) -> bool:
+    """Whether the `shell` faces lie close to the `body` faces, outside them, and look at them."""
+    face, weights = scene.scatter(np.flatnonzero(shell), _SAMPLES)
+    points = scene.points(face, weights)
+    body_face, body_weights = scene.scatter(np.flatnonzero(body), _BODY_SAMPLES)
+    under = scene.points(body_face, body_weights)
+    distance, nearest = cKDTree(under).query(points)
+    radius = length(np.ptp(under, axis=0)) / 2
+    is_near = distance < _WIDEST_OUTLINE * radius
+    is_facing = dot(under[nearest] - points, normals[face]) > 1e-4 * radius
+    is_larger = (np.ptp(scene.vertices[scene.faces[shell]], axis=(0, 1)) >= np.ptp(under[nearest], axis=0)).all()
+    return bool(is_near.mean() >= _LEAST_NEAR and is_facing.mean() >= _LEAST_FACING and is_larger)

@@ -1,0 +1,46 @@
+"""VRM 0.x keeps its materials' real settings in a list at the top of the file, beside glTF's own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from texbender.assets.gltf import Document, Json
+from texbender.assets.materials import TEXTURE_TRANSFORM
+
+LIFTED = "TexBender:VRM"
+_UNMOVED = [0, 0, 1, 1]  # a texture's offset and scale
+
+
+@contextmanager
+def settings_in_materials(document: Document) -> Iterator[None]:
+    """For a while, each material holds its VRM settings under `LIFTED`, so that a copy or an edit takes them along.
+
+    A texture such as _MainTex becomes a glTF reference there, named _MainTexTexture.
+    """
+    vrm = document.json.get("extensions", {}).get("VRM", {})
+    if not vrm.get("materialProperties"):
+        yield
+        return
+    for material, settings in zip(document.json.get("materials", []), vrm["materialProperties"], strict=False):
+        # MToon moves all its maps as it does the main one, and Unity's v points up.
+        x, y, width, height = settings.get("vectorProperties", {}).get("_MainTex", _UNMOVED)
+        moved = {"offset": [x, 1 - y - height], "scale": [width, height]}
+        material[LIFTED] = settings | {
+            f"{name}Texture": {"index": index, "extensions": {TEXTURE_TRANSFORM: dict(moved)}}
+            for name, index in settings.get("textureProperties", {}).items()
+            if 0 <= index < len(document.json.get("textures", []))
+        }
+    yield
+    vrm["materialProperties"] = [_lowered(material) for material in document.json["materials"]]
+
+
+def _lowered(material: Json) -> Json:
+    settings = material.pop(LIFTED, {"name": material.get("name", ""), "shader": "VRM_USE_GLTFSHADER"})
+    textures = settings["textureProperties"] = {}
+    vectors = settings.setdefault("vectorProperties", {})
+    for slot in [key for key in settings if key.endswith("Texture")]:
+        name = slot.removesuffix("Texture")
+        reference = settings.pop(slot)
+        textures[name] = reference["index"]
+        if "extensions" not in reference and name in vectors:
+            vectors[name] = list(_UNMOVED)
+    return settings
