@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from texbender.errors import InputError
 
 if TYPE_CHECKING:
-    from texbender.apps.batch import texture_many
     from texbender.assets.inspection import inspect
     from texbender.datasets.build import build_dataset
     from texbender.datasets.loading import Dataset
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     from texbender.renderers.asset import render, turntable
     from texbender.renderers.camera import Camera
     from texbender.texturing.api import texture
+    from texbender.texturing.batch.run import texture_many
     from texbender.texturing.result import Result
     from texbender.training.run import train
 
@@ -46,7 +46,7 @@ _HOMES = {
     "load_model": "models.trellis",
     "render": "renderers.asset",
     "texture": "texturing.api",
-    "texture_many": "apps.batch",
+    "texture_many": "texturing.batch.run",
     "train": "training.run",
     "turntable": "renderers.asset",
 }

@@ -1,14 +1,15 @@
-"""Reading inputs with plain errors, and writing outputs atomically."""
+"""Reading inputs with plain errors, and writing files atomically. jobs/outputs.py says which may be replaced."""
 
 import hashlib
 import os
 import shutil
+import unicodedata
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath
 
-from texbender.errors import InputError, OutputError
+from texbender.errors import InputError, OutputError, lack_of_room
 
 PathLike = str | os.PathLike[str]
 
@@ -20,6 +21,23 @@ def is_hidden(relative: PurePath) -> bool:
     return any(part.startswith(".") or part.casefold() in _SYSTEM_NAMES for part in relative.parts)
 
 
+def written_path(text: PathLike, folder: Path) -> Path:
+    """A path from a table or a recipe in `folder`, with either kind of slash. Only `~/` means the home folder."""
+    plain = str(text).replace("\\", "/")
+    if plain.partition("/")[0] == "~":
+        plain = os.path.expanduser(plain)
+    # Pasted text brings no-break spaces, and macOS splits accents off. The exact name comes first: files have both too.
+    spaced = plain.replace("\N{NO-BREAK SPACE}", " ")
+    spellings = [plain, spaced, *(unicodedata.normalize(form, spaced) for form in ("NFC", "NFD"))]
+    return folder / next((name for name in spellings if os.path.lexists(folder / name)), plain)
+
+
+def located(path: PathLike) -> Path:
+    """Where a file of this name lies or would lie: its folder's real path, even if that is yet to be made."""
+    folder, name = os.path.split(Path(path))
+    return Path(os.path.realpath(path)) if name in ("", "..") else Path(os.path.realpath(folder), name)
+
+
 def read_bytes(path: PathLike) -> bytes:
     try:
         return Path(path).read_bytes()
@@ -27,12 +45,35 @@ def read_bytes(path: PathLike) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
+def sha256_of(*paths: Path) -> str:
+    """Of the files' bytes, one after another."""
+    digest = hashlib.sha256()
+    for path in paths:
+        digest.update(read_bytes(path))
+    return digest.hexdigest()
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Turn the system's refusals inside the block into an OutputError that names `path`."""
+    try:
+        yield
+    except OutputError:
+        raise
+    except OSError as error:
+        raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    except Exception as error:
+        if (cause := lack_of_room(error)) is None:
+            raise
+        raise OutputError(f"Cannot write {path}: {cause}.") from error
+
+
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """A scratch file that takes the place of `path` only if the block finishes."""
-    target = Path(path)
+    target = located(path)
     scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
-    try:
+    with writing(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
@@ -41,45 +82,35 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise OutputError(f"Cannot write {target}: {error.strerror or error}.") from error
 
 
 @contextmanager
 def atomic_folder(path: PathLike, replace: bool = False) -> Iterator[Path]:
-    """A scratch folder that becomes `path` only if the block finishes.
+    """A scratch folder whose files become those of `path` only if the block finishes.
 
-    Unless it is to be replaced, `path` must be absent or empty.
+    Args:
+        path: The folder to fill.
+        replace: Whether it may hold files already. Those of the same names are replaced, and all others stay.
     """
-    target = Path(path).absolute()
+    target = Path(os.path.realpath(path))
     scratch = target.with_name(f".{uuid.uuid4().hex}")
-    try:
+    with writing(path):
         if not replace and target.exists() and any(target.iterdir()):
             raise InputError(f"{path} is not empty. Choose another folder, or delete this one.")
-        scratch.mkdir(parents=True)
-        yield scratch
-        old = target.with_name(f"{scratch.name}.old")
-        if target.exists():
-            target.rename(old) if replace else target.rmdir()
-        scratch.rename(target)
-        shutil.rmtree(old, ignore_errors=True)
-    except OSError as error:
-        raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        try:
+            scratch.mkdir(parents=True)
+            yield scratch
+            _move_into(scratch, target)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
-def remove_scratch_files(folder: Path) -> None:
-    """Those that a killed process left anywhere below `folder`."""
-    for path in list(folder.rglob(f".{'[0-9a-f]' * 32}*")):
-        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
-
-
-def sha256_of(*paths: Path) -> str:
-    digest = hashlib.sha256()
-    for path in paths:
-        digest.update(read_bytes(path))
-    return digest.hexdigest()
+def _move_into(source: Path, target: Path) -> None:
+    if source.is_dir() and target.is_dir():
+        for entry in sorted(source.iterdir()):
+            _move_into(entry, target / entry.name)
+    else:
+        source.replace(target)
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:
@@ -95,33 +126,3 @@ def write_files(files: Mapping[Path, bytes]) -> None:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-
-
-def check_output(path: PathLike, suffixes: Iterable[str] | None, inputs: Iterable[PathLike]) -> None:
-    """Refuse an output that has the wrong type, is a folder, or would replace an input."""
-    target = Path(path)
-    if suffixes is not None and target.suffix.lower() not in suffixes:
-        raise InputError(f"Cannot write {target}: the name must end in {' or '.join(suffixes)}.")
-    if target.is_dir():
-        raise InputError(f"Cannot write {target}: it is a folder.")
-    if target.exists() and any(Path(source).exists() and target.samefile(source) for source in inputs):
-        raise InputError(f"{target} is one of the inputs, and inputs are never overwritten. Choose another name.")
-
-
-def held(folder: Path, job: str) -> AbstractContextManager[object]:
-    """The folder's lock, which ends with its process."""
-    from filelock import FileLock, Timeout
-
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"Another {job} is running in {folder}.") from error
-    except OSError as error:
-        raise OutputError(f"Cannot write {folder}: {error.strerror}.") from error
-
-
-def claim_folder(folder: Path, marker: str, what: str) -> None:
-    """Refuse a folder that holds anything but an earlier `what`, which is known by its file `marker`."""
-    if folder.is_file() or (not (folder / marker).exists() and any(folder.glob("[!.]*"))):
-        raise InputError(f"{folder} already holds something that is not a TexBender {what}. Choose another folder.")

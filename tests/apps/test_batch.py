@@ -1,70 +1,281 @@
+import copy
+import csv
+import inspect
 import json
+import os
 import shutil
+from dataclasses import fields, replace
+from pathlib import Path
 
+import numpy as np
+import OpenEXR
 import pytest
+from faults import run_in_this_process, snapshot, textured_obj
 from PIL import Image
-from scenes import box, camera_for, photograph, save, truck, truck_paint
+from scenes import BLUE, RED, box, camera_for, photograph, plain, save
 
 import texbender
-from texbender.apps.jobs import jobs_in_folder, jobs_in_table
+from texbender.apps import batch_cli, cli
+from texbender.assets.loading import load_asset
+from texbender.jobs.folders import input_files
+from texbender.texturing.batch import worker
+from texbender.texturing.batch.folder import jobs_in_folder
+from texbender.texturing.options import TextureOptions
+
+SHAPE = box((1, 0.6, 0.3))
+CAMERA = camera_for(SHAPE, size=96)
+QUICK = {"method": "project", "texture_size": 64, "workers": 1}
 
 
-def test_a_table_is_resumed_and_one_failure_stops_nothing(tmp_path):
-    save(truck(), tmp_path / "my truck.glb")
-    (tmp_path / "broken.glb").write_bytes(b"glTF")
-    photograph(truck(), camera_for(truck(), size=96), truck_paint).save(tmp_path / "a.png")
-    (tmp_path / "a.json").write_text(json.dumps(camera_for(truck(), size=96).to_json()))
+def add_job(stem, colour=RED):
+    Path(stem).parent.mkdir(parents=True, exist_ok=True)
+    save(SHAPE, Path(f"{stem}.glb"))
+    photograph(SHAPE, CAMERA, plain(colour)).save(f"{stem}.png")
+    Path(f"{stem}_camera.json").write_text(json.dumps(CAMERA.to_json()))
+
+
+def is_red(path):
+    red, _, blue = load_asset(path).mesh.materials[0].textures["base_colour"].pixels[..., :3].mean((0, 1))
+    return red > blue
+
+
+@pytest.fixture(scope="module")
+def textured_once():
+    """`run_job`, which is slow and not what is tested here, run once for the same bytes under any options."""
+    run_job = worker.run_job
+    results = {}
+
+    def remembered(asset, pictures, options, progress):
+        files = [asset.path, *asset.side_files, *(file for picture in pictures for file in picture.files)]
+        key = tuple((file.suffix, file.read_bytes()) for file in files), pictures[0].image.name
+        if key not in results:
+            results[key] = run_job(asset, pictures, options, progress)
+        return replace(results[key], inputs=files, report=copy.deepcopy(results[key].report))
+
+    return remembered
+
+
+@pytest.fixture
+def batch(tmp_path, monkeypatch, textured_once):
+    """Runs a batch in a folder that has in/chair.glb and its picture. Returns the rows, and the names that it made."""
+    monkeypatch.chdir(tmp_path)
+    add_job("in/chair")
+    calls = run_in_this_process(monkeypatch)
+    monkeypatch.setattr(worker, "run_job", textured_once)
+
+    def run(jobs="in", output="out", **options):
+        calls.clear()
+        rows = texbender.texture_many(jobs, output, **QUICK | options)
+        return rows, [call[2].name for call in calls if call[0] == "run_one"]
+
+    return run
+
+
+def test_a_table_is_resumed_and_one_failure_stops_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    add_job("my box")
+    Path("broken.glb").write_bytes(b"glTF")
     rows = [
         "My jobs;;;",
         "Mesh;Image;Camera;Output",
-        "broken.glb;a.png;;",
+        "broken.glb;my box.png;;",
         ";;;",
-        ".\\my truck.glb;a.png;a.json;",
-        "my truck.glb;a.png;a.json;sub/b.obj",
+        "~old chair.glb;my box.png;;",
+        ".\\my box.glb;my box.png;my box_camera.json;",
+        "my box.glb;my box.png;my box_camera.json;sub/b.obj",
     ]
-    (tmp_path / "jobs.csv").write_text("\r\n".join(rows), "utf-8-sig", newline="")
+    Path("jobs.csv").write_text("\r\n".join(rows), "utf-8-sig", newline="")
     totals = []
 
     def run():
-        options = {"method": "project", "texture_size": 64, "workers": 1}
-        return texbender.texture_many(
-            tmp_path / "jobs.csv", tmp_path / "out", on_progress=lambda _, total: totals.append(total), **options
-        )
+        return texbender.texture_many("jobs.csv", "out", on_progress=lambda _, total: totals.append(total), **QUICK)
 
     first = run()
-    assert [row["output"] for row in first] == ["", "my truck.glb", "sub/b.obj"] and "truncated" in first[0]["failure"]
-    (tmp_path / "out" / "sub" / "b.obj").unlink()
-    assert run() == first and totals == [3, 3, 3, 2, 2]
+    assert [row["output"] for row in first] == ["", "", "my box.glb", "sub/b.obj"]
+    assert "truncated" in first[0]["failure"] and "No such file" in first[1]["failure"]
+    names = snapshot(tmp_path).keys()
+    Path("out/sub/b.obj").unlink()
+    run_in_this_process(monkeypatch)
+    assert run() == first and totals == [2, 2, 1] and snapshot(tmp_path).keys() == names
     with pytest.raises(texbender.InputError, match="never overwritten"):
-        texbender.texture_many(tmp_path / "jobs.csv", tmp_path)
+        texbender.texture_many("jobs.csv", "nodir/..")
 
 
-def test_a_folders_pictures_go_to_the_mesh_that_they_are_named_after(tmp_path):
-    (tmp_path / "lamp").mkdir()
-    for name in ("chair.glb", "chair_old.glb", "lamp/mesh.glb"):
-        save(box((1, 1, 1)), tmp_path / name)
-    Image.new("L", (1, 1)).save(tmp_path / "Chair.PNG")
-    for name in (
-        "chair_back.jpg",
-        "chair_back_mask.png",
-        "chair_old.png",
-        "chairman.png",
-        "lamp/image.png",
-        "lamp/mask.png",
-    ):
-        shutil.copy(tmp_path / "Chair.PNG", tmp_path / name)
-    found = {
-        job.name: [path and path.name for path in job.images + job.masks]
-        for job in jobs_in_folder(tmp_path, tmp_path / "out")
-    }
-    assert found == {
-        "chair.": ["Chair.PNG", "chair_back.jpg", None, "chair_back_mask.png"],
-        "chair_old.": ["chair_old.png", None],
-        "lamp/mesh.": ["image.png", "mask.png"],
-    }
+def test_a_job_is_done_until_an_input_or_a_setting_changes(batch):
+    OpenEXR.File({}, {"RGB": np.ones((4, 8, 3), np.float32)}).write("sky.exr")
+    assert batch()[1] == ["chair.glb"] and batch(device="cpu")[1] == []
+    os.utime("in/chair.png")
+    assert batch()[1] == []
+    add_job("in/chair", BLUE)
+    assert batch()[1] == ["chair.glb"] and not is_red("out/chair.glb")
+    assert batch(light="sky.exr")[1] == ["chair.glb"] and batch(light="sky.exr")[1] == []
+    OpenEXR.File({}, {"RGB": np.full((4, 8, 3), 2, np.float32)}).write("sky.exr")
+    assert batch(light="sky.exr")[1] == ["chair.glb"]
+    assert sorted(os.listdir("out")) == [
+        ".lock",
+        ".records",
+        ".texbender",
+        "chair.glb",
+        "chair.glb.json",
+        "results.csv",
+    ]
 
 
-def test_a_table_cannot_write_outside_the_output_folder(tmp_path):
-    (tmp_path / "jobs.csv").write_text("mesh,image,output\na.glb,a.png,../a.glb")
-    with pytest.raises(texbender.InputError, match=r"Row 1 .* not inside"):
-        jobs_in_table(tmp_path / "jobs.csv")
+@pytest.mark.parametrize("supplied", ["paint.png", "textures/PAINT.png"])
+def test_a_job_is_redone_when_its_missing_texture_is_supplied(batch, supplied):
+    Path("in/chair.glb").unlink()
+    textured_obj(Path("in/chair.obj"), "paint.png")
+    assert "missing" in batch()[0][0]["warnings"] and batch()[1] == []
+    Path("in/textures").mkdir()
+    Image.new("RGB", (4, 4)).save(f"in/{supplied}")
+    rows, made = batch()
+    assert made == ["chair.glb"] and "missing" not in rows[0]["warnings"]
+
+
+def test_a_picture_that_changes_while_its_job_runs_is_what_counts(batch, monkeypatch):
+    run_job = worker.run_job
+
+    def change_meanwhile(*arguments):
+        result = run_job(*arguments)
+        add_job("in/chair", BLUE)
+        return result
+
+    monkeypatch.setattr(worker, "run_job", change_meanwhile)
+    batch()
+    assert not is_red("out/chair.glb") and batch()[1] == []
+
+
+@pytest.mark.parametrize(
+    ("file_format", "name", "damage"),
+    [
+        ("glb", "chair.glb", lambda data: b""),
+        ("glb", "chair.glb", lambda data: data[:-100]),
+        ("glb", "chair.glb", lambda data: data[:-100] + bytes(100)),
+        ("glb", "chair.glb.json", lambda data: b""),
+        ("gltf", "chair.bin", lambda data: b""),
+        ("gltf", "chair_0.png", lambda data: data[:60]),
+        ("obj", "chair.obj", lambda data: data[: data.rindex(b"\nf ")]),
+    ],
+)
+def test_a_result_that_is_not_whole_is_made_again(batch, file_format, name, damage):
+    batch(file_format=file_format)
+    path = Path("out", name)
+    path.write_bytes(damaged := damage(path.read_bytes()))
+    assert batch(file_format=file_format)[1] == [f"chair.{file_format}"]
+    assert is_red(f"out/chair.{file_format}") and batch(file_format=file_format)[1] == []
+    assert not damaged or damaged in snapshot(Path("out")).values()
+
+
+def test_a_result_that_the_user_has_edited_is_never_replaced(batch):
+    batch()
+    edited = save(SHAPE.subdivide(), Path("out/chair.glb")).read_bytes()
+    rows, made = batch()
+    assert not made and "has been edited" in rows[0]["warnings"]
+    rows, made = batch(seed=1)
+    assert not made and "Move or delete" in rows[0]["failure"] and Path("out/chair.glb").read_bytes() == edited
+
+
+def test_another_tables_result_and_the_users_own_files_are_never_replaced(batch):
+    for name in ("s1", "s2"):
+        add_job(f"{name}/chair", RED if name == "s1" else BLUE)
+        Path(f"{name}.csv").write_text(f"mesh,image,camera\n{name}/chair.glb,{name}/chair.png,{name}/chair_camera.json")
+    Path("blue.csv").write_text("mesh,image,camera\ns1/chair.glb,s2/chair.png,s2/chair_camera.json")
+    batch("s1.csv")
+    Path("out/lamp.glb").write_text("the user's")
+    add_job("s3/lamp")
+    before = snapshot(Path("out"))
+    for jobs, cause in (("s2.csv", "another job"), ("blue.csv", "another job"), ("s3", "not written by this batch")):
+        with pytest.raises(texbender.InputError, match=cause):
+            batch(jobs)
+    assert snapshot(Path("out")) == before
+    Path("s2.csv").write_text("mesh,image,camera,output\ns2/chair.glb,s2/chair.png,s2/chair_camera.json,blue")
+    batch("s2.csv")
+    with open("out/results.csv") as table:
+        assert [row["output"] for row in csv.DictReader(table)] == ["chair.glb", "blue.glb"]
+
+
+def test_a_project_that_was_moved_carries_on(batch):
+    batch()
+    Path("moved").mkdir()
+    for name in ("in", "out"):
+        shutil.move(name, "moved")
+    assert batch("moved/in", "moved/out")[1] == []
+    assert batch("moved/in", "moved/out", seed=1)[1] == ["chair.glb"]
+
+
+def test_kept_masks_can_be_edited_and_passed_back(batch):
+    batch()
+    assert batch(keep="views")[1] == ["chair.glb"]
+    mask = Path("views/chair/view1_mask.png")
+    Image.open(mask).convert("L").point(lambda value: 255 * (value > 99)).save(mask)
+    edited = mask.read_bytes()
+    assert batch(keep="views")[1] == []
+    Path("jobs.csv").write_text(f"mesh,image,camera,mask\nin/chair.glb,in/chair.png,in/chair_camera.json,{mask}")
+    assert batch("jobs.csv", keep="views")[1] == ["chair.glb"] and batch("jobs.csv", keep="views")[1] == []
+    assert mask.read_bytes() == edited
+
+
+def test_a_batch_takes_every_option_of_texture_and_shows_each_verdict(batch, monkeypatch):
+    one_job = {"mesh", "images", "mask", "camera", "at", "box", "report", "maps"}
+    taken = inspect.signature(batch_cli.batch).parameters.keys()
+    assert inspect.signature(cli.texture).parameters.keys() - one_job <= taken
+    run_job = worker.run_job
+    seen = []
+
+    def watched(asset, pictures, options, progress):
+        seen.append((pictures, options))
+        result = run_job(asset, pictures, TextureOptions(method="project", texture_size=64), progress)
+        result.report["views"] = [{"verdict": "sure"}, {"verdict": "not used"}]
+        return result
+
+    monkeypatch.setattr(worker, "run_job", watched)
+    Path("jobs.csv").write_text("mesh,image,camera,at\nin/chair.glb,in/chair.png,in/chair_camera.json,48 48")
+    chosen = {"only": ("seat",), "exclude": ("leg*",), "metallic": 1, "roughness": 0.2, "shortcut": 0.5}
+    rows, _ = batch("jobs.csv", **chosen | {"only": "seat", "feedback_weight": 2})
+    ((pictures, options),) = seen
+    assert {field.name for field in fields(options)} <= taken and pictures[0].at == (48, 48)
+    assert options == TextureOptions(method="project", texture_size=64, feedback_weight=2, **chosen)
+    assert rows[0]["verdict"] == "sure, not used"
+
+
+def test_textures_and_earlier_results_in_a_folder_are_not_taken_for_jobs_or_pictures(batch):
+    textured_obj(Path("in/chair_old.obj"), "chair_wear.png", "grey", key="map_Pr")
+    textured_obj(Path("in/scan/scan.obj"), "scan.png", "grey", key="map_Pr")
+    shutil.copy("in/chair.png", "in/scan/photo.png")
+    shutil.copy("in/chair_camera.json", "in/scan/camera.json")
+    batch(".", "v1")
+    rows, made = batch(".", "v2")
+    assert made == ["in/chair.glb", "in/scan/scan.glb"] and len(rows) == 3 and "no picture" in rows[1]["failure"]
+    views = [json.loads(Path(f"v2/{name}.json").read_text())["views"] for name in made]
+    assert [[Path(view["image"]).name for view in own] for own in views] == [["chair.png"], ["photo.png"]]
+
+
+@pytest.mark.parametrize(
+    ("names", "wanted"),
+    [
+        (
+            "chair.glb chair_old.glb Chair.PNG chair_back.jpg chair_back_mask.png chair_old.png chairman.png",
+            ["Chair.PNG chair_back.jpg+chair_back_mask.png", "chair_old.png"],
+        ),
+        ("mesh.glb image.png mask.png camera.json ._image.png __MACOSX/a.glb", ["image.png+mask.png+camera.json"]),
+        ("gas_mask.glb gas_mask.png", ["gas_mask.png"]),
+        ("gas.glb gas.png gas_mask.glb gas_mask.png gas_mask_mask.png", ["gas.png", "gas_mask.png+gas_mask_mask.png"]),
+        ("rug.glb rug_damask.png rug_top.png rug_topMask.png", ["rug_damask.png rug_top.png+rug_topMask.png"]),
+        ("chair.glb chair_front.jpg chair_mask.png", ["chair_front.jpg+chair_mask.png"]),
+        ("chair.glb photo.jpg chair_mask.png chair_camera.json", ["photo.jpg+chair_mask.png+chair_camera.json"]),
+        ("chair.glb chair_front.jpg chair-mask-front.png", ["chair_front.jpg+chair-mask-front.png"]),
+        (
+            "a.glb a_back.png a_front.png a_10.png a_2.png a_left.png a_Normal.png a_base_color.png",
+            ["a_front.png a_2.png a_10.png a_left.png a_back.png"],
+        ),
+        ("chair.glb chair_front.jpg chair_back.jpg chair_mask.png", ["It is not clear which picture chair_mask.png"]),
+        ("chair.glb chair.jpg chair_mask.png chair_mask.tif", ["chair.jpg has two masks"]),
+    ],
+)
+def test_a_folders_files_go_to_the_mesh_and_the_picture_that_they_are_named_after(tmp_path, names, wanted):
+    for name in names.split():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    for job, text in zip(jobs_in_folder(tmp_path, input_files(tmp_path), ".glb"), wanted, strict=True):
+        found = " ".join("+".join(file.name for file in picture.files) for picture in job.pictures)
+        assert job.failure.startswith(text) if job.failure else found == text

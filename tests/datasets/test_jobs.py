@@ -11,7 +11,7 @@ from faults import Harmful
 import texbender
 from texbender.datasets import build
 from texbender.datasets.sources.item import Item
-from texbender.files import held
+from texbender.jobs.folders import DATA_SET, working_in
 
 
 def contents(folder):
@@ -36,7 +36,7 @@ def test_a_killed_build_resumes_to_the_same_set_and_redoes_nothing(meshes, small
     )
     wait_for(lambda: len(list(tmp_path.glob("renders_cond/*/transforms.json"))) >= 1)
     psutil.Process(job.pid).suspend()
-    with pytest.raises(texbender.InputError, match="Another build"), held(tmp_path, "build"):
+    with pytest.raises(texbender.InputError, match="Another command"), working_in(tmp_path, DATA_SET):
         pass
     children = psutil.Process(job.pid).children()
     job.kill()

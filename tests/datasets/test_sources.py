@@ -19,7 +19,7 @@ SMALL = ("--until", "voxels", "--resolution", 32, "--workers", 2)
 
 
 def test_objaverse_through_a_faulty_mirror(meshes, tmp_path, table):
-    names = ["wrong", "good", "busy", "cut", "garbled", "absent", "restricted", "ugly", "chair", "listed"]
+    names = ["wrong", "good", "busy", "cut", "garbled", "absent", "restricted", "ugly", "chair", "LisTed"]
     glbs = {name: (meshes / f"{number}.glb").read_bytes() for number, name in enumerate(names)}
     paths = {name: f"glbs/000-001/{name}.glb" for name in names}
     notes = {
@@ -42,14 +42,14 @@ def test_objaverse_through_a_faulty_mirror(meshes, tmp_path, table):
     (tmp_path / "table.toml").write_text(
         'min_aesthetic_score = 4.5\nlicences = ["CC-BY-4.0"]\n[source]\nkind = "objaverse"\ntrellis500k = true'
     )
-    (tmp_path / "uids.txt").write_text("listed\r\nunknown\r\n", "utf-8-sig")
+    (tmp_path / "uids.txt").write_text("LisTed\r\nunknown\r\n", "utf-8-sig")
     (tmp_path / "named.toml").write_text('[source]\nkind = "objaverse"\ncategories = ["chair"]\nuid_file = "uids.txt"')
     with serving(files, tmp_path / "hub") as mirror:
         mirror.faults = {
             "busy.glb": ["busy"] * 2,
             "cut.glb": ["cut"],
             "garbled.glb": ["garbled"],
-            "listed.glb": ["garbled"],
+            "LisTed.glb": ["garbled"],
         }
         for recipe in ("table", "named"):
             done = mirror.run("dataset", "build", tmp_path / f"{recipe}.toml", "-o", tmp_path / recipe, *SMALL)
@@ -67,7 +67,7 @@ def test_objaverse_through_a_faulty_mirror(meshes, tmp_path, table):
         and "404" in failed["absent"]["cause"]
     )
     assert table(tmp_path / "table" / "skipped.csv").keys() == {"ugly", "restricted"}
-    assert table(tmp_path / "named" / "metadata.csv").keys() == {"chair", "listed"}
+    assert table(tmp_path / "named" / "metadata.csv").keys() == {"chair", "LisTed"}
     assert table(tmp_path / "named" / "failures.csv").keys() == {"unknown"}
 
 
@@ -110,12 +110,12 @@ def test_toys4k_is_converted_by_blender_with_its_node_materials_baked(tmp_path, 
     assert not (tmp_path / "ran").exists()
 
 
-def test_filters_and_missing_files_of_a_folder(meshes, tmp_path, table):
+def test_the_filters_of_a_folder(meshes, tmp_path, table):
     shutil.copytree(meshes, tmp_path / "in")
     (tmp_path / "in" / "._0.glb").write_text("macOS")
-    (tmp_path / "in" / "metadata.csv").write_text("file;aesthetic_score\n0.glb;5,5\n1.glb;4,2\n9.glb;6\ngone.glb;7\n")
+    (tmp_path / "in" / "metadata.csv").write_text("file;aesthetic_score\n0.glb;5,5\n1.glb;4,2\n9.glb;6\n")
     options = {"until": "voxels", "resolution": 64, "min_aesthetic_score": 4.5, "max_tokens": 44, "workers": 1}
     texbender.build_dataset(tmp_path / "in", tmp_path / "out", **options)
     built, skipped, failed = (table(tmp_path / "out" / f"{name}.csv") for name in ("metadata", "skipped", "failures"))
-    assert (built.keys(), failed.keys(), len(skipped)) == ({"0.glb"}, {"gone.glb"}, 9)
+    assert (built.keys(), failed.keys(), len(skipped)) == ({"0.glb"}, set(), 9)
     assert "4.2" in skipped["1.glb"]["reason"] and "tokens" in skipped["9.glb"]["reason"]

@@ -4,9 +4,10 @@ import shutil
 import numpy as np
 import pytest
 import trimesh
+from faults import run_in_this_process
 
 import texbender
-from texbender.evaluation import perceptual
+from texbender.evaluation import perceptual, texturers
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +49,51 @@ def test_another_tools_files_and_recovered_cameras(mini_set, toy_meshes, tmp_pat
     assert summary["methods"]["project"]["mean"]["masked_psnr"] > 14
     assert "<b>tool" not in (tmp_path / "out" / "report.html").read_text("utf-8")
     assert {path.name for path in (tmp_path / "out/inputs/toy3").iterdir()} == {"mesh.glb", "image.png", "camera.json"}
+
+
+def test_a_dask_cluster_gives_the_same_scores(mini_set, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    options = {"methods": ["open-loop"], "views": 1, "size": 32, "metrics": [], "device": "cpu"}
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="4GB", **loopback) as cluster:
+        there = texbender.evaluate(mini_set, tmp_path / "there", scheduler=cluster.scheduler_address, **options)
+        with distributed.Client(cluster, set_as_default=False) as client:
+            assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 2
+    run_in_this_process(monkeypatch)
+    here = texbender.evaluate(mini_set, tmp_path / "here", **options)
+    assert there["compared"] == 2
+    assert there["methods"]["open-loop"]["mean"] == pytest.approx(here["methods"]["open-loop"]["mean"], rel=1e-3)
+
+
+def test_scores_that_are_damaged_or_whose_file_changed_meanwhile_are_made_again(
+    mini_set, toy_meshes, tmp_path, monkeypatch
+):
+    calls = run_in_this_process(monkeypatch)
+    theirs = shutil.copytree(toy_meshes, tmp_path / "theirs")
+    frames_of = texturers.frames_of
+
+    def evaluate():
+        calls.clear()
+        return texbender.evaluate(mini_set, tmp_path / "out", glbs=[theirs], count=1, views=1, size=32, metrics=[])
+
+    def change_meanwhile(*arguments):
+        for path in theirs.glob("*.glb"):
+            trimesh.load_mesh(path).export(path)
+        return frames_of(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(texturers, "frames_of", change_meanwhile)
+        assert "changed during" in evaluate()["failures"][0]["cause"]
+    first = evaluate()
+    (tmp_path / "out" / "sheets" / "notes.txt").write_text("the user's")
+    for path in (tmp_path / "out" / "scores").iterdir():
+        path.write_bytes(b"")
+    assert first["compared"] == 1 and evaluate() == first and len(calls) == 1
+    assert (tmp_path / "out" / "sheets" / "notes.txt").exists()
 
 
 def test_the_viewer_lists_a_sets_views_and_failures(mini_set):

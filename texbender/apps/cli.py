@@ -5,7 +5,7 @@ import gc
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -38,10 +38,17 @@ from texbender.apps.options import (
 )
 from texbender.apps.training_cli import train
 from texbender.apps.ui_cli import ui
-from texbender.errors import InputError
-from texbender.files import atomic_path, check_output
+from texbender.errors import InputError, plain_disk_errors
+from texbender.files import atomic_path
+from texbender.jobs.outputs import Inputs, check_output
+from texbender.progress import Progress
 from texbender.renderers.channels import Channel
+from texbender.texturing.options import TextureOptions
 from texbender.texturing.wording import parse_pixels, summary_of
+
+if TYPE_CHECKING:
+    from texbender.texturing.inputs import PictureInput
+    from texbender.texturing.saving import Destination
 
 app = typer.Typer(
     help="Texture a 3D mesh from reference pictures.",
@@ -108,45 +115,55 @@ def texture(
     device: Device = "auto",
 ) -> None:
     """Texture a mesh so that it looks like the pictures."""
-    inputs = [mesh, *images, *(mask or []), *(camera or [])]
-    check_output(output, (".glb", ".gltf", ".obj"), inputs)
-    if report:
-        check_output(report, (".json",), inputs)
+    options = TextureOptions(
+        light=light,
+        only=tuple(only or ()),
+        exclude=tuple(exclude or ()),
+        metallic=metallic,
+        roughness=roughness,
+        model=model,
+        adapter=adapter,
+        resolution=resolution,
+        dinov3=dinov3,
+        method=method,
+        feedback_weight=feedback_weight,
+        shortcut=shortcut,
+        uv=uv,
+        alpha=alpha,
+        refine=refine,
+        seed=seed,
+        texture_size=texture_size,
+        device=device,
+    )
+    points = [parse_pixels(text, 2) for text in at or []]
+    boxes = [parse_pixels(text, 4) for text in box or []]
+
+    from texbender.texturing.inputs import picture_inputs
+    from texbender.texturing.saving import Destination
+
+    pictures = picture_inputs(images, mask, camera, points, boxes)
+    _texture_and_save(mesh, pictures, options, Destination(output, report, maps, keep))
+
+
+def _texture_and_save(
+    mesh: Path, pictures: "list[PictureInput]", options: TextureOptions, destination: "Destination"
+) -> None:
+    from texbender.assets.loading import load_asset
+    from texbender.texturing.pipeline import run_job
+    from texbender.texturing.saving import job_inputs
+
     with progress_bars() as show:
-        result = texbender.texture(
-            mesh,
-            images,
-            masks=mask,
-            cameras=camera,
-            at=[parse_pixels(text, 2) for text in at or []],
-            box=[parse_pixels(text, 4) for text in box or []],
-            light=light,
-            only=only or (),
-            exclude=exclude or (),
-            metallic=metallic,
-            roughness=roughness,
-            feedback_weight=feedback_weight,
-            shortcut=shortcut,
-            model=model,
-            adapter=adapter,
-            resolution=resolution,
-            dinov3=dinov3,
-            refine=refine,
-            method=method,
-            uv=uv,
-            alpha=alpha,
-            seed=seed,
-            texture_size=texture_size,
-            device=device,
-            on_progress=show,
-            on_note=say,
-        )
-    result.save(output, report=report, maps=maps, keep=keep)
+        progress = Progress(show, say)
+        with progress.stage("load"):
+            asset = load_asset(mesh)
+        destination.check(job_inputs(asset, pictures, options))
+        result = run_job(asset, pictures, options, progress)
+    remarks = result.save(destination.asset, report=destination.report, maps=destination.maps, keep=destination.keep)
     for view in result.report["views"]:
         say(summary_of(view))
-    for warning in result.warnings + result.losses_in(output):
+    for warning in result.warnings + remarks:
         say(f"Warning: {warning}", "yellow")
-    say(f"Wrote {output}")
+    say(f"Wrote {destination.asset}")
 
 
 @app.command()
@@ -167,9 +184,9 @@ def render(
     from texbender.assets.loading import load_asset
     from texbender.assets.movies import MOVIE_SUFFIXES, write_movie
 
-    check_output(output, (".png", *MOVIE_SUFFIXES), [mesh])
     asset = load_asset(mesh)
-    check_output(output, None, asset.side_files)  # a .png may well be one of the mesh's own textures
+    inputs = Inputs([mesh, *asset.side_files, *asset.missing_files, camera, light, rig])
+    check_output(output, (".png", *MOVIE_SUFFIXES), inputs)
     for warning in asset.warnings:
         say(f"Warning: {warning}", "yellow")
     count = frames if output.suffix.lower() in MOVIE_SUFFIXES else 1
@@ -241,7 +258,13 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     try:
-        app(prog_name="texbender")
+        with plain_disk_errors():
+            app(prog_name="texbender")
     except InputError as error:
         say(f"Error: {error}", "red")
+        sys.exit(2)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        say(f"Error: Cannot use {error.filename}: {error.strerror}.", "red")
         sys.exit(2)

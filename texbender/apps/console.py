@@ -29,7 +29,8 @@ def counting_bar(unit: str) -> Iterator[Callable[[int, int], None]]:
     """A bar with rate and time left. Off a terminal, as in a cluster's log, a line each minute."""
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
     with Progress(*columns, console=_errors, disable=not _errors.is_terminal, speed_estimate_period=300) as bar:
-        task, logged = bar.add_task("", total=None), 0.0
+        task = bar.add_task("", total=None)
+        logged = 0.0
 
         def show(done: int, total: int) -> None:
             nonlocal logged

@@ -9,7 +9,9 @@ from texbender.apps.console import counting_bar, say
 from texbender.apps.evaluation_cli import Count, ReportFolder, Scheduler, WorkerCount, conclude, listed_metrics
 from texbender.apps.options import Device
 from texbender.apps.training_cli import training_display
-from texbender.files import atomic_path, check_output
+from texbender.files import atomic_path
+from texbender.jobs.done import files_of
+from texbender.jobs.outputs import Inputs, check_output
 
 image_app = typer.Typer(help="The paper's 2D tasks.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -36,7 +38,7 @@ def run(
     """Apply a trained model to a picture of any size."""
     from texbender.imaging.run import run_image_model
 
-    check_output(output, (".png",), [picture])
+    check_output(output, (".png",), Inputs([picture, *files_of(model)]))
     options: dict[str, Any] = {"steps": steps, "w": w, "t_thresh": t_thresh, "guidance": guidance, "seed": seed}
     with counting_bar("steps") as show:
         result = run_image_model(

@@ -1,8 +1,9 @@
 """`texbender dataset build`: list, filter, take every asset through the stages, and summarise."""
 
+import os
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +11,35 @@ import torch
 
 from texbender.configs import validated
 from texbender.datasets.layout import MANIFEST_FILE, LatentSpace, Layout, Manifest, ViewSettings, read_manifest
+from texbender.datasets.membership import record_source
 from texbender.datasets.recipe import STAGES, Recipe, Stage, read_recipe
-from texbender.datasets.records import Record
+from texbender.datasets.records import MadeFrom, Record
+from texbender.datasets.sources.item import Item
 from texbender.datasets.sources.listing import list_items
-from texbender.datasets.stages import Job, process
+from texbender.datasets.stages import Job, is_pending, process
 from texbender.datasets.summary import Summary, summarise
 from texbender.devices import resolve_device
 from texbender.errors import InputError
-from texbender.files import PathLike, claim_folder, held, remove_scratch_files, write_bytes
+from texbender.files import PathLike, write_bytes
+from texbender.jobs.folders import DATA_SET, claim_folder, working_in
 from texbender.jobs.isolation import TaskError
+from texbender.jobs.outputs import Inputs
 from texbender.jobs.workers import Workers, default_count
 from texbender.models import checkpoints, hub
 from texbender.models.autoencoder import Encoder
 from texbender.models.trellis import TextureModel, load_model
-from texbender.renderers.rig import load_rig
+from texbender.parallel import in_threads
+from texbender.renderers.rig import Rig, load_rig
+
+_LONGEST_CAUSE = 500  # characters in failures.csv
+
+
+@dataclass(frozen=True)
+class _Plan:
+    recipe: Recipe
+    layout: Layout
+    encoder: TextureModel | None
+    rig: Rig | None
 
 
 def build_dataset(
@@ -41,55 +57,96 @@ def build_dataset(
     on_progress: Callable[[int, int], None] | None = None,
     **overrides: Any,
 ) -> Summary:
-    """Build or resume the set in `output`. `overrides` replace the recipe's keys; docs/datasets.md lists them."""
-    written, given = read_recipe(source), {key: value for key, value in overrides.items() if value is not None}
-    recipe, root = validated(Recipe, dict(written) | given), Path(output).absolute()
+    """Build a data set, or bring one up to date.
+
+    Args:
+        source: A recipe, a folder of meshes, or a set that upstream's scripts made.
+        output: The set's folder.
+        model: auto, mini, trellis2 or a checkpoint folder, to encode with.
+        until: The last stage: fetch, voxels, latents or views.
+        workers: How many local processes. By default one for each core, as memory allows, or one on a GPU.
+        scheduler: A Dask scheduler's address, in place of local processes.
+        device: Each worker's device.
+        timeout: Seconds that one asset may take.
+        memory: GB that one worker may use. By default, its share.
+        retry_failed: Whether to try again the assets that failed, though their files are unchanged.
+        on_progress: Called with how many assets have ended, and how many there are to do.
+        **overrides: In place of the recipe's keys, which docs/datasets.md lists.
+
+    Returns:
+        How many assets are in each split, failed, or were left out.
+    """
     if until not in STAGES:
         raise InputError(f"until must be one of {', '.join(STAGES)}, not {until}.")
     if not all(value is None or value > 0 for value in (workers, timeout, memory)):
         raise InputError("--workers, --timeout and --memory must be above zero.")
-    claim_folder(root, MANIFEST_FILE, "data set")
     resolve_device("cpu" if scheduler else device)
+    plan = _planned(source, output, model, until, overrides)
+    layout = plan.layout
+    items, left_out = list_items(plan.recipe, layout, here=scheduler is None)
+    count = workers or default_count(plan.recipe.resolution, device, scheduler)
+    job = Job(layout, until, plan.encoder.folder.absolute() if plan.encoder else None, device, retry_failed)
+    with working_in(output, DATA_SET):
+        if plan.rig:
+            layout.check_rig_files(plan.rig, Inputs([source, plan.recipe.rig, plan.recipe.light]))
+        write_bytes(layout.root / MANIFEST_FILE, layout.manifest.model_dump_json(indent=2).encode())
+        if plan.rig:
+            layout.save_rig(plan.rig)
+        worked, seconds = _work(job, items, Workers(count, scheduler, timeout, memory and memory * 1e9), on_progress)
+        summary = summarise(layout, items, left_out)
+        record_source(layout, plan.recipe.source)
+        return replace(summary, worked=worked, seconds=seconds)
+
+
+def _planned(source: PathLike, output: PathLike, model: PathLike, until: Stage, overrides: Mapping[str, Any]) -> _Plan:
+    """Settle the settings, and hold them against those of the set so far."""
+    written = read_recipe(source)
+    given = {key: value for key, value in overrides.items() if value is not None}
+    recipe = validated(Recipe, dict(written) | given)
+    root = claim_folder(output, DATA_SET)
+    if (folder := getattr(recipe.source, "path", None)) and folder in Inputs([root]):
+        raise InputError(f"{output} is the source, and inputs are never overwritten. Choose another folder.")
+    earlier = read_manifest(root) if os.path.exists(root / MANIFEST_FILE) else None
     rig = load_rig(recipe.rig, recipe.light) if until == "views" else None
-    asked = overrides.get("resolution") or (recipe.resolution if "resolution" in written.model_fields_set else None)
-    encoder = _open_model(model, asked) if until in ("latents", "views") else None
-    recipe = recipe.model_copy(update={"resolution": encoder.resolution}) if encoder else recipe
+    encoder = None
+    if until in ("latents", "views"):
+        names_resolution = "resolution" in given or "resolution" in written.model_fields_set
+        encoder = _open_model(model, recipe.resolution if names_resolution else None)
+        recipe = recipe.model_copy(update={"resolution": encoder.resolution})
     manifest = Manifest(
         **recipe.model_dump(include={"resolution", "max_tokens", "test_share", "seed"}),
         model=_latent_space(encoder) if encoder else None,
         views=ViewSettings(count=recipe.views, size=recipe.view_size, rig=rig.digest) if rig else None,
     )
-    if (root / MANIFEST_FILE).exists():
-        manifest = read_manifest(root).continued_by(manifest, root)
-    layout = Layout(root, manifest)
-    items, left_out = list_items(recipe, layout, here=scheduler is None)
-    count = workers or default_count(recipe.resolution, device, scheduler)
-    job = Job(layout, until, encoder.folder.absolute() if encoder else None, device)
+    return _Plan(recipe, Layout(root, earlier.continued_by(manifest, root) if earlier else manifest), encoder, rig)
+
+
+def _work(
+    job: Job, items: Sequence[Item], pool: Workers, on_progress: Callable[[int, int], None] | None
+) -> tuple[int, dict[str, float]]:
+    """Returns how many assets needed work, and the seconds that each stage took."""
+    needs = in_threads(lambda item: is_pending(job, item), items)
+    pending = [item for item, is_needed in zip(items, needs, strict=True) if is_needed]
     seconds: Counter[str] = Counter()
-    with held(root, "build"):
-        write_bytes(root / MANIFEST_FILE, manifest.model_dump_json(indent=2).encode())
-        if rig:
-            layout.save_rig(rig)
-        pending = [item for item in items if _is_pending(Record.read(layout.record(item.key)), until, retry_failed)]
-        pool = Workers(count, scheduler, timeout, memory and memory * 1e9)
-        for done, ((_, item), outcome) in enumerate(pool.map(process, ((job, item) for item in pending)), 1):
-            if isinstance(outcome, TaskError):
-                cause = " ".join(str(outcome).replace(str(root), ".").split())[:500]
-                Record.read(layout.record(item.key)).model_copy(update={"failure": cause}).write(
-                    layout.record(item.key)
-                )
-            else:
-                seconds.update(outcome)
-            if on_progress:
-                on_progress(done, len(pending))
-        remove_scratch_files(root)
-        return replace(summarise(layout, items, left_out), worked=len(pending), seconds=dict(seconds))
+    worked = 0
+    for done, ((_, item), outcome) in enumerate(pool.map(process, ((job, item) for item in pending)), 1):
+        if isinstance(outcome, TaskError):
+            _record_failure(job.layout, item, outcome)
+        else:
+            seconds.update(outcome)
+        worked += bool(outcome)
+        if on_progress:
+            on_progress(done, len(pending))
+    return worked, dict(seconds)
 
 
-def _is_pending(record: Record, until: Stage, retry_failed: bool) -> bool:
-    # A failed fetch is tried again unasked: the fault is usually the network's, or a file that has since arrived.
-    blocked = record.failure and record.has("fetch") and not retry_failed
-    return not (record.has(until) or record.skipped or blocked)
+def _record_failure(layout: Layout, item: Item, error: TaskError) -> None:
+    record = Record.read(layout.record(item.key))
+    cause = " ".join(str(error).replace(str(layout.root), ".").split())[:_LONGEST_CAUSE]
+    changes: dict[str, Any] = {"failure": cause, "stages_done": min(record.stages_done, len(STAGES) - 1)}
+    if item.path and record.has("fetch") and record.made_from is None:  # opening it brought the worker down
+        changes["made_from"] = MadeFrom.of(item, [], is_complete=True)
+    record.model_copy(update=changes).write(layout.record(item.key))
 
 
 def _open_model(model: PathLike, resolution: int | None) -> TextureModel:
@@ -102,5 +159,8 @@ def _open_model(model: PathLike, resolution: int | None) -> TextureModel:
 
 
 def _latent_space(model: TextureModel) -> LatentSpace:
-    names = model.stems[Encoder].name, Path(checkpoints.TEXTURE_ENCODER).name
-    return LatentSpace(digest=model.latent_digest, shape_encoder=names[0], texture_encoder=names[1])
+    return LatentSpace(
+        digest=model.latent_digest,
+        shape_encoder=model.stems[Encoder].name,
+        texture_encoder=Path(checkpoints.TEXTURE_ENCODER).name,
+    )

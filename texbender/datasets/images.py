@@ -9,13 +9,14 @@ from PIL import Image, ImageOps
 
 from texbender.arrays import Array
 from texbender.assets.pictures import PICTURE_SUFFIXES, load_picture
+from texbender.datasets.metadata import label, rows_by_file, split_of
+from texbender.datasets.splits import split_named
 from texbender.errors import InputError
 from texbender.files import read_bytes
-from texbender.jobs.tables import read_table
+from texbender.jobs.folders import input_files
 
-TABLE_FILE = "metadata.csv"
-SPLITS = ("fit", "validation", "train", "test")
-_TEST_SHARE, _VALIDATION_SHARE = 0.1, 0.05
+_TEST_SHARE = 0.1  # of the pictures that no row puts in a split
+_VALIDATION_SHARE = 0.05  # of the train split
 
 
 @dataclass(frozen=True)
@@ -31,26 +32,28 @@ class Photograph:
 
 def list_photographs(folder: Path, split: str) -> list[Photograph]:
     """Captions and splits come from metadata.csv; failing that, from a .txt file and a digest of the name."""
-    if split not in SPLITS:
-        raise InputError(f"The split must be one of {', '.join(SPLITS)}, not {split}.")
-    rows = read_table(folder / TABLE_FILE, ["file", "file_name"]) if (folder / TABLE_FILE).exists() else []
-    described = {(row.get("file") or row.get("file_name", "")).replace("\\", "/"): row for row in rows}
+    wanted = split_named(split)
+    pictures = [path for path in input_files(folder) if path.suffix.lower() in PICTURE_SUFFIXES]
+    named = {path.relative_to(folder).as_posix(): path for path in pictures}
+    described = rows_by_file(folder, dict.fromkeys(named, ""), "picture")
     chosen = []
-    for path in sorted(folder.rglob("*")):
-        relative = path.relative_to(folder)
-        if path.suffix.lower() not in PICTURE_SUFFIXES or any(part.startswith(".") for part in relative.parts):
-            continue
-        row, digest = described.get(relative.as_posix(), {}), hashlib.sha256(relative.as_posix().encode()).digest()
-        side = row.get("split", "").lower() or ("test" if digest[0] < 256 * _TEST_SHARE else "train")
-        if side not in ("train", "validation", "test"):
-            raise InputError(
-                f"{folder / TABLE_FILE} puts {relative} in the split {side}: use train, validation or test."
-            )
-        part = side if side != "train" else "validation" if digest[1] < 256 * _VALIDATION_SHARE else "fit"
-        if split in (side, part):
-            beside = path.with_suffix(".txt")
-            written = read_bytes(beside).decode("utf-8-sig", "replace").strip() if beside.exists() else ""
-            chosen.append(Photograph(path, row.get("caption") or row.get("text") or written))
+    for name, path in named.items():
+        row = described.get(name)
+        if wanted in _splits_of(name, split_of(row)):
+            chosen.append(Photograph(path, label(row, "caption") or _caption_beside(path)))
     if not chosen:
         raise InputError(f"{folder} has no pictures in the split {split}.")
     return chosen
+
+
+def _splits_of(name: str, labelled: str) -> tuple[str, ...]:
+    digest = hashlib.sha256(name.encode(errors="replace")).digest()
+    split = labelled or ("test" if digest[0] < 256 * _TEST_SHARE else "train")
+    if split != "train":
+        return (split,)
+    return "train", "validation" if digest[1] < 256 * _VALIDATION_SHARE else "fit"
+
+
+def _caption_beside(picture: Path) -> str:
+    text = picture.with_suffix(".txt")
+    return read_bytes(text).decode("utf-8-sig", "replace").strip() if text.exists() else ""

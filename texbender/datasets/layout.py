@@ -11,13 +11,19 @@ import OpenEXR
 
 from texbender.arrays import Array
 from texbender.configs import Config, read_versioned
-from texbender.errors import InputError
+from texbender.datasets.recipe import Stage
+from texbender.errors import InputError, OutputError
 from texbender.files import atomic_path, write_bytes
+from texbender.jobs.outputs import Inputs, check_output
 from texbender.renderers.lighting import studio
-from texbender.renderers.rig import Rig
+from texbender.renderers.rig import Rig, load_rig
 
 FORMAT_VERSION = 1
-MANIFEST_FILE, RIG_FILE, LIGHT_FILE = "manifest.json", "rig.toml", "light.exr"
+MANIFEST_FILE = "manifest.json"
+TABLE_FILE = "metadata.csv"
+FAILURES_FILE = "failures.csv"
+RIG_FILE = "rig.toml"
+LIGHT_FILE = "light.exr"
 
 
 class LatentSpace(Config):
@@ -61,6 +67,10 @@ class Layout:
     root: Path
     manifest: Manifest
 
+    @property
+    def raw(self) -> Path:
+        return self.root / "raw"
+
     def record(self, key: str) -> Path:
         return self.root / "records" / f"{key}.json"
 
@@ -75,9 +85,9 @@ class Layout:
         if (model := self.manifest.model) is None:
             raise InputError(f"{self.root} has no latents. Build it again without --until.")
         tail = f"_{self.manifest.resolution}/{sha256}.npz"
-        return self.root / "shape_latents" / (model.shape_encoder + tail), self.root / "pbr_latents" / (
-            model.texture_encoder + tail
-        )
+        shape = self.root / "shape_latents" / (model.shape_encoder + tail)
+        texture = self.root / "pbr_latents" / (model.texture_encoder + tail)
+        return shape, texture
 
     def transforms(self, sha256: str) -> Path:
         return self.root / "renders_cond" / sha256 / "transforms.json"
@@ -85,15 +95,44 @@ class Layout:
     def view(self, sha256: str, number: int) -> Path:
         return self.transforms(sha256).with_name(f"{number:03d}.png")
 
+    def files_of(self, stage: Stage, sha256: str) -> list[Path]:
+        """Those that a stage makes for one asset, and that the set is read from."""
+        if stage == "voxels":
+            return [self.mesh(sha256), self.voxels(sha256)]
+        if stage == "latents":
+            return list(self.latents(sha256))
+        if stage == "views" and self.manifest.views:
+            return [self.transforms(sha256), *(self.view(sha256, n) for n in range(self.manifest.views.count))]
+        return []
+
+    def check_rig_files(self, rig: Rig, inputs: Inputs) -> None:
+        """Refuse to write the set's copy of `rig` over an input."""
+        if not self._holds(rig):
+            check_output(self.root / RIG_FILE, None, inputs)
+            check_output(self.root / LIGHT_FILE, None, inputs)
+
     def save_rig(self, rig: Rig) -> None:
         """A copy, so that the set can be trained on anywhere."""
-        if rig.environment is not studio():
+        if self._holds(rig):
+            return
+        is_built_in = rig.environment is studio()
+        if not is_built_in:
             with atomic_path(self.root / LIGHT_FILE) as scratch:
-                OpenEXR.File({}, {"RGB": np.ascontiguousarray(rig.environment.radiance)}).write(str(scratch))
-        fields = rig.settings.model_dump() | {"light": "studio" if rig.environment is studio() else LIGHT_FILE}
-        write_bytes(
-            self.root / RIG_FILE, "".join(f"{key} = {json.dumps(value)}\n" for key, value in fields.items()).encode()
-        )
+                try:
+                    OpenEXR.File({}, {"RGB": np.ascontiguousarray(rig.environment.radiance)}).write(str(scratch))
+                except RuntimeError as error:
+                    raise OSError(str(error)) from error
+        fields = rig.settings.model_dump() | {"light": "studio" if is_built_in else LIGHT_FILE}
+        lines = [f"{key} = {json.dumps(value)}\n" for key, value in fields.items()]
+        write_bytes(self.root / RIG_FILE, "".join(lines).encode())
+        if not self._holds(rig):  # OpenEXR does not report every failed write
+            raise OutputError(f"Cannot write {self.root / LIGHT_FILE} in full. The disk may be full.")
+
+    def _holds(self, rig: Rig) -> bool:
+        try:
+            return load_rig(self.root / RIG_FILE).digest == rig.digest
+        except InputError:
+            return False
 
 
 def save_arrays(path: Path, **arrays: Array) -> None:

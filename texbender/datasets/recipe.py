@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from texbender.configs import Config, read_config
 from texbender.errors import InputError
-from texbender.files import PathLike
+from texbender.files import PathLike, written_path
 
 Stage = Literal["fetch", "voxels", "latents", "views"]
 STAGES: tuple[Stage, ...] = ("fetch", "voxels", "latents", "views")
@@ -68,9 +68,9 @@ def read_recipe(source: PathLike) -> Recipe:
     recipe = read_config(Recipe, path, "recipe")
 
     def anchored(config: Config) -> dict[str, object]:
-        return {name: path.parent / value.expanduser() for name, value in config if isinstance(value, Path)}
+        return {name: written_path(value, path.parent) for name, value in config if isinstance(value, Path)}
 
-    rig = str(path.parent / recipe.rig) if recipe.rig.endswith(".toml") else recipe.rig
+    rig = str(written_path(recipe.rig, path.parent)) if recipe.rig.endswith(".toml") else recipe.rig
     return recipe.model_copy(
         update=anchored(recipe) | {"rig": rig, "source": recipe.source.model_copy(update=anchored(recipe.source))}
     )

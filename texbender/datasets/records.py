@@ -1,10 +1,41 @@
 """How far each asset has come. The tables are made from these, so they can always be made again."""
 
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from texbender.configs import Config, read_config
+from texbender.configs import Config
+from texbender.datasets.layout import Layout
 from texbender.datasets.recipe import STAGES, Stage
+from texbender.datasets.sources.item import Item
 from texbender.files import write_bytes
+from texbender.jobs.done import fingerprint, is_whole
+
+
+class MadeFrom(Config):
+    """The files that went into an asset from the user's own folders."""
+
+    side_files: tuple[str, ...] = ()  # from the mesh's folder
+    contents: str  # a fingerprint of them, of the mesh and of any adopted latents
+    is_complete: bool = True  # it names no file that is absent
+
+    @classmethod
+    def of(cls, item: Item, side_files: Iterable[Path], is_complete: bool) -> "MadeFrom":
+        assert item.path is not None
+        names = tuple(Path(os.path.relpath(path, item.path.parent)).as_posix() for path in side_files)
+        return cls(side_files=names, contents=_contents(item, names), is_complete=is_complete)
+
+    def holds_for(self, item: Item) -> bool:
+        """A file that was missing may have arrived under any spelling, which only opening the mesh can tell."""
+        return self.is_complete and self.contents == _contents(item, self.side_files)
+
+
+def _contents(item: Item, side_files: Iterable[str]) -> str:
+    assert item.path is not None
+    beside = (os.path.normpath(item.path.parent / name) for name in side_files)
+    return fingerprint(None, [item.path, *beside, *item.other_inputs])
 
 
 class Record(Config):
@@ -15,13 +46,32 @@ class Record(Config):
     shape: str | None = None  # a digest that duplicates share
     voxels: int | None = None
     tokens: int | None = None
+    made_from: MadeFrom | None = None  # None for what was downloaded, and in the records of TexBender 0.2
 
     @classmethod
     def read(cls, path: Path) -> "Record":
-        return read_config(cls, path, "record") if path.exists() else cls()
+        """One that is absent or damaged says that nothing is done."""
+        with suppress(OSError, ValueError):
+            return cls.model_validate(json.loads(path.read_bytes()))
+        return cls()
 
     def write(self, path: Path) -> None:
-        write_bytes(path, self.model_dump_json().encode())
+        write_bytes(path, json.dumps(self.model_dump()).encode())
 
     def has(self, stage: Stage) -> bool:
         return self.stages_done > STAGES.index(stage)
+
+    def is_in_doubt(self, item: Item) -> bool:
+        """Whether the mesh must be opened, to see if it is still what this was made from."""
+        if item.path is None or not self.has("fetch"):
+            return False
+        return self.made_from is None or not self.made_from.holds_for(item)
+
+    def as_far_as_whole(self, layout: Layout) -> "Record":
+        """Taken back to before the first stage that has a file missing or damaged."""
+        if self.sha256 is None or self.skipped:
+            return self
+        for number, stage in enumerate(STAGES[: self.stages_done]):
+            if not all(map(is_whole, layout.files_of(stage, self.sha256))):
+                return self.model_copy(update={"stages_done": number, "failure": None})
+        return self

@@ -11,20 +11,22 @@ import numpy as np
 import torch
 
 from texbender.arrays import Array, length, to_bytes
-from texbender.assets.loading import load_asset
+from texbender.assets.loading import Asset, load_asset
 from texbender.assets.mesh import Mesh
 from texbender.assets.pictures import encode_png
 from texbender.assets.topology import area_vectors, weld
 from texbender.datasets.cameras import camera_of, conditioning_frames
 from texbender.datasets.layout import LIGHT_FILE, RIG_FILE, LatentSpace, Layout, save_arrays
 from texbender.datasets.loading import Example
+from texbender.datasets.opening import checked, identifier
 from texbender.datasets.recipe import STAGES, Stage
 from texbender.datasets.records import Record
 from texbender.datasets.sources.item import Item
 from texbender.datasets.sources.upstream import AdoptedFile
 from texbender.devices import resolve_device
 from texbender.errors import InputError
-from texbender.files import sha256_of, write_bytes
+from texbender.files import write_bytes
+from texbender.jobs.done import is_whole
 from texbender.models.autoencoder import texture_features
 from texbender.models.trellis import TextureModel
 from texbender.renderers.rig import Rig, load_rig
@@ -34,6 +36,10 @@ from texbender.voxels.frame import to_grid, to_model_frame
 from texbender.voxels.pbr import Contributions, gltf_attributes
 
 _TOKEN_HALVINGS = 4
+_LONGEST_SIDE = 0.99999  # of a stored mesh, as in TRELLIS.2
+# A shape's measures are cut into steps. Their edges lie away from round numbers, where rounding errors would tell.
+_STEPS_PER_UNIT = 211
+_STEP_OFFSET = 0.382
 
 
 @dataclass(frozen=True)
@@ -42,33 +48,65 @@ class Job:
     until: Stage
     model_folder: Path | None
     device: str
+    retry_failed: bool
+
+
+def is_pending(job: Job, item: Item) -> bool:
+    """Whether a worker must look at the asset."""
+    record = Record.read(job.layout.record(item.key))
+    if job.until != "fetch" and record.is_in_doubt(item):
+        return True
+    return _has_work(job, record.as_far_as_whole(job.layout))
+
+
+def _has_work(job: Job, record: Record) -> bool:
+    # A failed fetch is tried again unasked: the fault is usually the network's.
+    is_blocked = record.failure and record.has("fetch") and not job.retry_failed
+    return not (record.has(job.until) or record.skipped or is_blocked)
 
 
 def process(job: Job, item: Item) -> dict[str, float]:
-    """Carries on from the asset's record. Returns the seconds that each stage took."""
-    path, seconds = job.layout.record(item.key), dict[str, float]()
-    record = Record.read(path).model_copy(update={"failure": None})
-    for stage in STAGES[record.stages_done : STAGES.index(job.until) + 1]:
+    """Carries on from what is still good of the asset's record. Returns the seconds that each stage took."""
+    path = job.layout.record(item.key)
+    record = Record.read(path)
+    asset = None
+    seconds: dict[str, float] = {}
+    for number, stage in enumerate(STAGES[: STAGES.index(job.until) + 1]):
         start = time.perf_counter()
-        record = _STEPS[stage](job, item, record).model_copy(update={"stages_done": STAGES.index(stage) + 1})
-        record.write(path)
-        seconds[stage] = time.perf_counter() - start
-        if record.skipped:
+        if stage == "voxels":
+            if record.is_in_doubt(item):
+                opened = checked(job.layout, item, record)
+                record = opened.record
+                asset = opened.asset
+            record = record.as_far_as_whole(job.layout)
+            if not _has_work(job, record):
+                break
+            record.write(path)
+        if record.skipped and stage != "fetch":
             break
+        if not record.has(stage):
+            record = _run_stage(stage, job, item, record, asset)
+            record = record.model_copy(update={"stages_done": number + 1, "failure": None})
+            record.write(path)
+            seconds[stage] = time.perf_counter() - start
     return seconds
 
 
-def _fetch(job: Job, item: Item, record: Record) -> Record:
-    item.origin.fetch(job.layout.root / "raw")
-    return record
+def _run_stage(stage: Stage, job: Job, item: Item, record: Record, asset: Asset | None) -> Record:
+    if stage == "fetch":
+        item.origin.fetch(job.layout.raw)
+        return record
+    if stage == "voxels":
+        return _voxelise(job, item, record, asset or load_asset(item.origin.fetch(job.layout.raw)))
+    return _encode(job, item, record) if stage == "latents" else _render(job, record)
 
 
-def _voxelise(job: Job, item: Item, record: Record) -> Record:
-    asset, manifest = load_asset(item.origin.fetch(job.layout.root / "raw")), job.layout.manifest
+def _voxelise(job: Job, item: Item, record: Record, asset: Asset) -> Record:
     if asset.lost_textures:
         raise InputError(f"Its texture {asset.lost_textures[0]} is missing, so it would train in the wrong colours.")
-    # Side files count, or two OBJ files that differ only in their textures would be taken for one.
-    sha256, mesh = item.sha256 or sha256_of(asset.path, *asset.side_files), asset.mesh
+    manifest = job.layout.manifest
+    sha256 = identifier(item, asset)
+    mesh = asset.mesh
     vertices, faces = weld(to_model_frame(mesh.vertices, mesh.bounds), mesh.faces)
     corners = to_grid(vertices, manifest.resolution)[faces]
     occupancy = Occupancy.of(corners, manifest.resolution)
@@ -89,7 +127,7 @@ def _voxelise(job: Job, item: Item, record: Record) -> Record:
     }
     if isinstance(item.origin, AdoptedFile):
         voxels = item.origin.fitted(voxels, _TOKEN_HALVINGS)
-    placed = (mesh.vertices - mesh.centre) / np.ptp(mesh.bounds, axis=0).max() * 0.99999
+    placed = (mesh.vertices - mesh.centre) / np.ptp(mesh.bounds, axis=0).max() * _LONGEST_SIDE
     save_arrays(
         job.layout.mesh(sha256),
         vertices=placed.astype(np.float32),
@@ -107,7 +145,7 @@ def _shape_digest(mesh: Mesh) -> str:
     measures = np.r_[
         np.sort(np.ptp(corners, axis=(0, 1))), np.log(area.sum()), np.average(length(corners).mean(1), weights=area)
     ]
-    steps = np.floor(measures * 211 + 0.382).astype(int)  # away from round numbers, where rounding errors would tell
+    steps = np.floor(measures * _STEPS_PER_UNIT + _STEP_OFFSET).astype(int)
     return hashlib.sha256(repr((len(corners), steps.tolist())).encode()).hexdigest()[:16]
 
 
@@ -142,15 +180,20 @@ def _encode(job: Job, item: Item, record: Record) -> Record:
     else:
         voxels, tokens, shape = model.encode_shape(example.grid)
         texture = model.texture_encoder(texture_features(example.attributes), voxels).mean
-        coords, latents = tokens.coords[:, 1:].cpu().numpy(), [_finite(shape), _finite(texture)]
+        coords = tokens.coords[:, 1:].cpu().numpy()
+        latents = [_finite(shape), _finite(texture)]
+    if isinstance(item.origin, AdoptedFile):  # its latents can change while its identifier stays
+        for path in job.layout.files_of("views", example.sha256):
+            path.unlink(missing_ok=True)
     for path, features in zip(job.layout.latents(example.sha256), latents, strict=True):
         save_arrays(path, feats=features, coords=coords.astype(np.uint8))
     return record.model_copy(update={"tokens": len(coords)})
 
 
 @torch.no_grad()
-def _render(job: Job, item: Item, record: Record) -> Record:
-    (model, example), manifest = _opened(job, record), job.layout.manifest
+def _render(job: Job, record: Record) -> Record:
+    model, example = _opened(job, record)
+    manifest = job.layout.manifest
     assert manifest.views is not None
     frames = conditioning_frames(
         manifest.views.count, np.random.default_rng([manifest.seed, int(example.sha256[:16], 16)])
@@ -159,12 +202,9 @@ def _render(job: Job, item: Item, record: Record) -> Record:
     rig = _rig(job.layout.root, manifest.views.rig)
     for number, frame in enumerate(frames):
         frame["envmap_path"] = LIGHT_FILE if (job.layout.root / LIGHT_FILE).exists() else "studio"
-        if not (path := job.layout.view(example.sha256, number)).exists():
+        if not is_whole(path := job.layout.view(example.sha256, number)):
             rendered = example.seen_through(camera_of(frame, manifest.views.size), rig).render(attributes)
             write_bytes(path, encode_png(to_bytes(_finite(rendered.straight()))))
     transforms = {"aabb": [[-0.5] * 3, [0.5] * 3], "scale": 1.0, "offset": [0.0] * 3, "frames": frames}
     write_bytes(job.layout.transforms(example.sha256), json.dumps(transforms, indent=1).encode())
     return record
-
-
-_STEPS = dict(zip(STAGES, (_fetch, _voxelise, _encode, _render), strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from texbender.assets.pictures import encode_png
-from texbender.datasets.layout import Layout, load_arrays
+from texbender.datasets.layout import FAILURES_FILE, TABLE_FILE, Layout, load_arrays
 from texbender.datasets.recipe import STAGES
 from texbender.datasets.records import Record
 from texbender.datasets.sources.item import Item
@@ -21,7 +21,11 @@ _COLUMNS = (
     *("sha256", "file_identifier", "split", "group", "licence", "credit", "aesthetic_score"),
     *("voxels", "pbr_latent_tokens", "shape_latent_encoded", "pbr_latent_encoded", "cond_rendered"),
 )
-_SHEET_COLUMNS, _SHEET_ROWS, _TILE = 10, 6, 128
+_STORED_SPLITS = {"validation": "val"}  # as upstream's tables have it
+_SHEET_COLUMNS = 10
+_SHEET_ROWS = 6
+_TILE = 128
+_BACKDROP = (110, 110, 120)
 
 
 @dataclass(frozen=True)
@@ -34,48 +38,67 @@ class Summary:
     seconds: dict[str, float] = field(default_factory=dict)  # by stage, summed over this run's workers
 
 
+@dataclass(frozen=True)
+class _Built:
+    item: Item
+    record: Record
+    split: str
+
+    def row(self) -> dict[str, Any]:
+        return {
+            "sha256": self.record.sha256,
+            "file_identifier": self.item.name,
+            "split": _STORED_SPLITS.get(self.split, self.split),
+            "group": self.item.group or self.record.shape,
+            "licence": self.item.licence,
+            "credit": self.item.credit,
+            "aesthetic_score": self.item.aesthetic_score,
+            "voxels": self.record.voxels,
+            "pbr_latent_tokens": self.record.tokens,
+            "shape_latent_encoded": self.record.has("latents"),
+            "pbr_latent_encoded": self.record.has("latents"),
+            "cond_rendered": self.record.has("views"),
+        }
+
+
 def summarise(layout: Layout, items: list[Item], left_out: list[tuple[Item, str]]) -> Summary:
-    skipped, failures, built = list(left_out), [], []
+    """Write the tables and the contact sheet. `left_out` has each asset that a filter stopped, with the reason."""
+    skipped = list(left_out)
+    failures = []
+    built = []
     for item in items:
         record = Record.read(layout.record(item.key))
         if record.failure:
-            failures.append(
-                {"file_identifier": item.name, "stage": STAGES[record.stages_done], "cause": record.failure}
-            )
+            stage = STAGES[record.stages_done]
+            failures.append({"file_identifier": item.name, "stage": stage, "cause": record.failure})
         elif record.skipped:
             skipped.append((item, record.skipped))
         elif record.has("voxels"):
-            built.append((item, record, item.split or _split_by_hash(item.group or str(record.shape), layout)))
-    held_out = {record.shape for _, record, split in built if split == "test"}
-    held_back = {record.shape for _, record, split in built if split != "train"}
-    rows: dict[str | None, dict[str, Any]] = {}
-    for item, record, split in built:
-        if record.shape in (held_back if split == "train" else held_out) and split != "test":
-            skipped.append((item, "a duplicate of a held-out asset"))
-        elif record.sha256 in rows:
-            skipped.append((item, f"the same file as {rows[record.sha256]['file_identifier']}"))
-        else:
-            done = record.has("latents"), record.has("latents"), record.has("views")
-            values = (
-                record.sha256,
-                item.name,
-                split,
-                item.group or record.shape,
-                item.licence,
-                item.credit,
-                item.aesthetic_score,
-            )
-            rows[record.sha256] = dict(zip(_COLUMNS, (*values, record.voxels, record.tokens, *done), strict=True))
-    ordered = sorted(rows.values(), key=lambda row: row["sha256"])
-    write_table(layout.root / "metadata.csv", _COLUMNS, ordered)
-    write_table(layout.root / "failures.csv", ["file_identifier", "stage", "cause"], failures)
-    write_table(
-        layout.root / "skipped.csv",
-        ["file_identifier", "reason"],
-        ({"file_identifier": i.name, "reason": r} for i, r in skipped),
-    )
-    splits = dict(Counter(row["split"] for row in ordered).most_common())
-    return Summary(splits, len(failures), len(skipped), _contact_sheet(layout, ordered))
+            built.append(_Built(item, record, item.split or _split_by_hash(item.group or str(record.shape), layout)))
+    distinct, duplicates = _without_duplicates(built)
+    skipped += duplicates
+    rows = sorted((asset.row() for asset in distinct), key=lambda row: row["sha256"])
+    write_table(layout.root / TABLE_FILE, _COLUMNS, rows)
+    write_table(layout.root / FAILURES_FILE, ["file_identifier", "stage", "cause"], failures)
+    reasons = [{"file_identifier": item.name, "reason": reason} for item, reason in skipped]
+    write_table(layout.root / "skipped.csv", ["file_identifier", "reason"], reasons)
+    splits = dict(Counter(row["split"] for row in rows).most_common())
+    return Summary(splits, len(failures), len(skipped), _contact_sheet(layout, rows))
+
+
+def _without_duplicates(built: list[_Built]) -> tuple[list[_Built], list[tuple[Item, str]]]:
+    """Those to keep, and the rest with the reason. A shape stays only in the most guarded split that has it."""
+    in_test = {asset.record.shape for asset in built if asset.split == "test"}
+    held_out = {asset.record.shape for asset in built if asset.split != "train"}
+    barred = {"train": held_out, "validation": in_test, "test": set()}
+    kept: dict[str | None, _Built] = {}
+    dropped = []
+    for asset in built:
+        if asset.record.shape in barred[asset.split]:
+            dropped.append((asset.item, "a duplicate of a held-out asset"))
+        elif (first := kept.setdefault(asset.record.sha256, asset)) is not asset:
+            dropped.append((asset.item, f"the same file as {first.item.name}"))
+    return list(kept.values()), dropped
 
 
 def _split_by_hash(group: str, layout: Layout) -> str:
@@ -93,7 +116,7 @@ def _contact_sheet(layout: Layout, rows: list[dict[str, Any]]) -> Path | None:
             tiles.append(Image.open(layout.view(row["sha256"], layout.manifest.views.count // 2)))
     if not tiles:
         return None
-    sheet = Image.new("RGB", (_SHEET_COLUMNS * _TILE, -(-len(tiles) // _SHEET_COLUMNS) * _TILE), (110, 110, 120))
+    sheet = Image.new("RGB", (_SHEET_COLUMNS * _TILE, -(-len(tiles) // _SHEET_COLUMNS) * _TILE), _BACKDROP)
     for number, tile in enumerate(tile.resize((_TILE, _TILE)) for tile in tiles):
         sheet.paste(tile, (number % _SHEET_COLUMNS * _TILE, number // _SHEET_COLUMNS * _TILE), tile)
     write_bytes(layout.root / "contact_sheet.png", encode_png(np.asarray(sheet)))
@@ -101,7 +124,8 @@ def _contact_sheet(layout: Layout, rows: list[dict[str, Any]]) -> Path | None:
 
 
 def _from_the_front(layout: Layout, sha256: str) -> Image.Image:
-    stored, size = load_arrays(layout.voxels(sha256)), layout.manifest.resolution
+    stored = load_arrays(layout.voxels(sha256))
+    size = layout.manifest.resolution
     x, _, z = stored["coords"].astype(np.int64).T
     pixel, nearest = np.unique((size - 1 - z) * size + x, return_index=True)  # sorted voxels put the front first
     rgba = np.zeros((size * size, 4), np.uint8)

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,14 @@ from texbender.arrays import Array
 from texbender.assets.pictures import encode_png
 from texbender.evaluation.metrics import frechet_distance, paired_difference
 from texbender.evaluation.scores import REFERENCE, Scores
-from texbender.files import atomic_folder, write_bytes
+from texbender.files import write_bytes
 from texbender.jobs.tables import write_table
 
-METRICS_FILE, TABLE_FILE, PAGE_FILE, SHEET_FOLDER = "metrics.json", "per_item.csv", "report.html", "sheets"
-_MOST_SHEETS = 200
+METRICS_FILE = "metrics.json"
+TABLE_FILE = "per_item.csv"
+PAGE_FILE = "report.html"
+SHEET_FOLDER = "sheets"
+_MOST_SHEETS = 200  # more would make the page slow to open
 
 
 @dataclass(frozen=True)
@@ -32,62 +35,74 @@ class Heading:
     sheet_columns: list[str]
 
 
+@dataclass
+class _Tally:
+    """Figures by method and metric, over the items on which every method succeeded, so that they compare."""
+
+    compared: int = 0
+    values: dict[str, dict[str, list[float]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+    features: dict[str, dict[str, list[Array]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+
+    def add(self, by_method: dict[str, Scores]) -> None:
+        self.compared += 1
+        for method, scores in by_method.items():
+            for name, value in scores.values.items():
+                self.values[method][name].append(value)
+            for name, vectors in scores.features.items():
+                self.features[method][name].append(vectors)
+
+    def summary(self, heading: Heading, method: str) -> dict[str, Any]:
+        own = self.values[method]
+        baseline = {} if method == heading.baseline else self.values[heading.baseline]
+        means = {name: float(np.mean(column)) for name, column in own.items()}
+        for name, parts in self.features[method].items():
+            if len(made := np.concatenate(parts)) > 1:
+                means[name] = frechet_distance(made, np.concatenate(self.features[REFERENCE][name]))
+        differences = {n: paired_difference(np.array(own[n]), np.array(baseline[n])) for n in own if n in baseline}
+        return {"settings": heading.methods[method], "mean": means, "difference_from_baseline": differences}
+
+
 def write_report(folder: Path, heading: Heading, results: Iterable[tuple[str, dict[str, Scores]]]) -> dict[str, Any]:
-    """Means are over the items on which every method succeeded, so that they compare."""
-    rows, sheets, failures, compared = [], [], [], 0
-    values: dict[str, dict[str, list[float]]] = {method: defaultdict(list) for method in heading.methods}
-    features: dict[str, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
-    with atomic_folder(folder / SHEET_FOLDER, replace=True) as sheet_folder:
-        for number, (item, by_method) in enumerate(results):
-            failed = {method: scores.failure for method, scores in by_method.items() if scores.failure}
-            failures += [{"item": item, "method": method, "cause": cause} for method, cause in failed.items()]
-            rows += [{"item": item, "method": m, "failure": failed.get(m)} | by_method[m].values for m in values]
-            strips = {method: scores.strip for method, scores in by_method.items() if scores.strip is not None}
-            if strips and number < _MOST_SHEETS:
-                (sheet_folder / f"{number}.png").write_bytes(encode_png(np.vstack(list(strips.values()))))
-                sheets.append({"item": item, "file": f"{SHEET_FOLDER}/{number}.png", "rows": list(strips)})
-            if failed:
-                continue
-            compared += 1
-            for method, scores in by_method.items():
-                for name, value in scores.values.items():
-                    values[method][name].append(value)
-                for name, vectors in scores.features.items():
-                    features[method][name].append(vectors)
+    """From each item's name and its scores by method. Returns the contents of metrics.json, which is written last."""
+    rows = []
+    sheets = []
+    failures = []
+    tally = _Tally()
+    for number in range(_MOST_SHEETS):
+        (folder / _sheet_name(number)).unlink(missing_ok=True)
+    for number, (item, by_method) in enumerate(results):
+        failed = {method: scores.failure for method, scores in by_method.items() if scores.failure}
+        failures += [{"item": item, "method": method, "cause": cause} for method, cause in failed.items()]
+        rows += [{"item": item, "method": m, "failure": failed.get(m)} | by_method[m].values for m in heading.methods]
+        strips = {method: scores.strip for method, scores in by_method.items() if scores.strip is not None}
+        if strips and number < _MOST_SHEETS:
+            write_bytes(folder / _sheet_name(number), encode_png(np.vstack(list(strips.values()))))
+            sheets.append({"item": item, "file": _sheet_name(number), "rows": list(strips)})
+        if not failed:
+            tally.add(by_method)
     summary: dict[str, Any] = {
         "title": heading.title,
         "settings": heading.settings,
         "items": len(rows) // len(heading.methods),
-        "compared": compared,
+        "compared": tally.compared,
         "baseline": heading.baseline,
         "unavailable": heading.unavailable,
-        "methods": {method: _summary(heading, method, values, features) for method in heading.methods},
+        "methods": {method: tally.summary(heading, method) for method in heading.methods},
         "failures": failures,
     }
     names = [name for name in heading.legend if any(name in row for row in rows)]
     write_table(folder / TABLE_FILE, ["item", "method", *names, "failure"], rows)
-    shown = [
-        n
-        for n in heading.legend
-        if n in heading.unavailable or any(n in m["mean"] for m in summary["methods"].values())
-    ]
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-    page = pages.get_template("report.html.jinja").render(**summary, heading=heading, metrics=shown, sheets=sheets)
-    write_bytes(folder / PAGE_FILE, page.encode(errors="replace"))
+    write_bytes(folder / PAGE_FILE, _page(heading, summary, sheets).encode(errors="replace"))
     write_bytes(folder / METRICS_FILE, json.dumps(summary, indent=2).encode())
     return summary
 
 
-def _summary(
-    heading: Heading,
-    method: str,
-    values: dict[str, dict[str, list[float]]],
-    features: dict[str, dict[str, list[Array]]],
-) -> dict[str, Any]:
-    own, baseline = values[method], {} if method == heading.baseline else values[heading.baseline]
-    means = {name: float(np.mean(column)) for name, column in own.items()}
-    for name, parts in features[method].items():
-        if len(made := np.concatenate(parts)) > 1:
-            means[name] = frechet_distance(made, np.concatenate(features[REFERENCE][name]))
-    differences = {n: paired_difference(np.array(own[n]), np.array(baseline[n])) for n in own if n in baseline}
-    return {"settings": heading.methods[method], "mean": means, "difference_from_baseline": differences}
+def _sheet_name(number: int) -> str:
+    return f"{SHEET_FOLDER}/{number}.png"
+
+
+def _page(heading: Heading, summary: dict[str, Any], sheets: list[Any]) -> str:
+    measured = {name for method in summary["methods"].values() for name in method["mean"]}
+    shown = [name for name in heading.legend if name in heading.unavailable or name in measured]
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    return pages.get_template("report.html.jinja").render(**summary, heading=heading, metrics=shown, sheets=sheets)

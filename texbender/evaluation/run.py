@@ -12,10 +12,8 @@ from texbender.evaluation.runner import run_benchmark
 from texbender.evaluation.settings import EvaluationSettings, MethodSettings
 from texbender.evaluation.textures import TextureBenchmark
 from texbender.files import PathLike
+from texbender.jobs.folders import EVALUATION, claim_folder
 from texbender.jobs.workers import Workers, default_count
-from texbender.models import hub
-
-_LATENT_ONLY = {"w", "t_thresh", "rate", "largest_move", "polyak", "analyse"}
 
 
 def evaluate(
@@ -33,7 +31,42 @@ def evaluate(
     on_progress: Callable[[int, int], None] | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Returns the contents of metrics.json. `settings` replace the config's keys; docs/evaluation.md lists them."""
+    """Score texturing methods side by side, or carry on doing so.
+
+    Args:
+        dataset: A folder made by `build_dataset`.
+        output: The report's folder.
+        config: A .toml file of methods and settings.
+        methods: Any of open-loop, guidance, feedback and project.
+        adapter: An adapter's folder, for each of `methods`.
+        glbs: Folders of other tools' results.
+        workers: How many local processes. By default one for each core, as memory allows, or one on a GPU.
+        scheduler: A Dask scheduler's address, in place of local processes.
+        device: Each worker's device.
+        timeout: Seconds that one asset may take.
+        on_progress: Called with how many assets have ended, and how many there are to do.
+        **settings: In place of the config's keys, which docs/evaluation.md lists.
+
+    Returns:
+        The contents of metrics.json.
+    """
+    chosen = _chosen(config, methods, adapter, glbs, settings)
+    folder = claim_folder(output, EVALUATION)
+    data = Dataset(Path(dataset).absolute(), chosen.split).not_empty()
+    chosen = _anchored(chosen, data)
+    TextureBenchmark(data, chosen, {}, folder, "cpu").check()
+    count = workers or default_count(data.layout.manifest.resolution, device, scheduler)
+    benchmark = TextureBenchmark(data, chosen, perceptual.unavailable(chosen.metrics), folder, device)
+    return run_benchmark(benchmark, folder, Workers(count, scheduler, timeout, None), on_progress)
+
+
+def _chosen(
+    config: PathLike | None,
+    methods: Sequence[str],
+    adapter: PathLike | None,
+    glbs: Sequence[PathLike],
+    settings: Mapping[str, Any],
+) -> EvaluationSettings:
     named: dict[str, Any] = {
         name: {"method": name, "adapter": None if name == "project" else adapter} for name in methods
     }
@@ -45,15 +78,9 @@ def evaluate(
     changes = {key: value for key, value in settings.items() if value is not None}
     if config:
         written = read_config(EvaluationSettings, config, "evaluation config", changes)
-        named, changes = written.methods | named, dict(written)
-    chosen = validated(EvaluationSettings, changes | {"methods": named})
-    data = Dataset(Path(dataset).absolute(), chosen.split).not_empty()
-    chosen = _anchored(chosen, data)
-    benchmark = TextureBenchmark(data, chosen, {}, Path(output).absolute(), "cpu")
-    _check(benchmark)
-    count = workers or default_count(data.layout.manifest.resolution, device, scheduler)
-    benchmark = TextureBenchmark(data, chosen, perceptual.unavailable(chosen.metrics), benchmark.folder, device)
-    return run_benchmark(benchmark, Path(output), Workers(count, scheduler, timeout, None), on_progress)
+        named = written.methods | named
+        changes = dict(written)
+    return validated(EvaluationSettings, changes | {"methods": named})
 
 
 def _anchored(settings: EvaluationSettings, data: Dataset) -> EvaluationSettings:
@@ -68,19 +95,3 @@ def _anchored(settings: EvaluationSettings, data: Dataset) -> EvaluationSettings
     by_default = "trellis2" if data.layout.manifest.resolution >= 512 else "mini"
     methods = {name: method.model_copy(update=paths(method)) for name, method in settings.methods.items()}
     return settings.model_copy(update={"model": settings.model or by_default, **paths(settings), "methods": methods})
-
-
-def _check(benchmark: TextureBenchmark) -> None:
-    if benchmark.settings.model == "trellis2":
-        hub.fetch_autoencoders()
-    benchmark.dataset.require(benchmark.model_for())
-    for name, method in benchmark.settings.methods.items():
-        if method.folder and not any((method.folder / f"{item}.glb").exists() for item in benchmark.items):
-            raise InputError(f"{method.folder} has no file named after an asset, such as {benchmark.items[0]}.glb.")
-        if benchmark.goes_through_texture(method):
-            if given := _LATENT_ONLY & method.model_dump(exclude_defaults=True).keys():
-                raise InputError(f"{name} runs as `texbender texture` does, which has no setting {min(given)}.")
-        elif method.method != "files":
-            benchmark.dataset.require(benchmark.model_for(method))
-        if method.method == "feedback" and not ((own := benchmark.model_for(method).adapter) and own.feedback):
-            raise InputError(f"{name} needs an adapter that was trained with feedback.")

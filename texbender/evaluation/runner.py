@@ -1,15 +1,16 @@
 """Score every method on every item, in isolated workers, and carry on where an earlier run stopped."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from texbender.errors import InputError
+from texbender.errors import InputError, OutputError
 from texbender.evaluation.report import METRICS_FILE, Heading, write_report
 from texbender.evaluation.scores import REFERENCE, Scores
-from texbender.files import claim_folder, held, remove_scratch_files, write_bytes
+from texbender.files import write_bytes
+from texbender.jobs.done import is_whole
+from texbender.jobs.folders import EVALUATION, working_in
 from texbender.jobs.isolation import TaskError
 from texbender.jobs.workers import Workers
 
@@ -32,49 +33,48 @@ class Benchmark(Protocol):
         """For any method's name, or REFERENCE. What the methods share is done once, here."""
 
 
-@dataclass(frozen=True)
-class _Job:
-    benchmark: Benchmark
-    folder: Path
-
-    def path(self, method: str, item: int) -> Path:
-        key = hashlib.sha256(self.benchmark.fingerprint(method, item).encode()).hexdigest()[:24]
-        return self.folder / "scores" / f"{key}.npz"
-
-    def pending(self, item: int) -> list[str]:
-        """Failures are tried again."""
-        paths = {method: self.path(method, item) for method in (REFERENCE, *self.benchmark.heading.methods)}
-        return [method for method, path in paths.items() if not path.exists() or Scores.load(path).failure]
-
-    def scores(self, item: int) -> dict[str, Scores]:
-        return {method: Scores.load(self.path(method, item)) for method in (REFERENCE, *self.benchmark.heading.methods)}
+def _score_name(benchmark: Benchmark, method: str, item: int) -> str:
+    return f"{hashlib.sha256(benchmark.fingerprint(method, item).encode()).hexdigest()[:24]}.npz"
 
 
-def _score(job: _Job, item: int) -> None:
-    score = job.benchmark.scorer(item)
-    for method in job.pending(item):
+def _pending(paths: Mapping[str, Path]) -> dict[str, Path]:
+    """Of the score files by method, those that are absent or damaged, or that hold a failure to try again."""
+    return {method: path for method, path in paths.items() if not is_whole(path) or Scores.load(path).failure}
+
+
+def _score(benchmark: Benchmark, item: int, paths: Mapping[str, Path]) -> None:
+    """`paths` were named from the inputs as they were when the run began."""
+    score = benchmark.scorer(item)
+    for method, path in paths.items():
         try:
             scores = score(method)
+        except OutputError:
+            raise
         except (InputError, ValueError) as error:
             scores = Scores(failure=str(error))
-        scores.save(job.path(method, item))
+        if _score_name(benchmark, method, item) != path.name:
+            scores = Scores(failure="Its files changed during the evaluation. Run the same command again.")
+        scores.save(path)
 
 
 def run_benchmark(
     benchmark: Benchmark, folder: Path, workers: Workers, on_progress: Callable[[int, int], None] | None
 ) -> dict[str, Any]:
-    """Returns what it writes to metrics.json."""
-    claim_folder(folder, _MARKER, "evaluation")
-    job, count = _Job(benchmark, folder.absolute()), len(benchmark.items)
-    with held(folder, "evaluation"):
-        write_bytes(folder / _MARKER, b"")
-        (folder / METRICS_FILE).unlink(missing_ok=True)  # it would pass for this run's, if this one were killed
-        calls = [(job, item) for item in range(count) if job.pending(item)]
-        for done, ((_, item), outcome) in enumerate(workers.map(_score, calls), 1):
-            for method in job.pending(item) if isinstance(outcome, TaskError) else ():
-                Scores(failure=str(outcome)).save(job.path(method, item))
+    """Score what is not scored yet, and write the report in `folder`. Returns the contents of metrics.json."""
+    methods = (REFERENCE, *benchmark.heading.methods)
+    with working_in(folder, EVALUATION) as root:
+        write_bytes(root / _MARKER, b"")
+        (root / METRICS_FILE).unlink(missing_ok=True)  # it would pass for this run's, if this one were killed
+        paths = [
+            {method: root / "scores" / _score_name(benchmark, method, item) for method in methods}
+            for item in range(len(benchmark.items))
+        ]
+        calls = [(benchmark, item, pending) for item, own in enumerate(paths) if (pending := _pending(own))]
+        for done, ((*_, pending), outcome) in enumerate(workers.map(_score, calls), 1):
+            if isinstance(outcome, TaskError):
+                for path in _pending(pending).values():
+                    Scores(failure=str(outcome)).save(path)
             if on_progress:
                 on_progress(done, len(calls))
-        remove_scratch_files(folder)
-        results: Iterator[dict[str, Scores]] = map(job.scores, range(count))
-        return write_report(folder, benchmark.heading, zip(benchmark.items, results, strict=True))
+        results = ({method: Scores.load(path) for method, path in own.items()} for own in paths)
+        return write_report(root, benchmark.heading, zip(benchmark.items, results, strict=True))

@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from texbender.errors import InputError, OutputError
-from texbender.files import PathLike, is_hidden
+from texbender.errors import InputError, plain_disk_errors
+from texbender.files import PathLike, is_hidden, writing
+from texbender.jobs.outputs import check_writable
 
 _SCRATCH_NAME = re.compile(r"\.[0-9a-f]{32}(\.\w+)?")
 
@@ -64,19 +65,24 @@ _RESULTS = (BATCH, DATA_SET, TRAINING_RUN, EVALUATION, SPIRAL)
 def claim_folder(path: PathLike, kind: Kind) -> Path:
     """The folder's real path. It must be new, empty or an earlier job's of this kind. Nothing is written."""
     folder = Path(os.path.realpath(path))
-    if not os.path.exists(folder) or kind.made(folder):
-        return folder
-    is_empty = folder.is_dir() and all(is_hidden(PurePath(name)) for name in os.listdir(folder))
-    if not is_empty or any(other.made(folder) for other in _RESULTS):
+    if os.path.exists(folder) and not (kind.made(folder) or _is_unused(folder)):
         raise InputError(f"{path} already holds something that is not a TexBender {kind.name}. Choose another folder.")
+    check_writable(folder, path)
     return folder
+
+
+def _is_unused(folder: Path) -> bool:
+    if not folder.is_dir() or any(kind.made(folder) for kind in _RESULTS):
+        return False
+    with writing(folder):
+        return all(is_hidden(PurePath(name)) for name in os.listdir(folder))
 
 
 @contextmanager
 def working_in(path: PathLike, kind: Kind) -> Iterator[Path]:
     """Claim a folder, make it and lock it, and clear away what killed writers left. Yields its real path."""
     folder = claim_folder(path, kind)
-    with _locked(folder, kind):
+    with plain_disk_errors(), _locked(folder, kind):
         _remove_scratch_files(folder)
         yield folder
         _remove_scratch_files(folder)  # a worker that was stopped may have left more
@@ -86,13 +92,12 @@ def _locked(folder: Path, kind: Kind) -> AbstractContextManager[object]:
     """The lock ends with its process, however that ends."""
     from filelock import FileLock, Timeout
 
-    try:
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"Another command is working on the {kind.name} in {folder}.") from error
-    except OSError as error:
-        raise OutputError(f"Cannot write {folder}: {error.strerror}.") from error
+        try:
+            return FileLock(folder / ".lock").acquire(timeout=0)
+        except Timeout as error:
+            raise InputError(f"Another command is working on the {kind.name} in {folder}.") from error
 
 
 def _remove_scratch_files(folder: Path) -> None:

@@ -18,9 +18,10 @@ from typing import IO, Any
 
 import psutil
 
-from texbender.errors import InputError, OutputError
+from texbender.errors import InputError, OutputError, plain_disk_errors
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_WATCH_SECONDS = 0.1  # between looks at a child's clock and memory
 
 
 class TaskError(Exception):
@@ -28,21 +29,25 @@ class TaskError(Exception):
 
 
 class Sandbox:
+    """One child process, which is started again whenever it has died."""
+
     def __init__(self) -> None:
         self.child: subprocess.Popen[bytes] | None = None
         self.replies: queue.Queue[Any] = queue.Queue()
 
     def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float, most_bytes: float) -> Any:
+        """`function(*arguments)` in the child. Any failure is a TaskError, but for an OutputError: that stops all."""
         if self.child is None or self.child.poll() is not None:
             self._start()
-        child, deadline = self.child, time.monotonic() + seconds
+        child = self.child
+        deadline = time.monotonic() + seconds
         assert child is not None and child.stdin is not None
         with suppress(OSError):  # a child that has just died is noticed below
             pickle.dump((function, arguments), child.stdin)
             child.stdin.flush()
         while True:
             with suppress(queue.Empty):
-                if (reply := self.replies.get(timeout=0.1)) is None:
+                if (reply := self.replies.get(timeout=_WATCH_SECONDS)) is None:
                     raise TaskError(_cause_of_death(child.wait()))
                 if isinstance(reply[0], Exception):
                     raise reply[0]
@@ -118,7 +123,8 @@ def _serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     for function, arguments in iter(requests.get, None):
         try:
-            answer = function(*arguments)
+            with plain_disk_errors():
+                answer = function(*arguments)
         except OutputError as error:
             answer = OutputError(str(error))
         except Exception as error:

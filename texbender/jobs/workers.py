@@ -16,28 +16,34 @@ from texbender.jobs.isolation import Sandbox, TaskError
 from texbender.parallel import available_cores
 
 _BYTES_AT_512 = 6e9  # a full-size worker's rough need, which bounds the default number of them
+_BYTES_AT_REST = 1e9  # for Python and torch
+_MEMORY_SHARE = 0.85  # of the machine's, for all local workers together
+_CALLS_AHEAD = 2  # submitted for each worker, so that none waits and a long list is never held as futures
+_RECOUNT_SECONDS = 5  # between looks at how many workers a cluster has
+_CONNECT_SECONDS = 20
 _sandboxes: dict[int, Sandbox] = {}  # by thread
 
 
 @dataclass(frozen=True)
 class Workers:
-    count: int
-    scheduler: str | None
-    seconds: float
+    count: int  # of local processes
+    scheduler: str | None  # a Dask scheduler's address, in place of those
+    seconds: float  # that one call may take
     most_bytes: float | None  # for each; by default a share of the machine, or a Dask worker's own limit
 
     def map(
         self, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]
     ) -> Iterator[tuple[tuple[Any, ...], Any]]:
         """Each call's arguments with its result, or with a TaskError, in the order in which they finish."""
-        calls, running = iter(calls), dict[Future[Any], tuple[Any, ...]]()
+        calls = iter(calls)
+        running: dict[Future[Any], tuple[Any, ...]] = {}
         with _cluster(self.scheduler) if self.scheduler else _local(self.count) as (executor, window):
             while True:
                 for arguments in islice(calls, max(window() - len(running), 0)):
                     running[executor.submit(_isolated, self, function, arguments)] = arguments
                 if not running:
                     return
-                for future in wait(running, 5, FIRST_COMPLETED).done:
+                for future in wait(running, _RECOUNT_SECONDS, FIRST_COMPLETED).done:
                     yield running.pop(future), _outcome(future)
 
 
@@ -49,15 +55,14 @@ def _outcome(future: Future[Any]) -> Any:
 
 
 def _isolated(workers: Workers, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    most_bytes = workers.most_bytes or 0.85 * psutil.virtual_memory().total / workers.count
+    most_bytes = workers.most_bytes or _MEMORY_SHARE * psutil.virtual_memory().total / workers.count
     if workers.scheduler and not workers.most_bytes:
         from distributed import get_worker
 
         most_bytes = (get_worker().memory_manager.memory_limit or float("inf")) / get_worker().state.nthreads
+    sandbox = _sandboxes.setdefault(threading.get_ident(), Sandbox())
     try:
-        return _sandboxes.setdefault(threading.get_ident(), Sandbox()).call(
-            function, arguments, workers.seconds, most_bytes
-        )
+        return sandbox.call(function, arguments, workers.seconds, most_bytes)
     except TaskError as error:
         return error
 
@@ -68,7 +73,7 @@ def _local(count: int) -> Iterator[tuple[Executor, Callable[[], int]]]:
     threads: list[int] = []
     executor = ThreadPoolExecutor(count, initializer=lambda: threads.append(threading.get_ident()))
     try:
-        yield executor, lambda: 2 * count
+        yield executor, lambda: _CALLS_AHEAD * count
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
         for thread in threads:
@@ -82,15 +87,16 @@ def _cluster(address: str) -> Iterator[tuple[Executor, Callable[[], int]]]:
     except ImportError as error:
         raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'") from error
     try:
-        client = Client(address, timeout=20, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
-        yield client.get_executor(pure=False), lambda: 2 * sum(client.nthreads().values()) + 2
+        yield client.get_executor(pure=False), lambda: _CALLS_AHEAD * (sum(client.nthreads().values()) + 1)
 
 
 def default_count(resolution: int, device: str, scheduler: str | None) -> int:
+    """Local workers: one on a GPU, or else one for each core, as memory allows at this voxel resolution."""
     if scheduler is None and resolve_device(device).type != "cpu":
         return 1
-    fitting = int(psutil.virtual_memory().total / (1e9 + _BYTES_AT_512 * (resolution / 512) ** 2))
+    fitting = int(psutil.virtual_memory().total / (_BYTES_AT_REST + _BYTES_AT_512 * (resolution / 512) ** 2))
     return max(min(available_cores(), fitting), 1)

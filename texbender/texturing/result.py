@@ -5,21 +5,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from texbender.assets.export import OUTPUT_SUFFIXES, files_for
 from texbender.assets.gltf import Document
 from texbender.assets.obj_export import lost_in
 from texbender.assets.patch import Maps
-from texbender.files import PathLike, check_output, write_files
+from texbender.files import PathLike
+from texbender.jobs.outputs import Delivery, Inputs
 from texbender.texturing.keeping import KeptViews
 from texbender.texturing.report import Comparison
+from texbender.texturing.saving import Destination, add_asset, add_maps, add_views
 
 
 @dataclass(frozen=True)
 class Result:
+    """What `texture` returns. Nothing is on the disk until `save` is called."""
+
     document: Document
     maps: list[Maps]
     report: dict[str, Any]
-    inputs: list[Path]
+    inputs: list[Path]  # which saving never replaces
     comparisons: list[Comparison]  # for each picture that shows the mesh
     kept_views: KeptViews
 
@@ -30,7 +33,7 @@ class Result:
     def losses_in(self, path: PathLike) -> list[str]:
         """Warnings of what that format cannot hold."""
         lost = lost_in(self.document, Path(path))
-        return [f"OBJ cannot hold the mesh's {' and '.join(lost)}. Write .glb to keep them."] if lost else []
+        return [f"OBJ cannot hold the mesh's {', '.join(lost)}. Write .glb to keep them."] if lost else []
 
     def map_files(self) -> dict[str, bytes]:
         """PNG files, by name."""
@@ -38,7 +41,12 @@ class Result:
         pages = zip(self.maps, suffixes, strict=True)
         return {f"{name}{suffix}.png": data for page, suffix in pages for name, data in page.png.items()}
 
+    def report_file(self) -> bytes:
+        """The report, as JSON."""
+        return json.dumps(self.report, indent=2).encode()
+
     def to_glb(self) -> bytes:
+        """The asset, as the bytes of a .glb file."""
         return self.document.to_glb()
 
     def save(
@@ -48,16 +56,30 @@ class Result:
         report: PathLike | None = None,
         maps: PathLike | None = None,
         keep: PathLike | None = None,
-    ) -> None:
-        """Write .glb, .gltf or .obj, and if asked the report as JSON and the maps as PNG files in a folder."""
-        check_output(path, OUTPUT_SUFFIXES, self.inputs)
-        files = {} if maps is None else {Path(maps, name): data for name, data in self.map_files().items()}
-        if keep is not None:
-            files |= {Path(keep, name): data for name, data in self.kept_views.files().items()}
+    ) -> list[str]:
+        """Write the asset. No input is ever replaced, nor any file but `path`, `report` and those that we wrote.
+
+        Args:
+            path: A .glb, .vrm, .gltf or .obj file. The last two get side files.
+            report: A .json file for the report.
+            maps: A folder for the maps, as PNG files.
+            keep: A folder for each view's mask, camera and overlay.
+
+        Returns:
+            Warnings: of what the format cannot hold, and of files in `keep` that were left as they are.
+
+        Raises:
+            InputError: If a path cannot or may not be written. Then no file has changed.
+        """
+        delivery = Delivery(Inputs(self.inputs))
+        Destination(path, report, maps, keep).check(delivery.inputs)
+        warnings = self.losses_in(path)
         if report is not None:
-            check_output(report, (".json",), self.inputs)
-            files[Path(report)] = json.dumps(self.report, indent=2).encode()
-        files |= files_for(self.document, Path(path))
-        for target in files:
-            check_output(target, None, self.inputs)
-        write_files(files)
+            delivery.add(report, self.report_file())
+        if maps is not None:
+            add_maps(delivery, maps, self.map_files())
+        if keep is not None:
+            warnings += add_views(delivery, keep, self.kept_views.files()).warnings
+        add_asset(delivery, path, self.document)
+        delivery.write()
+        return warnings

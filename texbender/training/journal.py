@@ -1,21 +1,35 @@
 """A run's curves and sample sheets, for TensorBoard and as plain files."""
 
+import os
+import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from texbender.arrays import Array
 from texbender.assets.pictures import encode_png
-from texbender.files import write_bytes
+from texbender.files import write_bytes, writing
 
 
 class Journal:
+    """It writes events itself, since SummaryWriter does so in a thread, where a full disk cannot be caught."""
+
     def __init__(self, folder: Path, first_step: int) -> None:
         self.folder = folder
-        self.writer = SummaryWriter(str(folder / "tensorboard"), purge_step=first_step + 1)
+        self.path = folder / "tensorboard" / f"events.out.tfevents.{time.time():.6f}.{os.getpid()}"
         self.pending: defaultdict[str, list[float]] = defaultdict(list)
+        with writing(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.records = RecordWriter(self.path.open("xb"))
+        self._write(0, file_version="brain.Event:2")
+        # This makes TensorBoard drop what a killed run logged after its last checkpoint.
+        self._write(first_step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def add(self, curves: dict[str, float]) -> None:
         for name, value in curves.items():
@@ -25,14 +39,23 @@ class Journal:
         """Writes the means since the last call, and `levels` as they stand."""
         values = {name: float(np.mean(values)) for name, values in self.pending.items()} | levels
         self.pending.clear()
-        for name, value in values.items():
-            self.writer.add_scalar(name, value, step)
-        self.writer.flush()
+        scalars = [Summary.Value(tag=name, simple_value=value) for name, value in values.items()]
+        self._write(step, summary=Summary(value=scalars))
         return values
 
     def sheet(self, step: int, picture: Array) -> None:
-        self.writer.add_image("samples", picture, step, dataformats="HWC")
-        write_bytes(self.folder / "samples" / f"{step:07d}.png", encode_png(picture))
+        """`picture` is [H, W, 3] bytes."""
+        png = encode_png(picture)
+        height, width, channels = picture.shape
+        image = Summary.Image(height=height, width=width, colorspace=channels, encoded_image_string=png)
+        self._write(step, summary=Summary(value=[Summary.Value(tag="samples", image=image)]))
+        write_bytes(self.folder / "samples" / f"{step:07d}.png", png)
 
     def close(self) -> None:
-        self.writer.close()
+        with suppress(OSError):  # each event was flushed, so this can only repeat an error that has been raised
+            self.records.close()
+
+    def _write(self, step: int, **contents: Any) -> None:
+        with writing(self.path):
+            self.records.write(Event(wall_time=time.time(), step=step, **contents).SerializeToString())
+            self.records.flush()

@@ -12,7 +12,7 @@ from typing import Any
 
 from texbender.errors import InputError, OutputError
 from texbender.files import sha256_of, write_bytes
-from texbender.jobs.tables import read_table
+from texbender.jobs.tables import Row, read_table
 
 TRELLIS_500K = "JeffreyXiang/TRELLIS-500K"
 _WAITS = (1, 4, 16)  # seconds before each further attempt
@@ -49,9 +49,8 @@ def cached_json(repository: str, name: str) -> Any:
         raise InputError(f"{path.resolve()} is damaged ({error}). Delete it, and run the command again.") from error
 
 
-def trellis_table(name: str) -> tuple[Path, list[dict[str, str]]]:
-    path = cached_file(TRELLIS_500K, name)
-    return path, read_table(path, ["file_identifier"])
+def trellis_table(name: str) -> list[Row]:
+    return read_table(cached_file(TRELLIS_500K, name), ["file_identifier"])
 
 
 def download(repository: str, name: str, target: Path, sha256: str | None) -> None:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from texbender.errors import InputError
-
 
 class Origin(Protocol):
     def fetch(self, raw: Path) -> Path:
@@ -22,17 +20,11 @@ class Item:
     licence: str = ""
     credit: str = ""
     aesthetic_score: float | None = None
-    split: str = ""
+    split: str = ""  # train, validation or test, where the source says
     group: str = ""
+    path: Path | None = None  # of a mesh in the user's own folders, whose side files may change
+    other_inputs: tuple[Path, ...] = ()
 
     @property
     def key(self) -> str:
         return hashlib.sha256(f"{self.name}\n{self.version}".encode(errors="replace")).hexdigest()[:24]
-
-
-def split_of(row: dict[str, str], table: Path) -> str:
-    split = row.get("split", "").lower()
-    split = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}.get(split, split)
-    if split not in ("", "train", "val", "test"):
-        raise InputError(f"{table} has the split {row['split']!r}. It must be train, val, test or empty.")
-    return split

@@ -4,7 +4,8 @@ import re
 
 from texbender.assets.formats.blender import find_blender
 from texbender.datasets.layout import Layout
-from texbender.datasets.recipe import FolderSource, ObjaverseSource, Recipe, Toys4kSource
+from texbender.datasets.membership import check_source, listed_as, taken_up
+from texbender.datasets.recipe import FolderSource, ObjaverseSource, Recipe, Source, Toys4kSource
 from texbender.datasets.sources.folder import folder_items
 from texbender.datasets.sources.item import Item
 from texbender.datasets.sources.objaverse import objaverse_items, with_licences
@@ -15,37 +16,43 @@ from texbender.errors import InputError
 
 def list_items(recipe: Recipe, layout: Layout, here: bool) -> tuple[list[Item], list[tuple[Item, str]]]:
     """Those to build, and those left out with the reason. `here` says that the workers run on this machine."""
-    source = recipe.source
-    if isinstance(source, FolderSource):
-        items = folder_items(source.path, layout.root)
-    elif isinstance(source, ObjaverseSource):
-        items = objaverse_items(source)
-    else:
-        items = toys4k_items(source) if isinstance(source, Toys4kSource) else upstream_items(source, layout)
+    items = _all_items(recipe.source, layout)
     if not items:
         raise InputError("The source has no meshes.")
     if recipe.min_aesthetic_score is not None and all(item.aesthetic_score is None for item in items):
         raise InputError("The recipe sets min_aesthetic_score, but the source has no scores.")
+    check_source(layout, recipe.source, items)
+    members = taken_up(layout)  # the limit never drops these
     # In an order that is arbitrary but fixed, so that a larger limit keeps all that a smaller one took.
     items.sort(key=lambda item: Item(item.name, item.origin).key)
-    if recipe.min_aesthetic_score is None and recipe.licences is None:
-        items = items[: recipe.limit]
-    kept, left_out = list[Item](), list[tuple[Item, str]]()
+    if recipe.limit and recipe.min_aesthetic_score is None and recipe.licences is None:
+        items = items[: recipe.limit] + [item for item in items[recipe.limit :] if listed_as(item) in members]
+    kept: list[Item] = []
+    left_out: list[tuple[Item, str]] = []
     licensed = {item.key: item for item in with_licences(items)}
     for item in (licensed[item.key] for item in items):
-        if len(kept) == recipe.limit:
-            break
+        if recipe.limit and len(kept) >= recipe.limit and listed_as(item) not in members:
+            continue
         if reason := _objection(item, recipe):
             left_out.append((item, reason))
         else:
             kept.append(item)
-    if here and (isinstance(source, Toys4kSource) or all(item.name.lower().endswith(".blend") for item in items)):
+    if here and all(item.name.lower().endswith(".blend") for item in items):
         find_blender()
     return kept, left_out
 
 
+def _all_items(source: Source, layout: Layout) -> list[Item]:
+    if isinstance(source, FolderSource):
+        return folder_items(source.path)
+    if isinstance(source, ObjaverseSource):
+        return objaverse_items(source)
+    return toys4k_items(source) if isinstance(source, Toys4kSource) else upstream_items(source, layout)
+
+
 def _objection(item: Item, recipe: Recipe) -> str | None:
-    score, least = item.aesthetic_score, recipe.min_aesthetic_score
+    score = item.aesthetic_score
+    least = recipe.min_aesthetic_score
     if least is not None and (score is None or score < least):
         return "no aesthetic score" if score is None else f"aesthetic score {score:g}, under {least:g}"
     if recipe.licences is not None and _family(item.licence) not in map(_family, recipe.licences):

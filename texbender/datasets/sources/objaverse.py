@@ -3,16 +3,18 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from texbender.datasets.metadata import score_of
 from texbender.datasets.recipe import ObjaverseSource
 from texbender.datasets.sources.downloads import cached_json, download, trellis_table
 from texbender.datasets.sources.item import Item
 from texbender.errors import InputError
 from texbender.files import read_bytes
-from texbender.jobs.tables import score_of
+from texbender.jobs.done import is_whole
+from texbender.jobs.tables import Row
 
 REPOSITORY = "allenai/objaverse"
 
@@ -25,7 +27,7 @@ class ObjaverseFile:
     def fetch(self, raw: Path) -> Path:
         if self.path is None:
             raise InputError("Objaverse has no object with this uid.")
-        if not (target := raw / PurePosixPath(self.path).name).exists():
+        if not is_whole(target := raw / PurePosixPath(self.path).name):
             download(REPOSITORY, self.path, target, self.sha256)
         return target
 
@@ -41,22 +43,22 @@ def objaverse_items(source: ObjaverseSource) -> list[Item]:
                 near = ", ".join(difflib.get_close_matches(category, lvis)) or "none"
                 raise InputError(f"LVIS has no category {category!r}. Similar names: {near}.")
             named += lvis[category]
-    known: dict[str, tuple[str | None, float | None]] = {_uid(text): (None, None) for text in named}
-    if source.trellis500k:
-        table, rows = trellis_table("ObjaverseXL_sketchfab.csv")
-        known |= {_uid(row["file_identifier"]): (row.get("sha256"), score_of(row, table)) for row in rows}
-    if not known:
+    if not (named or source.trellis500k):
         raise InputError("An Objaverse source needs uids, a uid_file, categories or trellis500k = true.")
     paths = cached_json(REPOSITORY, "object-paths.json.gz")
+    rows: dict[str, Row | None] = {_uid(text, paths): None for text in named}
+    if source.trellis500k:
+        rows |= {_uid(row["file_identifier"], paths): row for row in trellis_table("ObjaverseXL_sketchfab.csv")}
     return [
-        Item(uid, ObjaverseFile(paths.get(uid), sha256), aesthetic_score=score)
-        for uid, (sha256, score) in known.items()
+        Item(uid, ObjaverseFile(paths.get(uid), row.get("sha256") if row else None), aesthetic_score=score_of(row))
+        for uid, row in rows.items()
     ]
 
 
-def _uid(text: str) -> str:
-    """From a uid or a Sketchfab address."""
-    return re.split("[/-]", text.strip().rstrip("/"))[-1].lower()
+def _uid(text: str, known: Container[str]) -> str:
+    """From a uid or a Sketchfab address. Older uids have capitals; only a hexadecimal one is the same in any case."""
+    uid = re.split("[/-]", re.split("[?#]", text.strip())[0].rstrip("/"))[-1]
+    return uid.lower() if uid not in known and re.fullmatch("[0-9a-fA-F]{32}", uid) else uid
 
 
 def with_licences(items: list[Item]) -> Iterator[Item]:

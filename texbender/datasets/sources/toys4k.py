@@ -3,26 +3,29 @@
 import hashlib
 import tempfile
 import zipfile
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from texbender.assets.formats.blender import blend_to_glb
+from texbender.datasets.metadata import score_of
 from texbender.datasets.recipe import Toys4kSource
 from texbender.datasets.sources.downloads import trellis_table
 from texbender.datasets.sources.item import Item
 from texbender.errors import InputError
-from texbender.jobs.tables import score_of
+from texbender.files import is_hidden
+from texbender.jobs.done import is_whole
 
 
 @dataclass(frozen=True)
 class ZippedBlend:
     archive: Path
     member: str
-    checksum: int
+    checksum: str
 
     def fetch(self, raw: Path) -> Path:
         target = raw / f"{hashlib.sha256(f'{self.member}:{self.checksum}'.encode()).hexdigest()[:24]}.glb"
-        if not target.exists():
+        if not is_whole(target):
             with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(self.archive) as archive:
                 beside = self.member.rpartition("/")[0] + "/"
                 archive.extractall(scratch, [name for name in archive.namelist() if name.startswith(beside)])
@@ -33,23 +36,26 @@ class ZippedBlend:
 def toys4k_items(source: Toys4kSource) -> list[Item]:
     try:
         with zipfile.ZipFile(source.path) as archive:
-            members = [
-                m for m in archive.infolist() if m.filename.lower().endswith(".blend") and "/._" not in m.filename
-            ]
+            files = [m for m in archive.infolist() if not m.is_dir() and not is_hidden(PurePosixPath(m.filename))]
     except (OSError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {source.path} as Toys4K's zip: {error}.") from error
+    members = [member for member in files if member.filename.lower().endswith(".blend")]
     if not members:
         raise InputError(
             f"{source.path} has no .blend files. Use toys4k_blend_files.zip: the OBJ files have no materials."
         )
     scores = None
     if source.trellis500k:
-        table, rows = trellis_table("Toys4k.csv")
-        scores = {row["file_identifier"]: score_of(row, table) for row in rows}
+        scores = {row["file_identifier"]: score_of(row) for row in trellis_table("Toys4k.csv")}
+    below = defaultdict(list)  # the checksums of the other files in and below each folder, such as textures
+    for file in sorted(set(files) - set(members), key=lambda file: file.filename):
+        for folder in PurePosixPath(file.filename).parents:
+            below[folder].append(file.CRC)
     items = []
     for member in members:
         name = "/".join(PurePosixPath(member.filename).parts[-3:])
         if scores is None or name in scores:
-            origin = ZippedBlend(source.path, member.filename, member.CRC)
-            items.append(Item(name, origin, str(member.CRC), credit="Toys4K", aesthetic_score=(scores or {}).get(name)))
+            checksum = " ".join(map(str, [member.CRC, *below[PurePosixPath(member.filename).parent]]))
+            origin = ZippedBlend(source.path, member.filename, checksum)
+            items.append(Item(name, origin, checksum, credit="Toys4K", aesthetic_score=(scores or {}).get(name)))
     return items

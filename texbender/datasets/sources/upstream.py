@@ -8,13 +8,14 @@ import numpy as np
 
 from texbender.arrays import Array
 from texbender.datasets.layout import Layout, load_arrays
+from texbender.datasets.metadata import TABLE_FILE, label, score_of, split_of
 from texbender.datasets.recipe import UpstreamSource
-from texbender.datasets.sources.folder import LocalFile, mesh_files, version_of
-from texbender.datasets.sources.item import Item, split_of
+from texbender.datasets.sources.folder import LocalFile, mesh_digests
+from texbender.datasets.sources.item import Item
 from texbender.errors import InputError
-from texbender.jobs.tables import read_table, score_of
+from texbender.jobs.tables import Row, read_table
 
-_LEAST_OVERLAP = 0.9
+_LEAST_OVERLAP = 0.9  # of our tokens and theirs, as intersection over union; rounding alone leaves more
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,15 @@ class AdoptedFile:
     def fitted(self, voxels: dict[str, Array], halvings: int) -> dict[str, Array]:
         """Our voxels, made to have exactly the stored tokens, from which rounding may differ a little."""
         strides = np.array([1 << 32, 1 << 16, 1])
-        tokens, coords = self.latents()[0].astype(np.int64), voxels["coords"].astype(np.int64)
-        ours, theirs = (coords >> halvings) @ strides, tokens @ strides
+        tokens = self.latents()[0].astype(np.int64)
+        ours = (voxels["coords"].astype(np.int64) >> halvings) @ strides
+        theirs = tokens @ strides
         if len(np.intersect1d(ours, theirs)) < _LEAST_OVERLAP * len(np.union1d(ours, theirs)):
             raise InputError(
                 "Its latents do not lie on its mesh: they were made from another mesh, pose or resolution."
             )
-        kept, childless = np.isin(ours, theirs), tokens[~np.isin(theirs, ours)]
+        kept = np.isin(ours, theirs)
+        childless = tokens[~np.isin(theirs, ours)]
         padded = {name: np.pad(values[kept], ((0, len(childless)), (0, 0))) for name, values in voxels.items()}
         padded["coords"][kept.sum() :] = childless << halvings
         order = np.lexsort(padded["coords"].T[::-1])
@@ -60,30 +63,39 @@ class AdoptedFile:
 def upstream_items(source: UpstreamSource, layout: Layout) -> list[Item]:
     if layout.manifest.model is None:
         raise InputError("Adopting a set needs the --model that encoded it, and --until latents or views.")
-    theirs, rows = Layout(source.path, layout.manifest), dict[str, dict[str, str]]()
-    table = source.path / "metadata.csv"
-    for path in [table, *sorted(source.path.glob("*/metadata.csv")), *sorted(source.path.glob("*/*/metadata.csv"))]:
-        for row in read_table(path, ["sha256"]):
-            rows.setdefault(row.get("sha256", ""), {}).update({name: value for name, value in row.items() if value})
-    rows = {
-        sha: row
-        for sha, row in rows.items()
-        if re.fullmatch("[0-9a-f]{64}", sha) and all(map(Path.exists, theirs.latents(sha)))
-    }
+    theirs = Layout(source.path, layout.manifest)
+    rows = {sha: row for sha, row in _merged_rows(source.path).items() if all(map(Path.exists, theirs.latents(sha)))}
     if not rows:
         raise InputError(
             f"{source.path} has no latents in {theirs.latents('')[1].parent}. Check --model and --resolution."
         )
-    by_hash = {version_of(path): path for path in mesh_files(source.meshes or source.path, layout.root)}
+    meshes = {digest: path for path, digest in mesh_digests(source.meshes or source.path).items()}
     return [
         Item(
             row.get("file_identifier", sha),
-            AdoptedFile(by_hash.get(sha), theirs.latents(sha)),
+            AdoptedFile(meshes.get(sha), theirs.latents(sha)),
             version=sha,
             sha256=sha,
-            licence=row.get("license", ""),
-            aesthetic_score=score_of(row, table),
-            split=split_of(row, table),
+            licence=label(row, "licence"),
+            aesthetic_score=score_of(row),
+            split=split_of(row),
+            group=label(row, "group"),
+            path=meshes.get(sha),
+            other_inputs=theirs.latents(sha),
         )
         for sha, row in rows.items()
     ]
+
+
+def _merged_rows(folder: Path) -> dict[str, Row]:
+    """By sha256. Each of upstream's stages adds its columns in a table of its own."""
+    tables = [folder / TABLE_FILE, *sorted(folder.glob(f"*/{TABLE_FILE}")), *sorted(folder.glob(f"*/*/{TABLE_FILE}"))]
+    merged: dict[str, Row] = {}
+    for row in (row for path in tables for row in read_table(path, ["sha256"])):
+        if not re.fullmatch("[0-9a-f]{64}", sha256 := row.get("sha256", "").lower()):
+            raise row.error(f"has the sha256 {sha256!r}, which is not 64 hexadecimal digits.")
+        own = merged.setdefault(sha256, Row((), row.path, row.line))
+        if split_of(own) and split_of(row) and split_of(own) != split_of(row):
+            raise row.error(f"puts {sha256} in another split than line {own.line} of {own.path} does.")
+        own.update({name: value for name, value in row.items() if value})
+    return merged

@@ -1,0 +1,144 @@
+"""What a batch knows of each result: what it was made from, and what was written."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pydantic import Field
+
+from texbender.configs import Config
+from texbender.files import PathLike
+from texbender.jobs.done import contents_of, digest_of, fingerprint
+from texbender.texturing.batch.job import Job
+from texbender.texturing.options import TextureOptions
+
+RECORD_FOLDER = ".records"
+_FILE_OPTIONS = ("light", "model", "adapter", "dinov3")
+_FORMAT_1_COMMAND_OPTIONS = (
+    *("model", "adapter", "resolution", "dinov3", "method"),
+    *("uv", "alpha", "refine", "seed", "texture_size"),
+)
+
+
+class Written(Config):
+    size: int
+    digest: str
+
+    @classmethod
+    def of(cls, data: bytes) -> "Written":
+        return cls(size=len(data), digest=hashlib.sha256(data).hexdigest())
+
+
+class Record(Config):
+    """Format 1 has only `fingerprint`, `side_files` and `warnings`."""
+
+    format_version: int = 1
+    fingerprint: str
+    side_files: tuple[str, ...] = ()
+    warnings: tuple[str, ...]
+    verdicts: tuple[str, ...] = ()
+    source: tuple[str, ...] = ()  # as `Batch.places` gives it, like `mesh`
+    mesh: tuple[str, ...] = ()
+    mesh_digest: str | None = None
+    images: str = ""  # a fingerprint of the pictures alone
+    faces: int = 0
+    files: dict[str, Written] = Field(default_factory=dict)  # by name, beside the result
+    kept: dict[str, Written] = Field(default_factory=dict)  # by name, in its folder of views
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.model_dump(exclude_defaults=True)).encode()
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What all of a batch's jobs share."""
+
+    source: Path  # the table or folder of jobs
+    folder: Path
+    keep: Path | None
+    options: TextureOptions
+    settings: str  # a fingerprint of the options, and of the files that they name
+
+    def target(self, job: Job) -> Path:
+        return self.folder / job.name
+
+    def report(self, job: Job) -> Path:
+        return self.folder / f"{job.name}.json"
+
+    def keep_folder(self, job: Job) -> Path | None:
+        """chair for chair.glb, and chair_obj for chair.obj, so that the two stay apart."""
+        name = PurePosixPath(job.name)
+        label = "" if name.suffix.lower() == ".glb" else f"_{name.suffix[1:]}"
+        return self.keep and self.keep / name.with_name(name.stem + label)
+
+    def record_path(self, job: Job) -> Path:
+        key = hashlib.sha256(job.name.encode(errors="replace")).hexdigest()[:24]
+        return self.folder / RECORD_FOLDER / f"{key}.json"
+
+    def read_record(self, job: Job) -> Record | None:
+        """None if it is absent or damaged."""
+        with suppress(OSError, ValueError):
+            return Record.model_validate(json.loads(self.record_path(job).read_bytes()))
+        return None
+
+    def seed(self, job: Job) -> int:
+        return self.options.seed if job.seed is None else job.seed
+
+    def fingerprint(self, job: Job, side_files: Iterable[PathLike]) -> str:
+        hints = [[picture.mask is None, picture.camera is None, picture.at, picture.box] for picture in job.pictures]
+        return fingerprint([self.settings, self.seed(job), hints], [*job.files, self.options.light, *side_files])
+
+    def places(self, path: Path) -> tuple[str, ...]:
+        """A path as it is, and from the output folder: one of them holds when either or both are moved."""
+        real = os.path.realpath(path)
+        with suppress(ValueError):  # on Windows, there is no way from one drive to another
+            return real, os.path.relpath(real, self.folder)
+        return (real,)
+
+    def new_record(self, job: Job, made_from: str, **facts: Any) -> Record:
+        """`made_from` is the job's fingerprint, and `facts` are the record's fields that tell of the result."""
+        return Record(
+            format_version=2,
+            fingerprint=made_from,
+            source=self.places(self.source),
+            mesh=self.places(job.mesh),
+            mesh_digest=digest_of(job.mesh),
+            images=images_fingerprint(job),
+            **facts,
+        )
+
+
+def images_fingerprint(job: Job) -> str:
+    return fingerprint(None, [picture.files[0] for picture in job.pictures])
+
+
+def _changed_options(options: TextureOptions) -> dict[str, Any]:
+    values = {field.name: getattr(options, field.name) for field in fields(options)}
+    return {name: value for name, value in values.items() if value != getattr(TextureOptions(), name)}
+
+
+def settings_fingerprint(options: TextureOptions, model_folder: Path | None) -> str:
+    """Options at their defaults are left out, so that a new option makes nothing stale. Files count by their bytes."""
+    unseen = (*_FILE_OPTIONS, "device", "seed")
+    changed = {name: value for name, value in _changed_options(options).items() if name not in unseen}
+    return fingerprint([changed, contents_of(model_folder, options.adapter, options.dinov3)])
+
+
+def format_1_fingerprints(
+    job: Job, side_files: Iterable[str], options: TextureOptions, given: Mapping[str, Any]
+) -> list[str]:
+    """What a record of format 1 holds for this job, as the command made it and as `texture_many` did from `given`."""
+    if any(picture.at or picture.box for picture in job.pictures):
+        return []
+    spellings = [dict(given)]
+    if _changed_options(options).keys() <= {*_FORMAT_1_COMMAND_OPTIONS, "device"}:
+        spellings.append({name: getattr(options, name) for name in _FORMAT_1_COMMAND_OPTIONS})
+    parts: list[Any] = [getattr(picture, role) for role in ("image", "mask", "camera") for picture in job.pictures]
+    digests = contents_of(job.mesh, *parts, *side_files, given.get("adapter"), given.get("model"))
+    texts = [repr((sorted(spelling.items()), job.seed, digests)) for spelling in spellings]
+    return [hashlib.sha256(text.encode()).hexdigest() for text in texts]

@@ -1,0 +1,196 @@
+"""`texbender batch`: texture many meshes, each in isolation and each only once."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from texbender.assets.export import OUTPUT_SUFFIXES
+from texbender.errors import InputError
+from texbender.files import PathLike, located, write_bytes
+from texbender.jobs.folders import BATCH, claim_folder, input_files, working_in
+from texbender.jobs.isolation import TaskError
+from texbender.jobs.outputs import Inputs, check_output, check_writable
+from texbender.jobs.tables import as_cell, read_table, write_table
+from texbender.jobs.workers import Workers, default_count
+from texbender.renderers.lighting import Environment
+from texbender.texturing.batch.folder import jobs_in_folder
+from texbender.texturing.batch.job import Job
+from texbender.texturing.batch.records import RECORD_FOLDER, Batch, settings_fingerprint
+from texbender.texturing.batch.standing import Standing, standings
+from texbender.texturing.batch.survey import Survey, store_surveys, survey_all
+from texbender.texturing.batch.table import jobs_in_table
+from texbender.texturing.batch.worker import open_model, run_one
+from texbender.texturing.options import TextureOptions
+from texbender.texturing.saving import option_files
+
+RESULTS_FILE = "results.csv"
+_COLUMNS = ("mesh", "output", "failure", "warnings", "verdict")
+_SURVEYS_FILE = "meshes.json"
+_JOB_SECONDS = 6 * 3600  # enough for trellis2 on a CPU
+_PROJECTION_MEMORY_AS_RESOLUTION = 256  # a job without a model needs about what one at this voxel resolution does
+
+
+def texture_many(
+    jobs: PathLike,
+    output: PathLike,
+    *,
+    file_format: str = "glb",
+    keep: PathLike | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+    on_note: Callable[[str], None] | None = None,
+    **options: Any,
+) -> list[dict[str, str]]:
+    """Texture many meshes. One that fails stops no other, and a rerun does only what is not done.
+
+    Args:
+        jobs: A CSV table of jobs, or a folder of meshes with their pictures. docs/batches.md describes both.
+        output: The folder for the results, their reports and results.csv.
+        file_format: glb, gltf, obj or vrm, for each result whose name does not say.
+        keep: A folder that gets a subfolder for each job, with each view's mask, camera and overlay.
+        device: auto, cpu, cuda, cuda:N or mps.
+        workers: How many processes run jobs. By default one for each core, as memory allows, or one on a GPU.
+        on_progress: Called with how many jobs have ended, and how many there are to do.
+        on_note: Called with anything worth reading before the jobs start.
+        **options: Any of `texture`'s that do not belong to one picture.
+
+    Returns:
+        These jobs' rows of results.csv: mesh, output, failure, warnings and verdict.
+
+    Raises:
+        InputError: Before any job runs, for a bad table or option, or a result that would destroy a file.
+    """
+    if (suffix := f".{file_format}") not in OUTPUT_SUFFIXES:
+        raise InputError(f"The format must be one of {', '.join(s[1:] for s in OUTPUT_SUFFIXES)}, not {file_format}.")
+    if workers is not None and workers < 1:
+        raise InputError("workers must be 1 or more.")
+    chosen = _texture_options(options | {"device": device})
+    source = located(jobs)
+    files = input_files(source) if source.is_dir() else None
+    listed = jobs_in_table(source, suffix, on_note) if files is None else jobs_in_folder(source, files, suffix)
+    if not listed:
+        raise InputError(f"{jobs} has no meshes.")
+    model = open_model(chosen)  # its weights are read by the workers, but a bad name shows now
+    settings = settings_fingerprint(chosen, model.folder if model else None)
+    batch = Batch(
+        source, Path(os.path.realpath(output)), Path(os.path.realpath(keep)) if keep else None, chosen, settings
+    )
+    _check_outputs(batch, listed, Inputs(_input_paths(batch, listed, {})))
+    claim_folder(output, BATCH)
+    resolution = max(model.resolution if model else 0, _PROJECTION_MEMORY_AS_RESOLUTION)
+    pool = Workers(workers or default_count(resolution, device, None), None, _JOB_SECONDS, None)
+    with working_in(output, BATCH) as folder:
+        (folder / RECORD_FOLDER).mkdir(exist_ok=True)
+        surveys = survey_all([job.mesh for job in listed], pool, folder / RECORD_FOLDER / _SURVEYS_FILE)
+        if files is not None:  # only now is it known which pictures are textures
+            side_files = Inputs(path for survey in surveys.values() for path in survey.side_files)
+            listed = jobs_in_folder(source, files, suffix, side_files)
+        _check_outputs(batch, listed, Inputs(_input_paths(batch, listed, surveys)))
+        found = standings(batch, listed, surveys, pool, options)
+        _store(batch, surveys, found)
+        found |= _run(batch, found, surveys, pool, on_progress)
+        return _write_results(batch, found)
+
+
+def _texture_options(given: dict[str, Any]) -> TextureOptions:
+    known = [field.name for field in fields(TextureOptions)]
+    if unknown := sorted(given.keys() - set(known)):
+        raise InputError(f"A batch has no option {unknown[0]}. Its options are {', '.join(known)}.")
+    names = {key: given.get(key) or () for key in ("only", "exclude")}
+    listed = {key: (value,) if isinstance(value, str) else tuple(value) for key, value in names.items()}
+    options = replace(TextureOptions(), **(given | listed))
+    if not isinstance(options.model, str | os.PathLike):
+        raise InputError("Each worker loads the model itself, so give its name or folder, and not a loaded model.")
+    if options.light is not None:
+        Environment.load(options.light)  # or every job would fail alike
+    return options
+
+
+def _input_paths(batch: Batch, jobs: Sequence[Job], surveys: Mapping[Path, Survey]) -> list[PathLike]:
+    named = [path for survey in surveys.values() for path in (*survey.side_files, *survey.missing_files)]
+    return [batch.source, *option_files(batch.options), *(file for job in jobs for file in job.files), *named]
+
+
+def _check_outputs(batch: Batch, jobs: Sequence[Job], inputs: Inputs) -> None:
+    writers: dict[str, Job] = {}  # by path, in one case, since many disks do not tell cases apart
+    for job in jobs:
+        for path in filter(None, (batch.target(job), batch.keep_folder(job))):
+            if (other := writers.setdefault(str(located(path)).casefold(), job)) is not job:
+                raise InputError(
+                    f"The jobs for {other.mesh} and {job.mesh} would both write {path}. "
+                    "Name each result in the column `output`."
+                )
+    targets = {str(located(batch.target(job))).casefold() for job in jobs}
+    for job in jobs:
+        if any(str(parent).casefold() in targets for parent in located(batch.target(job)).parents):
+            raise InputError(f"{job.name} would lie inside another job's result. Name it otherwise in `output`.")
+        check_output(batch.target(job), None, inputs)
+        check_output(batch.report(job), None, inputs)
+        if folder := batch.keep_folder(job):
+            check_writable(folder)
+    check_output(batch.folder / RESULTS_FILE, None, inputs)
+
+
+def _store(batch: Batch, surveys: Mapping[Path, Survey], found: Mapping[Job, Standing]) -> None:
+    """The surveys, and each record that was brought up from format 1."""
+    store_surveys(batch.folder / RECORD_FOLDER / _SURVEYS_FILE, surveys)
+    for job, standing in found.items():
+        if standing.record and standing.record != batch.read_record(job):
+            write_bytes(batch.record_path(job), standing.record.to_bytes())
+
+
+def _run(
+    batch: Batch,
+    found: Mapping[Job, Standing],
+    surveys: Mapping[Path, Survey],
+    pool: Workers,
+    on_progress: Callable[[int, int], None] | None,
+) -> dict[Job, Standing]:
+    """Run the jobs that are to do, and return how each then stands."""
+    inputs_in = defaultdict(list)  # by folder, so that each job is sent only those that it could harm
+    for path in _input_paths(batch, list(found), surveys):
+        for place in {located(path), Path(os.path.realpath(path))}:
+            inputs_in[place.parent].append(place)
+
+    def call(job: Job) -> tuple[Any, ...]:
+        folders = filter(None, (located(batch.target(job)).parent, batch.keep_folder(job)))
+        protected = [path for folder in folders for path in inputs_in[Path(os.path.realpath(folder))]]
+        return batch, job, surveys[job.mesh].side_files, protected
+
+    to_do = [job for job, standing in found.items() if standing.is_to_do]
+    ended = {}
+    for (_, job, *_), outcome in pool.map(run_one, map(call, to_do)):
+        ended[job] = Standing(failure=str(outcome)) if isinstance(outcome, TaskError) else Standing(outcome)
+        if on_progress:
+            on_progress(len(ended), len(to_do))
+    return ended
+
+
+def _write_results(batch: Batch, found: Mapping[Job, Standing]) -> list[dict[str, str]]:
+    """The table also keeps the rows of other tables' results, for as long as those are in the folder."""
+    rows = []
+    for job, standing in found.items():
+        record = standing.record
+        rows.append(
+            {
+                "mesh": str(job.mesh),
+                "output": job.name if record else "",
+                "failure": standing.failure,
+                "warnings": " ".join(filter(None, [*record.warnings, standing.remark])) if record else "",
+                "verdict": ", ".join(record.verdicts) if record else "",
+            }
+        )
+    names = {as_cell(job.name) for job in found}
+    earlier = []
+    with suppress(InputError):
+        for row in read_table(batch.folder / RESULTS_FILE, ["output"]):
+            name = row.get("output", "")
+            if name not in names and any(os.path.isfile(batch.folder / n) for n in (name, name.removeprefix("'"))):
+                earlier.append(row)
+    write_table(batch.folder / RESULTS_FILE, _COLUMNS, [*earlier, *rows])
+    return rows

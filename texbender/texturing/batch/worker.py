@@ -1,0 +1,99 @@
+"""Run one job of a batch, in a worker that keeps the model loaded."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from texbender.assets.loading import Asset, load_asset
+from texbender.devices import resolve_device
+from texbender.errors import InputError
+from texbender.files import PathLike, writing
+from texbender.jobs.outputs import Delivery, Inputs, numbered
+from texbender.models.trellis import TextureModel
+from texbender.progress import Progress
+from texbender.texturing.batch.job import Job
+from texbender.texturing.batch.records import Batch, Record, Written
+from texbender.texturing.batch.standing import unproven_files
+from texbender.texturing.options import TextureOptions
+from texbender.texturing.pipeline import run_job
+from texbender.texturing.planning import Request, model_for
+from texbender.texturing.result import Result
+from texbender.texturing.saving import add_asset, add_views
+
+_ATTEMPTS = 3  # at a job whose inputs change while it runs
+
+
+def open_model(options: TextureOptions) -> TextureModel | None:
+    """None means projection. Its weights are read on first use."""
+    if options.method == "project":
+        return None
+    device = resolve_device(options.device)
+    needs_model = options.alpha == "generate"
+    request = Request(
+        options.model, options.method, options.adapter, options.resolution, options.dinov3, device, needs_model
+    )
+    return model_for(request, Progress())
+
+
+@lru_cache(1)
+def _with_model(batch: Batch) -> TextureOptions:
+    if (model := open_model(batch.options)) is None:
+        return batch.options
+    return replace(batch.options, model=model, adapter=None, resolution=None, dinov3=None)
+
+
+def run_one(batch: Batch, job: Job, side_files: Sequence[PathLike], protected: Sequence[PathLike]) -> Record:
+    """Texture the mesh, and write the result with its record.
+
+    Args:
+        batch: The settings and the folder.
+        job: What to texture.
+        side_files: Those that the mesh was last seen to have.
+        protected: Inputs of other jobs that lie where this one writes.
+    """
+    options = replace(_with_model(batch), seed=batch.seed(job))
+    for _ in range(_ATTEMPTS):
+        before = batch.fingerprint(job, side_files)
+        asset = load_asset(job.mesh)
+        result = run_job(asset, job.pictures, options, Progress())
+        side_files = asset.side_files
+        if batch.fingerprint(job, side_files) == before:
+            return _save(batch, job, asset, result, before, protected)
+    raise InputError("Its inputs kept changing while it ran.")
+
+
+def _save(batch: Batch, job: Job, asset: Asset, result: Result, made_from: str, others: Sequence[PathLike]) -> Record:
+    delivery = Delivery(Inputs([*result.inputs, *asset.missing_files, *others]))
+    target = batch.target(job)
+    warnings = result.warnings + result.losses_in(target) + _set_aside(batch, job, delivery.inputs)
+    kept = {}
+    if folder := batch.keep_folder(job):
+        views = add_views(delivery, folder, result.kept_views.files())
+        kept = {name: Written.of(delivery.data(folder / name)) for name in views.names}
+        warnings += views.warnings
+    paths = add_asset(delivery, target, result.document, {batch.report(job).name: result.report_file()})
+    record = batch.new_record(
+        job,
+        made_from,
+        warnings=warnings,
+        verdicts=[view["verdict"] for view in result.report["views"] if view.get("verdict")],
+        faces=len(asset.mesh.faces),
+        files={path.name: Written.of(delivery.data(path)) for path in paths},
+        kept=kept,
+    )
+    delivery.add(batch.record_path(job), record.to_bytes())
+    delivery.write()
+    return record
+
+
+def _set_aside(batch: Batch, job: Job, inputs: Inputs) -> list[str]:
+    """Rename what is in the result's place, unless we can show that we wrote it. Returns warnings of that."""
+    warnings = []
+    for path in unproven_files(batch, job):
+        names = numbered(path, "old")
+        aside = next(name for name in names if not os.path.lexists(name) and not inputs.could_mean(name))
+        with writing(aside):
+            path.rename(aside)
+        warnings.append(f"The earlier {path.name} was damaged or out of date, and is now {aside.name}.")
+    return warnings

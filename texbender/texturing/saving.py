@@ -1,0 +1,145 @@
+"""Where a job's files go. Names are checked before the slow work, and again as the files are written."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+
+from texbender.assets.export import OUTPUT_SUFFIXES, files_for, side_stem
+from texbender.assets.gltf import Document
+from texbender.assets.loading import Asset
+from texbender.errors import InputError
+from texbender.files import PathLike, located
+from texbender.jobs.done import files_of
+from texbender.jobs.outputs import Delivery, Inputs, Ledger, check_output, check_writable, numbered
+from texbender.texturing.inputs import PictureInput
+from texbender.texturing.options import TextureOptions
+
+_MAP_NAME = re.compile(r"(base_color|metallic_roughness)(_\d+)?\.png", re.IGNORECASE)
+_VIEW_NAME = re.compile(r"view\d+_[a-z]+(_\d+)?\.(png|json)", re.IGNORECASE)
+
+
+def option_files(options: TextureOptions) -> list[Path]:
+    """The files that the options name: the light, and the settings and weights of each network."""
+    model = options.model if isinstance(options.model, str | os.PathLike) else None
+    return files_of(options.light, model, options.adapter, options.dinov3)
+
+
+def job_inputs(asset: Asset, pictures: Sequence[PictureInput], options: TextureOptions) -> Inputs:
+    """Every file that a job reads, and every file that its mesh names."""
+    given = [file for picture in pictures for file in picture.files]
+    return Inputs([asset.path, *asset.side_files, *asset.missing_files, *given, *option_files(options)])
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The paths that the user named. `maps` and `keep` are folders."""
+
+    asset: PathLike
+    report: PathLike | None = None
+    maps: PathLike | None = None
+    keep: PathLike | None = None
+
+    def check(self, inputs: Inputs) -> None:
+        """Raise an InputError if saving here would fail, or would destroy anything. Nothing is written."""
+        check_output(self.asset, OUTPUT_SUFFIXES, inputs)
+        if self.report is not None:
+            check_output(self.report, (".json",), inputs)
+        files = [located(path) for path in (self.asset, self.report) if path is not None]
+        folders = [Path(os.path.realpath(folder)) for folder in (self.maps, self.keep) if folder is not None]
+        for folder in [*folders, *(file.parent for file in files)]:
+            if clashes := [file for file in files if folder.is_relative_to(file)]:
+                raise InputError(f"{clashes[0]} cannot be both a file and a folder. Choose another name.")
+            check_writable(folder)
+        if self.report is not None and self.keep is not None:
+            is_beside_views = located(self.report).parent == Path(os.path.realpath(self.keep))
+            if is_beside_views and _VIEW_NAME.fullmatch(Path(self.report).name):
+                raise InputError(f"Two outputs would both be {self.report}. Choose another name.")
+        if self.maps is not None:
+            ledger = Ledger.read(self.maps, "maps")
+            present = os.listdir(ledger.folder) if ledger.folder.is_dir() else []
+            names = {"base_color.png", "metallic_roughness.png", *filter(_MAP_NAME.fullmatch, present)}
+            _require_free(Delivery(inputs), ledger, sorted(names))
+
+
+def _require_free(delivery: Delivery, ledger: Ledger, names: Sequence[str]) -> None:
+    for name in names:
+        if not delivery.is_free(ledger, name):
+            path = ledger.folder / name
+            is_input = delivery.inputs.could_mean(path)
+            reason = "is one of the inputs" if is_input else "was not written by TexBender, or has been changed since"
+            raise InputError(f"{path} {reason}, so it is never overwritten. Choose another folder for the maps.")
+
+
+def add_maps(delivery: Delivery, folder: PathLike, files: Mapping[str, bytes]) -> None:
+    """Programs find maps by name, so a name that is taken is an error."""
+    ledger = Ledger.read(folder, "maps")
+    _require_free(delivery, ledger, list(files))
+    delivery.add_recorded(ledger, files)
+
+
+@dataclass(frozen=True)
+class AddedViews:
+    names: list[str]
+    warnings: list[str]  # one for each file that got another name
+
+
+def add_views(delivery: Delivery, folder: PathLike, files: Mapping[str, bytes]) -> AddedViews:
+    """These are there to be edited and passed back, so one whose name is taken gets another."""
+    ledger = Ledger.read(folder, "views")
+    renamed = {}
+    warnings = []
+    for name, data in files.items():
+        candidates = chain([name], (path.name for path in numbered(Path(name))))
+        free = next(candidate for candidate in candidates if delivery.is_free(ledger, candidate))
+        renamed[free] = data
+        if free != name:
+            is_input = delivery.inputs.could_mean(ledger.folder / name)
+            reason = "is an input" if is_input else "has been changed, but was not passed in"
+            warnings.append(f"{Path(folder, name)} {reason}. It was left as it is, and this run's is {free}.")
+    delivery.add_recorded(ledger, renamed)
+    return AddedViews(list(renamed), warnings)
+
+
+def add_asset(
+    delivery: Delivery, path: PathLike, document: Document, beside: Mapping[str, bytes] | None = None
+) -> list[Path]:
+    """The asset, with side files under the first stem that leaves all other files alone.
+
+    Args:
+        delivery: What the files join.
+        path: The .glb, .gltf or .obj file.
+        document: What it is to hold.
+        beside: In a batch, where the user names no file, more files by name. The ledger then vouches for `path` too.
+
+    Returns:
+        The paths of all these files.
+    """
+    target = located(path)
+    ledger = Ledger.read(target.parent, target.name)
+    # Without the file that used them, earlier side files may belong to it under a new name, and must stay as they are.
+    is_orphaned = not target.exists()
+
+    def may_write(name: str, data: bytes) -> bool:
+        if not delivery.is_free(ledger, name):
+            return False
+        earlier = ledger.folder / name
+        return not (is_orphaned and earlier.exists()) or earlier.read_bytes() == data
+
+    for number in count(1):
+        stem = side_stem(target) + (f"-{number}" if number > 1 else "")
+        files = {file.name: data for file, data in files_for(document, target, stem).items()}
+        own = files.pop(target.name)
+        if all(may_write(name, data) for name, data in files.items()):
+            break
+    if is_orphaned:
+        ledger.digests = {name: digests for name, digests in ledger.digests.items() if name in files}
+    if beside is not None:
+        delivery.add_recorded(ledger, {**files, **beside, target.name: own})
+    else:
+        if files:
+            delivery.add_recorded(ledger, files)
+        delivery.add(target, own)
+    return [target.with_name(name) for name in (*files, *(beside or {}), target.name)]
