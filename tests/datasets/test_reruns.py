@@ -55,6 +55,17 @@ def test_a_changed_texture_rebuilds_its_asset(build):
     assert build().failed == 1 and not names()
 
 
+def test_a_texture_beside_a_linked_folder_is_followed_even_by_a_run_that_only_fetches(build):
+    Path("project/textures").mkdir(parents=True)
+    textured_obj(Path("project/meshes/box.obj"), "../textures/paint.png", "red")
+    Path("link").symlink_to("project/meshes")
+    build("link")
+    Image.new("RGB", (4, 4), "blue").save("project/textures/paint.png")
+    build("link", until="fetch")
+    assert not names()
+    assert build("link").worked == 1 and only_colour() == [0, 0, 255]
+
+
 def test_a_changed_buffer_rebuilds_its_asset(build):
     write_gltf((1, 0.2, 0.2))
     text = Path("in/box.gltf").read_text()
@@ -90,6 +101,8 @@ def test_a_damaged_file_is_made_again(build, pattern):
     whole = snapshot(Path("set"))
     path = next(Path("set").glob(pattern))
     path.write_bytes(path.read_bytes()[:-20])
+    build(**options | {"until": "latents"})
+    assert texbender.Dataset("set").rows[0]["cond_rendered"] == "False"
     assert build(**options).worked == 1 and snapshot(Path("set")) == whole
 
 

@@ -10,7 +10,7 @@ from texbender.configs import Config
 from texbender.datasets.layout import Layout
 from texbender.datasets.recipe import STAGES, Stage
 from texbender.datasets.sources.item import Item
-from texbender.files import write_bytes
+from texbender.files import located, write_bytes
 from texbender.jobs.done import fingerprint, is_whole
 
 
@@ -24,7 +24,8 @@ class MadeFrom(Config):
     @classmethod
     def of(cls, item: Item, side_files: Iterable[Path], is_complete: bool) -> "MadeFrom":
         assert item.path is not None
-        names = tuple(Path(os.path.relpath(path, item.path.parent)).as_posix() for path in side_files)
+        folder = located(item.path).parent
+        names = tuple(Path(os.path.relpath(located(path), folder)).as_posix() for path in side_files)
         return cls(side_files=names, contents=_contents(item, names), is_complete=is_complete)
 
     def holds_for(self, item: Item) -> bool:
@@ -34,7 +35,7 @@ class MadeFrom(Config):
 
 def _contents(item: Item, side_files: Iterable[str]) -> str:
     assert item.path is not None
-    beside = (os.path.normpath(item.path.parent / name) for name in side_files)
+    beside = (item.path.parent / name for name in side_files)
     return fingerprint(None, [item.path, *beside, *item.other_inputs])
 
 

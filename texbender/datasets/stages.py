@@ -18,7 +18,7 @@ from texbender.assets.topology import area_vectors, weld
 from texbender.datasets.cameras import camera_of, conditioning_frames
 from texbender.datasets.layout import LIGHT_FILE, RIG_FILE, LatentSpace, Layout, save_arrays
 from texbender.datasets.loading import Example
-from texbender.datasets.opening import checked, identifier
+from texbender.datasets.opening import Checked, checked, identifier
 from texbender.datasets.recipe import STAGES, Stage
 from texbender.datasets.records import Record
 from texbender.datasets.sources.item import Item
@@ -54,9 +54,12 @@ class Job:
 def is_pending(job: Job, item: Item) -> bool:
     """Whether a worker must look at the asset."""
     record = Record.read(job.layout.record(item.key))
-    if job.until != "fetch" and record.is_in_doubt(item):
-        return True
-    return _has_work(job, record.as_far_as_whole(job.layout))
+    return _must_open(job, item, record) or _has_work(job, record) or record.as_far_as_whole(job.layout) != record
+
+
+def _must_open(job: Job, item: Item, record: Record) -> bool:
+    """A run that only fetches opens no new mesh, but must not leave a stale one in the tables."""
+    return (job.until != "fetch" or record.has("voxels")) and record.is_in_doubt(item)
 
 
 def _has_work(job: Job, record: Record) -> bool:
@@ -68,27 +71,26 @@ def _has_work(job: Job, record: Record) -> bool:
 def process(job: Job, item: Item) -> dict[str, float]:
     """Carries on from what is still good of the asset's record. Returns the seconds that each stage took."""
     path = job.layout.record(item.key)
-    record = Record.read(path)
-    asset = None
     seconds: dict[str, float] = {}
-    for number, stage in enumerate(STAGES[: STAGES.index(job.until) + 1]):
+
+    def advanced(record: Record, asset: Asset | None) -> Record:
+        stage = STAGES[record.stages_done]
         start = time.perf_counter()
-        if stage == "voxels":
-            if record.is_in_doubt(item):
-                opened = checked(job.layout, item, record)
-                record = opened.record
-                asset = opened.asset
-            record = record.as_far_as_whole(job.layout)
-            if not _has_work(job, record):
-                break
-            record.write(path)
-        if record.skipped and stage != "fetch":
-            break
-        if not record.has(stage):
-            record = _run_stage(stage, job, item, record, asset)
-            record = record.model_copy(update={"stages_done": number + 1, "failure": None})
-            record.write(path)
-            seconds[stage] = time.perf_counter() - start
+        made = _run_stage(stage, job, item, record, asset)
+        made = made.model_copy(update={"stages_done": record.stages_done + 1, "failure": None})
+        made.write(path)
+        seconds[stage] = time.perf_counter() - start
+        return made
+
+    record = Record.read(path)
+    if not record.has("fetch"):
+        record = advanced(record, None)
+    opened = checked(job.layout, item, record) if _must_open(job, item, record) else Checked(record)
+    record = opened.record.as_far_as_whole(job.layout)
+    if record != opened.record:
+        record.write(path)
+    while _has_work(job, record):
+        record = advanced(record, opened.asset)
     return seconds
 
 

@@ -16,10 +16,10 @@ _Words = tuple[str, ...]
 
 # The first picture counts most, so views that show most of what people look at come first. Other words rank as "".
 _VIEW_ORDER = ("front", "", "side", "left", "right", "back", "rear", "top", "bottom")
-# Exporters leave such maps beside a mesh, which often does not name them.
+# Exporters leave such maps beside a mesh, which often does not name them. Overlays come of --keep.
 _MAP_NAME = re.compile(
     r"(^|_)(albedo|base_?colou?r|diffuse|normal(_?map)?|roughness|metal(lic|ness)|specular|occlusion|ao|orm"
-    r"|emissive|opacity|displacement|bump)(_\d+k?)?$"
+    r"|emissive|opacity|displacement|bump|overlay)(_\d+k?)?$"
 )
 
 
