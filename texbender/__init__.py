@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from texbender.texturing.result import Result
     from texbender.training.run import train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Camera",
     "Dataset",
