@@ -141,6 +141,13 @@ def test_an_outline_is_left_out_but_a_lining_or_a_coat_is_not(stage):
         assert stage.left_out() == {}
 
 
+def test_the_back_of_a_card_is_no_outline():
+    stage = Stage()
+    stage.add("front", plane(1, 0), paint("front"))
+    stage.add("back", shell_of(plane(1, 0), 0), INK)
+    assert stage.left_out() == {}
+
+
 def test_an_outline_from_an_obj_becomes_one_sided(stage):
     stage.tree["asset"]["generator"] = "TexBender"
     stage.add("hull", shell_of(truck()), INK | {"doubleSided": True})

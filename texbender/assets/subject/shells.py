@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError, cKDTree
 
-from texbender.arrays import Array, dot, length, unit
+from texbender.arrays import Array, dot, label_rows, length, unit
 from texbender.assets.mesh import Mesh
 from texbender.assets.subject.extras import Certainty, Extra
 from texbender.assets.subject.names import on_faces
-from texbender.assets.topology import area_vectors
+from texbender.assets.topology import area_vectors, weld
 
 _SAMPLES = 1000  # points that judge one part
 _CLEAR = 0.5  # the most light that clear glass stops
@@ -21,6 +21,7 @@ _LEAST_CLOSED = 0.64  # of its convex hull that a case covers; a dome covers 0.6
 _SOME_ENCLOSED = 0.15  # of the other surfaces' area: less is a visor or a lantern's pane
 _ALL_ENCLOSED = 0.97
 _HUGGING = 0.85  # of a vessel's width that its liquid fills, and more than it fills of the height
+_LEAST_TOUCHING = 0.5  # of a liquid's surface
 _WALL = 0.08  # of the glass's shortest side: how far inside its convex hull a case's walls may lie
 _LEAST_ON_HULL = 0.8  # of a case's area; a knob or a shelf is the rest
 _MOST_HULL_POINTS = 4000
@@ -30,7 +31,10 @@ _BODY_SAMPLES = 30_000  # dense enough for the nearest to lie on the surface jus
 _WIDEST_OUTLINE = 0.08  # of the scene's radius
 _LEAST_NEAR = 0.9  # of an outline that lies within that of the body
 _LEAST_FACING = 0.55  # of an outline that faces the body; the rest is buried where parts overlap
+_LEAST_FACING_COPY = 0.2  # the same where it has as many faces as the body, which is evidence in itself
+_DOUBLED = 0.75  # the share of distinct faces, when half of them or more have a twin
 _LEAST_WRAPPED = 0.2  # an outline's area over the body's
+_SIZE_SLACK = 0.02  # of the scene's radius: an outline shrinks where the body's own faces are flipped
 _PLAIN = 0.05  # the most that ink's sRGB colour varies
 _DARK = 0.3  # sRGB
 
@@ -53,10 +57,10 @@ def find_glass(scene: Mesh, present: Array) -> Extra | None:
     largest = max(map(np.concatenate, by_node.values()), key=lambda faces: area[faces].sum())
     for faces in (largest, np.concatenate(clear)):
         glass = scene.vertices[np.unique(scene.faces[faces])]
-        inside = _enclosed(glass, scene.points(*scene.scatter(faces, _CASE_SAMPLES)), others)
+        on_glass = scene.points(*scene.scatter(faces, _CASE_SAMPLES))
+        inside = _enclosed(glass, on_glass, others)
         if inside.mean() >= _SOME_ENCLOSED:
-            filled = np.ptp(others[inside], axis=0) / np.ptp(glass, axis=0)
-            is_vessel = np.median(filled) >= _HUGGING and filled.min() <= _HUGGING * np.median(filled)
+            is_vessel = _is_liquid(others[inside], on_glass)
             certainty: Certainty = "likely" if inside.mean() >= _ALL_ENCLOSED and not is_vessel else "doubtful"
             return Extra("glass", np.isin(np.arange(len(area)), faces), certainty, is_cover=not is_vessel)
     return None
@@ -100,6 +104,14 @@ def _enclosed(glass: Array, on_glass: Array, points: Array) -> Array:
     return (outside(points) <= _HULL_SLACK * size.max()) & is_closed & is_hollow
 
 
+def _is_liquid(contents: Array, on_glass: Array) -> bool:
+    """Whether the points `contents` fill a vessel's width but not its height, and lie against its wall."""
+    size = np.ptp(on_glass, axis=0)
+    filled = np.ptp(contents, axis=0) / size
+    touching = cKDTree(on_glass).query(contents)[0] <= (1 - _HUGGING) / 2 * np.median(size)
+    return bool(filled.min() <= _HUGGING * np.median(filled) and touching.mean() >= _LEAST_TOUCHING)
+
+
 def find_outline(scene: Mesh, present: Array) -> Extra | None:
     """Plain, inside-out surfaces among the `present` faces [F] that lie just over the others."""
     groups = _by_material(scene, present)
@@ -113,7 +125,7 @@ def find_outline(scene: Mesh, present: Array) -> Extra | None:
     # The signed volume is negative for a surface that is inside out, and nearly 0 for a sheet.
     volumes = [dot(vectors[faces], centres[faces] - centres[faces].mean(0)).sum() for faces in groups]
     inverted = [faces for faces, volume in zip(groups, volumes, strict=True) if volume < 0]
-    # A body that is inside out itself has a shell that is not, but one face for each of its own.
+    # Sheets and flipped faces spoil that volume, but a shell that was made by copying has half of all the faces.
     copies = [faces for faces in groups if 2 * len(faces) == present.sum()]
     for shells in (inverted, *([faces] for faces in copies)):
         flags = np.zeros(len(area), bool)
@@ -142,5 +154,12 @@ def _wraps(scene: Mesh, shell: Array, body: Array, normals: Array) -> bool:
     radius = length(np.ptp(under, axis=0)) / 2
     is_near = distance < _WIDEST_OUTLINE * radius
     is_facing = dot(under[nearest] - points, normals[face]) > 1e-4 * radius
-    is_larger = (np.ptp(scene.vertices[scene.faces[shell]], axis=(0, 1)) >= np.ptp(under[nearest], axis=0)).all()
-    return bool(is_near.mean() >= _LEAST_NEAR and is_facing.mean() >= _LEAST_FACING and is_larger)
+    size = np.ptp(scene.vertices[scene.faces[shell]], axis=(0, 1))
+    is_larger = (size >= np.ptp(under[nearest], axis=0) - _SIZE_SLACK * radius).all()
+    if shell.sum() != body.sum():
+        is_outside = is_facing.mean() >= _LEAST_FACING
+    else:
+        # A body whose faces are doubled has no outside to swell to, so its copy lies where it does.
+        distinct = label_rows(np.sort(weld(scene.unit_vertices, scene.faces[body])[1], 1))[0]
+        is_outside = is_facing.mean() >= _LEAST_FACING_COPY or len(distinct) <= _DOUBLED * body.sum()
+    return bool(is_near.mean() >= _LEAST_NEAR and is_outside and is_larger)
