@@ -95,7 +95,10 @@ def test_a_table_and_a_window_are_subjects():
     window = Stage()
     window.add("frame", box((1, 1, 0.1)))
     window.add("pane", box((0.9, 0.9, 0.01), (0, 0, 0.1)), GLASS)
-    assert certainties(table) == certainties(window) == []
+    sign = Stage()
+    sign.add("board", box((1, 1, 0.1)))
+    sign.add("slate", box((0.9, 0.9, 0.01), (0, 0, 0.1)), INK)
+    assert certainties(table) == certainties(sign) == certainties(window) == []
 
 
 @pytest.mark.parametrize("tilt", [0, 0.05])

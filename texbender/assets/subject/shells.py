@@ -33,6 +33,7 @@ _LEAST_NEAR = 0.9  # of an outline that lies within that of the body
 _LEAST_FACING = 0.55  # of an outline that faces the body; the rest is buried where parts overlap
 _LEAST_FACING_COPY = 0.2  # the same where it has as many faces as the body, which is evidence in itself
 _DOUBLED = 0.75  # the share of distinct faces, when half of them or more have a twin
+_SOLID = 1e-4  # volume over area to the power of 1.5, above which a surface encloses something
 _LEAST_WRAPPED = 0.2  # an outline's area over the body's
 _SIZE_SLACK = 0.02  # of the scene's radius: an outline shrinks where the body's own faces are flipped
 _PLAIN = 0.05  # the most that ink's sRGB colour varies
@@ -126,7 +127,8 @@ def find_outline(scene: Mesh, present: Array) -> Extra | None:
     volumes = [dot(vectors[faces], centres[faces] - centres[faces].mean(0)).sum() for faces in groups]
     inverted = [faces for faces, volume in zip(groups, volumes, strict=True) if volume < 0]
     # Sheets and flipped faces spoil that volume, but a shell that was made by copying has half of all the faces.
-    copies = [faces for faces in groups if 2 * len(faces) == present.sum()]
+    are_alike = min(volumes) > _SOLID * area[present].sum() ** 1.5  # two solids, the right side out
+    copies = [faces for faces in groups if 2 * len(faces) == present.sum() and not are_alike]
     for shells in (inverted, *([faces] for faces in copies)):
         flags = np.zeros(len(area), bool)
         for faces in shells:
@@ -140,6 +142,8 @@ def find_outline(scene: Mesh, present: Array) -> Extra | None:
 def _is_ink(scene: Mesh, faces: Array) -> bool:
     """An outline is of one colour. It works by being one-sided, but many files cannot say so: then it must be dark."""
     material = scene.materials[scene.face_material[faces[0]]]
+    if _is_clear(scene, faces):
+        return False
     colours = scene.attributes(*scene.scatter(faces, _SAMPLES))[:, :3]
     return bool(colours.max() < _DARK or (colours.std(0).max() < _PLAIN and not material.double_sided))
 
