@@ -8,7 +8,7 @@ FILLS = --set task.data.fills.meshes=$(CORPUS)
 .PHONY: demo test lint mini mini-table
 
 demo: .venv/installed
-	$(BIN)/texbender texture $(EXAMPLE).glb $(EXAMPLE).jpg -o out/locomotive.glb --model mini --report out/locomotive.json
+	$(BIN)/texbender texture $(EXAMPLE).glb $(EXAMPLE).jpg --mask $(EXAMPLE)_mask.png -o out/locomotive.glb --model mini --report out/locomotive.json
 	$(BIN)/texbender render out/locomotive.glb -o out/locomotive.gif --size 384 --frames 24
 	@echo "The textured mesh is out/locomotive.glb, and out/locomotive.gif turns it around."
 

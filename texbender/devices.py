@@ -20,3 +20,10 @@ def resolve_device(name: str | torch.device = "auto") -> torch.device:
         cause = str(error).splitlines()[0].split(". ")[0][:160]
         raise InputError(f"Cannot use the device {name} ({cause}). Try auto, cpu, cuda or mps.") from error
     return device
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself. Emulating it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -9,10 +9,10 @@ from torch import nn
 
 from texbender.flow.analysis import correction_of, shortcut_similarity
 from texbender.flow.batch import FIXED, Batch
-from texbender.flow.feedback import FeedbackKind, Mismatch, SquaredError, look_ahead
+from texbender.flow.feedback import FeedbackKind, Mismatch, SquaredError, look_ahead, signal_of
 from texbender.flow.guidance import FlowChef
 from texbender.flow.objectives import AlignmentObjective, Draw, FeedbackObjective, StandardObjective, draw_for
-from texbender.flow.sampler import ClosedLoop, sample
+from texbender.flow.sampler import ClosedLoop, Descent, sample
 from texbender.flow.schedule import Path, sampling_times
 
 KINDS = [
@@ -146,6 +146,22 @@ def test_w_weights_the_look_ahead_and_is_refused_with_the_shortcut():
     torch.testing.assert_close(run(network, ClosedLoop(operator, KINDS[0], 0))[0], run(network, None)[0])
     with pytest.raises(ValueError, match="w = 1"):
         ClosedLoop(operator, KINDS[0], w=2, t_thresh=0.5)
+
+
+def test_feedback_can_take_guidances_step_too():
+    network, operator = Network(), first_coordinate(points())
+    both = run(network, ClosedLoop(operator, KINDS[0], w=0, descent=Descent(1.0, 0.5)))[0]
+    torch.testing.assert_close(both, run(network, FlowChef(operator, 1.0, 0.5))[0])
+
+
+@given(st.integers(-25, 25))
+def test_polyaks_step_halves_a_linear_error_at_any_scale_of_the_loss(exponent):
+    def operator(x_1):
+        return Mismatch(10.0**exponent * FIXED.sum((x_1 * torch.tensor([1, 1, 0, 1, 1])[:, None]) ** 2))
+
+    operator.differentiable = True
+    moved = Descent(1.0, 100.0).moved(points(), signal_of(operator, KINDS[0], FIXED, points()), FIXED)
+    torch.testing.assert_close(moved, points() * torch.tensor([0.5, 0.5, 1, 0.5, 0.5])[:, None])
 
 
 def test_a_black_box_operator_gives_only_residuals():

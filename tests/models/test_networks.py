@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from texbender.errors import InputError
 from texbender.flow.feedback import NULL, Feedback
 from texbender.models import checkpoints
-from texbender.models.adapters import AdapterConfig, attach, digest_of, save_adapter, trained_tensors
+from texbender.models.adapters import AdapterConfig, attach, digest_of, merge_adapter, save_adapter, trained_tensors
 from texbender.models.autoencoder import AutoencoderConfig, Decoder, Encoder
 from texbender.models.dit import DiT
 from texbender.models.layers import SparseConv
@@ -117,6 +117,8 @@ def test_loading_is_strict(conformance, tmp_path, fault):
         path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match=fault):
         _ = model.decoder
+    with pytest.raises(InputError, match=fault):
+        model.start_loading()
 
 
 @pytest.mark.parametrize("feedback", ["clean", None])
@@ -132,15 +134,18 @@ def test_a_fresh_adapter_equals_the_base_and_a_trained_one_reloads(tiny, tmp_pat
     assert (trained - base).abs().max() > 1e-3
     save_adapter(tmp_path / "adapter", config, trained_tensors(model.dit))
     torch.testing.assert_close(velocity_of(tiny(adapter=tmp_path / "adapter"), bool(feedback)), trained)
+    merged = tiny()
+    merge_adapter(merged.dit.float(), tmp_path / "adapter")
+    torch.testing.assert_close(velocity_of(merged, bool(feedback)), trained)
     with pytest.raises(InputError, match="other weights"):
-        tiny(adapter=tmp_path / "adapter", resolution=1024).load()
+        tiny(adapter=tmp_path / "adapter", resolution=1024).start_loading()
 
 
 def test_version_1_adapter_configs_open_and_later_ones_are_refused(tiny, tmp_path):
     stored = {"format_version": 1, "base_model": "trellis2", "base_digest": "0", "feedback": "x_t", "rig": "0"}
     stored |= {"rank": 8, "alpha": 4.0, "dropout": 0.05, "time_shift": None, "verified": True}
     (tmp_path / "adapter.json").write_text(json.dumps(stored))
-    assert tiny(adapter=tmp_path).adapter.model_dump() == stored
+    assert tiny(adapter=tmp_path).adapter.model_dump() == stored | {"feedback_weight": 1, "guidance": None}
     (tmp_path / "adapter.json").write_text(json.dumps(stored | {"format_version": 2}))
     with pytest.raises(InputError, match="newer TexBender"):
         tiny(adapter=tmp_path)

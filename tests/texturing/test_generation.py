@@ -5,7 +5,7 @@ import OpenEXR
 import pytest
 import torch
 import trimesh
-from scenes import RED, camera_for, colours_seen, photograph, plain, score, textured, truck, truck_paint
+from scenes import RED, camera_for, photograph, plain, score, textured, truck, truck_paint
 
 import texbender
 from texbender.datasets.loading import Dataset
@@ -61,13 +61,11 @@ def test_guidance_lowers_the_error_on_a_real_photograph(shared, model, tmp_path,
     assert_valid(*(path for path, _ in runs))
 
 
-def test_refinement_sharpens_the_seen_side_and_the_rest_is_the_models(model, picture, tmp_path):
+def test_refinement_sharpens_the_seen_side_and_the_finish_is_the_models(model, picture, tmp_path):
     options = {"model": model, "method": "open-loop", "cameras": CAMERA}
     raw, raw_result = textured(tmp_path, SHAPE, picture, "raw", refine=False, **options)
     refined, result = textured(tmp_path, SHAPE, picture, "refined", **options)
     assert score(refined, CAMERA, truck_paint) > max(25, score(raw, CAMERA, truck_paint) + 8)
-    behind = [colours_seen(path, camera_for(SHAPE, 235, -30))[1] for path in (raw, refined)]
-    assert np.median(np.abs(behind[0] - behind[1])) < 0.02
     np.testing.assert_array_equal(result.maps[0].metallic_roughness, raw_result.maps[0].metallic_roughness)
     assert result.maps[0].metallic_roughness[..., 1:].std((0, 1)).min() > 5 and result.maps[0].base_colour.shape[2] == 3
     assert textured(tmp_path, SHAPE, picture, "again", **options)[0].read_bytes() == refined.read_bytes()
@@ -148,6 +146,26 @@ def test_an_imported_adapters_frame_is_a_data_sets_whole_view(tiny_set):
     for camera in example.cameras:
         frame = data_set_frame(example.mesh, camera.to_unit_frame(example.mesh.centre, example.mesh.radius))
         np.testing.assert_allclose(frame, [0, 0, camera.width, camera.height], atol=0.01)
+
+
+def test_a_given_finish_overrules_the_models(model, picture, tmp_path):
+    _, result = textured(tmp_path, SHAPE, picture, model=model, method="open-loop", cameras=CAMERA, metallic=1)
+    finish = result.maps[0].metallic_roughness
+    assert (finish[..., 2] == 255).all() and finish[..., 1].std() > 5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "project", "feedback_weight": 2}, "for --method feedback, not project"),
+        ({"method": "guidance", "shortcut": 0.5}, "for --method feedback, not guidance"),
+        ({"method": "auto", "shortcut": 0.5}, "needs an --adapter"),
+        ({"method": "auto", "shortcut": 0.5, "feedback_weight": 2}, "no look-ahead to weight"),
+    ],
+)
+def test_feedbacks_options_are_refused_where_they_mean_nothing(model, picture, tmp_path, options, message):
+    with pytest.raises(texbender.InputError, match=message):
+        textured(tmp_path, SHAPE, picture, model=model, **options)
 
 
 def test_feedback_without_an_adapter_is_refused(model, picture, tmp_path):

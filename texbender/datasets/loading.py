@@ -15,9 +15,11 @@ from texbender.arrays import Array
 from texbender.assets.mesh import Mesh
 from texbender.datasets.cameras import camera_of
 from texbender.datasets.layout import RIG_FILE, Layout, load_arrays, read_manifest
-from texbender.datasets.tables import read_table
+from texbender.datasets.splits import spelled_out, split_named
 from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes
+from texbender.jobs.tables import read_table
+from texbender.models import bundled
 from texbender.models.trellis import TextureModel
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import Light
@@ -120,7 +122,7 @@ class Example:
 
 def _splits_of(row: dict[str, str]) -> tuple[str | None, ...]:
     if row["split"] != "train":
-        return None, row["split"]
+        return None, spelled_out(row["split"])
     digest = hashlib.sha256(f"validation {row['group'] or row['sha256']}".encode()).digest()
     return None, "train", "validation" if digest[0] < 256 * _VALIDATION_SHARE else "fit"
 
@@ -130,7 +132,7 @@ class Dataset:
 
     def __init__(self, folder: PathLike, split: str | None = None, device: str | torch.device = "cpu") -> None:
         self.layout, self.device = Layout(Path(folder), read_manifest(Path(folder))), torch.device(device)
-        self.split = split
+        self.split = split = None if split is None else split_named(split)
         self.rows = [row for row in read_table(Path(folder, "metadata.csv"), ["sha256"]) if split in _splits_of(row)]
 
     def not_empty(self) -> "Dataset":
@@ -147,6 +149,11 @@ class Dataset:
     @cached_property
     def rig(self) -> Rig:
         return load_rig(self.layout.root / RIG_FILE)
+
+    def model_named(self, model: str) -> str:
+        """`model`, but "mini" means whichever bundled model encoded this set."""
+        encoder = self.layout.manifest.model
+        return model if encoder is None else str(bundled.matching_set(model, encoder.digest))
 
     def require(self, model: TextureModel, rig: Rig | None = None) -> None:
         """Refuse to train with another model or rig than made the set: its feedback would never be zero."""

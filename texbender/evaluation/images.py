@@ -16,7 +16,6 @@ from torch import Tensor
 from texbender.arrays import Array
 from texbender.configs import Config, read_config, validated
 from texbender.datasets.images import Photograph, list_photographs
-from texbender.datasets.workers import Workers, default_count
 from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.evaluation import metrics, perceptual
@@ -31,11 +30,12 @@ from texbender.evaluation.scores import (
     frechet_features,
     strip_of,
 )
-from texbender.evaluation.settings import contents_of
 from texbender.files import PathLike
 from texbender.imaging.model import GRID, ImageModel, Sampling
 from texbender.imaging.operators import SCALE
 from texbender.imaging.run import as_batch
+from texbender.jobs.done import contents_of
+from texbender.jobs.workers import Workers, default_count
 
 _SIDES = {"operator": "through the operator, against the condition", "original": "against the original"}
 _NAMES = {"psnr": "PSNR in dB", "ssim": "SSIM", "lpips": "LPIPS-VGG (lower is better)"}

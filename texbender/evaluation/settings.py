@@ -1,16 +1,13 @@
 """What to evaluate, and how."""
 
-import hashlib
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from texbender.configs import Config
 from texbender.evaluation.perceptual import Learned
 from texbender.evaluation.scores import REFERENCE
-from texbender.texturing.generation import GUIDANCE_RATE, LARGEST_MOVE
 
 
 class MethodSettings(Config):
@@ -19,11 +16,11 @@ class MethodSettings(Config):
     adapter: Path | None = None
     folder: Path | None = None  # of another tool's GLB files
     steps: PositiveInt | None = None
-    w: float = 1.0
+    w: NonNegativeFloat | None = None  # by default, the adapter's
     t_thresh: float = Field(default=1.0, ge=0, le=1)
     cfg: float | None = None  # classifier-free guidance against a blank condition, at every step
-    rate: PositiveFloat = GUIDANCE_RATE
-    largest_move: PositiveFloat = LARGEST_MOVE
+    rate: NonNegativeFloat | None = None  # of guidance's step; by default the model's, or with feedback the adapter's
+    largest_move: PositiveFloat | None = None
     polyak: bool = True  # if not, `rate` is plain SGD's on the summed error, as in the paper
     refine: bool = False
     other_rig: bool = False  # allow an adapter that was trained under another rig than the data set's
@@ -33,9 +30,9 @@ class MethodSettings(Config):
     def _fits_together(self) -> "MethodSettings":
         if (self.method == "files") != (self.folder is not None):
             raise ValueError("a folder goes with the method `files`, and with no other")
-        if self.method != "feedback" and (self.w != 1 or self.t_thresh < 1 or self.analyse):
+        if self.method != "feedback" and (self.w not in (None, 1) or self.t_thresh < 1 or self.analyse):
             raise ValueError("w, t_thresh and analyse are for feedback only")
-        if self.t_thresh < 1 and (self.w != 1 or self.analyse):
+        if self.t_thresh < 1 and (self.w not in (None, 1) or self.analyse):
             raise ValueError("w and analyse need a look-ahead at every step, so t_thresh must be 1")
         return self
 
@@ -50,6 +47,7 @@ class EvaluationSettings(Config):
     size: int | None = Field(default=None, ge=16, le=2048)  # by default, the data set's
     cameras: Literal["true", "recovered"] = "true"
     metrics: tuple[Learned, ...] = get_args(Learned)
+    precision: Literal["auto", "fastest"] = "auto"  # fastest: the transformer in bfloat16 on a CPU that has it
     seed: NonNegativeInt = 0
     baseline: str | None = None  # by default, the first method
     methods: dict[str, MethodSettings] = Field(min_length=1)
@@ -59,21 +57,3 @@ class EvaluationSettings(Config):
         if REFERENCE in self.methods or self.baseline not in (None, *self.methods):
             raise ValueError(f"the baseline must be one of the methods, and none may be named {REFERENCE}")
         return self
-
-
-@lru_cache(64)
-def _digest(path: Path, _: tuple[int, int]) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def contents_of(*places: Path | None) -> list[str]:
-    """Digests of files, and of the models in folders, so that scores are made anew when these change."""
-    files = [
-        path
-        for place in places
-        if place
-        for path in (sorted(place.rglob("*")) if place.is_dir() else [place])
-        if path.is_file() and (path == place or path.suffix in (".json", ".safetensors"))
-    ]
-    return [_digest(path, (path.stat().st_mtime_ns, path.stat().st_size)) for path in files]

@@ -14,13 +14,13 @@ from texbender.assets.mesh import Mesh
 from texbender.assets.pictures import encode_png
 from texbender.assets.scene import flatten
 from texbender.datasets.loading import Example
+from texbender.devices import has_bfloat16
 from texbender.errors import InputError
 from texbender.evaluation.settings import MethodSettings
 from texbender.files import write_bytes
 from texbender.flow.analysis import correction_of, shortcut_similarity
 from texbender.flow.feedback import FeedbackKind
-from texbender.flow.guidance import FlowChef
-from texbender.flow.sampler import ClosedLoop, OpenLoop, Steering, Step
+from texbender.flow.sampler import Descent, Step
 from texbender.models.trellis import Condition, TextureModel, load_model
 from texbender.renderers.asset import AssetRenderer
 from texbender.renderers.camera import Camera
@@ -31,7 +31,7 @@ from texbender.texturing.operator import PictureView, RenderOperator
 
 
 @dataclass(frozen=True)
-class Sitting:
+class Scene:
     """One asset before the cameras. The first camera's picture is what a method is given."""
 
     example: Example
@@ -53,10 +53,12 @@ class Sitting:
 
 @lru_cache(8)
 def cached_model(
-    name: str, adapter: Path | None, resolution: int, dinov3: Path | None, device: str, _: str
+    name: str, adapter: Path | None, resolution: int, dinov3: Path | None, device: str, fastest: bool, _: str
 ) -> TextureModel:
     """The last argument stands for the files' contents: a cluster's workers outlive an evaluation."""
-    return load_model(name, adapter=adapter, resolution=resolution, dinov3=dinov3, device=device)
+    model = load_model(name, adapter=adapter, resolution=resolution, dinov3=dinov3, device=device)
+    model.halves_on_cpu = fastest and has_bfloat16(model.device)
+    return model
 
 
 def configured(model: TextureModel, method: MethodSettings) -> TextureModel:
@@ -67,22 +69,21 @@ def configured(model: TextureModel, method: MethodSettings) -> TextureModel:
     return model.with_sampler(model.sampler.model_copy(update=changes))
 
 
+def _descent(model: TextureModel, method: MethodSettings) -> Descent:
+    usual = model.descent(method.method)
+    rate = usual.rate if method.rate is None else method.rate
+    return Descent(rate, (method.largest_move or usual.largest_move) if method.polyak else None)
+
+
 def in_latent_space(
-    sitting: Sitting, model: TextureModel, method: MethodSettings, seed: int
+    scene: Scene, model: TextureModel, method: MethodSettings, seed: int
 ) -> tuple[list[Frame], dict[str, float]]:
     """As in the paper: the true camera and light, and no baking. Also returns the analysis, if it was asked for."""
-    voxels, (tokens, shape, _) = sitting.example.voxels, sitting.example.latents
-    condition = Condition(tokens, shape, model.encode_image(to_bytes(sitting.truth[0].straight().cpu().numpy())))
-    given = replace(sitting.views[0], target=sitting.truth[0].colour)
+    voxels, (tokens, shape, _) = scene.example.voxels, scene.example.latents
+    condition = Condition(tokens, shape, model.encode_image(to_bytes(scene.truth[0].straight().cpu().numpy())))
+    given = replace(scene.views[0], target=scene.truth[0].colour)
     operator = RenderOperator(model.decoder_for(voxels, [given.sampler]), [given])
-    steering: Steering = (
-        FlowChef(operator, method.rate, method.largest_move if method.polyak else None)
-        if method.method == "guidance"
-        else OpenLoop()
-    )
-    if method.method == "feedback":
-        assert model.adapter is not None
-        steering = ClosedLoop(operator, FeedbackKind(model.adapter.feedback), method.w, method.t_thresh)
+    steering = model.steering(method.method, operator, method.w, method.t_thresh, _descent(model, method))
     steps: list[Step] = []
     attributes = model.decode(model.sample(condition, model.noise(tokens, seed), steering, steps.append), voxels)
     if not attributes.isfinite().all() or any(step.signal and step.signal.failed.any() for step in steps):
@@ -98,36 +99,38 @@ def in_latent_space(
             "shortcut_cosine_early": float(similarity[: len(similarity) // 2].mean()),
             "shortcut_cosine_late": float(similarity[len(similarity) // 2 :].mean()),
         }
-    return [view.render(attributes) for view in sitting.views], analysis
+    return [view.render(attributes) for view in scene.views], analysis
 
 
 def as_a_user_would(
-    sitting: Sitting, model: TextureModel | None, method: MethodSettings, give_camera: bool, seed: int
+    scene: Scene, model: TextureModel | None, method: MethodSettings, give_camera: bool, seed: int
 ) -> list[Frame]:
     """Through `texture`, which recovers the light, and the camera unless it is given."""
     assert method.method != "files"
     result = texture(
-        sitting.inputs / "mesh.glb",
-        sitting.inputs / "image.png",
-        cameras=sitting.cameras[0] if give_camera else None,
+        scene.inputs / "mesh.glb",
+        scene.inputs / "image.png",
+        cameras=scene.cameras[0] if give_camera else None,
         model=model or "auto",
         method=method.method,
+        feedback_weight=method.w if method.method == "feedback" else None,
+        shortcut=method.t_thresh if method.t_thresh < 1 else None,
         refine=method.refine or model is None,
         seed=seed,
-        texture_size=int(np.clip(2 * sitting.cameras[0].width, 512, 2048)),
-        device=str(sitting.example.device),
+        texture_size=int(np.clip(2 * scene.cameras[0].width, 512, 2048)),
+        device=str(scene.example.device),
     )
-    return frames_of(sitting, flatten(result.document))
+    return frames_of(scene, flatten(result.document))
 
 
-def frames_of(sitting: Sitting, textured: Mesh) -> list[Frame]:
+def frames_of(scene: Scene, textured: Mesh) -> list[Frame]:
     """The mesh may have been moved and scaled, but not turned."""
-    own = sitting.example.mesh
+    own = scene.example.mesh
     if (
         np.abs((textured.bounds - textured.centre) / textured.radius - (own.bounds - own.centre) / own.radius).max()
         > 0.03
     ):
         raise InputError("Its shape is not the asset's: it has been turned, or is another mesh.")
-    renderer = AssetRenderer(textured, sitting.rig, sitting.example.device)
-    unit = (camera.to_unit_frame(own.centre, own.radius) for camera in sitting.cameras)
+    renderer = AssetRenderer(textured, scene.rig, scene.example.device)
+    unit = (camera.to_unit_frame(own.centre, own.radius) for camera in scene.cameras)
     return [renderer.frame(camera.to_file_frame(textured.centre, textured.radius)) for camera in unit]

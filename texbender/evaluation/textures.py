@@ -18,9 +18,10 @@ from texbender.errors import InputError
 from texbender.evaluation import metrics, perceptual, texturers
 from texbender.evaluation.report import Heading
 from texbender.evaluation.scores import REFERENCE, Scores, embedded, error_map, frechet_features, strip_of
-from texbender.evaluation.settings import EvaluationSettings, MethodSettings, contents_of
-from texbender.models import hub
-from texbender.models.trellis import MINI, TextureModel
+from texbender.evaluation.settings import EvaluationSettings, MethodSettings
+from texbender.jobs.done import contents_of
+from texbender.models import bundled, hub
+from texbender.models.trellis import TextureModel
 from texbender.renderers.camera import Camera
 from texbender.renderers.view import Frame
 
@@ -41,7 +42,8 @@ _LEGEND = {
     "shortcut_cosine_late": "The same, over the second half.",
 }
 _SHEET_VIEWS = 3
-_LATENT_ONLY = {"w", "t_thresh", "rate", "largest_move", "polyak", "analyse"}
+_PROTOCOL = 2  # raised whenever the same settings would score differently, so that stored scores are made anew
+_LATENT_ONLY = {"rate", "largest_move", "polyak", "analyse"}
 
 
 def evaluation_camera(asset: int, view: int, size: int) -> Camera:
@@ -98,6 +100,8 @@ class TextureBenchmark:
     def fingerprint(self, method: str, item: int) -> str:
         shared = self.settings.model_dump(mode="json", exclude={"methods", "baseline", "count", "metrics"})
         facts = [
+            _PROTOCOL,
+            contents_of(self.settings.dinov3),
             shared,
             self.learned,
             self.dataset.layout.manifest.model_dump(),
@@ -109,11 +113,14 @@ class TextureBenchmark:
         return json.dumps(facts)
 
     def model_for(self, method: MethodSettings | None = None) -> TextureModel:
-        name = (method and method.model) or self.settings.model
-        assert name is not None
-        resolution, weights = self.dataset.layout.manifest.resolution, repr(self._weights(method))
         return texturers.cached_model(
-            name, method and method.adapter, resolution, self.settings.dinov3, self.device, weights
+            self._name(method),
+            method and method.adapter,
+            self.dataset.layout.manifest.resolution,
+            self.settings.dinov3,
+            self.device,
+            self.settings.precision == "fastest",
+            repr(self._weights(method)),
         )
 
     def check(self) -> None:
@@ -146,17 +153,21 @@ class TextureBenchmark:
     def goes_through_texture(self, method: MethodSettings) -> bool:
         if method.method in ("project", "files"):
             return method.method == "project"
-        return self.settings.cameras == "recovered" or method.refine or self.model_for(method).correcting is not None
+        return self.settings.cameras == "recovered" or method.refine or self.model_for(method).needs_projection
 
     def _weights(self, method: MethodSettings | None) -> list[str]:
+        return contents_of(bundled.folder_of(self._name(method)), method.adapter if method else None)
+
+    def _name(self, method: MethodSettings | None) -> str:
         name = (method and method.model) or self.settings.model
-        return contents_of(MINI if name == "mini" else Path(str(name)), method.adapter if method else None)
+        assert name is not None
+        return self.dataset.model_named(name)
 
     def _file(self, method: MethodSettings, item: int) -> Path | None:
         return method.folder and method.folder / f"{self.items[item]}.glb"
 
     @torch.no_grad()
-    def _sitting(self, item: int) -> texturers.Sitting:
+    def _scene(self, item: int) -> texturers.Scene:
         example = Example(self.dataset.layout, self.dataset.rows[item]["sha256"], resolve_device(self.device))
         given = example.cameras[int(example.sha256[:8], 16) % len(example.cameras)]
         size, rig = self.settings.size or given.width, self.dataset.rig
@@ -164,25 +175,25 @@ class TextureBenchmark:
         views = [example.seen_through(camera, rig) for camera in cameras]
         attributes = self.model_for().decoder(example.latents[2], example.voxels)
         truth = [view.render(attributes) for view in views]
-        return texturers.Sitting(example, rig, cameras, views, truth, self.folder / "inputs" / self.items[item])
+        return texturers.Scene(example, rig, cameras, views, truth, self.folder / "inputs" / self.items[item])
 
     def scorer(self, item: int) -> Callable[[str], Scores]:
-        sitting = self._sitting(item)
-        sitting.write_inputs()
-        judge = _Judge(sitting.truth, self.learned, self.settings.lpips_views, sitting.example.device)
+        scene = self._scene(item)
+        scene.write_inputs()
+        judge = _Judge(scene.truth, self.learned, self.settings.lpips_views, scene.example.device)
 
         @torch.no_grad()
         def score(name: str) -> Scores:
             if name == REFERENCE:
-                return judge.scores(sitting.truth, None)
+                return judge.scores(scene.truth, None)
             method, seed = self.settings.methods[name], self.settings.seed + item
             if path := self._file(method, item):
-                return judge.scores(texturers.frames_of(sitting, load_asset(path).mesh), {})
+                return judge.scores(texturers.frames_of(scene, load_asset(path).mesh), {})
             model = None if method.method == "project" else texturers.configured(self.model_for(method), method)
             if model and not self.goes_through_texture(method):
-                return judge.scores(*texturers.in_latent_space(sitting, model, method, seed))
+                return judge.scores(*texturers.in_latent_space(scene, model, method, seed))
             return judge.scores(
-                texturers.as_a_user_would(sitting, model, method, self.settings.cameras == "true", seed), {}
+                texturers.as_a_user_would(scene, model, method, self.settings.cameras == "true", seed), {}
             )
 
         return score

@@ -29,6 +29,7 @@ Velocity = Callable[[Tensor, Tensor, Feedback], Tensor]
 class Mismatch:
     loss: Tensor  # [B]
     residual: Tensor | None = None  # [B, ...]
+    observed: Tensor | None = None  # [B]: the loss without its priors, if it has any
 
 
 class Operator(Protocol):
@@ -73,6 +74,9 @@ class Signal:
     feedback: Feedback
     loss: Tensor  # [B]
     failed: Tensor  # [B]: the operator gave values that are not finite, so the item's feedback is null
+    observed: Tensor  # [B]: the loss without its priors
+    x_1: Tensor  # the estimate that was compared
+    slope: Tensor | None  # the gradient before it was normalised
 
 
 def require_gradients(operator: Operator) -> None:
@@ -105,18 +109,22 @@ def signal_of(operator: Operator, kind: FeedbackKind, batch: Batch, x_1: Tensor,
     else:
         with torch.no_grad():
             mismatch = operator(x_1)
-    failed = ~mismatch.loss.isfinite()
+    loss = mismatch.loss.detach()
+    failed = ~loss.isfinite()
+    slope = None
     if gradient is not None:
-        failed |= batch.sum(~gradient.isfinite()) > 0
-        if kind.normalise:
-            gradient = unit_spread(gradient, batch)
+        failed |= ~batch.peak(gradient).isfinite()
+        slope = gradient.masked_fill(batch.spread(failed, gradient), 0)
+        gradient = unit_spread(slope, batch) if kind.normalise else slope
     if kind.residual:
         if mismatch.residual is None:
             raise ValueError("This operator gives no residual, so it cannot give zero-order feedback.")
         residual = mismatch.residual.detach()
+        residual = residual.masked_fill(FIXED.spread(failed, residual), 0)
         if kind.normalise:
             residual = FIXED.divided(residual, FIXED.peak(residual))
-    return Signal(nulled(Feedback(gradient, residual), failed, batch), mismatch.loss.detach(), failed)
+    observed = loss if mismatch.observed is None else mismatch.observed.detach()
+    return Signal(Feedback(gradient, residual), loss, failed, observed, x_1.detach(), slope)
 
 
 def unit_spread(gradient: Tensor, batch: Batch) -> Tensor:

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from texbender.flow.feedback import Feedback, FeedbackKind, Operator, Velocity, look_ahead
-from texbender.flow.sampler import Steering, Step, item_times
+from texbender.flow.sampler import Descent, Steering, Step, item_times
 from texbender.flow.schedule import Path
 
 _RAW_GRADIENT = FeedbackKind("clean", normalise=False)
@@ -14,11 +13,7 @@ _RAW_GRADIENT = FeedbackKind("clean", normalise=False)
 
 @dataclass(frozen=True)
 class FlowChef:
-    """One gradient step on x_t at each time, by the gradient at the clean estimate.
-
-    Alone, `rate` is plain SGD, whose right value depends on the scale of the loss. With `largest_move`, it scales
-    Polyak's step instead, and no item moves further than that root-mean-square distance.
-    """
+    """One gradient step on x_t at each time, by the gradient at the clean estimate. `Descent` explains the rate."""
 
     operator: Operator
     rate: float = 0.1
@@ -27,12 +22,7 @@ class FlowChef:
     def step(self, velocity: Velocity, path: Path, x_t: Tensor, t: float, previous: Step | None) -> Step:
         times = item_times(path, x_t, t)
         v, signal = look_ahead(velocity, self.operator, _RAW_GRADIENT, path, x_t, times)
-        gradient, rate = signal.feedback.gradient, torch.full_like(times, self.rate)
-        assert gradient is not None
-        if self.largest_move is not None:
-            polyak = signal.loss.masked_fill(signal.failed, 0) / (path.batch.sum(gradient**2) + 1e-20)
-            rate = torch.minimum(rate * polyak, self.largest_move / (path.batch.mean(gradient**2).sqrt() + 1e-20))
-        x_t = x_t - path.batch.spread(rate, x_t) * gradient
+        x_t = Descent(self.rate, self.largest_move).moved(x_t, signal, path.batch)
         return Step(t, x_t, v, path.clean_estimate(x_t, times, v), signal, v)
 
 

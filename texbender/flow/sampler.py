@@ -8,6 +8,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from texbender.flow.batch import Batch
 from texbender.flow.feedback import NULL, FeedbackKind, Operator, Signal, Velocity, look_ahead, signal_of
 from texbender.flow.schedule import Path
 
@@ -38,13 +39,41 @@ class OpenLoop:
 
 
 @dataclass(frozen=True)
+class Descent:
+    """One gradient step on x_t.
+
+    Alone, `rate` is plain SGD's, whose right value depends on the scale of the loss. With `largest_move`, it scales
+    Polyak's step instead, and no item moves further than that root-mean-square distance.
+    """
+
+    rate: float
+    largest_move: float | None = None
+
+    def moved(self, x_t: Tensor, signal: Signal, batch: Batch) -> Tensor:
+        """`x_t` after a step down the `signal`'s gradient."""
+        if signal.slope is None:
+            raise ValueError("A gradient step needs first-order feedback.")
+        if self.largest_move is None:
+            return x_t - self.rate * signal.slope
+        peak = batch.peak(signal.slope)
+        direction = batch.divided(signal.slope, peak)  # the gradient's own squares could underflow
+        polyak = signal.loss / peak / batch.sum(direction**2)
+        distance = torch.minimum(self.rate * polyak, self.largest_move / batch.mean(direction**2).sqrt())
+        return x_t - batch.spread(distance.masked_fill(peak == 0, 0), x_t) * direction
+
+
+@dataclass(frozen=True)
 class ClosedLoop:
-    """The paper's Algorithm 2. After `t_thresh`, the previous step's estimate stands in for the look-ahead."""
+    """The paper's Algorithm 2. After `t_thresh`, the previous step's estimate stands in for the look-ahead.
+
+    With a `descent`, each step also takes guidance's, which costs nothing since the gradient is at hand.
+    """
 
     operator: Operator
     kind: FeedbackKind
     w: float = 1.0
     t_thresh: float = 1.0
+    descent: Descent | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.t_thresh <= 1:
@@ -61,6 +90,8 @@ class ClosedLoop:
         v = velocity(x_t, times, signal.feedback)
         if v_look_ahead is not None and self.w != 1:
             v = self.w * v + (1 - self.w) * v_look_ahead
+        if self.descent:
+            x_t = self.descent.moved(x_t, signal, path.batch)
         return Step(t, x_t, v, path.clean_estimate(x_t, times, v), signal, v_look_ahead)
 
 

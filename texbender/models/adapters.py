@@ -6,14 +6,14 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from safetensors.torch import save
 from torch import Tensor, nn
 
 from texbender.configs import Config, read_versioned
 from texbender.errors import InputError
 from texbender.files import PathLike, atomic_folder
-from texbender.models.checkpoints import check_tensors, read_tensors
+from texbender.models.checkpoints import Guidance, check_tensors, read_tensors
 from texbender.models.dit import DiT
 from texbender.models.layers import Linear
 
@@ -34,6 +34,8 @@ class AdapterConfig(Config):
     dropout: float = Field(default=0.05, ge=0, lt=1)
     time_shift: PositiveFloat | None = None  # in place of the base model's rescale_t
     verified: bool = True  # false when it was trained against another renderer
+    feedback_weight: NonNegativeFloat = 1.0  # the w that it samples with by default
+    guidance: Guidance | None = None  # a gradient step that it takes beside feedback
 
     @property
     def takes_whole_frame(self) -> bool:
@@ -51,20 +53,32 @@ def digest_of(output_weight: Tensor) -> str:
     return hashlib.sha256(output_weight.detach().to("cpu", torch.bfloat16).float().numpy().tobytes()).hexdigest()[:16]
 
 
+def latent_digest_of(to_shape: Tensor, to_texture: Tensor, from_texture: Tensor) -> str:
+    """Tells latent spaces apart, by the weights of the encoders' and the decoder's last layers."""
+    return digest_of(torch.cat([weight.flatten().float() for weight in (to_shape, to_texture, from_texture)]))
+
+
+def _targets(dit: DiT, config: AdapterConfig) -> dict[str, nn.Linear]:
+    layers = {name: layer for name, layer in dit.named_modules() if isinstance(layer, nn.Linear)}
+    return {name: layer for name, layer in layers.items() if not (config.feedback and name == "input_layer")}
+
+
+def _widen_input(dit: DiT) -> None:
+    narrow = dit.input_layer
+    dit.input_layer = Linear(narrow.in_features + dit.config.out_channels, narrow.out_features, device="meta")
+    dit.input_layer.weight = nn.Parameter(F.pad(narrow.weight.detach().float(), (0, dit.config.out_channels)))
+    dit.input_layer.bias = nn.Parameter(narrow.bias.detach().float().clone())
+
+
 def attach(dit: DiT, config: AdapterConfig) -> None:
     """Add a fresh adapter in place. The model's output does not change until it is trained or loaded."""
     from peft import LoraConfig, inject_adapter_in_model
 
-    targets = [name for name, layer in dit.named_modules() if isinstance(layer, nn.Linear)]
-    if config.feedback:
-        targets.remove("input_layer")
+    targets = list(_targets(dit, config))
     lora = LoraConfig(r=config.rank, lora_alpha=config.alpha, lora_dropout=config.dropout, target_modules=targets)
     inject_adapter_in_model(lora, dit)
     if config.feedback:
-        narrow = dit.input_layer
-        dit.input_layer = Linear(narrow.in_features + dit.config.out_channels, narrow.out_features, device="meta")
-        dit.input_layer.weight = nn.Parameter(F.pad(narrow.weight.detach(), (0, dit.config.out_channels)))
-        dit.input_layer.bias = nn.Parameter(narrow.bias.detach().clone())
+        _widen_input(dit)
     for parameter in trained_tensors(dit).values():  # half precision would swallow small updates
         parameter.data = parameter.data.float()
     dit.train(dit.training)
@@ -92,16 +106,47 @@ def read_adapter_config(folder: PathLike) -> AdapterConfig:
     return read_versioned(AdapterConfig, Path(folder, CONFIG_FILE), "adapter config", FORMAT_VERSION)
 
 
-def load_adapter(dit: DiT, folder: PathLike) -> None:
+def check_base(output_weight: Tensor, folder: PathLike) -> None:
+    """Refuse an adapter that was trained on another DiT than the one with this output layer."""
     config = read_adapter_config(folder)
-    if digest_of(dit.out_layer.weight) != config.base_digest:
+    if digest_of(output_weight) != config.base_digest:
         raise InputError(
             f"The adapter {folder} was trained on other weights ({config.base_model}). "
             "Check --model, and --resolution: 512 and 1024 are separate models."
         )
+
+
+def load_adapter(dit: DiT, folder: PathLike) -> None:
+    """Add the adapter in `folder` beside the DiT's own weights, which stay as they are stored."""
+    check_base(dit.out_layer.weight, folder)
     path = Path(folder, WEIGHTS_FILE)
     tensors = read_tensors(path, dit.out_layer.weight.device)
-    attach(dit, config)
+    attach(dit, read_adapter_config(folder))
     check_tensors(trained_tensors(dit), tensors, path)
     dit.load_state_dict(tensors, strict=False)
+    dit.requires_grad_(False)
+
+
+@torch.no_grad()
+def merge_adapter(dit: DiT, folder: PathLike) -> None:
+    """Add the adapter in `folder` into the DiT's weights, so that it costs nothing. The blocks keep their type."""
+    check_base(dit.out_layer.weight, folder)
+    config = read_adapter_config(folder)
+    path = Path(folder, WEIGHTS_FILE)
+    tensors = read_tensors(path, torch.device("cpu"))
+    targets = _targets(dit, config)
+    wanted: dict[str, Tensor] = {}
+    for name, layer in targets.items():
+        wanted[f"{name}.lora_A.default.weight"] = torch.empty(config.rank, layer.in_features, device="meta")
+        wanted[f"{name}.lora_B.default.weight"] = torch.empty(layer.out_features, config.rank, device="meta")
+    if config.feedback:
+        _widen_input(dit)
+        wanted |= dit.input_layer.state_dict(prefix="input_layer.")
+    check_tensors(wanted, tensors, path)
+    dit.load_state_dict({name: tensor for name, tensor in tensors.items() if ".lora_" not in name}, strict=False)
+    for name, layer in targets.items():
+        weight = layer.weight.float()
+        down, up = (tensors[f"{name}.lora_{part}.default.weight"].to(weight) for part in "AB")
+        weight = weight.addmm(up, down, alpha=config.alpha / config.rank)
+        layer.weight.data = weight.to(layer.weight.dtype) if name.startswith("blocks.") else weight
     dit.requires_grad_(False)

@@ -6,14 +6,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+_MOST_SCORES = 1 << 25  # held at once by the plain formula
+
 
 def attention(q: Tensor, k: Tensor, v: Tensor, query_sizes: tuple[int, ...], key_sizes: tuple[int, ...]) -> Tensor:
     """`q` is [N, heads, D], and `k` and `v` are [M, heads, D]. The sizes say how many rows each item has."""
     if len(query_sizes) > 1 and q.is_cuda and xformers_problem(q.device, q.dtype, q.shape[2]) is None:
         return _by_xformers(q, k, v, query_sizes, key_sizes)
     items = zip(q.split(list(query_sizes)), k.split(list(key_sizes)), v.split(list(key_sizes)), strict=True)
-    attended = (F.scaled_dot_product_attention(*(x.transpose(0, 1)[None] for x in item)) for item in items)
-    return torch.cat([item[0].transpose(0, 1) for item in attended])
+    attended = [_within_item(*(x.transpose(0, 1) for x in item)).transpose(0, 1) for item in items]
+    return attended[0] if len(attended) == 1 else torch.cat(attended)
+
+
+def _within_item(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Each is [heads, rows, D]."""
+    if q.is_cpu and v.dtype == torch.bfloat16 and q.shape[0] * q.shape[1] * k.shape[1] <= _MOST_SCORES:
+        # torch's fused kernel does not use a CPU's bfloat16 units, and takes two to three times as long.
+        return (q * q.shape[2] ** -0.5 @ k.mT).softmax(2) @ v
+    return F.scaled_dot_product_attention(q[None], k[None], v[None])[0]
 
 
 def _by_xformers(q: Tensor, k: Tensor, v: Tensor, query_sizes: tuple[int, ...], key_sizes: tuple[int, ...]) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from texbender.models.layers import (
     LayerNorm,
     Linear,
+    Recomputing,
     SparseConv,
     at_outputs,
     normalised,
@@ -22,7 +23,9 @@ from texbender.models.layers import (
 from texbender.voxels.cone import Cone, Growth, Region
 from texbender.voxels.sparse import Voxels
 
-MLP_CHUNK_VALUES = 1 << 24  # hidden activations held at a time
+# Hidden activations held at a time. A CPU wants them in its cache; a GPU wants few launches, within 1 GB.
+_CPU_HIDDEN_VALUES = 1 << 21
+_GPU_HIDDEN_VALUES = 1 << 29
 
 
 class AutoencoderConfig(BaseModel):
@@ -55,14 +58,17 @@ class PlainBlock(nn.Module):
         super().__init__()
         self.conv, self.norm = SparseConv(width, width, kernel), LayerNorm(width)
         self.mlp = nn.Sequential(Linear(width, 4 * width), nn.SiLU(), Linear(4 * width, width))
+        self.recomputes_hidden = True
 
     def forward(self, x: Tensor, where: Voxels | Region) -> Tensor:
-        rows = max(MLP_CHUNK_VALUES // (4 * x.shape[1] * (8 if x.is_cpu else 1)), 1)
-        pieces = self.conv(x, where).split(rows)
-        return at_outputs(x, where) + torch.cat([recomputed(self._mixed, piece) for piece in pieces])
+        h = self.conv(x, where)
+        if not (x.is_cpu or self.recomputes_hidden):
+            return at_outputs(x, where) + self._mixed(h)
+        rows = max((_CPU_HIDDEN_VALUES if x.is_cpu else _GPU_HIDDEN_VALUES) // (4 * x.shape[1]), 1)
+        pieces = [recomputed(self._mixed, p) if self.recomputes_hidden else self._mixed(p) for p in h.split(rows)]
+        return at_outputs(x, where) + (pieces[0] if len(pieces) == 1 else torch.cat(pieces))
 
     def _mixed(self, h: Tensor) -> Tensor:
-        """Its hidden layer would be most of what a backward pass keeps, and takes a tenth of the time to make again."""
         return self.mlp(self.norm(h))
 
 
@@ -118,6 +124,13 @@ class _Stages(nn.Module):
         for stage, width, next_width in zip(stages, widths, widths[1:], strict=False):
             stage.append(resampling(width, next_width, config.kernel_size))
         self.blocks = nn.ModuleList(map(nn.ModuleList, stages))
+
+    def recompute(self, what: Recomputing) -> None:
+        """Choose what later backward passes make again, to save memory."""
+        self.checkpointing = what >= Recomputing.BLOCKS
+        for block in self.modules():
+            if isinstance(block, PlainBlock):
+                block.recomputes_hidden = what >= Recomputing.HIDDEN_LAYERS
 
     def _through(self, h: Tensor, levels: list[Voxels], cone: Cone | None = None) -> Tensor:
         h = h.to(self.compute_dtype or h.dtype)

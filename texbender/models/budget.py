@@ -11,12 +11,17 @@ import torch
 from texbender.models import checkpoints
 from texbender.models.autoencoder import AutoencoderConfig, Decoder, Encoder
 from texbender.models.dit import DiT
+from texbender.models.layers import Recomputing
 from texbender.models.trellis import TextureModel
 
 Gradient = Literal["clean", "x_t"] | None
 
 _NEIGHBOURS = 14  # of the 27 that a voxel of a surface could have
 _INDEX_BYTES = 220  # for each voxel: coordinates, keys and neighbour lists
+# In values for each channel of each voxel: a block's temporaries, and what it keeps for the backward pass.
+_TEMPORARIES = 9.0
+_KEPT = {Recomputing.NOTHING: 6.5, Recomputing.HIDDEN_LAYERS: 2.5, Recomputing.BLOCKS: 1.2}
+_COMFORTABLE_SHARE = 0.8  # of the free memory
 _IMAGE_TOKENS = {512: 1029, 1024: 4101}
 _EFFICIENCY = 0.65  # of the dense matrix rate, over a whole job
 _OVERHEAD_BYTES = 1.0e9  # prepared views, the image encoder's activations and the allocator's slack
@@ -28,26 +33,37 @@ class Workload:
     levels: list[int]  # voxels at each level, from the finest to the tokens
     gradient: Gradient  # how far back the render error is carried at each step
 
-    def bytes_needed(self, checkpointing: bool) -> float:
-        """Beyond what is allocated already."""
+    def bytes_needed(self, recomputing: Recomputing = Recomputing.BLOCKS) -> float:
+        """Beyond what is allocated already. By default, the least that the job can do with."""
         value_bytes = 2 if self.model.device.type == "cuda" else 4
+        values = self._decoder_values(recomputing) + self._dit_values(recomputing)
+        overhead = 0 if self.model.own else _OVERHEAD_BYTES
+        return self.model.unloaded_bytes() + value_bytes * values + _INDEX_BYTES * sum(self.levels) + overhead
+
+    def recomputing_within(self, free: float) -> Recomputing:
+        """As little as leaves the job comfortably inside `free` bytes."""
+        fitting = (what for what in Recomputing if self.bytes_needed(what) <= _COMFORTABLE_SHARE * free)
+        return next(fitting, Recomputing.BLOCKS)
+
+    def _decoder_values(self, recomputing: Recomputing) -> float:
         decoder = self._config(Decoder)
         stages = list(zip(self.levels[::-1], decoder.model_channels, decoder.num_blocks, strict=True))
-        values = 9.0 * max(count * width for count, width, _ in stages)  # one block's temporaries
-        if self.gradient:
-            kept = 1.2 if checkpointing else 2.5
-            values = 1.5 * values + sum(kept * count * width * (blocks + 1) for count, width, blocks in stages)
-            values += 0 if checkpointing else sum(8 * width**2 * blocks for _, width, blocks in stages)
+        temporaries = _TEMPORARIES * max(count * width for count, width, _ in stages)
+        if not self.gradient:
+            return temporaries
+        if self.model.device.type == "cpu":
+            recomputing = min(recomputing, Recomputing.HIDDEN_LAYERS)
+        kept = sum(_KEPT[recomputing] * count * width * (blocks + 1) for count, width, blocks in stages)
+        weights = 0 if recomputing == Recomputing.BLOCKS else sum(8 * width**2 * blocks for _, width, blocks in stages)
+        return 1.5 * temporaries + kept + weights
+
+    def _dit_values(self, recomputing: Recomputing) -> float:
         dit = checkpoints.read_dit_config(self.model.stems[DiT])
-        block = (self.levels[-1] * (24 + 3 * dit.mlp_ratio) + 18 * dit.model_channels) * dit.model_channels
-        if self.gradient == "x_t":
-            values += dit.num_blocks * (self.levels[-1] * dit.model_channels if checkpointing else block)
-        return (
-            self.model.unloaded_bytes()
-            + value_bytes * (values + block)
-            + _INDEX_BYTES * sum(self.levels)
-            + (0 if self.model.own else _OVERHEAD_BYTES)
-        )
+        stream = self.levels[-1] * dit.model_channels
+        block = stream * (24 + 3 * dit.mlp_ratio) + 18 * dit.model_channels**2
+        if self.gradient != "x_t":
+            return block
+        return block + dit.num_blocks * (stream if recomputing == Recomputing.BLOCKS else block)
 
     def cpu_seconds(self, passes_per_step: int) -> float:
         return self._flops(passes_per_step) / (_EFFICIENCY * _cpu_flops_per_second())

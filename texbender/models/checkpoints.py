@@ -1,12 +1,13 @@
 """Microsoft's checkpoint layout, read strictly: a missing, unexpected or misshapen tensor is an error."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import torch
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -73,12 +74,21 @@ class Correcting(Config):
     view_size: PositiveInt = 96  # feedback compares pictures no larger than this: voxels hold no finer detail
 
 
+class Guidance(Config):
+    """The size of guidance's step."""
+
+    rate: NonNegativeFloat = 1.0  # as a multiple of Polyak's step
+    largest_move: PositiveFloat = 0.15  # root mean square; latents have unit variance
+
+
 class OwnSettings(Config):
     """Present in the models that TexBender trained. They have an image encoder of their own."""
 
     format_version: Literal[1] = 1
     resolution: PositiveInt
     correcting: Correcting | None = None
+    colour_only: bool = False  # its metallic, roughness and alpha mean nothing
+    guidance: Guidance = Guidance()
 
 
 class PipelineConfig(BaseModel):
@@ -126,8 +136,31 @@ def load(kind: type[Network], stem: Path, device: torch.device) -> Network:
 
 
 def read_tensors(path: Path, device: torch.device) -> dict[str, Tensor]:
-    try:
+    """All of a safetensors file."""
+    with _explained(path):
         return load_file(path, str(device))
+
+
+def read_tensor(stem: Path, name: str) -> Tensor:
+    """One tensor of a network's file, on the CPU."""
+    path = Path(f"{stem}.safetensors")
+    with _explained(path), safe_open(path, "pt") as stored:
+        return stored.get_tensor(name)
+
+
+def check_file(kind: type[Network], stem: Path) -> None:
+    """Raise what `load` would, from the file's header alone."""
+    wanted = build(kind, stem).state_dict()
+    path = Path(f"{stem}.safetensors")
+    with _explained(path), safe_open(path, "pt") as stored:
+        shapes = {name: stored.get_slice(name).get_shape() for name in stored.keys()}  # noqa: SIM118
+    check_tensors(wanted, {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}, path)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, SafetensorError) as error:
         raise InputError(
             f"Cannot read {path}: {error}. If it was downloaded, delete it and download it again."

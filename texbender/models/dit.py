@@ -37,7 +37,7 @@ class DiTConfig(BaseModel):
 @dataclass(frozen=True)
 class _Context:
     sizes: tuple[int, ...]
-    rotation: tuple[Tensor, Tensor]  # cosine and sine, [N, 1, D / 2]
+    rotation: Tensor  # [N, 1, D / 2, 2]: cosine and sine
     image: Tensor  # [B, M, C]
     keys: ImageKeys | None
 
@@ -66,7 +66,7 @@ class SelfAttention(_Attention):
 
     def forward(self, h: Tensor, context: _Context) -> Tensor:
         q, k, v = self.to_qkv(h).unflatten(1, (3, *self.heads)).unbind(1)
-        q, k = (_rotated(x, *context.rotation).to(v.dtype) for x in (self.q_rms_norm(q), self.k_rms_norm(k)))
+        q, k = (_rotated(x, context.rotation).to(v.dtype) for x in (self.q_rms_norm(q), self.k_rms_norm(k)))
         return self.to_out(attention(q, k, v, context.sizes, context.sizes).flatten(1))
 
 
@@ -133,17 +133,21 @@ class DiT(nn.Module):
         head_size = self.config.model_channels // self.config.num_heads
         context = _Context(tokens.sizes, _rotation(tokens.coords[:, 1:], head_size), image.to(h.dtype), keys)
         for block in self.blocks:
-            h = recomputed(block, h, timing, context) if self.checkpointing else block(h, timing, context)
+            if self.checkpointing:
+                h = recomputed(block, h, timing, context, has_dropout=self.training)
+            else:
+                h = block(h, timing, context)
         return self.out_layer(normalised(widened(h), 1e-5))
 
 
-def _rotation(coords: Tensor, head_size: int) -> tuple[Tensor, Tensor]:
+def _rotation(coords: Tensor, head_size: int) -> Tensor:
     per_axis = head_size // 6
     angle = (coords[:, :, None] * 10000 ** -(torch.arange(per_axis, device=coords.device) / per_axis)).flatten(1)
     angle = F.pad(angle, (0, head_size // 2 - 3 * per_axis))[:, None]
-    return angle.cos(), angle.sin()
+    return torch.stack([angle.cos(), angle.sin()], -1)
 
 
-def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    real, imaginary = x[..., 0::2], x[..., 1::2]
-    return torch.stack([real * cos - imaginary * sin, real * sin + imaginary * cos], -1).flatten(-2)
+def _rotated(x: Tensor, rotation: Tensor) -> Tensor:
+    """Adjacent channels of `x` [N, heads, D] are one complex number."""
+    turned = torch.view_as_complex(x.unflatten(-1, (-1, 2))) * torch.view_as_complex(rotation)
+    return torch.view_as_real(turned).flatten(-2)

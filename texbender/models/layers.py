@@ -4,6 +4,7 @@ On a CPU that is float32 arithmetic at half the memory; on a GPU, half precision
 """
 
 from collections.abc import Callable, Iterable
+from enum import IntEnum
 from typing import Any
 
 import torch
@@ -23,9 +24,19 @@ class Linear(nn.Linear):
         return F.linear(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
 
 
-def recomputed(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
+class Recomputing(IntEnum):
+    """What a backward pass makes again, in place of keeping it. Each includes the one before."""
+
+    NOTHING = 0
+    HIDDEN_LAYERS = 1  # of the autoencoders' MLPs: most of what they keep, and a tenth of their time
+    BLOCKS = 2
+
+
+def recomputed(function: Callable[..., Tensor], *arguments: Any, has_dropout: bool = False) -> Tensor:
     """The function's value, keeping only its arguments for the backward pass."""
-    return checkpoint(function, *arguments, use_reentrant=False) if torch.is_grad_enabled() else function(*arguments)
+    if not torch.is_grad_enabled():
+        return function(*arguments)
+    return checkpoint(function, *arguments, use_reentrant=False, preserve_rng_state=has_dropout)
 
 
 def with_scaled_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -55,7 +66,8 @@ def widened(x: Tensor) -> Tensor:
 
 
 def normalised(x: Tensor, eps: float = 1e-6) -> Tensor:
-    return F.layer_norm(widened(x), x.shape[-1:], eps=eps).to(x.dtype)
+    """torch takes a half-precision layer norm's statistics in float32, so it needs no wider copy."""
+    return F.layer_norm(x, x.shape[-1:], eps=eps).to(x.dtype)
 
 
 class LayerNorm(nn.LayerNorm):
@@ -63,10 +75,7 @@ class LayerNorm(nn.LayerNorm):
         super().__init__(width, eps=1e-6)
 
     def forward(self, x: Tensor) -> Tensor:
-        wide = widened(x)
-        return F.layer_norm(wide, x.shape[-1:], self.weight.to(wide.dtype), self.bias.to(wide.dtype), self.eps).to(
-            x.dtype
-        )
+        return F.layer_norm(x, x.shape[-1:], self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps).to(x.dtype)
 
 
 class SparseConv(nn.Module):

@@ -1,6 +1,7 @@
 """A checkpoint in TRELLIS.2's layout, as the feedback core needs it. The direction of time is converted here."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,21 +16,22 @@ from texbender.errors import InputError
 from texbender.files import PathLike
 from texbender.flow import schedule
 from texbender.flow.batch import Batch
-from texbender.flow.feedback import Feedback, Velocity
-from texbender.flow.guidance import ClassifierFree
-from texbender.flow.sampler import Steering, Step, sample
-from texbender.models import checkpoints, hub
-from texbender.models.adapters import digest_of, load_adapter, read_adapter_config
+from texbender.flow.feedback import Feedback, FeedbackKind, Operator, Velocity
+from texbender.flow.guidance import ClassifierFree, FlowChef
+from texbender.flow.sampler import ClosedLoop, Descent, OpenLoop, Steering, Step, sample
+from texbender.models import adapters, bundled, checkpoints, hub
+from texbender.models.adapters import read_adapter_config
 from texbender.models.autoencoder import Decoder, Encoder, shape_features
-from texbender.models.checkpoints import SamplerSettings, Statistics
+from texbender.models.checkpoints import Correcting, Guidance, SamplerSettings, Statistics
 from texbender.models.dit import DiT, ImageKeys
 from texbender.models.image_encoder import Box, DinoEncoder, SmallEncoder, crop_to_frame, crop_to_object, pixel_values
+from texbender.models.layers import Recomputing
 from texbender.voxels.cone import Cone
 from texbender.voxels.dual_grid import DualGrid
 from texbender.voxels.sparse import Trilinear, Voxels
 
 MOST_RESOLUTION = 1024
-MINI = Path(__file__).parents[1] / "mini"
+_PIXELS_PER_VOXEL = 2  # a small model's renders are compared no finer than this, which is as it trains
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,17 @@ class TextureModel:
         adapter: PathLike | None = None,
         dinov3: PathLike | None = None,
     ) -> None:
-        self.name, self.folder, self.resolution, self.device = name, folder, resolution, device
+        self.name = name
+        self.folder = folder
+        self.resolution = resolution
+        self.device = device
+        self.halves_on_cpu = False  # set before the DiT is read, to run its blocks in bfloat16
         self.config = checkpoints.read_pipeline(folder)
         self.size = flow_size(resolution)
         self.own = self.config.texbender
-        self.correcting = self.own.correcting if self.own else None
         self.native_resolution: int = self.own.resolution if self.own else self.size
-        self.adapter_folder, self.dinov3 = adapter, dinov3
+        self.adapter_folder = adapter
+        self.dinov3 = dinov3
         self.adapter = None if adapter is None else read_adapter_config(adapter)
         self.shape_scale = Normalisation.of(self.config.shape_slat_normalization, device)
         self.texture_scale = Normalisation.of(self.config.tex_slat_normalization, device)
@@ -105,14 +111,28 @@ class TextureModel:
 
     @cached_property
     def decoder(self) -> Decoder:
-        return checkpoints.load(Decoder, self.stems[Decoder], self.device)
+        decoder = checkpoints.load(Decoder, self.stems[Decoder], self.device)
+        decoder.recompute(Recomputing.NOTHING if self.own else Recomputing.HIDDEN_LAYERS)
+        return decoder
 
     @cached_property
     def dit(self) -> DiT:
         dit = checkpoints.load(DiT, self.stems[DiT], self.device)
+        if self.own and dit.compute_dtype is None:
+            dit.float()  # it is small, so its weights need not be widened at every call
         if self.adapter_folder is not None:
-            load_adapter(dit, self.adapter_folder)
+            (adapters.merge_adapter if self._merges_adapter else adapters.load_adapter)(dit, self.adapter_folder)
+        if self.halves_on_cpu and self.device.type == "cpu":
+            dit.compute_dtype = torch.bfloat16
+            for layer in dit.blocks.modules():
+                if isinstance(layer, torch.nn.Linear):
+                    layer.bfloat16()
         return dit
+
+    @property
+    def _merges_adapter(self) -> bool:
+        """Not into a large model that computes in float32: rounded sums would lose digits, and wide ones memory."""
+        return self.own is not None or self.device.type == "cuda"
 
     @cached_property
     def image_encoder(self) -> DinoEncoder | SmallEncoder:
@@ -128,13 +148,40 @@ class TextureModel:
     def adapter_name(self) -> str | None:
         if self.adapter_folder is None:
             return None
-        return "mini's own" if self.adapter_folder == MINI / "adapter" else str(self.adapter_folder)
+        is_bundled = self.name in bundled.NAMES and self.adapter_folder == self.folder / bundled.ADAPTER
+        return f"{self.name}'s own" if is_bundled else str(self.adapter_folder)
+
+    @property
+    def correcting(self) -> Correcting | None:
+        return self.own.correcting if self.own else None
+
+    @property
+    def needs_projection(self) -> bool:
+        """Whether its condition includes the projected pictures."""
+        return self.correcting is not None
+
+    @property
+    def colour_only(self) -> bool:
+        """Whether metallic, roughness and alpha must come from elsewhere."""
+        return self.own is not None and (self.own.colour_only or self.needs_projection)
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether it is a small model, whose voxels hold less detail than projection's completion has."""
+        return self.own is not None
+
+    @property
+    def view_size(self) -> int | None:
+        """The largest side of a picture that its renders are compared with, if its voxels set a limit."""
+        if self.correcting:
+            return self.correcting.view_size
+        return _PIXELS_PER_VOXEL * self.resolution if self.is_coarse else None
 
     @property
     def latent_digest(self) -> str:
         """The same for models that share their latent spaces."""
         layers = self.shape_encoder.to_latent, self.texture_encoder.to_latent, self.decoder.output_layer
-        return digest_of(torch.cat([layer.weight.flatten().float() for layer in layers]))
+        return adapters.latent_digest_of(*(layer.weight for layer in layers))
 
     def with_sampler(self, sampler: SamplerSettings) -> "TextureModel":
         """It shares the networks that are loaded."""
@@ -154,8 +201,35 @@ class TextureModel:
         return sum(sizes)
 
     def load(self) -> None:
-        """Read all that texturing needs now, so that a bad file shows before any slow step."""
-        _ = self.dit, self.decoder, self.shape_encoder, self.image_encoder, self.correcting and self.texture_encoder
+        """Read all that texturing needs now."""
+        self.start_loading()()
+
+    def start_loading(self) -> Callable[[], None]:
+        """Check the files, and read the networks in a thread. Returns a function that waits for them."""
+        self._check_files()
+        _ = self.image_encoder  # here, since transformers changes global state while it loads
+        names = ["decoder", "shape_encoder", *["texture_encoder"] * self.needs_projection]
+        if self.adapter is None or self._merges_adapter:  # otherwise peft would import transformers
+            names.append("dit")
+        pool = ThreadPoolExecutor(1)
+        reading = [pool.submit(getattr, self, name) for name in names if name not in vars(self)]
+        pool.shutdown(wait=False)
+
+        def finish() -> None:
+            for network in reading:
+                network.result()
+            _ = self.dit
+
+        return finish
+
+    def _check_files(self) -> None:
+        """By their headers, so that a bad one shows before any slow step."""
+        if "dit" in vars(self):
+            return
+        for kind, stem in self.stems.items():
+            checkpoints.check_file(kind, stem)
+        if self.adapter_folder is not None:
+            adapters.check_base(checkpoints.read_tensor(self.stems[DiT], "out_layer.weight"), self.adapter_folder)
 
     @torch.no_grad()
     def encode_shape(self, grid: DualGrid) -> tuple[Voxels, Voxels, Tensor]:
@@ -181,6 +255,10 @@ class TextureModel:
     def encode_texture(self, attributes: Tensor, voxels: Voxels) -> Tensor:
         """The normalised latent of attributes [N, 6] from 0 to 1."""
         return self.texture_scale.apply(self.texture_encoder(2 * attributes - 1, voxels).mean)
+
+    def read_projection(self, projected: Callable[[], tuple[Tensor, Tensor]], voxels: Voxels) -> Fill | None:
+        """The condition's fill, if the model takes one. `projected` gives `encode_fill`'s attributes and `seen`."""
+        return self.encode_fill(*projected(), voxels) if self.needs_projection else None
 
     def encode_fill(self, attributes: Tensor, seen: Tensor, voxels: Voxels) -> Fill:
         """`seen` is [N]."""
@@ -232,6 +310,40 @@ class TextureModel:
         noise = torch.randn(len(tokens), len(self.texture_scale.mean), generator=generator).to(self.device)
         return self.correcting.noise * noise if self.correcting else noise
 
+    def recompute(self, what: Recomputing) -> None:
+        """Choose what backward passes make again, to save memory."""
+        self.dit.checkpointing = what >= Recomputing.BLOCKS
+        # On a CPU the decoder's peak is its temporaries, which recomputing whole blocks does not lower.
+        self.decoder.recompute(min(what, Recomputing.HIDDEN_LAYERS) if self.device.type == "cpu" else what)
+
+    def descent(self, method: str) -> Descent:
+        """The gradient step that suits this model under guidance, or its adapter under feedback."""
+        if method == "feedback":
+            guidance = (self.adapter and self.adapter.guidance) or Guidance(rate=0)
+        else:
+            guidance = self.own.guidance if self.own else Guidance()
+        return Descent(guidance.rate, guidance.largest_move)
+
+    def steering(
+        self,
+        method: str,
+        operator: Operator,
+        w: float | None = None,
+        t_thresh: float | None = None,
+        descent: Descent | None = None,
+    ) -> Steering:
+        """For "open-loop", "guidance" or "feedback". A setting that is None takes the model's or adapter's own."""
+        descent = descent or self.descent(method)
+        if method == "guidance":
+            return FlowChef(operator, descent.rate, descent.largest_move)
+        if method != "feedback":
+            return OpenLoop()
+        assert self.adapter is not None
+        t_thresh = 1.0 if t_thresh is None else t_thresh
+        if w is None:
+            w = self.adapter.feedback_weight if t_thresh == 1 else 1.0  # a shortcut has no look-ahead to weight
+        return ClosedLoop(operator, FeedbackKind(self.adapter.feedback), w, t_thresh, descent if descent.rate else None)
+
     def guided(self, steering: Steering, condition: Condition) -> ClassifierFree:
         blind = self.velocity(replace(condition, image=torch.zeros_like(condition.image)))
         low, high = self.sampler.guidance_interval
@@ -268,14 +380,30 @@ def load_model(
     dinov3: PathLike | None = None,
     device: str | torch.device = "auto",
 ) -> TextureModel:
-    """`model` is "mini", "trellis2", which is downloaded if need be, or a folder in their layout."""
-    size, where = flow_size(512 if resolution is None else resolution), resolve_device(device)
+    """Open a model, to use for many meshes. Its networks are read on first use.
+
+    Args:
+        model: "mini", "mini-32", "trellis2", which is downloaded if need be, or a folder in their layout.
+        adapter: A LoRA adapter's folder. A bundled model has its own by default. With an adapter of "mini-32",
+            "mini" means that model.
+        resolution: The voxel grid; by default, the one that the model was made for.
+        dinov3: A local DINOv3 folder, in place of the gated download.
+        device: auto, cpu, cuda, cuda:N or mps.
+
+    Returns:
+        The model, for `texture`'s `model`.
+    """
+    size = flow_size(512 if resolution is None else resolution)
+    where = resolve_device(device)
     if adapter is not None:
-        read_adapter_config(adapter)  # before any download
+        config = read_adapter_config(adapter)  # before any download
+        if model == "mini":
+            model = bundled.base_of(config) or model
     if model == "trellis2":
         folder = hub.fetch_trellis2([size], dinov3)
-    elif model == "mini":
-        folder, adapter = MINI, adapter or MINI / "adapter"
+    elif model in bundled.NAMES:
+        folder = bundled.folder_of(model)
+        adapter = adapter or folder / bundled.ADAPTER
     elif Path(model, checkpoints.PIPELINE_FILE).is_file():
         folder = Path(model)
     else:

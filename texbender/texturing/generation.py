@@ -1,4 +1,4 @@
-"""Generate a material with a model, steered towards the pictures, and let the pictures have the last word."""
+"""Generate a material with a model, steered towards the pictures and towards what projection knows of the rest."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,38 +8,36 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from texbender.arrays import Array, mixed, to_bytes, to_linear
+from texbender.arrays import Array, to_bytes
 from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
-from texbender.flow.feedback import FeedbackKind
-from texbender.flow.guidance import FlowChef
-from texbender.flow.sampler import ClosedLoop, OpenLoop, Steering, Step
+from texbender.flow.sampler import Step
 from texbender.models.image_encoder import Box
-from texbender.models.trellis import Condition, Fill, TextureModel
+from texbender.models.trellis import Condition
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment
-from texbender.recovery.observation import Observation, Seen
+from texbender.recovery.observation import Observation
 from texbender.recovery.surface import Surface
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
-from texbender.texturing.bake import Canvas, chunks
-from texbender.texturing.completion.nodes import Nodes
-from texbender.texturing.fill import FILL_POINTS, Splat, matte_material
+from texbender.texturing.fill import ProjectedVoxels, Projection
 from texbender.texturing.operator import PictureView, RenderOperator, VoxelField
+from texbender.texturing.options import TextureOptions
 from texbender.texturing.planning import Plan
-from texbender.texturing.projection import Paint, blend
 from texbender.voxels.dual_grid import dual_grid
 from texbender.voxels.frame import to_model_frame
-
-GUIDANCE_RATE, LARGEST_MOVE = 1.0, 0.15  # latents have unit variance
 
 
 @dataclass(frozen=True)
 class Generated:
     field: VoxelField
     attributes: Tensor  # [N, 6]
+    colour_only: bool
+    projected: (
+        Tensor | None
+    )  # [N, 3]: projection's colours on the same voxels, where these are too coarse to stand alone
+    is_pictured: bool  # some picture shows this mesh
     account: dict[str, Any]  # for the report
-    unchanged: Tensor | None = None  # the projection through the autoencoder, where the model corrects that
 
 
 @dataclass(frozen=True)
@@ -55,65 +53,61 @@ class Preview:
 
 @dataclass(frozen=True)
 class Generation:
-    """The model is conditioned on the `reference` picture, and steered by all `observations`."""
+    """The model is conditioned on the `reference` picture, and steered by all `observations` and the `projection`."""
 
     plan: Plan
     surface: Surface
     visibility: Visibility
     reference: Alignment
     observations: list[Observation]
-    generate_alpha: bool
-    seed: int
+    projection: Projection
+    options: TextureOptions
     on_step: Callable[[Preview], None] | None
 
 
-def generate(job: Generation, progress: Progress, projection: tuple[Canvas, Paint, Seen] | None = None) -> Generated:
-    plan, model, mesh = job.plan, job.plan.model, job.surface.mesh
-    model.decoder.checkpointing = model.dit.checkpointing = plan.checkpointing
+@torch.no_grad()
+def generate(job: Generation, progress: Progress) -> Generated:
+    """The model's material for `job`, on its voxels."""
+    plan = job.plan
+    model = plan.model
+    mesh = job.surface.mesh
+    model.recompute(plan.recomputing)
     with progress.stage("voxelise"):
         grid = dual_grid(to_model_frame(mesh.vertices, mesh.bounds), mesh.faces, model.resolution, plan.occupancy)
     with progress.stage("encode"):
         voxels, tokens, shape = model.encode_shape(grid)
         field = VoxelField(mesh, voxels, model.resolution)
-        fill = _fill(model, field, job.surface, *projection) if projection else None
+        projected = ProjectedVoxels.of(job.projection, field, job.surface)
         rgba = to_bytes(np.dstack([job.reference.rgb, job.reference.matte]))
         image = model.encode_image(rgba, data_set_frame(mesh, job.reference.camera))
-        side = model.correcting.view_size if model.correcting else None
-        views = [PictureView.of(field, job.visibility, o, job.generate_alpha, side) for o in job.observations]
-        operator = RenderOperator(model.decoder_for(voxels, [view.sampler for view in views], fill), views)
+        condition = Condition(tokens, shape, image, model.read_projection(projected.material, voxels))
+        finished = _finisher(job, projected)
+        operator = _operator(job, projected, condition, finished)
     steps: list[Step] = []
 
     def record(step: Step) -> None:
         steps.append(step)
         progress.advance(len(steps) / (model.sampler.steps + 1))
-        if job.on_step and views:
-            guess = operator.decode(step.x_1)
-            shown = (image.cpu().numpy() for image in (views[0].render(guess).colour, views[0].target))
-            error = 10 ** (-operator.psnr(operator.error(guess)) / 20)
-            job.on_step(Preview(len(steps), model.sampler.steps, next(shown), next(shown), error))
+        if job.on_step and operator.views:
+            job.on_step(_preview(operator, steps, model.sampler.steps))
 
-    with progress.stage("sample"), torch.no_grad():
-        noise = model.noise(tokens, job.seed)
-        latent = model.sample(Condition(tokens, shape, image, fill), noise, _steering(plan, operator), record)
-        attributes, unchanged = (
-            model.decode(latent, voxels, fill),
-            model.decode(0 * latent, voxels, fill) if fill else None,
-        )
-        final = operator.psnr(operator.error(attributes)) if views else None
-    if not attributes.isfinite().all():
-        raise InputError(f"{model.name} gave values that are not finite on {model.device}. Its weights may be damaged.")
-    signals = [step.signal for step in steps if step.signal]
-    if failed := sum(int(signal.failed.sum()) for signal in signals):
-        progress.warn(f"The render error overflowed in {failed} of {len(steps)} steps, which therefore ran unsteered.")
+    with progress.stage("sample"):
+        steering = model.steering(plan.method, operator, job.options.feedback_weight, job.options.shortcut)
+        latent = model.sample(condition, model.noise(tokens, job.options.seed), steering, record)
+        attributes = finished(model.decode(latent, voxels, condition.fill))
+        if not attributes.isfinite().all():
+            raise InputError(
+                f"{model.name} gave values that are not finite on {model.device}. Its weights may be damaged."
+            )
     account = {
         "resolution": model.resolution,
         "voxels": len(voxels),
         "tokens": len(tokens),
         "adapter": model.adapter_name,
-        "psnr_by_step": [None if signal.failed.any() else operator.psnr(signal.loss) for signal in signals],
-        "psnr_before_refinement": final,
+        **_errors(operator, steps, attributes, progress),
     }
-    return Generated(field, attributes, account, unchanged)
+    coarse = projected.colours() if model.is_coarse else None
+    return Generated(field, attributes, model.colour_only, coarse, bool(operator.views), account)
 
 
 def data_set_frame(mesh: Mesh, camera: Camera) -> Box:
@@ -126,34 +120,48 @@ def data_set_frame(mesh: Mesh, camera: Camera) -> Box:
     return column - half, row - half, column + half, row + half
 
 
-def _fill(model: TextureModel, field: VoxelField, surface: Surface, canvas: Canvas, paint: Paint, seen: Seen) -> Fill:
-    some = np.random.default_rng(0).integers(len(canvas.face), size=2 * FILL_POINTS)
-    splat = Splat.of(field, surface, canvas.face[some], canvas.points[some])
-    colours, confidence = splat.colours(paint.colour[some]), splat(seen.confidence[some, None])
-    return model.encode_fill(matte_material(colours), confidence[:, 0], field.voxels)
+def _finisher(job: Generation, projected: ProjectedVoxels) -> Callable[[Tensor], Tensor]:
+    """Puts the finish that the result will have into attributes [N, 6], so that colours are fitted under it."""
+    fixed = torch.full((len(projected.splat.field.voxels), 6), torch.nan, device=job.plan.model.device)
+    if job.plan.model.colour_only:
+        fixed[:, 3:5] = projected.finish()
+    for column, given in ((3, job.options.metallic), (4, job.options.roughness)):
+        if given is not None:
+            fixed[:, column] = given
+    is_free = fixed.isnan()
+    return lambda attributes: torch.where(is_free, attributes, fixed)
 
 
-def _steering(plan: Plan, operator: RenderOperator) -> Steering:
-    if plan.method == "feedback":
-        return ClosedLoop(operator, FeedbackKind(plan.workload.gradient))
-    return FlowChef(operator, GUIDANCE_RATE, LARGEST_MOVE) if plan.method == "guidance" else OpenLoop()
+def _operator(
+    job: Generation, projected: ProjectedVoxels, condition: Condition, finished: Callable[[Tensor], Tensor]
+) -> RenderOperator:
+    model = job.plan.model
+    field = projected.splat.field
+    with_alpha = job.options.alpha == "generate"
+    views = [PictureView.of(field, job.visibility, seen, with_alpha, model.view_size) for seen in job.observations]
+    # A large model knows better than spreading does what the unseen side may look like.
+    hints = projected.hints(sum(view.covered_pixels for view in views), with_spread=model.is_coarse) if views else None
+    read = [part.sampler for part in (*views, hints) if part is not None]
+    decode = model.decoder_for(field.voxels, read, condition.fill)
+    return RenderOperator(lambda x_1: finished(decode(x_1)), views, hints)
 
 
-def paint_of(generated: Generated, canvas: Canvas) -> Paint:
-    pieces = [
-        generated.field.at(canvas.points[part])(generated.attributes).cpu().numpy()
-        for part in chunks(len(canvas.points))
-    ]
-    values = np.concatenate(pieces).clip(0, 1)
-    return Paint(to_linear(values[:, :3]), values[:, 3], values[:, 4], values[:, 5])
+def _preview(operator: RenderOperator, steps: list[Step], count: int) -> Preview:
+    """Of the guess that the last step rendered: its look-ahead's, if it made one."""
+    step = steps[-1]
+    guess = operator.decode(step.x_1 if step.signal is None else step.signal.x_1)
+    view = operator.views[0]
+    error = 10 ** (-operator.psnr(operator.error(guess)) / 20)
+    return Preview(len(steps), count, view.render(guess).colour.cpu().numpy(), view.target.cpu().numpy(), error)
 
 
-def refined(paint: Paint, surface: Surface, canvas: Canvas, seen: Seen) -> Array:
-    """Linear colours [P, 3]: the pictures' where they see, and the generated ones, eased towards them, elsewhere."""
-    nodes, tone = Nodes.gather(surface, canvas.face, canvas.points), np.sqrt(paint.colour)
-    shortfall, known = nodes.mean(np.sqrt(seen.colour.clip(0, 1)) - tone, seen.confidence**2)
-    correction = nodes.diffuse(shortfall, 5 * known + 0.1).astype(np.float32)
-    for part in chunks(len(tone)):
-        around, weights = nodes.around(nodes.of_texel[part], canvas.points[part])
-        tone[part] += mixed(correction, around, weights)
-    return blend(seen, tone.clip(0, 1) ** 2)
+def _errors(operator: RenderOperator, steps: list[Step], attributes: Tensor, progress: Progress) -> dict[str, Any]:
+    """The report's entries on how well the pictures were matched."""
+    signals = [step.signal for step in steps if step.signal]
+    if failed := sum(int(signal.failed.sum()) for signal in signals):
+        progress.warn(f"The render error overflowed in {failed} of {len(steps)} steps, which therefore ran unsteered.")
+    curve = [None if signal.failed.any() else operator.psnr(signal.observed) for signal in signals]
+    if curve and not failed:
+        progress.note(f"Match to the pictures by step, in dB: {' '.join(f'{psnr:.1f}' for psnr in curve)}")
+    final = operator.psnr(operator.error(attributes)) if operator.views else None
+    return {"psnr_by_step": curve, "psnr_before_refinement": final}

@@ -74,7 +74,7 @@ class PictureView:
         generate_alpha: bool,
         largest_side: int | None = None,
     ) -> "PictureView":
-        zoom = min((largest_side or _LARGEST_SIDE) / max(observation.trust.shape), 1)
+        zoom = min(min(largest_side or _LARGEST_SIDE, _LARGEST_SIDE) / max(observation.trust.shape), 1)
         size = tuple(max(round(side * zoom), 1) for side in observation.trust.shape[::-1])
         mesh, device = field.mesh, field.voxels.coords.device
         camera = observation.camera.resized(*size)
@@ -98,6 +98,10 @@ class PictureView:
         cover = view.composite(alpha[:, None], alpha).alpha[..., None]
         return cls(view, sampler, alpha, picture * cover, tensor(observation.trust))
 
+    @property
+    def covered_pixels(self) -> float:
+        return len(self.view.pixels[0]) / self.view.settings.supersampling**2
+
     def render(self, attributes: Tensor) -> Frame:
         """From the voxels' attributes [N, 6]."""
         at_points = self.sampler(attributes)
@@ -110,15 +114,30 @@ class PictureView:
 
 
 @dataclass(frozen=True)
+class ColourHints:
+    """Base colours that some surface points should have, though no picture shows them."""
+
+    sampler: Trilinear
+    target: Tensor  # [P, 3] sRGB
+    weight: Tensor  # [P, 1], in pixels
+
+    def error(self, attributes: Tensor) -> Tensor:
+        return (self.weight * (self.sampler(attributes[:, :3]) - self.target) ** 2).sum()
+
+
+@dataclass(frozen=True)
 class RenderOperator:
-    """The squared render error of one latent, summed over all pictures."""
+    """The squared render error of one latent, summed over all pictures and any hints."""
 
     decode: Callable[[Tensor], Tensor]
     views: list[PictureView]
+    hints: ColourHints | None = None
     differentiable: bool = True
 
     def __call__(self, x_1: Tensor) -> Mismatch:
-        return Mismatch(self.error(self.decode(x_1))[None])
+        attributes = self.decode(x_1)
+        error = self.error(attributes)[None]
+        return Mismatch(error + self.hints.error(attributes), observed=error) if self.hints else Mismatch(error)
 
     def error(self, attributes: Tensor) -> Tensor:
         return torch.stack([view.error(attributes) for view in self.views]).sum()

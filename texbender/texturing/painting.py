@@ -1,7 +1,7 @@
 """The stages that give each texel its material: from the pictures, from copies of them, and from a model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -16,10 +16,11 @@ from texbender.recovery.evidence import Evidence
 from texbender.recovery.observation import Seen
 from texbender.renderers.visibility import visibility_for
 from texbender.texturing.bake import Canvas
-from texbender.texturing.correction import corrected
-from texbender.texturing.generation import Generation, Preview, generate, paint_of, refined
+from texbender.texturing.fill import Projection
+from texbender.texturing.generation import Generation, Preview, generate
+from texbender.texturing.merging import merged
 from texbender.texturing.options import TextureOptions
-from texbender.texturing.planning import Plan, Request, announce, plan_job, without_steering
+from texbender.texturing.planning import Plan, Request, announce, method_asked, plan_job, without_steering
 from texbender.texturing.projection import Paint, project, read_pictures
 
 
@@ -38,25 +39,24 @@ class Painter:
     plan: Plan | None  # None for projection
     device: torch.device
     on_step: Callable[[Preview], None] | None
+    finish_loading: Callable[[], None]
 
     @classmethod
     def planned(
         cls, mesh: Mesh, options: TextureOptions, progress: Progress, on_step: Callable[[Preview], None] | None
     ) -> "Painter":
-        """Settle what will paint `mesh`, and check that it fits, before any slow step."""
+        """Settle what will paint `mesh`, and check that it fits. A model then loads while the job goes on."""
         model = options.model
         device = model.device if isinstance(model, TextureModel) else resolve_device(options.device)
         needs_model = options.alpha == "generate"
         request = Request(
-            model, options.method, options.adapter, options.resolution, options.dinov3, device, needs_model
+            model, method_asked(options), options.adapter, options.resolution, options.dinov3, device, needs_model
         )
         plan = plan_job(request, mesh, progress)
         announce(plan, progress)
-        if plan:
-            plan.model.load()
-        elif not options.refine:
+        if plan is None and not options.refine:
             progress.warn("--no-refine has no effect without a model: projection always uses the pictures' pixels.")
-        return cls(options, plan, device, on_step)
+        return cls(options, plan, device, on_step, plan.model.start_loading() if plan else lambda: None)
 
     def paint(
         self, aligner: Aligner, alignments: Sequence[Alignment], evidence: Evidence, canvas: Canvas, progress: Progress
@@ -66,31 +66,19 @@ class Painter:
         surface = aligner.surface
         with progress.stage("project"):
             seen = read_pictures(surface, canvas, evidence)
-        plan = self.plan
-        if plan is None or plan.model.correcting:
-            with progress.stage("complete"):
-                paint = project(
-                    surface, aligner.symmetries, canvas, evidence, seen, alignments[0], options.seed, progress
-                )
-        if plan is None:
+        with progress.stage("complete"):
+            paint = project(surface, aligner.symmetries, canvas, evidence, seen, alignments[0], options.seed, progress)
+        if self.plan is None:
             return Painting(paint, seen, {"model": None, "method": "project", "generation": None})
-        plan = plan if evidence.observations else without_steering(plan, options.method, progress)
+        plan = self.plan if evidence.observations else without_steering(self.plan, method_asked(options), progress)
+        with progress.stage("encode"):
+            self.finish_loading()
         reference = next((alignment for alignment in alignments if alignment.shows_mesh), alignments[0])
         drawer = visibility_for(surface.mesh.unit_vertices, surface.mesh.faces, self.device)
-        with_alpha = options.alpha == "generate"
-        job = Generation(
-            plan, surface, drawer, reference, evidence.observations, with_alpha, options.seed, self.on_step
-        )
-        if plan.model.correcting:
-            generated = generate(job, progress, (canvas, paint, seen))
-            with progress.stage("correct"):
-                coarse = None if options.refine else replace(paint, colour=paint_of(generated, canvas).colour)
-                paint = coarse or corrected(paint, generated, surface, canvas, seen)
-        else:
-            generated = generate(job, progress)
-            with progress.stage("complete"):
-                paint = paint_of(generated, canvas)
-                if options.refine and evidence.observations:
-                    paint = replace(paint, colour=refined(paint, surface, canvas, seen))
+        projection = Projection(canvas, paint, seen)
+        job = Generation(plan, surface, drawer, reference, evidence.observations, projection, options, self.on_step)
+        generated = generate(job, progress)
+        with progress.stage("correct"):
+            paint = merged(projection, generated, surface, options)
         account = generated.account | {"visibility": drawer.name, "refined": options.refine}
         return Painting(paint, seen, {"model": plan.model.name, "method": plan.method, "generation": account})

@@ -7,12 +7,13 @@ import torch
 from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
 from texbender.files import PathLike
-from texbender.models import budget, checkpoints, hub
+from texbender.models import budget, bundled, checkpoints, hub
 from texbender.models.adapters import read_adapter_config
 from texbender.models.autoencoder import Encoder
+from texbender.models.layers import Recomputing
 from texbender.models.trellis import TextureModel, flow_size, load_model
 from texbender.progress import Progress
-from texbender.texturing.options import Method
+from texbender.texturing.options import Method, TextureOptions
 from texbender.voxels.crossings import Occupancy
 from texbender.voxels.frame import to_grid, to_model_frame
 
@@ -27,7 +28,7 @@ class Plan:
     method: Method  # never auto or project
     occupancy: Occupancy
     workload: budget.Workload
-    checkpointing: bool
+    recomputing: Recomputing
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,8 @@ def model_for(request: Request, progress: Progress) -> TextureModel | None:
 
 def _automatic_model(request: Request, progress: Progress) -> str | None:
     optional = request.leaves_it_open
-    if request.adapter is not None and read_adapter_config(request.adapter).base_model == "mini":
-        return "mini"
+    if request.adapter is not None and (base := bundled.base_of(read_adapter_config(request.adapter))):
+        return base
     if hub.missing_files([flow_size(512 if request.resolution is None else request.resolution)], request.dinov3):
         if request.needs_model or request.adapter is not None or (request.resolution and not optional):
             raise InputError("These options need trellis2. Run `texbender download trellis2`, or give --model.")
@@ -91,12 +92,15 @@ def _automatic_model(request: Request, progress: Progress) -> str | None:
 
 
 def _plan_for(model: TextureModel, request: Request, mesh: Mesh, progress: Progress) -> Plan:
-    if model.correcting and request.needs_model:
+    if model.colour_only and request.needs_model:
         raise InputError(f"{model.name} makes colours only, so --alpha generate needs another model, such as trellis2.")
     method = request.method
     feedback = model.adapter.feedback if model.adapter else None
     if method == "feedback" and feedback is None:
-        raise InputError("--method feedback needs an --adapter that was trained with feedback. Guidance needs none.")
+        raise InputError(
+            "Feedback, with its --feedback-weight and --shortcut, needs an --adapter that was trained with feedback. "
+            "Guidance needs none."
+        )
     if method == "auto":
         method = "feedback" if feedback else "guidance"
     gradient: budget.Gradient = feedback if method == "feedback" else "clean" if method == "guidance" else None
@@ -109,7 +113,7 @@ def _plan_for(model: TextureModel, request: Request, mesh: Mesh, progress: Progr
         )
     workload = budget.Workload(model, occupancy.level_sizes(halvings), gradient)
     free = budget.free_bytes(model.device)
-    if workload.bytes_needed(checkpointing=True) > free:
+    if workload.bytes_needed() > free:
         raise TooLargeError(_refusal(workload, free))
     if model.adapter and not model.adapter.verified:
         progress.warn(
@@ -124,9 +128,18 @@ def _plan_for(model: TextureModel, request: Request, mesh: Mesh, progress: Progr
         progress.warn(
             f"This model was made for a resolution of {model.native_resolution}; at {model.resolution} it may do worse."
         )
-    return Plan(
-        model, method, occupancy, workload, checkpointing=workload.bytes_needed(checkpointing=False) > 0.8 * free
-    )
+    return Plan(model, method, occupancy, workload, workload.recomputing_within(free))
+
+
+def method_asked(options: TextureOptions) -> Method:
+    """The method, given that a feedback weight or a shortcut asks for feedback."""
+    if options.feedback_weight is None and options.shortcut is None:
+        return options.method
+    if options.method not in ("auto", "feedback"):
+        raise InputError(f"--feedback-weight and --shortcut are for --method feedback, not {options.method}.")
+    if options.shortcut not in (None, 1) and options.feedback_weight not in (None, 1):
+        raise InputError("A --shortcut step has no look-ahead to weight, so --feedback-weight must be 1 or left out.")
+    return "feedback"
 
 
 def without_steering(plan: Plan, asked: Method, progress: Progress) -> Plan:
@@ -142,7 +155,7 @@ def without_steering(plan: Plan, asked: Method, progress: Progress) -> Plan:
 
 def _refusal(workload: budget.Workload, free: float) -> str:
     def fits(other: budget.Workload) -> bool:
-        return other.bytes_needed(checkpointing=True) <= free
+        return other.bytes_needed() <= free
 
     def at(resolution: int) -> budget.Workload:
         area = 1.1 * (resolution / workload.model.resolution) ** 2
@@ -153,7 +166,7 @@ def _refusal(workload: budget.Workload, free: float) -> str:
     remedies += ["--method open-loop"] if fits(replace(workload, gradient=None)) else []
     return (
         f"{workload.levels[0]:,} voxels and {workload.levels[-1]:,} tokens need about "
-        f"{workload.bytes_needed(checkpointing=True) / 1e9:.1f} GB on {workload.model.device}, and {free / 1e9:.1f} GB "
+        f"{workload.bytes_needed() / 1e9:.1f} GB on {workload.model.device}, and {free / 1e9:.1f} GB "
         f"is free. It would fit with {' or '.join([*remedies, '--method project'])}."
     )
 

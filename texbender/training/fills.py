@@ -10,11 +10,11 @@ import torch
 from texbender.arrays import Array, interpolate, to_bytes, to_linear, unit
 from texbender.assets.loading import load_asset
 from texbender.assets.pictures import Picture
-from texbender.datasets.isolation import TaskError
 from texbender.datasets.layout import save_arrays
 from texbender.datasets.loading import Dataset, Example
-from texbender.datasets.workers import Workers
 from texbender.errors import InputError
+from texbender.jobs.isolation import TaskError
+from texbender.jobs.workers import Workers
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.evidence import Evidence

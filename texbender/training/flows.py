@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from texbender.arrays import Array
 from texbender.configs import Config
 from texbender.datasets.layout import read_manifest
+from texbender.datasets.loading import Dataset
 from texbender.errors import InputError
 from texbender.flow.sampler import ClosedLoop, OpenLoop
-from texbender.models import adapters, hub, small
+from texbender.models import adapters, bundled, hub, small
 from texbender.models.checkpoints import Correcting
 from texbender.models.dit import DiT, DiTConfig
 from texbender.models.image_encoder import SmallEncoder, SmallEncoderConfig, crop_to_object, pixel_values
-from texbender.models.trellis import MINI, TextureModel, load_model
+from texbender.models.trellis import TextureModel, load_model
 from texbender.training.modes import ObjectiveSettings, feedback_kind
 from texbender.training.settings import LoopSettings
 from texbender.training.sheets import sheet_items, sheet_of
@@ -107,15 +108,12 @@ class _Flow:
 
 class BaseFlow(_Flow):
     def __init__(self, settings: BaseSettings, loop: LoopSettings, device: torch.device) -> None:
-        model = load_model(settings.model, device=device)
+        model = load_model(Dataset(settings.data.dataset).model_named(settings.model), device=device)
         if model.own is None or settings.objective.mode != "standard":
             raise InputError("A base model needs the standard mode, and autoencoders that `texbender train` made.")
         if settings.width % (2 * settings.heads):
             raise InputError("The width must be a multiple of twice the heads.")
-        model.own, model.correcting = (
-            model.own.model_copy(update={"correcting": settings.correcting}),
-            settings.correcting,
-        )
+        model.own = model.own.model_copy(update={"correcting": settings.correcting})
         model.sampler = model.sampler.model_copy(update={"steps": settings.sampling_steps})
         latent = len(model.texture_scale.mean)
         self.encoder = model.image_encoder = SmallEncoder(settings.image_encoder)
@@ -156,11 +154,12 @@ class Adapter(_Flow):
         if settings.model == "trellis2":
             hub.fetch_autoencoders()
         resolution = read_manifest(settings.data.dataset).resolution
-        base = MINI if settings.model == "mini" else settings.model  # by its folder, it comes without its own adapter
+        name = Dataset(settings.data.dataset).model_named(settings.model)
+        base = bundled.FOLDERS.get(name, name)  # by its folder, it comes without its own adapter
         model = load_model(base, resolution=resolution, dinov3=settings.dinov3, device=device)
         super().__init__(settings, loop, model)
         self.config = adapters.AdapterConfig(
-            base_model=Path(settings.model.rstrip("/").removesuffix("/export")).name,
+            base_model=Path(name.rstrip("/").removesuffix("/export")).name,
             base_digest=adapters.digest_of(model.dit.out_layer.weight),
             feedback=kind.gradient if kind else None,
             rig=adapters.ANY_RIG if settings.data.realism else self.subjects.dataset.rig.digest,

@@ -22,6 +22,7 @@ from texbender.flow.sampler import ClosedLoop, OpenLoop, Steering, sample
 from texbender.flow.schedule import Path as FlowPath
 from texbender.flow.schedule import sampling_times
 from texbender.imaging import spiral
+from texbender.jobs.folders import SPIRAL, claim_folder
 from texbender.training.folder import train_task
 from texbender.training.loop import Status
 from texbender.training.settings import LoopSettings
@@ -76,6 +77,7 @@ def run_spiral(
     output: PathLike, steps: int = 50_000, seed: int = 0, on_status: Callable[[Status], None] | None = None
 ) -> dict[str, dict[str, float]]:
     """Returns what it writes to metrics.json. It runs on the CPU, where so small a network is quickest."""
+    output = claim_folder(output, SPIRAL)
     loop = LoopSettings(
         steps=steps,
         batch=1,

@@ -14,9 +14,9 @@ from texbender.arrays import Array
 from texbender.configs import Config
 from texbender.datasets.layout import load_arrays
 from texbender.datasets.loading import Dataset, Example
-from texbender.datasets.workers import Workers
 from texbender.errors import InputError
 from texbender.flow.feedback import Mismatch
+from texbender.jobs.workers import Workers
 from texbender.models.trellis import Condition, Fill, TextureModel
 from texbender.parallel import available_cores
 from texbender.renderers.camera import Camera

@@ -1,0 +1,27 @@
+"""Which of picture, copy and model each texel takes."""
+
+import numpy as np
+import trimesh
+
+from texbender.assets.mesh import Mesh
+from texbender.recovery.observation import Seen
+from texbender.recovery.surface import Surface
+from texbender.texturing.fill import Projection
+from texbender.texturing.merging import under_the_pictures
+from texbender.texturing.projection import Paint
+from texbender.training.fills import scattered_canvas
+
+
+def test_the_picture_comes_first_then_a_copy_then_the_model_with_no_seam():
+    ball = trimesh.creation.icosphere(3)
+    surface = Surface(Mesh.bare(np.array(ball.vertices), np.array(ball.faces), np.array(ball.vertex_normals)))
+    canvas = scattered_canvas(surface)
+    x = canvas.points[:, 0]
+    colour = np.where(x[:, None] > 0.5, [0.6, 0.1, 0.1], [0.1, 0.6, 0.1])
+    seen = Seen(colour, (x > 0.5).astype(float), np.ones_like(x))
+    paint = Paint(colour, 0 * x, 0 * x, copied=((x > 0) & (x <= 0.5)).astype(float))
+    generated = np.tile([0.1, 0.1, 0.6], (len(x), 1))
+    result = under_the_pictures(generated, Projection(canvas, paint, seen), surface)
+    np.testing.assert_allclose(result[x > 0], colour[x > 0], atol=1e-6)
+    np.testing.assert_allclose(result[x < -0.7], generated[x < -0.7], atol=0.02)
+    assert np.abs(result[(x < 0) & (x > -0.01)].mean(0) - [0.1, 0.6, 0.1]).max() < 0.12

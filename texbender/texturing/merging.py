@@ -1,0 +1,59 @@
+"""Give each texel the pictures' colour, else a trusted copy of it, else the generated one, with no seam between."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from texbender.arrays import Array, mixed, to_linear, to_srgb
+from texbender.recovery.surface import Surface
+from texbender.texturing.bake import chunks
+from texbender.texturing.completion.nodes import Nodes
+from texbender.texturing.fill import Projection
+from texbender.texturing.generation import Generated
+from texbender.texturing.options import TextureOptions
+from texbender.texturing.projection import Paint
+
+# How firmly the correction keeps to the known colours' difference, and elsewhere to zero. It fades in about 3 nodes.
+_KNOWN_HOLD = 5.0
+_UNKNOWN_HOLD = 0.1
+_COARSE_TRUST = 0.5  # a small model and spreading are about equally good, and their mean beats both on validation
+
+
+def merged(projection: Projection, generated: Generated, surface: Surface, options: TextureOptions) -> Paint:
+    """The job's material at each texel. The finish is the model's, unless it makes none or the user gave one."""
+    points = projection.canvas.points
+    refines = options.refine and generated.is_pictured
+    attributes = generated.attributes
+    coarse = generated.projected if refines else None
+    if coarse is not None:  # coarse voxels bleed from part to part, so take only how they differ from projection
+        attributes = torch.cat([_COARSE_TRUST * (attributes[:, :3] - coarse), attributes[:, 3:]], 1)
+    pieces = [generated.field.at(points[part])(attributes).cpu().numpy() for part in chunks(len(points))]
+    values = np.concatenate(pieces)
+    if coarse is not None:
+        values[:, :3] += to_srgb(projection.paint.colour)
+    values = values.clip(0, 1)
+    colour = to_linear(values[:, :3])
+    if refines:
+        colour = under_the_pictures(colour, projection, surface)
+    paint = replace(projection.paint, colour=colour)
+    if not generated.colour_only:
+        paint = replace(paint, metallic=values[:, 3], roughness=values[:, 4], alpha=values[:, 5])
+    given = {name: getattr(options, name) for name in ("metallic", "roughness")}
+    return replace(paint, **{name: np.full(len(points), v, np.float32) for name, v in given.items() if v is not None})
+
+
+def under_the_pictures(generated: Array, projection: Projection, surface: Surface) -> Array:
+    """Linear colours [P, 3]: the known ones, and elsewhere the `generated` ones, eased towards them at the border."""
+    canvas = projection.canvas
+    pictured, copied = projection.shares()
+    known = pictured + copied
+    nodes = Nodes.gather(surface, canvas.face, canvas.points)
+    tone = np.sqrt(generated)
+    shortfall, node_known = nodes.mean(np.sqrt(projection.paint.colour.clip(0, 1)) - tone, known**2)
+    correction = nodes.diffuse(shortfall, _KNOWN_HOLD * node_known + _UNKNOWN_HOLD).astype(np.float32)
+    wanted = np.flatnonzero(known < 1)
+    for texels in (wanted[part] for part in chunks(len(wanted))):
+        around, weights = nodes.around(nodes.of_texel[texels], canvas.points[texels])
+        tone[texels] += mixed(correction, around, weights)
+    return known[:, None] * projection.paint.colour + (1 - known[:, None]) * tone.clip(0, 1) ** 2
