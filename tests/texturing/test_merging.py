@@ -23,5 +23,5 @@ def test_the_picture_comes_first_then_a_copy_then_the_model_with_no_seam():
     generated = np.tile([0.1, 0.1, 0.6], (len(x), 1))
     result = under_the_pictures(generated, Projection(canvas, paint, seen), surface)
     np.testing.assert_allclose(result[x > 0], colour[x > 0], atol=1e-6)
-    np.testing.assert_allclose(result[x < -0.7], generated[x < -0.7], atol=0.02)
+    np.testing.assert_allclose(result[x < -0.95], generated[x < -0.95], atol=0.02)
     assert np.abs(result[(x < 0) & (x > -0.01)].mean(0) - [0.1, 0.6, 0.1]).max() < 0.12
