@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from texbender.assets.loading import MESH_SUFFIXES
 from texbender.assets.pictures import PICTURE_SUFFIXES
 from texbender.errors import InputError
+from texbender.jobs.outputs import Inputs
 from texbender.texturing.batch.job import Job
 from texbender.texturing.inputs import PictureInput
 
@@ -31,7 +32,7 @@ def meshes_among(files: Sequence[Path]) -> list[Path]:
     return [path for path in files if path.suffix.lower() in MESH_SUFFIXES]
 
 
-def jobs_in_folder(folder: Path, files: Sequence[Path], suffix: str, side_files: Container[Path] = ()) -> list[Job]:
+def jobs_in_folder(folder: Path, files: Sequence[Path], suffix: str, side_files: Inputs | None = None) -> list[Job]:
     """One job for each mesh. Where the names leave a doubt, the job has a failure that says so.
 
     Args:
@@ -40,6 +41,7 @@ def jobs_in_folder(folder: Path, files: Sequence[Path], suffix: str, side_files:
         suffix: That of the results.
         side_files: The files that any of the meshes names, which are no pictures of it or of another.
     """
+    side_files = side_files or Inputs()
     by_folder = defaultdict(list)
     for path in files:
         by_folder[path.parent].append(path)

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -102,8 +102,8 @@ def _texture_options(given: dict[str, Any]) -> TextureOptions:
     if unknown := sorted(given.keys() - set(known)):
         raise InputError(f"A batch has no option {unknown[0]}. Its options are {', '.join(known)}.")
     names = {key: given.get(key) or () for key in ("only", "exclude")}
-    listed = {key: (value,) if isinstance(value, str) else tuple(value) for key, value in names.items()}
-    options = replace(TextureOptions(), **(given | listed))
+    listed: dict[str, Any] = {key: (value,) if isinstance(value, str) else tuple(value) for key, value in names.items()}
+    options = TextureOptions(**(given | listed))
     if not isinstance(options.model, str | os.PathLike):
         raise InputError("Each worker loads the model itself, so give its name or folder, and not a loaded model.")
     if options.light is not None:
