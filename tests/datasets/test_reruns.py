@@ -96,7 +96,7 @@ def test_a_buffer_that_arrives_late_is_taken_up(build):
 @pytest.mark.parametrize("pattern", ["voxels_*/*", "pbr_latents/*/*", "renders_cond/*/000.png", "records/[!s]*"])
 def test_a_damaged_file_is_made_again(build, pattern):
     add_boxes("in", 1)
-    options = {"until": "views", "model": "mini", "views": 1, "view_size": 32, "resolution": None}
+    options = {"until": "views", "model": "mini-32", "views": 1, "view_size": 32}
     build(**options)
     whole = snapshot(Path("set"))
     path = next(Path("set").glob(pattern))

@@ -13,7 +13,7 @@ from texbender.evaluation import perceptual, texturers
 @pytest.fixture(scope="module")
 def mini_set(toy_meshes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("mini") / "set"
-    texbender.build_dataset(toy_meshes, folder, model="mini", views=1, view_size=96, workers=1)
+    texbender.build_dataset(toy_meshes, folder, model="mini-32", views=1, view_size=96, workers=1)
     return folder
 
 

@@ -17,7 +17,7 @@ def build(
     output: Annotated[Path, typer.Option("--output", "-o", help="The set's folder. The same command resumes it.")],
     model: Annotated[str, typer.Option(help="auto, mini, trellis2, or a checkpoint folder.")] = "auto",
     until: Annotated[Literal["fetch", "voxels", "latents", "views"], typer.Option(help="The last stage.")] = "views",
-    resolution: Annotated[int | None, typer.Option(help="The voxel grid (512, or mini's 32).")] = None,
+    resolution: Annotated[int | None, typer.Option(help="The voxel grid (512, or mini's 64).")] = None,
     views: Annotated[int | None, typer.Option(help="Views of each asset (16).")] = None,
     view_size: Annotated[int | None, typer.Option(help="Their width in pixels (512).")] = None,
     rig: Annotated[str | None, typer.Option(help="preview (default), paper or a TOML file.")] = None,

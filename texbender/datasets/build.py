@@ -25,7 +25,7 @@ from texbender.jobs.folders import DATA_SET, claim_folder, working_in
 from texbender.jobs.isolation import TaskError
 from texbender.jobs.outputs import Inputs
 from texbender.jobs.workers import Workers, default_count
-from texbender.models import checkpoints, hub
+from texbender.models import bundled, checkpoints, hub
 from texbender.models.autoencoder import Encoder
 from texbender.models.trellis import TextureModel, load_model
 from texbender.parallel import in_threads
@@ -62,7 +62,7 @@ def build_dataset(
     Args:
         source: A recipe, a folder of meshes, or a set that upstream's scripts made.
         output: The set's folder.
-        model: auto, mini, trellis2 or a checkpoint folder, to encode with.
+        model: auto, mini, mini-32, trellis2 or a checkpoint folder, to encode with.
         until: The last stage: fetch, voxels, latents or views.
         workers: How many local processes. By default one for each core, as memory allows, or one on a GPU.
         scheduler: A Dask scheduler's address, in place of local processes.
@@ -110,6 +110,8 @@ def _planned(source: PathLike, output: PathLike, model: PathLike, until: Stage, 
     rig = load_rig(recipe.rig, recipe.light) if until == "views" else None
     encoder = None
     if until in ("latents", "views"):
+        if earlier and earlier.model:
+            model = bundled.matching_set(model, earlier.model.digest)
         names_resolution = "resolution" in given or "resolution" in written.model_fields_set
         encoder = _open_model(model, recipe.resolution if names_resolution else None)
         recipe = recipe.model_copy(update={"resolution": encoder.resolution})

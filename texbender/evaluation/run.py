@@ -14,6 +14,7 @@ from texbender.evaluation.textures import TextureBenchmark
 from texbender.files import PathLike
 from texbender.jobs.folders import EVALUATION, claim_folder
 from texbender.jobs.workers import Workers, default_count
+from texbender.models import bundled
 
 
 def evaluate(
@@ -88,7 +89,7 @@ def _anchored(settings: EvaluationSettings, data: Dataset) -> EvaluationSettings
 
     def paths(config: EvaluationSettings | MethodSettings) -> Mapping[str, Any]:
         changes: dict[str, Any] = {name: value.absolute() for name, value in config if isinstance(value, Path)}
-        if config.model not in (None, "mini", "trellis2"):
+        if config.model not in (None, *bundled.NAMES, "trellis2"):
             changes["model"] = str(Path(str(config.model)).absolute())
         return changes
 

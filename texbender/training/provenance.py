@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from texbender.datasets.images import list_photographs
 from texbender.datasets.loading import Dataset
 from texbender.jobs.done import contents_of, fingerprint
-from texbender.models.trellis import MINI
+from texbender.models import bundled
 
 _WEIGHT_KEYS = ("model", "base", "dinov3", "operator_weights")
 
@@ -27,7 +27,7 @@ def input_fingerprints(settings: BaseModel, prefix: str = "task") -> Iterator[tu
         elif name == "operator" and (file := str(value).rpartition(":")[0]).endswith(".py"):
             yield key, fingerprint(None, [file])
         elif name in _WEIGHT_KEYS and value is not None:
-            yield key, fingerprint(contents_of(MINI if value == "mini" else value))
+            yield key, fingerprint(contents_of(bundled.folder_of(value)))
 
 
 def _of_data_set(key: str, data: Dataset) -> Iterator[tuple[str, str]]:

@@ -1,3 +1,0 @@
-"""Moved to texbender.jobs.isolation."""
-
-from texbender.jobs.isolation import TaskError  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved to texbender.jobs.workers."""
-
-from texbender.jobs.workers import Workers, default_count  # noqa: F401
