@@ -1,10 +1,12 @@
 """What several pictures, taken together, say about the surface."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from texbender.arrays import Array, smoothstep
+from texbender.recovery.finish import MATTE_ROUGHNESS, FinishVotes, KnownFinish, Places
+from texbender.recovery.light.survey import shown_at
 from texbender.recovery.observation import Observation, Seen
 from texbender.recovery.surface import Surface
 
@@ -12,9 +14,10 @@ from texbender.recovery.surface import Surface
 @dataclass(frozen=True)
 class Evidence:
     observations: list[Observation]
+    known: KnownFinish = field(default_factory=KnownFinish)
 
     @classmethod
-    def matched(cls, surface: Surface, observations: list[Observation]) -> "Evidence":
+    def matched(cls, surface: Surface, observations: list[Observation], finish: KnownFinish) -> "Evidence":
         """With each picture's exposure and white balance brought to those of the pictures before it."""
         samples = surface.sample(20_000)
         where = samples.points, samples.normals, surface.patch[samples.face]
@@ -30,7 +33,28 @@ class Evidence:
                 gain = _gain_by_hue(*(seen.colour[seen.confidence > 0.5] for seen in (known, views[best])))
             matched.append(waiting.pop(best).exposed(gain))
         by_camera = {id(observation.camera): observation for observation in matched}
-        return cls([by_camera[id(observation.camera)] for observation in observations])
+        return cls([by_camera[id(observation.camera)] for observation in observations], finish)
+
+    def finish_at(self, surface: Surface, places: Places) -> Array:
+        """[N, 2]: metallic and roughness, as the user gave them, or else as the pictures tell."""
+        votes = [observation.votes for observation in self.observations if observation.votes]
+        if votes:
+            finish = FinishVotes.joined(votes).finish_at(surface, places)
+        else:
+            roughness = min((observation.roughness for observation in self.observations), default=MATTE_ROUGHNESS)
+            finish = np.tile([0, roughness], (len(places.face), 1))
+        for column, value in enumerate((self.known.metallic, self.known.roughness)):
+            if value is not None:
+                finish[:, column] = value
+        return finish.astype(np.float32)
+
+    def lettering_at(self, points: Array, normals: Array, patch: Array, slack: float) -> Array:
+        """[P] booleans: whether any picture shows words at each point. The arguments are as for `look_up`."""
+        lettered = np.zeros(len(points), bool)
+        for observation in self.observations:
+            under = np.flatnonzero(shown_at(observation.camera, observation.lettering, points))
+            lettered[under] |= observation.look_up(points[under], normals[under], patch[under], slack).confidence > 0
+        return lettered
 
     def look_up(self, points: Array, normals: Array, patch: Array, slack: Array | float = 0.0) -> Seen:
         """Each point goes to the picture that sees it best. A later picture must be clearly better to take it."""

@@ -1,5 +1,6 @@
 """One picture laid over the mesh with its light divided out, ready to be asked for the colour of any point."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,17 +9,25 @@ import numpy as np
 
 from texbender.arrays import Array, compiled, dot, smoothstep, to_linear
 from texbender.recovery.alignment import Alignment
+from texbender.recovery.finish import MATTE_ROUGHNESS, FinishVotes, KnownFinish
+from texbender.recovery.lettering import find_lettering
+from texbender.recovery.light.agreement import reconciled
 from texbender.recovery.light.estimate import estimate_light
 from texbender.recovery.light.lamps import Lamps
-from texbender.recovery.registration import register
+from texbender.recovery.light.room import RoomReading, Unlit
+from texbender.recovery.light.white import white_balance
+from texbender.recovery.registration import Registered, register
 from texbender.recovery.surface import Surface
 from texbender.renderers import brdf
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import Environment, ShadingPoints
 from texbender.renderers.visibility import Visibility
 
-MATTE_ROUGHNESS = 0.8
+SURE = 0.7  # the confidence from which a picture alone gives a point its colour
+
 _LIGHT_POINTS = 6000
+_BLINDING_GLARE = 0.15, 0.35  # as a share of the shading: too little of the surface's own colour is left to measure
+_SHADOW_EDGE = 0.15  # a step in log shading; pixels on one are divided wrongly by the least error in register
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,7 @@ class Observation:
     patch: Array  # [H, W, S], -1 on the background
     geometry: Array  # [H, W, S, 6]: position and outward normal
     fringe: float  # pixels by which picture and mesh may be out of register
+    votes: FinishVotes | None = None  # a photograph's; artwork and plain renders tell only a highlight's `roughness`
 
     @property
     def roughness(self) -> float:
@@ -49,7 +59,14 @@ class Observation:
 
     def exposed(self, gain: Array) -> "Observation":
         """With base colours multiplied by `gain` [3], and the light dimmed to match."""
-        return replace(self, albedo=self.albedo * np.r_[gain, 1].astype(np.float32), light=self.light.scaled(1 / gain))
+        albedo = self.albedo * np.r_[gain, 1].astype(np.float32)
+        votes = self.votes and self.votes.exposed(gain)
+        return replace(self, albedo=albedo, light=self.light.scaled(1 / gain), votes=votes)
+
+    @cached_property
+    def lettering(self) -> Array:
+        """[H, W] booleans: where the picture shows words on the object."""
+        return find_lettering(self.picture, self.trust > 0.5)
 
     @cached_property
     def _farthest(self) -> Array:
@@ -78,57 +95,97 @@ def observe(
     largest_span: int,
     known: Environment | Lamps | None,
 ) -> Observation:
-    """What is `known` of the light: a panorama whose turn and strength are to be fitted, or the lamps themselves."""
-    registered = register(surface, visibility, alignment, largest_span)
-    camera = registered.camera
-    picture = registered.picture
-    trust = registered.trust
-    raster = registered.raster
-    at = raster.at
-    slot = raster.slot
-    patch = raster.patch
-    cover = raster.cover
-    factor = raster.factor
-    gridded = raster.gridded
-    colour = to_linear(picture)
+    """One picture, by itself. See `observe_all`."""
+    return observe_all(surface, visibility, [alignment], largest_span, known, KnownFinish())[0]
 
-    if isinstance(known, Lamps):
-        light = known
-    else:
-        chosen = _calm_points(picture, trust, patch, slot)
-        some = ShadingPoints(*(values[chosen] for values in vars(at).values()))
-        light = estimate_light(surface, some, colour[slot[0][chosen], slot[1][chosen]], known)
-    if known is None and not alignment.has_alpha:
-        light = light.scaled(_scene_white(alignment))
-    lit = light.illuminate(at)
-    per_pixel = np.maximum(cover * factor**2, 1)[..., None]
-    shading = np.where(cover[..., None] > 0, gridded(lit.diffuse.astype(np.float32)).sum(2) / per_pixel, 1)
-    usable = trust
+
+def observe_all(
+    surface: Surface,
+    visibility: Visibility,
+    alignments: Sequence[Alignment],
+    largest_span: int,
+    known: Environment | Lamps | None,
+    finish: KnownFinish,
+) -> list[Observation]:
+    """Each picture without its light, with the object at most `largest_span` pixels across.
+
+    What is `known` of the light: a panorama whose turn and strength are to be fitted, or the lamps themselves.
+    """
+    pictures = [register(surface, visibility, alignment, largest_span) for alignment in alignments]
+    rooms: dict[int, RoomReading] = {}
+    for number, (picture, alignment) in enumerate(zip(pictures, alignments, strict=True)):
+        room = None if isinstance(known, Lamps) else RoomReading.of(surface, picture, alignment, finish)
+        if room and (not room.is_drawn or (finish.metallic or 0) > 0.5):
+            rooms[number] = room
+    rooms = dict(zip(rooms, reconciled(list(rooms.values()), finish), strict=True))
+    observations = []
+    for number, picture in enumerate(pictures):
+        room = rooms.get(number)
+        votes = room.votes if room else None
+        if room and known is None:
+            observation = _balanced(_observation(surface, picture, room.lamps(), room.unlit(picture), votes))
+        else:
+            light = known if isinstance(known, Lamps) else _fitted_lamps(surface, picture, known)
+            observation = _observation(surface, picture, light, _divided(picture, light), votes)
+        observations.append(observation)
+    return observations
+
+
+def _balanced(observation: Observation) -> Observation:
+    trusted = observation.trust > 0.5
+    gain = white_balance(observation.albedo[trusted, :3], observation.lettering[trusted])
+    return observation if (gain == 1).all() else observation.exposed(gain)
+
+
+def _fitted_lamps(surface: Surface, registered: Registered, environment: Environment | None) -> Lamps:
+    raster = registered.raster
+    chosen = _calm_points(registered.picture, registered.trust, raster.patch, raster.slot)
+    some = ShadingPoints(*(values[chosen] for values in vars(raster.at).values()))
+    colour = to_linear(registered.picture[raster.slot[0][chosen], raster.slot[1][chosen]])
+    return estimate_light(surface, some, colour, environment)
+
+
+def _divided(registered: Registered, light: Lamps) -> Unlit:
+    """The picture less the lamps' highlight, over their shading."""
+    raster = registered.raster
+    colour = to_linear(registered.picture)
+    lit = light.illuminate(raster.at)
+    per_pixel = np.maximum(raster.cover * raster.factor**2, 1)[..., None]
+    shading = np.where(
+        raster.cover[..., None] > 0, raster.gridded(lit.diffuse.astype(np.float32)).sum(2) / per_pixel, 1
+    )
+    usable = np.ones(raster.shape, np.float32)
     if light.highlight:
-        scale, bias = brdf.split_sum(dot(lit.normals, at.towards_camera).clip(0, 1), light.highlight.roughness).T
+        facing = dot(lit.normals, raster.at.towards_camera).clip(0, 1)
+        scale, bias = brdf.split_sum(facing, light.highlight.roughness).T
         level = brdf.ROUGHNESS_LEVELS.index(light.highlight.roughness)
         reflected = lit.specular[:, level] * (brdf.DIELECTRIC_F0 * scale + bias)[:, None]
-        glare = gridded(reflected.astype(np.float32)).sum(2) / per_pixel
-        # Under strong glare too little of the surface's own colour is left to measure.
-        usable = trust * (1 - 0.98 * smoothstep(glare.mean(2) / shading.mean(2), 0.15, 0.35))
+        glare = raster.gridded(reflected.astype(np.float32)).sum(2) / per_pixel
+        usable = 1 - 0.98 * smoothstep(glare.mean(2) / shading.mean(2), *_BLINDING_GLARE)
         colour = colour - np.minimum(glare, colour.min(2, keepdims=True))
-    log_shading = np.log(shading.mean(2))
-    contrast = cv2.morphologyEx(log_shading, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    albedo = np.dstack([colour / shading, usable * (0.05 + 1 / (1 + (contrast / 0.15) ** 2))]).astype(np.float32)
-    geometry = gridded(np.c_[at.points, surface.normals[at.face]].astype(np.float32))
-    usable = usable.astype(np.float32)
+    return Unlit(colour / shading, shading.mean(2), usable)
+
+
+def _observation(
+    surface: Surface, registered: Registered, light: Lamps, unlit: Unlit, votes: FinishVotes | None
+) -> Observation:
+    raster = registered.raster
+    usable = (registered.trust * unlit.usable).astype(np.float32)
+    contrast = cv2.morphologyEx(np.log(unlit.shading), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    preference = usable * (0.05 + 1 / (1 + (contrast / _SHADOW_EDGE) ** 2))
     return Observation(
-        camera, picture, registered.matte, trust, light, albedo, usable, patch, geometry, registered.fringe
+        camera=registered.camera,
+        picture=registered.picture,
+        matte=registered.matte,
+        trust=registered.trust,
+        light=light,
+        albedo=np.dstack([unlit.colour, preference]).astype(np.float32),
+        usable=usable,
+        patch=raster.patch,
+        geometry=raster.gridded(np.c_[raster.at.points, surface.normals[raster.at.face]].astype(np.float32)),
+        fringe=registered.fringe,
+        votes=votes,
     )
-
-
-def _scene_white(alignment: Alignment) -> float:
-    """Under 1 for a photograph so dim that nothing in the scene comes near white. A plain backdrop tells nothing."""
-    step = max(alignment.matte.shape) // 256 + 1
-    brightness, outside = alignment.rgb[::step, ::step].max(2), alignment.matte[::step, ::step] < 0.1
-    if outside.mean() < 0.2 or np.ptp(np.quantile(brightness[outside], [0.1, 0.9])) < 0.05:
-        return 1.0
-    return float(np.clip(to_linear(np.quantile(brightness, 0.99)) / 0.85, 0.55, 1))
 
 
 def _calm_points(picture: Array, trust: Array, patch: Array, slot: tuple[Array, Array, Array]) -> Array:

@@ -85,7 +85,7 @@ class Environment:
 
     @cached_property
     def _prefiltered(self) -> list[Array]:
-        return [_convolve(self.resized(rows), r) for rows, r in zip(_LEVEL_ROWS, ROUGHNESS_LEVELS, strict=True)]
+        return [convolve(self.resized(rows), r) for rows, r in zip(_LEVEL_ROWS, ROUGHNESS_LEVELS, strict=True)]
 
     def illuminate(self, at: ShadingPoints) -> Illumination:
         mirrored = map_position(2 * dot(at.normals, at.towards_camera)[:, None] * at.normals - at.towards_camera)
@@ -115,7 +115,7 @@ def _read_exr(path: PathLike) -> Array | None:
     return next((channels[name].pixels[..., :3] for name in ("RGB", "RGBA") if name in channels), None)
 
 
-def _convolve(radiance: Array, roughness: float) -> Array:
+def convolve(radiance: Array, roughness: float) -> Array:
     """The GGX prefilter with view = normal. Between two rows it depends on the difference in longitude alone."""
     rows = len(radiance)
     polar = ((np.arange(rows) + 0.5) * np.pi / rows).astype(np.float32)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from texbender.recovery.aligner import Aligner
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.evidence import Evidence
-from texbender.recovery.observation import observe
+from texbender.recovery.finish import KnownFinish
+from texbender.recovery.observation import observe_all
 from texbender.renderers.lighting import Environment
 from texbender.texturing.options import TextureOptions
 
@@ -19,5 +20,6 @@ def gather_evidence(
     """What the pictures that show the mesh say about its material. `environment` is their light, if known."""
     span = max(int(_SPAN_PER_TEXEL * options.texture_size), _LEAST_SPAN)
     used = [alignment for alignment in alignments if alignment.shows_mesh]
-    observations = [observe(aligner.surface, aligner.visibility, alignment, span, environment) for alignment in used]
-    return Evidence.matched(aligner.surface, observations)
+    finish = KnownFinish(options.metallic, options.roughness)
+    observations = observe_all(aligner.surface, aligner.visibility, used, span, environment, finish)
+    return Evidence.matched(aligner.surface, observations, finish)

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from texbender.arrays import Array, smoothstep
+from texbender.arrays import Array, mixed, smoothstep
 from texbender.parallel import in_threads
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.evidence import Evidence
-from texbender.recovery.observation import MATTE_ROUGHNESS, Seen
+from texbender.recovery.finish import Places
+from texbender.recovery.observation import SURE, Seen
 from texbender.recovery.surface import Surface
 from texbender.recovery.symmetry import Symmetry
 from texbender.texturing.bake import Canvas, chunks
 from texbender.texturing.completion.borrowed import borrow_colours
 from texbender.texturing.completion.complete import Completion
+from texbender.texturing.completion.coverage import describe_coverage
 from texbender.texturing.completion.nodes import Nodes
 
 
@@ -49,7 +51,7 @@ def read_pictures(surface: Surface, canvas: Canvas, evidence: Evidence) -> Seen:
 
 def blend(seen: Seen, unseen: Array) -> Array:
     """Linear colours [P, 3]: the pictures', fading into `unseen` where they are unsure."""
-    share = smoothstep(seen.confidence, 0, 0.7)[:, None]
+    share = smoothstep(seen.confidence, 0, SURE)[:, None]
     over_white = np.maximum(seen.colour.max(1, keepdims=True), 1)  # dim all channels alike, to keep the hue
     return share * seen.colour / over_white + (1 - share) * unseen
 
@@ -73,18 +75,38 @@ def project(
             progress.warn("No picture shows any of the mesh clearly, so only their colours were used.")
         completion = Completion.plain(nodes, borrow_colours(nodes, first.rgb, first.matte))
     normals = surface.normals.astype(np.float32)
-    copied = np.zeros(len(seen.colour), np.float32)
+    colour = np.empty_like(seen.colour)
+    copied = np.zeros(len(colour), np.float32)
 
-    def painted(part: slice) -> Array:
+    def paint(part: slice) -> slice:
         own = Seen(seen.colour[part], seen.confidence[part], seen.detail[part])
-        unseen, wanted = np.zeros_like(own.colour), np.flatnonzero(own.confidence < 0.7)
+        wanted = np.flatnonzero(own.confidence < SURE)
         texel = part.start + wanted
+        unseen = np.zeros_like(own.colour)
         unseen[wanted], copied[texel] = completion.at(texel, canvas.points[texel], normals[canvas.face[texel]])
-        return blend(own, unseen)
+        colour[part] = blend(own, unseen)
+        return part
 
-    parts, colour = chunks(len(seen.colour)), np.empty_like(seen.colour)
-    for part, colour[part] in zip(parts, in_threads(painted, parts), strict=True):
+    for part in in_threads(paint, chunks(len(colour))):
         progress.advance(0.4 + 0.6 * part.start / max(len(colour), 1))
-    roughness = min((observation.roughness for observation in evidence.observations), default=MATTE_ROUGHNESS)
-    metallic = np.zeros(len(colour), np.float32)
-    return Paint(colour, metallic, np.full(len(colour), roughness, np.float32), copied=copied)
+    finish = evidence.finish_at(surface, Places(nodes.face, nodes.points, completion.colour))
+    metallic, roughness = _at_texels(nodes, canvas, finish).T
+    shown = smoothstep(seen.confidence, 0, SURE)
+    shares, _ = nodes.mean(np.c_[shown, (1 - shown) * copied], np.ones(len(shown), np.float32))
+    mean_metallic, mean_roughness = (nodes.area @ finish).round(2).tolist()
+    report = {
+        "surface": describe_coverage(surface, nodes, *shares.T),
+        "finish": {"metallic": mean_metallic, "roughness": mean_roughness},
+    }
+    return Paint(colour, metallic, roughness, copied=copied, report=report)
+
+
+def _at_texels(nodes: Nodes, canvas: Canvas, values: Array) -> Array:
+    """[P, C], from the nodes' `values` [N, C]."""
+    if not np.ptp(values, axis=0).any():
+        return np.tile(values[0], (len(canvas.face), 1))
+
+    def of_chunk(part: slice) -> Array:
+        return mixed(values, *nodes.around(nodes.of_texel[part], canvas.points[part]))
+
+    return np.concatenate(list(in_threads(of_chunk, chunks(len(canvas.face)))))

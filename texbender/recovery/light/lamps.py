@@ -105,6 +105,7 @@ class Lamps:
     lamps: list[Lamp] = field(default_factory=list)
     colours: Array = field(default_factory=lambda: np.array([[1.0] * 3, [0.0] * 3]))  # ambient, sky, then each lamp
     highlight: Highlight | None = None
+    is_reflected: bool = False  # whether non-metals mirror some of it, even with no highlight
 
     def scaled(self, gain: Array | float) -> "Lamps":
         return replace(self, colours=self.colours * gain)
@@ -134,7 +135,7 @@ class Lamps:
                 specular[:, level] += self.highlight.reflected(receivers.normals, at.towards_camera, lit, roughness)[
                     :, None
                 ]
-        return Illumination(receivers.normals, diffuse, specular, gloss=1.0 if self.highlight else 0.0)
+        return Illumination(receivers.normals, diffuse, specular, float(self.is_reflected or bool(self.highlight)))
 
 
 def _unshadowed(receivers: Receivers, lamps: list[tuple[Lamp, Array]]) -> Array:

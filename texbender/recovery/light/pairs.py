@@ -23,13 +23,14 @@ class Pairs:
     b: Array  # [n]
     weight: Array  # [n], summing to one
     noise: Array  # [n]: how exactly the pair's brightness ratio is known, squared
-    log_colour: Array  # [P, 4]: red, green, blue, and their mean
+    log_level: Array  # [P]: of the mean of the channels
 
     @classmethod
     def find(cls, colour: Array, points: Array, normals: Array) -> "Pairs":
         """From linear colours [P, 3] at random points of the picture."""
         random = np.random.default_rng(0)
-        colour, count = colour.astype(np.float64) + 1e-4, len(colour)
+        colour = colour.astype(np.float64) + 1e-4
+        count = len(colour)
         level = colour.mean(1)
         hue = colour / (3 * level[:, None])
         keys = np.c_[hue * _HUE_REACH, points]
@@ -37,44 +38,36 @@ class Pairs:
         # The most telling partner is near by, but faces another way.
         tree = cKDTree(np.c_[keys, 0.4 * normals])
         partners += [tree.query(np.c_[keys, 0.4 * random.permutation(normals)], eps=1)[1] for _ in range(3)]
-        a, b = np.tile(np.arange(count), len(partners)), np.concatenate(partners)
+        a = np.tile(np.arange(count), len(partners))
+        b = np.concatenate(partners)
         rounding = 0.004 / np.sqrt(np.minimum(level[a], level[b]))  # of 8-bit sRGB, as a log ratio
         weight = np.exp(-0.5 * length(hue[a] - hue[b]) ** 2 / (_HUE_TOLERANCE**2 + (rounding / 2) ** 2)) * (a != b)
         weight /= 1 + (length(points[a] - points[b]) / 0.5) ** 2
         kept = weight > 0.03
         noise = (0.015**2 + rounding**2)[kept]
-        return cls(a[kept], b[kept], weight[kept] / weight[kept].sum(), noise, np.log(np.c_[colour + 1e-3, level]))
+        return cls(a[kept], b[kept], weight[kept] / weight[kept].sum(), noise, np.log(level))
 
-    def cost(self, shading: Array, channel: int = 3) -> float:
+    def cost(self, shading: Array) -> float:
         """From 0, when `shading` [P] leaves every pair one base colour, to about 1."""
-        return self._cost_and_slope(shading, channel)[0]
+        return self._cost_and_slope(shading)[0]
 
-    def strengths(
-        self, responses: Array, start: Array, steps: int, channel: int = 3, stiffness: float = 0.0
-    ) -> tuple[Array, float]:
-        """The best non-negative mix of `responses` [P, L], and its cost. `stiffness` holds it near the start."""
+    def strengths(self, responses: Array, start: Array, steps: int) -> Array:
+        """The best non-negative mix [L] of `responses` [P, L], within so many `steps` of the `start`."""
         responses = np.asfortranarray(responses)
-        means, before = responses.mean(0), np.log(responses @ start + 1e-6)
+        means = responses.mean(0)
 
         def objective(mix: Array) -> tuple[float, Array]:
-            shading = responses @ mix + 1e-6
-            cost, slope = self._cost_and_slope(shading, channel)
-            if stiffness:
-                change = np.log(shading) - before
-                cost, slope = (
-                    cost + stiffness * (change**2).mean(),
-                    slope + 2 * stiffness * change / shading / len(change),
-                )
+            cost, slope = self._cost_and_slope(responses @ mix + 1e-6)
             excess = means @ mix - means @ start  # the pairs fix only ratios
             return cost + excess**2, slope @ responses + 2 * excess * means
 
         bounds = [(0.04 * float(means @ start), None)] + [(0, None)] * (len(start) - 1)
         found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": steps})
-        return found.x, float(found.fun)
+        return found.x
 
-    def _cost_and_slope(self, shading: Array, channel: int) -> tuple[float, Array]:
+    def _cost_and_slope(self, shading: Array) -> tuple[float, Array]:
         log_shading = np.log(shading)
-        cost, slope = _loss(self.log_colour[:, channel] - log_shading, self.a, self.b, self.weight, self.noise)
+        cost, slope = _loss(self.log_level - log_shading, self.a, self.b, self.weight, self.noise)
         centred = log_shading - log_shading.mean()
         slope = (2 * _CONTRAST_PRICE * centred / len(shading) - slope) / shading
         return cost + _CONTRAST_PRICE * float(centred @ centred) / len(shading), slope

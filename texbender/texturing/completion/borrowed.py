@@ -4,7 +4,7 @@ import numpy as np
 
 from texbender.arrays import Array, to_linear
 from texbender.texturing.completion.nodes import Nodes
-from texbender.texturing.completion.spread import palette_of
+from texbender.texturing.completion.palette import palette_of
 
 _BANDS = 12
 

@@ -5,15 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
-from texbender.arrays import Array, compiled, dot, length, mixed, smoothstep
+from texbender.arrays import Array, compiled, mixed, smoothstep
 from texbender.recovery.evidence import Evidence
-from texbender.recovery.observation import Seen
+from texbender.recovery.observation import SURE, Seen
 from texbender.recovery.surface import Surface
 from texbender.recovery.symmetry import Symmetry, part_symmetries
+from texbender.texturing.completion.appearance import Appearance
 from texbender.texturing.completion.copies import Sources, choose_copies
-from texbender.texturing.completion.grain import add_grain
+from texbender.texturing.completion.grain import Grain
 from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.completion.spread import spread_colours
+
+_COPY_SURENESS = 0.6  # how much a copied colour counts when colours are spread, against a seen one
+_SLACK_PER_ERROR, _MOST_SLACK = 8, 0.06  # how far off the surface a rough symmetry may land, in mesh radii
 
 
 @dataclass(frozen=True)
@@ -22,71 +26,60 @@ class Completion:
     evidence: Evidence
     colour: Array  # [N, 3] linear
     sources: Sources
-    limit: Array  # [N]: how far a node's source may move its tone
+    grain: Grain | None
 
     @classmethod
     def plain(cls, nodes: Nodes, colour: Array) -> "Completion":
-        return cls(nodes, Evidence([]), colour, Sources.none(len(nodes)), np.zeros(len(nodes)))
+        """With only the nodes' linear `colour` [N, 3]."""
+        return cls(nodes, Evidence([]), colour, Sources.none(len(nodes)), None)
 
     @classmethod
     def plan(
         cls, surface: Surface, symmetries: list[Symmetry], nodes: Nodes, evidence: Evidence, seen: Seen, seed: int
     ) -> "Completion":
         """`seen` is what the evidence says of the texels that the nodes were gathered from."""
-        colour, known = nodes.mean(seen.colour, seen.confidence**2)
-        tone = np.sqrt(seen.colour)
-        moments, _ = nodes.mean(np.c_[tone, dot(tone, tone), seen.detail], seen.confidence**2)
-        contrast = np.sqrt((moments[:, 3] - dot(moments[:, :3], moments[:, :3])).clip(0))
-        detail = moments[:, 4]
-        colour, known = colour.clip(0, 1), np.minimum(1.3 * np.sqrt(known), 1)
+        look = Appearance.of(nodes, evidence, seen)
+        known = look.known
         parts = surface.part.max() + 1
-        seen_share = np.bincount(nodes.part, known * nodes.area, parts) / (
-            np.bincount(nodes.part, nodes.area, parts) + 1e-30
-        )
-        sources = choose_copies(
-            nodes, colour, known, detail / detail.max(), symmetries, part_symmetries(surface, seen_share)
-        )
+        seen_area, area = (np.bincount(nodes.part, share * nodes.area, parts) for share in (known, 1))
+        sources = choose_copies(nodes, look, symmetries, part_symmetries(surface, seen_area / (area + 1e-30)))
         copied = (1 - known) * sources.strength * known[sources.node]
-        merged = known[:, None] * colour + copied[:, None] * colour[sources.node] * sources.gain
-        spread = spread_colours(
-            surface, nodes, merged / np.maximum(known + copied, 1e-9)[:, None], known + 0.6 * copied
-        )
-        limit = add_grain(nodes, colour, contrast, known, spread, sources, seed)
-        return cls(nodes, evidence, spread, sources, limit)
+        merged = known[:, None] * look.colour + copied[:, None] * look.colour[sources.node] * sources.gain
+        merged /= np.maximum(known + copied, 1e-9)[:, None]
+        spread = spread_colours(surface, nodes, merged, known + _COPY_SURENESS * copied)
+        grain = Grain.plan(nodes, evidence, look, spread, np.flatnonzero(nodes.widened(known + copied < 0.9)), seed)
+        return cls(nodes, evidence, spread, sources, grain)
 
     def at(self, texel: Array, points: Array, normals: Array) -> tuple[Array, Array]:
         """For the texels numbered `texel`, at `points`: linear colours [P, 3], and how far each is a copy [P]."""
-        own = self.nodes.of_texel[texel]
-        around, weights = self.nodes.around(own, points)
-        plain = mixed(self.colour, around, weights)
-        copied = np.zeros(len(plain), np.float32)
+        around, weights = self.nodes.around(self.nodes.of_texel[texel], points)
+        invented = mixed(self.colour, around, weights)
+        if self.grain:
+            invented = self.grain.over(self.evidence, invented, points, around, weights)
+        total = np.zeros_like(invented)
+        share = np.zeros(len(invented), np.float32)
         if not self.sources.motions:
-            return plain, copied
-        total, share = np.zeros_like(plain), np.zeros(len(plain), np.float32)
-        for node, amount, gain in zip(
-            *_two_sources(around, weights, self.sources.motion, self.sources.strength, self.sources.gain), strict=True
-        ):
+            return invented, share
+        sources = _two_sources(around, weights, self.sources.motion, self.sources.strength, self.sources.gain)
+        for node, amount, gain in zip(*sources, strict=True):
             on = np.flatnonzero(amount > 1e-3)
-            colour, confidence = self._copied(node[on], points[on], normals[on], gain[on], plain[on])
-            total[on] += (amount[on] * confidence)[:, None] * colour
-            share[on] += amount[on] * confidence
-            copied[on] += amount[on] * confidence * np.isinf(self.limit[node[on]])  # grain has a limit, and is no copy
-        return total + (1 - share)[:, None] * plain, copied.clip(0, 1)
+            copy = self._copied(node[on], points[on], normals[on])
+            taken = amount[on] * smoothstep(copy.confidence, 0, SURE)
+            total[on] += taken[:, None] * copy.colour * gain[on]
+            share[on] += taken
+        return total + (1 - share)[:, None] * invented, share.clip(0, 1)
 
     @cached_property
     def _motions(self) -> tuple[Array, ...]:
         motions = self.sources.motions
         return tuple(np.array([getattr(m, name) for m in motions], np.float32) for name in ("linear", "shift", "error"))
 
-    def _copied(self, node: Array, points: Array, normals: Array, gain: Array, plain: Array) -> tuple[Array, Array]:
-        (linear, shift, error), motion = self._motions, self.sources.motion[node]
+    def _copied(self, node: Array, points: Array, normals: Array) -> Seen:
+        linear, shift, error = self._motions
+        motion = self.sources.motion[node]
         moved, turned = _moved(linear, shift, motion, points, normals)
-        seen = self.evidence.look_up(
-            moved, turned, self.nodes.patch[self.sources.node[node]], np.minimum(8 * error, 0.06)[motion]
-        )
-        change = np.sqrt(seen.colour * gain) - np.sqrt(plain)
-        change /= np.hypot(1, length(change) / self.limit[node].astype(np.float32))[:, None]
-        return (np.sqrt(plain) + change) ** 2, smoothstep(seen.confidence, 0, 0.7)
+        slack = np.minimum(_SLACK_PER_ERROR * error, _MOST_SLACK)[motion]
+        return self.evidence.look_up(moved, turned, self.nodes.patch[self.sources.node[node]], slack)
 
 
 @compiled
@@ -98,16 +91,16 @@ def _two_sources(
     For both: their nodes [2, P], how much they count [2, P], and their mean gains [2, P, 3].
     """
     count = len(around)
-    nodes, amounts, gains = (
-        np.empty((2, count), np.int32),
-        np.zeros((2, count), np.float32),
-        np.zeros((2, count, 3), np.float32),
-    )
+    nodes = np.empty((2, count), np.int32)
+    amounts = np.zeros((2, count), np.float32)
+    gains = np.zeros((2, count, 3), np.float32)
     for i in range(count):
-        nodes[0, i], nodes[1, i], heaviest = around[i, 0], around[i, 0], 0.0
+        nodes[:, i] = around[i, 0]
+        heaviest = 0.0
         for k in range(around.shape[1]):
             node = around[i, k]
-            weight, side = weights[i, k] * strength[node], int(motion[node] != motion[around[i, 0]])
+            weight = weights[i, k] * strength[node]
+            side = int(motion[node] != motion[around[i, 0]])
             if side and weight > heaviest:
                 nodes[1, i], heaviest = node, weight
             amounts[side, i] += weight
@@ -123,7 +116,8 @@ def _two_sources(
 def _moved(linear: Array, shift: Array, motion: Array, points: Array, normals: Array) -> tuple[Array, Array]:
     moved, turned = np.empty((len(points), 3), np.float32), np.empty((len(points), 3), np.float32)
     for i in range(len(points)):
-        m, size = motion[i], 1e-60
+        m = motion[i]
+        size = 1e-60
         for a in range(3):
             x, y, z = linear[m, a, 0], linear[m, a, 1], linear[m, a, 2]
             moved[i, a] = x * points[i, 0] + y * points[i, 1] + z * points[i, 2] + shift[m, a]

@@ -1,20 +1,30 @@
 """Choose, for unseen nodes, a seen place to copy from by one of the mesh's symmetries."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, product
 
 import numpy as np
 
-from texbender.arrays import Array, dot, length, smoothstep
+from texbender.arrays import Array, dot, length, smoothstep, sum_by
 from texbender.parallel import in_threads
 from texbender.recovery.symmetry import Symmetry
+from texbender.texturing.completion.appearance import Appearance, round_patches
 from texbender.texturing.completion.nodes import Nodes
 
+_MOST_SYMMETRIES = 32
 _LEAST_TRUST = 0.68
-_SURE_TRUST = 0.82
-_UPSIDE_DOWN = 0.75
+_SURE_TRUST = 0.82  # what it takes to turn something upside down
+_UPSIDE_DOWN = 0.75  # the belief in such a symmetry, before the picture is asked
 _PRIOR_AREA = 0.03  # the share of surface, seen at both ends, whose colours count as much as the geometry
-_COLOUR_TOLERANCE = 0.14
+_COLOUR_TOLERANCE = 0.14  # in tone
+_BRIGHTNESS_DISCOUNT = 0.45  # brightness counts for less than hue: some shading is always left
+_LID = 0.03  # that the print on a lid does not repeat says this little about the sides
+_LEAST_FITS = 0.5, 0.15  # good copies are all placed before poor ones
+_SURROUNDINGS, _SURROUNDING_REACH = 160, 0.16  # how many, and how wide in mesh radii, to judge a partial symmetry by
+_CONFIRMED = 0.75  # the share of telling nodes that must land on their like, for the picture to confirm a symmetry
+_LABEL_SHARE = 0.08  # of the surface; a flat or rolled patch this large may be the side of a pack
+_SEAM_STEP, _SEAM_TINT = 0.5, 0.25  # log ratios at a seam; larger ones are a change of paint
 
 
 @dataclass
@@ -38,62 +48,171 @@ class Sources:
 
 @dataclass(frozen=True)
 class _Option:
+    """One symmetry, for the nodes `own`."""
+
     motion: Symmetry
     own: Array
     node: Array
-    fits: Array  # how well each node lands on the surface
-    usable: Array  # that, times how well the place is seen
-    trust: float
+    fits: Array  # how well each node lands on the surface, and how far the symmetry is trusted there
+    usable: Array  # that, times how well the place is seen; zero where it must not be copied
     merit: float
+    is_confirmed: bool  # by print or marks that are seen at both ends
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Weighs symmetries against the shape and the pictures."""
+
+    nodes: Nodes
+    look: Appearance
+    up: Array  # [3]
+
+    @cached_property
+    def tone(self) -> Array:
+        tone = np.sqrt(self.look.colour)
+        return tone - _BRIGHTNESS_DISCOUNT * tone.mean(1, keepdims=True)
+
+    @cached_property
+    def surroundings(self) -> Array:
+        """[N, S]: overlapping neighbourhoods."""
+        points = self.nodes.points.astype(np.float32)
+        middles = np.random.default_rng(0).choice(points, _SURROUNDINGS, p=self.nodes.area)
+        square = dot(points, points)[:, None] + dot(middles, middles) - 2 * points @ middles.T
+        return np.exp(-np.minimum(square / _SURROUNDING_REACH**2, 30))
+
+    @cached_property
+    def is_label(self) -> Array:
+        """[N]: on the side of a box, a can or a bottle, whose print may well come round again."""
+        patch = self.nodes.patch
+        has_lettering = np.bincount(patch, self.look.lettered)[patch] > 0
+        return has_lettering | (
+            (np.bincount(patch, self.nodes.area)[patch] > _LABEL_SHARE) & ~round_patches(self.nodes)
+        )
+
+    def option(self, own: Array, motion: Symmetry, is_whole: bool, is_bilateral: bool = False) -> _Option:
+        nodes, look = self.nodes, self.look
+        node, fits, turned = self._landing(own, motion)
+        area = nodes.area[own] / nodes.area[own].sum()
+        travel = length(nodes.points[node] - nodes.points[own])
+        is_twin = not is_whole and area @ (nodes.part[node] != nodes.part[own]) > 0.5  # onto another, like part
+        upright = is_twin or self.up @ motion.turn(self.up) > 0.5
+        spins = upright and not motion.mirrors
+        geometry = float(area @ fits)
+        # Where both ends are seen, the picture itself says whether colours follow this symmetry.
+        both = area * fits * look.known[own] * look.known[node] * (travel > 2 * nodes.cell)
+        if spins:
+            both *= np.where(np.abs(turned @ self.up) > 0.5, _LID, 1)
+        agrees = np.exp(-((length(self.tone[own] - self.tone[node]) / _COLOUR_TOLERANCE) ** 2))
+
+        def trust_in(belief: Array | float) -> Array:
+            return (_PRIOR_AREA * belief + both @ agrees * np.sqrt(belief)) / (_PRIOR_AREA + both.sum())
+
+        belief = geometry ** (2 if spins else 4) * (1 if upright else _UPSIDE_DOWN)
+        trust = float(trust_in(belief))
+        if is_whole and upright:  # it may hold for a body though not for a spout, or for the walls but not a door
+            nearby = self._nearby(fits)
+            belief = geometry * nearby**2 if is_bilateral else belief * np.minimum(nearby / (geometry + 1e-9), 1.1) ** 2
+        fits = fits * smoothstep(trust_in(belief), _LEAST_TRUST - 0.1, _LEAST_TRUST + 0.1)
+        fits *= (upright or trust > _SURE_TRUST) and max(trust, float(np.max(trust_in(belief)))) > _LEAST_TRUST
+
+        telling = both * look.telling[node]
+        repeats = agrees**2 * look.telling[own]
+        is_confirmed = (
+            telling.sum() > 0.05 * (area @ look.telling[own]) > 0 and telling @ repeats > _CONFIRMED * telling.sum()
+        )
+        barred = look.lettered[node] & (not spins)  # it stays readable under an upright turn, and under nothing else
+        if not (is_confirmed or is_bilateral or is_twin):  # a face belongs on one side only
+            barred |= look.marked[node] & ~(self.is_label[node] & is_whole)
+        merit = trust**2 * (1 if upright else 0.1) * (1 + spins * smoothstep(np.array(geometry), 0.8, 0.9))
+        usable = fits * look.known[node] * ~barred
+        return _Option(motion, own, node, fits, usable, float(merit), bool(is_confirmed))
+
+    def _landing(self, own: Array, motion: Symmetry) -> tuple[Array, Array, Array]:
+        """The nodes on which `own` land, how well, and their turned normals."""
+        nodes = self.nodes
+        moved = motion.move(nodes.points[own])
+        turned = motion.turn(nodes.normals[own])
+        slack = 0.15 * nodes.cell + min(4 * motion.error, 0.04)
+        distance, node = nodes.tree.query(nodes.keyed(moved, turned), distance_upper_bound=2 * nodes.cell + 2 * slack)
+        node = np.where(np.isfinite(distance), node, own)
+        off_surface = np.abs(dot(nodes.points[node] - moved, turned))
+        fits = np.isfinite(distance) * (1 - smoothstep(off_surface, slack, 2 * slack))
+        return node, fits * smoothstep(dot(turned, nodes.normals[node]), 0.6, 0.85), turned
+
+    def _nearby(self, values: Array) -> Array:
+        """[N]: the mean of `values` [N] around each node."""
+        rows = (np.c_[values, np.ones(len(values))] * self.nodes.area[:, None]).astype(np.float32)
+        sums = self.surroundings @ (self.surroundings.T @ rows)
+        return sums[:, 0] / (sums[:, 1] + 1e-30)
 
 
 def choose_copies(
-    nodes: Nodes, colour: Array, known: Array, detail: Array, whole: list[Symmetry], by_part: list[tuple[int, Symmetry]]
+    nodes: Nodes, look: Appearance, whole: list[Symmetry], by_part: list[tuple[int, Symmetry]]
 ) -> Sources:
-    """`colour` [N, 3] is linear; `known` and `detail` [N], from 0 to 1, say how surely and how sharply a node is seen.
+    """Sources by the symmetries of the `whole` mesh, best first, and then by the guesses for single parts.
 
     One symmetry takes all that it can before the next is tried, so that a label comes over in one piece.
     """
-    tone = np.sqrt(colour)
-    tone = tone - 0.45 * tone.mean(1, keepdims=True)  # brightness counts for less: some shading is always left
-    up = _standing_axis(whole)
-    groups = [list(in_threads(lambda s: _option(nodes, tone, known, np.arange(len(nodes)), s, up), whole[:32]))]
+    judge = _Judge(nodes, look, _standing_axis(whole))
+    whole = whole[:_MOST_SYMMETRIES]
+    bilateral = _bilateral(whole, judge.up)
+    every = np.arange(len(nodes))
+    groups = [list(in_threads(lambda motion: judge.option(every, motion, True, motion is bilateral), whole))]
     for part, guesses in groupby(by_part, key=lambda guess: guess[0]):
         own = np.flatnonzero(nodes.part == part)
-        groups.append([_option(nodes, tone, known, own, s, up) for _, s in guesses if len(own)])
+        groups.append([judge.option(own, motion, False) for _, motion in guesses if len(own)])
+    groups = [[option for option in group if option.fits.any()] for group in groups]
     sources = Sources.none(len(nodes))
-
-    def free(option: _Option, least: float) -> Array:
-        return (option.usable > least) & (sources.motion[option.own] < 0) & (known[option.own] < 0.999)
-
-    for least, group in product((0.5, 0.15), groups):
-        options = [option for option in group if option.trust > _LEAST_TRUST]
-        while options:
-            worth = [
-                (o.usable * detail[o.node] * nodes.area[o.own] * (1 - known[o.own])) @ free(o, least) for o in options
-            ]
-            if not max(worth):
-                break
-            option = options.pop(int(np.argmax([w * o.merit for w, o in zip(worth, options, strict=True)])))
-            taken = free(option, least)
-            strength = option.usable[taken] * smoothstep(np.array(option.trust), _LEAST_TRUST - 0.1, _LEAST_TRUST + 0.1)
-            sources.assign(option.own[taken], option.motion, option.node[taken], np.minimum(1.5 * strength, 1))
-    _chain([option for group in groups for option in group if option.trust > _LEAST_TRUST], known, sources)
-    _level_seams(nodes, colour, known, sources)
+    for least, group in product(_LEAST_FITS, groups):
+        _assign(list(group), least, nodes, look, sources)
+    _chain([option for group in groups for option in group], nodes, look, sources)
+    _level_seams(nodes, look, sources)
     return sources
 
 
-def _chain(options: list[_Option], known: Array, sources: Sources) -> None:
+def _bilateral(symmetries: list[Symmetry], up: Array) -> Symmetry | None:
+    """The mirror between left and right: the best upright one, or among equals that nearest glTF's, across X."""
+    mirrors = [s for s in symmetries if s.mirrors and np.trace(s.linear) > 0.9 and up @ s.turn(up) > 0.9]
+    return max(mirrors, key=lambda s: s.coverage - 5 * s.error - 0.01 * s.linear[0, 0], default=None)
+
+
+def _assign(options: list[_Option], least: float, nodes: Nodes, look: Appearance, sources: Sources) -> None:
+    """Give the nodes that have no source yet to the worthiest of the `options`, one option after another."""
+    missing = nodes.area * (1 - look.known)
+    while options:
+        # Print goes round a can once, unless the picture shows that it repeats.
+        source = np.where(nodes.patch[sources.node] == nodes.patch, sources.node, -1)[sources.motion >= 0]
+        spent = np.zeros(len(nodes) + 1, bool)
+        spent[source] = True
+        spent = nodes.widened(spent[:-1]) & look.telling
+        is_open = (sources.motion < 0) & (look.known < 0.999)
+        free = [(o.usable > least) & is_open[o.own] & (o.is_confirmed | ~spent[o.node]) for o in options]
+        worth = [
+            o.merit * (o.usable * look.detail[o.node] * missing[o.own]) @ f for o, f in zip(options, free, strict=True)
+        ]
+        best = int(np.argmax(worth))
+        if not worth[best]:
+            return
+        option, taken = options[best], free[best]
+        sources.assign(option.own[taken], option.motion, option.node[taken], np.minimum(1.5 * option.usable[taken], 1))
+        options = [other for other, value in zip(options, worth, strict=True) if value and other is not option]
+
+
+def _chain(options: list[_Option], nodes: Nodes, look: Appearance, sources: Sources) -> None:
     """What is left may reach a seen place in two steps: the back of a hidden post is the back of a seen post."""
     direct = np.where(sources.strength > 0.7, sources.motion, -1)
     for option in sorted(options, key=lambda option: -option.merit):
-        free = (option.fits > 0.5) & (sources.motion[option.own] < 0) & (known[option.own] < 0.999)
+        source = sources.node[option.node]
+        is_apart = nodes.part[option.node] != nodes.part[option.own]
+        harmless = ~look.telling[source] | ((option.is_confirmed | is_apart) & ~look.lettered[source])
+        free = (option.fits > 0.5) & (sources.motion[option.own] < 0) & (look.known[option.own] < 0.999) & harmless
         for number in np.unique(direct[option.node[free]]):
             if number >= 0:
                 taken = free & (direct[option.node] == number)
-                first, second, via = option.motion, sources.motions[number], option.node[taken]
+                first, second = option.motion, sources.motions[number]
                 both = Symmetry(second.linear @ first.linear, second.move(first.shift), first.error + second.error)
-                sources.assign(option.own[taken], both, sources.node[via], option.fits[taken] * sources.strength[via])
+                strength = option.fits[taken] * sources.strength[option.node[taken]]
+                sources.assign(option.own[taken], both, source[taken], strength)
 
 
 def _standing_axis(symmetries: list[Symmetry]) -> Array:
@@ -104,43 +223,18 @@ def _standing_axis(symmetries: list[Symmetry]) -> Array:
     return axes[kept.argmax()] if kept.max() > kept[0] + 3 else axes[0]
 
 
-def _option(nodes: Nodes, tone: Array, known: Array, own: Array, motion: Symmetry, up: Array) -> _Option:
-    moved, turned = motion.move(nodes.points[own]), motion.turn(nodes.normals[own])
-    slack = 0.15 * nodes.cell + min(4 * motion.error, 0.04)
-    distance, node = nodes.tree.query(nodes.keyed(moved, turned), distance_upper_bound=2 * nodes.cell + 2 * slack)
-    node = np.where(np.isfinite(distance), node, 0)
-    offset = nodes.points[node] - moved
-    fits = np.isfinite(distance) * (1 - smoothstep(np.abs(dot(offset, turned)), slack, 2 * slack))
-    fits *= smoothstep(dot(turned, nodes.normals[node]), 0.6, 0.85)
-    area = nodes.area[own] / nodes.area[own].sum()
-    geometry = float(area @ fits)
-    # Where both ends are seen, the picture itself says whether colours follow this symmetry.
-    both = area * fits * known[own] * known[node] * (length(moved - nodes.points[own]) > 2 * nodes.cell)
-    upright = up @ motion.turn(up) > 0.5
-    spins = upright and not motion.mirrors
-    if spins:  # that the print on a lid does not repeat says little about the sides
-        both *= np.where(np.abs(turned @ up) > 0.5, 0.03, 1)
-    agreement = float(both @ np.exp(-((length(tone[own] - tone[node]) / _COLOUR_TOLERANCE) ** 2)))
-    belief = geometry ** (2 if spins else 4) * (1 if upright else _UPSIDE_DOWN)
-    trust = (_PRIOR_AREA * belief + agreement * np.sqrt(belief)) / (_PRIOR_AREA + both.sum())
-    if not upright and trust < _SURE_TRUST:  # on a mere guess, only undersides take after tops
-        fits *= np.abs(turned @ up) > 0.5
-    # Lettering stays readable under an upright turn, and under nothing else.
-    merit = trust**2 * (1 if upright else 0.1) * (1 if motion.mirrors else 1 + smoothstep(np.array(geometry), 0.8, 0.9))
-    return _Option(motion, own, node, fits, fits * known[node], trust, float(merit))
-
-
-def _level_seams(nodes: Nodes, colour: Array, known: Array, sources: Sources) -> None:
+def _level_seams(nodes: Nodes, look: Appearance, sources: Sources) -> None:
     """Light that was not quite removed makes a copy a little brighter or darker than what it joins."""
-    shown = np.log(np.where(known[:, None] > 0.5, colour, colour[sources.node]) + 0.01)
-    origin = np.where(known > 0.5, -2, sources.motion)
+    is_seen = look.known > 0.5
+    shown = np.log(np.where(is_seen[:, None], look.colour, look.colour[sources.node]) + 0.01)
+    is_copy = ~is_seen & (sources.motion >= 0)
     a, b = nodes.laplacian.nonzero()
     step = shown[b] - shown[a]
-    seam = (origin[a] >= 0) & (origin[b] != -1) & (origin[a] != origin[b]) & (nodes.patch[a] == nodes.patch[b])
-    seam &= (np.abs(step).max(1) < 0.5) & (np.ptp(step, axis=1) < 0.25)
+    meets_other = is_seen[b] | (is_copy[b] & (sources.motion[a] != sources.motion[b]))
+    seam = is_copy[a] & meets_other & (nodes.patch[a] == nodes.patch[b])
+    seam &= (np.abs(step).max(1) < _SEAM_STEP) & (np.ptp(step, axis=1) < _SEAM_TINT)
     if not seam.any():
         return
-    a, step = a[seam], step[seam] * np.where(origin[b[seam]] == -2, 1, 0)[:, None]
-    count = np.bincount(a, minlength=len(nodes))
-    wanted = np.stack([np.bincount(a, channel, len(nodes)) for channel in step.T], 1) / np.maximum(count, 1)[:, None]
+    count = np.bincount(a[seam], minlength=len(nodes))
+    wanted = sum_by(a[seam], (step * is_seen[b, None])[seam], len(nodes)) / np.maximum(count, 1)[:, None]
     sources.gain = np.exp(nodes.diffuse(wanted, np.where(count > 0, 0.5, 0.02)))

@@ -22,7 +22,8 @@ class Nodes:
     keys: Array  # [N], sorted: region, then cell
     of_texel: Array  # [P]
     face: Array  # [N], one of those that the node covers
-    points: Array  # [N, 3]
+    anchors: Array  # [N, 3]: a point on that face
+    points: Array  # [N, 3]: the middle, which may lie a little off a curved surface
     normals: Array  # [N, 3]
     area: Array  # [N], summing to one
     patch: Array  # [N]
@@ -45,7 +46,10 @@ class Nodes:
             + 1e-12
         )
         own = face[first]
-        return cls(cell, keys, of_texel, own, middle, normals, area / area.sum(), surface.patch[own], surface.part[own])
+        area /= area.sum()
+        return cls(
+            cell, keys, of_texel, own, points[first], middle, normals, area, surface.patch[own], surface.part[own]
+        )
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -59,6 +63,19 @@ class Nodes:
     def around(self, own: Array, points: Array) -> tuple[Array, Array]:
         """For points [P, 3] in the nodes `own`: the eight nodes of their patch around each, and trilinear weights."""
         return _around(self._neighbours, self.keys, own, points, self.cell)
+
+    def widened(self, chosen: Array) -> Array:
+        """[N] booleans: the `chosen` nodes, and their neighbours on the same patch."""
+        wider = np.zeros(len(self) + 1, bool)
+        wider[self._neighbours[chosen]] = True
+        return wider[:-1]
+
+    def thinned(self, index: Array, cells: float) -> tuple[Array, Array]:
+        """Of the nodes numbered `index`, one for each patch within so many `cells`; and which stands for each."""
+        region = self.keys[index] // _CELLS**3
+        keys = _keys(region, self.points[index], cells * self.cell)
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        return index[first], group
 
     @cached_property
     def _neighbours(self) -> Array:

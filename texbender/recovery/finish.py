@@ -1,0 +1,93 @@
+"""Metal and gloss: what the pictures say of them, pooled over regions of one material."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from texbender.arrays import Array, length
+from texbender.recovery.light.network import ROUGHNESS_STEPS
+from texbender.recovery.light.regions import tone_of
+from texbender.recovery.surface import Surface
+
+MATTE_ROUGHNESS = 0.8
+
+_SMOOTHEST = 0.16  # what is answered when every step is ruled out; the roughest is MATTE_ROUGHNESS + 0.04
+_LIKE_TONE = 0.12  # base colours this near are probably one material
+_NEAR = 0.3  # mesh radii
+_FAR_SHARE = 0.2  # what a vote from far away counts, against one from near by
+_OTHER_PATCH, _OTHER_PART = 0.6, 0.4  # likewise
+_WHOLE_SHARE = 0.35  # of a region's roughness is the whole object's: one region says little about it
+_LEAST_SHARE = 0.06  # of the pictures; less metal than this, or less of anything else, is taken for a mistake
+_METAL_ODDS = 0.0  # log odds above which a region is metal
+_CHUNK = 2048
+
+
+@dataclass(frozen=True)
+class KnownFinish:
+    """What the user says, in place of the estimate."""
+
+    metallic: float | None = None
+    roughness: float | None = None
+
+
+@dataclass(frozen=True)
+class Places:
+    """Pieces of the surface."""
+
+    face: Array  # [N]
+    points: Array  # [N, 3]
+    colour: Array  # [N, 3] linear base colour
+
+
+@dataclass(frozen=True)
+class FinishVotes:
+    """What seen regions say of their finish."""
+
+    places: Places
+    area: Array  # [N], summing to one for each picture
+    odds: Array  # [N, 1 + steps]: log odds of metal, then of being rougher than each of ROUGHNESS_STEPS
+
+    @classmethod
+    def joined(cls, votes: Sequence["FinishVotes"]) -> "FinishVotes":
+        """Those of several pictures, as one."""
+        places = [np.concatenate(column) for column in zip(*(vars(own.places).values() for own in votes), strict=True)]
+        area = np.concatenate([own.area for own in votes]) / len(votes)
+        return cls(Places(*places), area, np.concatenate([own.odds for own in votes]))
+
+    def exposed(self, gain: Array) -> "FinishVotes":
+        """With base colours multiplied by `gain` [3]."""
+        return replace(self, places=replace(self.places, colour=self.places.colour * gain))
+
+    def finish_at(self, surface: Surface, places: Places) -> Array:
+        """[N, 2]: metallic and roughness, at seen and unseen `places` alike."""
+        odds = self._pooled(surface, places)
+        metal_share = self.area @ (self._pooled(surface, self.places)[:, 0] > _METAL_ODDS)
+        metallic = expit(6 * (odds[:, 0] - _METAL_ODDS))
+        if not _LEAST_SHARE < metal_share < 1 - _LEAST_SHARE:
+            metallic[:] = round(metal_share)
+        rougher = odds[:, 1:] + _WHOLE_SHARE * (self.area @ self.odds[:, 1:] - odds[:, 1:])
+        steps = np.array(ROUGHNESS_STEPS)
+        levels = np.r_[_SMOOTHEST, (steps[1:] + steps[:-1]) / 2, MATTE_ROUGHNESS + 0.04]
+        # Sharpened odds give about the median, without its jumps.
+        return np.c_[metallic, _SMOOTHEST + expit(4 * rougher) @ np.diff(levels)]
+
+    def _pooled(self, surface: Surface, places: Places) -> Array:
+        own = self.places
+        tones = tone_of(places.colour), tone_of(own.colour)
+        pooled = np.empty((len(places.face), self.odds.shape[1]))
+        for start in range(0, len(pooled), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            weight = self.area * (_likeness(tones[0][part], tones[1], _LIKE_TONE) + 1e-3)
+            weight *= _FAR_SHARE + _likeness(places.points[part], own.points, _NEAR)
+            for region, share in ((surface.patch, _OTHER_PATCH), (surface.part, _OTHER_PART)):
+                weight *= np.where(region[places.face[part], None] == region[own.face], 1, share)
+            pooled[part] = weight @ self.odds / weight.sum(1, keepdims=True)
+        return pooled
+
+
+def _likeness(a: Array, b: Array, reach: float) -> Array:
+    """[A, B]: a Gaussian of the distance between rows."""
+    square = length(a)[:, None] ** 2 + length(b) ** 2 - 2 * a @ b.T
+    return np.exp(-np.minimum(square / reach**2, 30).astype(np.float32))

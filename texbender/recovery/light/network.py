@@ -1,0 +1,258 @@
+"""A small network that splits a photograph's regions into base colour, shading and glare, and tells their finish.
+
+It does not paint. Each round, it says which linked regions share a base colour and what shading is plausible; a
+linear solve then finds the base colours that suit both. The same code runs on NumPy in a job and on torch in training.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file
+from scipy.linalg import lu_factor, lu_solve
+
+from texbender.arrays import Array, compiled, sum_by
+from texbender.recovery.light.clues import Clues
+from texbender.recovery.light.regions import DARK, Neighbourhood
+
+Values = Any  # a NumPy array or a torch tensor, with a batch axis B in front
+
+WEIGHTS_FILE = Path(__file__).with_name("delighter.safetensors")
+ROUNDS = 2
+ROUGHNESS_STEPS = (0.2, 0.28, 0.36, 0.45, 0.55, 0.68, 0.8)  # the network gives the odds of lying above each
+
+_STATE, _HIDDEN, _LINK, _PIXEL = 64, 96, 24, 16  # widths
+_OWN_BASIS = 6  # functions for the shading to follow that the network makes up itself
+_FIRMEST_LINK = 400.0  # 1 / variance of a log ratio; more would strain single precision
+_ALIKE_TONE = 0.07
+
+
+class Operations:
+    """What NumPy and torch spell differently. This class is NumPy's; training has a subclass."""
+
+    xp: Any = np
+
+    def __init__(self, weights: Mapping[str, Values]) -> None:
+        self.weights = weights
+
+    def layer(self, name: str, values: Values, width: int, quiet: bool = False) -> Values:
+        """A linear layer with `width` outputs. A `quiet` one starts training near zero."""
+        flat = values.reshape(-1, values.shape[-1]) @ self.weights[f"{name}.weight"].T + self.weights[f"{name}.bias"]
+        return flat.reshape(*values.shape[:-1], width)
+
+    def relu(self, values: Values) -> Values:
+        return np.maximum(values, 0)
+
+    def sigmoid(self, values: Values) -> Values:
+        return 0.5 + 0.5 * np.tanh(values / 2)
+
+    def normed(self, values: Values) -> Values:
+        centred = values - values.mean(-1, keepdims=True)
+        return centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-5)
+
+    def rows(self, values: Values, index: Values) -> Values:
+        """[B, P, K, C]: from `values` [B, N, C], by `index` [B, P, K]."""
+        return np.stack([np.take(own, chosen, 0) for own, chosen in zip(values, index, strict=True)])
+
+    def gathered(self, values: Values, index: Values) -> Values:
+        """[B, N, C]: the sum of the `values` [B, N, K, C] whose `index` [B, N, K] names each row."""
+        sums = [sum_by(to.ravel(), own.reshape(to.size, -1), len(to)) for own, to in zip(values, index, strict=True)]
+        return np.stack(sums).astype(values.dtype)
+
+    def constant(self, values: Values) -> Values:
+        """With no gradient."""
+        return values
+
+    def solver(self, *system: Values) -> Callable[[Values], Values]:
+        """Solves for right-hand sides [B, N, 3], with no gradient by the `system`: see `factorised`."""
+        factors = [factorised(*own) for own in zip(*system, strict=True)]
+        return lambda right: np.stack([lu_solve(*pair, trans=1) for pair in zip(factors, right, strict=True)])
+
+    def joined(self, *parts: Values) -> Values:
+        return self.xp.concatenate(parts, axis=-1)
+
+    def nearness(self, keys: Values) -> Values:
+        """[B, N, N]: a Gaussian of the distance between `keys` [B, N, C]."""
+        square = (keys * keys).sum(-1)[..., None]
+        one = self.xp.ones_like(square)
+        return self.faded(self.joined(2 * keys, -square, one) @ self.joined(keys, one, -square).mT)
+
+    def faded(self, exponent: Values) -> Values:
+        """Its exponential, in place, and never so small that arithmetic on it slows down."""
+        return np.exp(exponent.clip(-25, 0, out=exponent), out=exponent)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Each region's colour is (base colour + DARK) × exp(`log_shading`) − DARK + `glare`."""
+
+    log_base: Values  # [B, N, 3]: the logarithm of base colour + DARK
+    log_shading: Values  # [B, N, 3]
+    glare: Values  # [B, N, 3] linear
+    same: Values  # [B, N, K]: the log odds that a link's ends share a base colour
+
+
+@dataclass(frozen=True)
+class Reading:
+    splits: list[Split]  # one for each round; the last is the result
+    metallic: Values  # [B, N] log odds
+    rougher: Values  # [B, N, steps] log odds
+    drawn: Values  # [B]: the log odds of flat artwork, or a plain render under point lamps
+    for_pixels: Values  # [B, N, C]
+
+
+def factorised(alone: Array, basis: Array, smooth: Array, near: Array, pull: Array, link: Array) -> tuple[Array, Array]:
+    """The LU factors of (1 + C L)ᵀ, for one picture.
+
+    C = diag(`alone`) + `basis` `basis`ᵀ + `smooth` `near` `smooth`ᵀ, and L is the Laplacian of links that `pull`.
+    """
+    covariance = basis @ basis.T + smooth * near * smooth.T
+    covariance.flat[:: len(near) + 1] += alone[:, 0]
+    return lu_factor(_pulled(covariance, pull, link), overwrite_a=True, check_finite=False)
+
+
+@compiled
+def _pulled(covariance: Array, pull: Array, link: Array) -> Array:
+    """1 + L C."""
+    result = np.eye(len(link), dtype=covariance.dtype)
+    for i in range(len(link)):
+        for k in range(link.shape[1]):
+            own, other, strength = covariance[i], covariance[link[i, k]], pull[i, k]
+            to_own, to_other = result[i], result[link[i, k]]
+            for n in range(len(own)):
+                to_own[n] += strength * (own[n] - other[n])
+            for n in range(len(own)):
+                to_other[n] -= strength * (own[n] - other[n])
+    return result
+
+
+@cache
+def shipped() -> Operations:
+    """The network with the package's weights."""
+    return Operations({name: values.astype(np.float32) for name, values in load_file(WEIGHTS_FILE).items()})
+
+
+def read(ops: Operations, clues: Clues, given: Values) -> Reading:
+    """`given` [B, N, 4]: whether metallic is known, and whether roughness is; then each one's value − 0.5, or zero."""
+    logs = ops.xp.log(clues.colours + DARK)
+    picture = logs[:, :, 0]
+    share = clues.area[:, None]
+    typical = share @ picture
+    grey = logs.mean(-1)
+    level = typical.mean(-1)[..., None]
+    hues = (logs - grey[..., None]).reshape(*picture.shape[:2], -1)
+    told = ops.joined(clues.features, (grey - level) / 2, 1.5 * hues, picture - typical, picture / 2 + 1, 2 * given)
+    state = ops.layer("start.out", ops.relu(ops.layer("start.in", told, _HIDDEN)), _STATE)
+    links = ops.relu(ops.layer("links", clues.link_features, _LINK))
+    near = ops.nearness(clues.place)
+    split = Split(picture, 0 * picture, 0 * picture, None)
+    splits = []
+    for number in range(ROUNDS):
+        state, whole, own_links = _think(ops, f"round{number}", clues, state, links, split)
+        split = _solve(ops, f"round{number}", clues, ops.normed(state), whole, own_links, near)
+        splits.append(split)
+    state, whole, _ = _think(ops, "last", clues, state, links, split)
+    state = ops.normed(state)
+    whole = _whole(ops, "end", state, share)
+    outputs = 1 + len(ROUGHNESS_STEPS)
+    finish = ops.layer("finish.own", state, outputs, quiet=True) + ops.layer("finish.whole", whole, outputs, quiet=True)
+    drawn = ops.layer("drawn", whole, 1, quiet=True)[:, 0, 0]
+    return Reading(splits, finish[..., 0], finish[..., 1:], drawn, ops.layer("pixel.state", state, _PIXEL))
+
+
+def read_pixels(ops: Operations, reading: Reading, pixels: Neighbourhood) -> tuple[Values, Values]:
+    """Each pixel's linear base colour [B, P, 3], and how much it takes after each region near it [B, P, K].
+
+    Each region divides the pixel by its own shading, and says how much of what then still differs is paint.
+    """
+    xp = ops.xp
+    split = reading.splits[-1]
+    near = ops.rows(ops.joined(reading.for_pixels, split.glare, split.log_base, split.log_shading), pixels.region)
+    glare, log_base, log_shading = (near[..., _PIXEL + start : _PIXEL + start + 3] for start in (0, 3, 6))
+    hidden = ops.relu(near[..., :_PIXEL] + ops.layer("pixel.in", pixels.features, _PIXEL))
+    said = ops.layer("pixel.out", hidden, 3, quiet=True)
+    divided = xp.sqrt(ops.relu(pixels.colour[:, :, None] - glare) + DARK) * xp.exp(
+        0.1 * said[..., :1] - log_shading / 2
+    )
+    plain = xp.exp(log_base / 2)
+    tone = plain + 1.2 * ops.sigmoid(said[..., 1:2] + 1) * (divided - plain)
+    weight = pixels.weight * xp.exp((said[..., 2] - pixels.features[..., 5]).clip(-12, 12))
+    weight = weight / weight.sum(-1)[..., None]
+    return ops.relu((weight[..., None] * tone).sum(2)) ** 2 - DARK, weight
+
+
+def _whole(ops: Operations, name: str, state: Values, share: Values) -> Values:
+    """[B, 1, C]: what the regions say together."""
+    pooled = ops.joined(share @ state, ops.xp.amax(state, 1)[:, None] / 2)
+    return ops.relu(ops.layer(f"{name}.whole", pooled, _STATE))
+
+
+def _think(
+    ops: Operations, name: str, clues: Clues, state: Values, links: Values, split: Split
+) -> tuple[Values, Values, Values]:
+    """Pass messages along links, among regions of like base colour, and to all: the new state, whole and links."""
+    xp = ops.xp
+    normed = ops.normed(state)
+    share = clues.area[:, None]
+    centred = ops.constant(split.log_base - (share @ split.log_base).mean(-1)[..., None])
+    tone = 0.5 * xp.exp(centred.clip(-6, 3) / 2)
+    change = ops.rows(tone, clues.link) - tone[:, :, None]
+    brighter = change.mean(-1)[..., None]
+    hue = xp.abs(change - brighter).sum(-1)[..., None]
+    sizes = xp.log(ops.joined(xp.abs(brighter), hue) + 0.003) + 3.5
+    ends = ops.layer(f"{name}.ends", normed, 2 * _LINK)
+    links = ops.layer(f"{name}.link", ops.joined(links, sizes, xp.tanh(8 * brighter)), _LINK)
+    links = ops.relu(links + ends[:, :, None, :_LINK] + ops.rows(ends[..., _LINK:], clues.link))
+
+    votes = ops.joined(xp.ones_like(tone[..., :1]), tone, normed[..., : _STATE // 2 - 4]) * (share.mT + 1e-6)
+    sums = ops.nearness(tone / _ALIKE_TONE) @ votes
+    crowd = ops.constant(sums[..., :1])
+    company = sums[..., 1:] / crowd
+    own = ops.joined(
+        normed,
+        links.mean(2),
+        company[..., 3:],
+        20 * (company[..., :3] - tone),
+        xp.log(crowd) / 2,
+        centred,
+        2 * ops.constant(split.log_shading),
+        ops.constant(split.glare / (clues.colours[:, :, 0] + DARK)),
+    )
+    whole = _whole(ops, name, normed, share)
+    hidden = ops.relu(ops.layer(f"{name}.in", own, _HIDDEN) + ops.layer(f"{name}.told", whole, _HIDDEN))
+    return state + ops.layer(f"{name}.out", hidden, _STATE), whole, links
+
+
+def _solve(
+    ops: Operations, name: str, clues: Clues, state: Values, whole: Values, links: Values, near: Values
+) -> Split:
+    """The likeliest base colours, if log shading has covariance C about a guess, and links pull as the Laplacian L.
+
+    That is (1 + C L) log base = log picture − guess.
+    """
+    xp = ops.xp
+    said = ops.layer(f"{name}.says", state, 8 + _OWN_BASIS, quiet=True)
+    colour = clues.colours[:, :, 0]
+    glare = xp.amin(colour, -1)[..., None] * ops.sigmoid(2 * said[..., :3] - 1.5)
+    picture = xp.log(colour - glare + DARK)
+    guess = 0.3 * said[..., 3:6] + 0.5 * said[..., 3:6].mean(-1)[..., None]
+    alone = 0.15 * ops.sigmoid(2 * said[..., 6:7] - 3)
+    smooth = 0.5 * ops.sigmoid(2 * said[..., 7:8] - 1.5)
+    basis = ops.joined(clues.basis, said[..., 8:] + 0.1 * state[..., :_OWN_BASIS])
+    basis = basis - clues.area[:, None] @ basis
+    basis = basis * 0.6 * ops.sigmoid(ops.layer(f"{name}.spread", whole, basis.shape[-1], quiet=True) - 1.2)
+    verdict = ops.layer(f"{name}.same", links, 2, quiet=True)
+    same = 2 * verdict[..., 0] - clues.link_features[..., 2] - 0.5 * clues.link_features[..., 0]
+    pull = _FIRMEST_LINK * ops.sigmoid(same + 2 * verdict[..., 1] - 4.5)
+
+    solve = ops.solver(alone, basis, smooth, near, pull, clues.link)
+    first = solve(ops.constant(picture - guess))
+    # One step of refinement mends rounding, and has the solution's gradient at the cost of products with vectors.
+    tension = pull[..., None] * (first[:, :, None] - ops.rows(first, clues.link))
+    force = tension.sum(2) - ops.gathered(tension, clues.link)
+    moved = alone * force + basis @ (basis.mT @ force) + smooth * (near @ (smooth * force))
+    log_base = first + solve(picture - guess - first - moved)
+    return Split(log_base, picture - log_base, glare, same)

@@ -1,0 +1,174 @@
+"""Take a room's light out of a photograph: soft, coloured, bounced, and reflected."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy.optimize import nnls
+
+from texbender.arrays import Array, mixed, to_linear
+from texbender.parallel import in_threads
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.finish import FinishVotes, KnownFinish, Places
+from texbender.recovery.light import network
+from texbender.recovery.light.clues import Clues, Outlook, gather_clues
+from texbender.recovery.light.lamps import Lamp, Lamps, Receivers
+from texbender.recovery.light.regions import DARK, REGIONS, Neighbourhood, Pixels, Regions
+from texbender.recovery.light.survey import Backdrop, Survey, likely_smoothing
+from texbender.recovery.registration import Registered
+from texbender.recovery.surface import Surface
+from texbender.renderers.lighting import ShadingPoints
+
+_LEAST_PIXELS = 2 * REGIONS
+_DRAWN_ALONE, _DRAWN_IN_A_SCENE = -1.0, 1.0  # log odds; an eighth of the training pictures were drawn
+_BUSY_BACKDROP = 1.3  # its brightest parts over its mean
+_BACKDROP_SIDE = 400  # pixels; enough to average from
+_SURVEY_BLUR = 0.35  # of a survey pixel: about what the training pictures had
+_FAINT_DETAIL = 0.05  # sRGB; finer and fainter detail than the survey sees is kept as paint
+_LAMP_RADIUS = 0.25  # radians: the lamps of an outlook's directions about touch
+_LAMP_STIFFNESS = 0.02  # shares light among neighbouring lamps, and gives none to those that no region faces
+_CHUNK = 1 << 14
+
+
+@dataclass(frozen=True)
+class Unlit:
+    """A picture without its light."""
+
+    colour: Array  # [H, W, 3] linear base colour
+    shading: Array  # [H, W]: what it was divided by
+    usable: Array  # [H, W]: under 1 where glare hid the colour
+
+
+@dataclass(frozen=True)
+class RoomReading:
+    """What the network makes of one picture."""
+
+    survey: Survey
+    face: Array  # [N], under each region's middle
+    pixels: Pixels  # the survey's trusted ones
+    regions: Regions
+    outlook: Outlook
+    clues: Clues  # a batch of one
+    reading: network.Reading
+
+    @classmethod
+    def of(
+        cls, surface: Surface, registered: Registered, alignment: Alignment, known: KnownFinish
+    ) -> "RoomReading | None":
+        """None if the picture shows too little of `surface` to read."""
+        survey = Survey.of(surface, registered.camera)
+        picture = _sampled(to_linear(registered.picture), registered.trust, survey.shape)
+        trust = cv2.resize(registered.trust.astype(np.float32), survey.shape[::-1]).ravel()[survey.pixel]
+        usable = np.flatnonzero(trust > 0.6)
+        if len(usable) < _LEAST_PIXELS:
+            return None
+        regions, outlook, clues = gather_clues(survey, picture, usable, _backdrop(alignment))
+        batch = Clues(**{name: values[None] for name, values in vars(clues).items()})
+        pixels = Pixels(picture.reshape(-1, 3)[survey.pixel], survey.at.points, survey.receivers.normals)[usable]
+        reading = network.read(network.shipped(), batch, _given(known.metallic, known.roughness))
+        return cls(survey, survey.at.face[usable[regions.middle]], pixels, regions, outlook, batch, reading)
+
+    @property
+    def drawn_odds(self) -> float:
+        """The log odds that the picture is flat artwork or a plain render, rather than a photograph."""
+        return float(self.reading.drawn[0])
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether one sun will explain the picture better. Artwork and plain renders seldom stand in a scene."""
+        _, _, _, _, usual, brightest = self.clues.colours[0, 0].mean(1)
+        return self.drawn_odds > (_DRAWN_IN_A_SCENE if brightest > _BUSY_BACKDROP * usual + DARK else _DRAWN_ALONE)
+
+    @property
+    def colour(self) -> Array:
+        """[N, 3]: each region's linear base colour."""
+        return (np.exp(self.reading.splits[-1].log_base[0]) - DARK).clip(0)
+
+    @property
+    def log_shading(self) -> Array:
+        """[N, 3]."""
+        return self.reading.splits[-1].log_shading[0]
+
+    @property
+    def votes(self) -> FinishVotes:
+        odds = np.c_[self.reading.metallic[0], self.reading.rougher[0]]
+        return FinishVotes(Places(self.face, self.regions.means.points, self.colour), self.regions.area, odds)
+
+    def told(self, metallic: Array | float | None, roughness: Array | float | None) -> "RoomReading":
+        """Read again, knowing the finish of all regions or of each [N]. The votes stay as they were."""
+        again = network.read(network.shipped(), self.clues, _given(metallic, roughness))
+        return replace(self, reading=replace(self.reading, splits=again.splits, for_pixels=again.for_pixels))
+
+    def shifted(self, change: Array) -> "RoomReading":
+        """With `change` [N, 3] added to the log base colours, and taken from the log shading."""
+        last = self.reading.splits[-1]
+        change = change.astype(np.float32)
+        moved = replace(last, log_base=last.log_base + change, log_shading=last.log_shading - change)
+        return replace(self, reading=replace(self.reading, splits=[moved]))
+
+    def base_colour(self, pixels: Pixels) -> tuple[Array, Array]:
+        """For `pixels` of this picture: linear base colours [P, 3], and the shading [P, 3] that they were under."""
+
+        def of_chunk(start: int) -> Array:
+            near = self.regions.around(pixels[start : start + _CHUNK])
+            batch = Neighbourhood(**{name: values[None] for name, values in vars(near).items()})
+            colour, weight = network.read_pixels(network.shipped(), self.reading, batch)
+            return np.c_[colour[0].clip(0), np.exp(mixed(self.log_shading, near.region, weight[0]))]
+
+        both = np.concatenate(list(in_threads(of_chunk, range(0, len(pixels.colour), _CHUNK))))
+        return both[:, :3], both[:, 3:]
+
+    def unlit(self, registered: Registered) -> Unlit:
+        """The whole picture, at its own resolution."""
+        raster = registered.raster
+        number = raster.gridded(np.arange(len(raster.point_patch)), -1).max(2)
+        covered = number >= 0
+        at = ShadingPoints(*(values[number[covered]] for values in vars(raster.at).values()))
+        surface = self.survey.surface
+        normals = Receivers.at(surface, at, likely_smoothing(surface)).normals
+        reach = registered.camera.width / self.survey.camera.width
+        picture = registered.picture.astype(np.float32)
+        calm = to_linear(cv2.bilateralFilter(picture, 2 * min(round(reach), 5) + 1, _FAINT_DETAIL, reach)[covered])
+        base, shading = self.base_colour(Pixels(calm, at.points, normals))
+        colour = to_linear(picture)
+        colour[covered] = (base + (colour[covered] - calm) / shading).clip(0)
+        level = np.ones(covered.shape, np.float32)
+        level[covered] = shading.mean(1)
+        return Unlit(colour, level, np.ones(covered.shape, np.float32))
+
+    def lamps(self) -> Lamps:
+        """The soft lamps that come nearest to the shading found, for drawing the mesh as the picture shows it."""
+        shading = np.exp(self.log_shading)
+        weight = np.sqrt(self.regions.area / shading.mean(1))[:, None]
+        responses = np.c_[np.ones(REGIONS), self.outlook.lit] * weight
+        system = np.r_[responses, _LAMP_STIFFNESS * np.eye(responses.shape[1])]
+        wanted = np.r_[shading * weight, np.zeros((responses.shape[1], 3))]
+        colours = np.stack([nnls(system, channel, maxiter=2000)[0] for channel in wanted.T], 1)
+        used = np.flatnonzero(colours[1:].max(1) > 0.005)
+        lamps = [Lamp(direction, _LAMP_RADIUS) for direction in self.outlook.directions[used]]
+        colours = np.r_[colours[:1] + 0.01, np.zeros((1, 3)), colours[1 + used]]
+        return Lamps(self.survey.surface, likely_smoothing(self.survey.surface), lamps, colours, is_reflected=True)
+
+
+def _given(metallic: Array | float | None, roughness: Array | float | None) -> Array:
+    given = np.zeros((1, REGIONS, 4), np.float32)
+    for column, value in enumerate((metallic, roughness)):
+        if value is not None:
+            given[..., column] = 1
+            given[..., 2 + column] = value - 0.5
+    return given
+
+
+def _sampled(colour: Array, trust: Array, shape: tuple[int, int]) -> Array:
+    """The picture at another size, without the background seeping in."""
+    weight = trust[..., None].astype(np.float32) + 1e-3
+    sums = np.dstack([colour * weight, weight]).astype(np.float32)
+    sums = cv2.resize(cv2.GaussianBlur(sums, (0, 0), _SURVEY_BLUR * len(colour) / shape[0]), shape[::-1])
+    return sums[..., :3] / sums[..., 3:]
+
+
+def _backdrop(alignment: Alignment) -> Backdrop | None:
+    if alignment.has_alpha:
+        return None
+    step = max(alignment.matte.shape) // _BACKDROP_SIDE + 1
+    return Backdrop.of(alignment.camera, to_linear(alignment.rgb[::step, ::step]), alignment.matte[::step, ::step])

@@ -1,0 +1,86 @@
+"""What the pictures show at each node: its colour, and whether it holds anything that would be recognised."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from texbender.arrays import Array, dot, length, sum_by
+from texbender.recovery.evidence import Evidence
+from texbender.recovery.observation import Seen
+from texbender.texturing.completion.nodes import Nodes
+from texbender.texturing.completion.palette import palette_of
+
+_GROUND_SHARE = 0.7  # of a patch; a colour that covers this much is its ground
+_MARK_TONE = 0.17  # from the ground
+_BUSY_TONE = 0.04  # the spread within a node
+_LEAST_WORDS = 0.003  # of the seen surface, on one patch; less is likelier a stray match
+_LABEL_REACH = 0.5  # mesh radii
+_ROUND = 0.02  # the least variance of normals in any direction: planes, cylinders and cones have none
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """Tone is the square root of linear colour."""
+
+    colour: Array  # [N, 3] linear
+    known: Array  # [N], from 0 to 1: how surely the node is seen
+    detail: Array  # [N], from 0 to 1: how sharply
+    contrast: Array  # [N]: the spread of tone within it
+    lettered: Array  # [N] booleans
+    marked: Array  # [N] booleans: on or beside something that stands out from a plain patch, such as an eye
+
+    @classmethod
+    def of(cls, nodes: Nodes, evidence: Evidence, seen: Seen) -> "Appearance":
+        """`seen` is what the evidence says of the texels that the nodes were gathered from."""
+        tone = np.sqrt(seen.colour)
+        means, weight = nodes.mean(np.c_[seen.colour, tone, dot(tone, tone), seen.detail], seen.confidence**2)
+        colour = means[:, :3].clip(0, 1)
+        known = np.minimum(1.3 * np.sqrt(weight), 1)
+        contrast = np.sqrt((means[:, 6] - dot(means[:, 3:6], means[:, 3:6])).clip(0))
+        marked = _marked(nodes, np.sqrt(colour), contrast, known)
+        words = (known > 0) & evidence.lettering_at(nodes.points, nodes.normals, nodes.patch, nodes.cell / 2)
+        lettered = _with_label(nodes, words, marked | (contrast > _BUSY_TONE), known)
+        return cls(colour, known, means[:, 7] / means[:, 7].max(), contrast, lettered, marked)
+
+    @property
+    def telling(self) -> Array:
+        """[N] booleans: whether a second copy of the node would be noticed."""
+        return self.lettered | self.marked | (self.contrast > _BUSY_TONE)
+
+
+def round_patches(nodes: Nodes) -> Array:
+    """[N] booleans: whether the node's patch curves both ways, as a head does, and a label cannot."""
+    _, patch = np.unique(nodes.patch, return_inverse=True)
+    products = (nodes.normals[:, :, None] * nodes.normals[:, None]).reshape(-1, 9)
+    means = sum_by(patch, np.c_[nodes.normals, products] * nodes.area[:, None], patch.max() + 1)
+    means /= np.bincount(patch, nodes.area)[:, None]
+    covariance = means[:, 3:].reshape(-1, 3, 3) - means[:, :3, None] * means[:, None, :3]
+    return (np.linalg.eigvalsh(covariance)[:, 0] > _ROUND)[patch]
+
+
+def _with_label(nodes: Nodes, words: Array, busy: Array, known: Array) -> Array:
+    """Words are seldom alone, and script or small print is missed: what is `busy` near them is lettering too."""
+    on_patch = np.bincount(nodes.patch, words * nodes.area)[nodes.patch]
+    words = words & (on_patch > _LEAST_WORDS * (known @ nodes.area))
+    if not words.any():
+        return words
+    keys = np.c_[nodes.points, nodes.patch]
+    near = np.isfinite(cKDTree(keys[words]).query(keys[busy], distance_upper_bound=_LABEL_REACH)[0])
+    words[np.flatnonzero(busy)[near]] = True
+    return nodes.widened(words)
+
+
+def _marked(nodes: Nodes, tone: Array, contrast: Array, known: Array) -> Array:
+    sure = np.flatnonzero(known > 0.5)
+    if not len(sure):
+        return np.zeros(len(nodes), bool)
+    centres, label = palette_of(tone[sure], nodes.area[sure])
+    _, patch = np.unique(nodes.patch[sure], return_inverse=True)
+    alike = length(centres[:, None] - centres) < _MARK_TONE
+    shares = sum_by(patch, alike[label] * nodes.area[sure, None], patch.max() + 1)
+    has_ground = shares.max(1) > _GROUND_SHARE * np.bincount(patch, nodes.area[sure])
+    apart = length(tone[sure] - centres[shares.argmax(1)][patch]) + contrast[sure]
+    marked = np.zeros(len(nodes), bool)
+    marked[sure] = has_ground[patch] & (apart > _MARK_TONE)
+    return nodes.widened(marked)
