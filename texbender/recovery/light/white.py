@@ -14,7 +14,7 @@ _COOL_CAST = 2.0, 2.6
 
 
 def white_balance(colour: Array, lettering: Array) -> Array:
-    """The gain [3] for linear base colours [P, 3]. It is one unless `lettering` [P] shows that the object is printed."""
+    """The gain [3] for linear base colours [P, 3]. It is one unless `lettering` [P] shows a printed object."""
     if not len(colour) or lettering.mean() < _LEAST_LETTERING:
         return np.ones(3)
     darkest = colour.min(1)

@@ -74,7 +74,8 @@ class Traits:
     @property
     def features(self) -> Array:
         """[N, C], of about unit size."""
-        return ((self.measures + [5, 3, 0, 0, 0, 0, -0.5, 0, 0, -0.7, 2]) / [3, 3, 3, *[0.5] * 7, 2]).astype(np.float32)
+        usual = np.array([-5, -3, 0, 0, 0, 0, 0.5, 0, 0, 0.7, -2], np.float32)
+        return (self.measures - usual) / np.array([3, 3, 3, *[0.5] * 7, 2], np.float32)
 
     @property
     def openness(self) -> Array:
