@@ -4,15 +4,18 @@ import re
 from collections.abc import Collection
 
 import numpy as np
+from PIL import Image
 
 from texbender.arrays import Array, length, unit
 from texbender.assets.gltf import ELEMENT_ARRAY_BUFFER, Document, Json
+from texbender.assets.materials import read_texture
 from texbender.assets.pictures import encode_png, open_image, to_rgba
+from texbender.assets.scene import POINTS, VISIBILITY
 from texbender.assets.source import Source
 from texbender.files import read_bytes
 
 GENERATOR = "TexBender"
-_POINTS = 0
+_STRENGTH = "KHR_materials_emissive_strength"
 _IMAGE_TYPES = {
     b"\x89PNG": "image/png",
     b"\xff\xd8": "image/jpeg",
@@ -38,9 +41,61 @@ def add_primitive(document: Document, attributes: dict[str, Array], faces: Array
         attributes["NORMAL"] = unit(normals)
     primitive: Json = {"attributes": {name: document.add_accessor(v.astype("<f4")) for name, v in attributes.items()}}
     if not len(faces):
-        return primitive | {"mode": _POINTS}
+        return primitive | {"mode": POINTS}
     primitive["indices"] = document.add_accessor(faces.reshape(-1, 1).astype("<u4"), ELEMENT_ARRAY_BUFFER)
     return primitive if material is None else primitive | {"material": material}
+
+
+def hide(document: Document, node: Json) -> None:
+    """Hide `node`, and all below it."""
+    document.declare(VISIBILITY)
+    node.setdefault("extensions", {})[VISIBILITY] = {"visible": False}
+
+
+def hide_mesh(document: Document, number: int) -> None:
+    """Hide a node's mesh, but not its children. If it has any, the mesh moves to a new one."""
+    node = document.json["nodes"][number]
+    if not node.get("children"):
+        hide(document, node)
+        return
+    child = {"name": node.get("name", ""), **{key: node.pop(key) for key in ("mesh", "skin", "weights") if key in node}}
+    hide(document, child)
+    node["children"].append(document.add("nodes", child))
+    for channel in (channel for clip in document.json.get("animations", []) for channel in clip["channels"]):
+        if channel["target"] == {"node": number, "path": "weights"}:
+            channel["target"]["node"] = node["children"][-1]
+
+
+def set_emission(document: Document, material: Json, colour: Array, texture: Json | None) -> None:
+    """Make `material` glow. Exporters leave the linear `colour` black beside a `texture`, and then mean white."""
+    colour = np.ones(3) if texture and not colour.any() else np.nan_to_num(colour).clip(0)
+    if texture:
+        material["emissiveTexture"] = texture
+    if colour.any():
+        material["emissiveFactor"] = (colour / max(colour.max(), 1)).tolist()
+    if colour.max() > 1:
+        document.declare(_STRENGTH)
+        material.setdefault("extensions", {})[_STRENGTH] = {"emissiveStrength": float(colour.max())}
+
+
+def add_finish(document: Document, material: Json, roughness: Array | None, metallic: Array | None) -> None:
+    """Give `material` glTF's one map for both, from bytes [H, W] of either."""
+    given = {channel: grey for channel, grey in ((1, roughness), (2, metallic)) if grey is not None}
+    if not given:
+        return
+    height, width = max(grey.shape for grey in given.values())
+    pixels = np.full((height, width, 3), 255, np.uint8)
+    pbr = material["pbrMetallicRoughness"]
+    for channel, grey in given.items():
+        pixels[..., channel] = Image.fromarray(grey).resize((width, height))
+        pbr["roughnessFactor" if channel == 1 else "metallicFactor"] = 1.0
+    pbr["metallicRoughnessTexture"] = add_map(document, pixels)
+
+
+def channel_of(document: Document, reference: Json | None, channel: int) -> Array | None:
+    """One channel [H, W] of a texture, if there is one that can be decoded."""
+    pixels = _decoded(read_texture(document, reference).encoded) if reference else None
+    return None if pixels is None else pixels[..., channel]
 
 
 def read_map(reference: str, source: Source) -> Array | None:

@@ -1,7 +1,7 @@
 """Open a mesh file. Every format becomes a glTF document, which is what gets patched and written."""
 
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 
@@ -10,9 +10,10 @@ import numpy as np
 from texbender.assets.formats.archives import mesh_among, unpack
 from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
-from texbender.assets.scene import flatten
+from texbender.assets.scene import flatten, hidden_nodes
 from texbender.assets.source import Source
 from texbender.assets.subject.carving import Subject
+from texbender.assets.subject.names import listed
 from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes
 
@@ -65,10 +66,18 @@ def open_asset(path: PathLike, root: Path | None = None) -> Asset:
     except Exception as error:  # a damaged file can trip a parser in any way
         cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise InputError(f"Cannot read {path}: it is damaged, or not a {suffix} file ({cause}).") from error
-    warnings = [f"{path.name}: {note}" for note in source.notes]
+    notes = source.notes + [f"Its {kind} were left out: {listed(names)}." for kind, names in source.dropped.items()]
+    if suffix not in (".glb", ".gltf", ".vrm") and (hidden := _hidden_names(document)):
+        notes.append(f"These stay hidden, but viewers without KHR_node_visibility show them: {listed(hidden)}.")
+    warnings = [f"{path.name}: {note}" for note in notes]
     side_files = list(dict.fromkeys(source.side_files))
     missing_files = list(dict.fromkeys(source.missing_files))
     return Asset(path, document, mesh, side_files, warnings, source.lost_textures, missing_files)
+
+
+def _hidden_names(document: Document) -> list[str]:
+    nodes = [document.json["nodes"][number] for number in sorted(hidden_nodes(document.json))]
+    return [node.get("name", "") for node in nodes if "mesh" in node]
 
 
 def _read(data: bytes, source: Source) -> Document:
@@ -81,7 +90,8 @@ def _read(data: bytes, source: Source) -> Document:
 def _read_zip(source: Source) -> Document:
     with tempfile.TemporaryDirectory(prefix="texbender-") as name:
         unpack(source.path, folder := Path(name))
-        inner = Source(mesh_among(folder, MESH_SUFFIXES, 1), folder, True, [], source.lost_textures, source.notes)
+        mesh = mesh_among(folder, MESH_SUFFIXES, 1)
+        inner = replace(source, path=mesh, root=folder, is_bundle=True, side_files=[], missing_files=[])
         return _read(read_bytes(inner.path), inner)
 
 

@@ -27,6 +27,7 @@ class Source:
     lost_textures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the user should know of the conversion
     missing_files: list[Path] = field(default_factory=list)  # each place where an absent file was looked for
+    dropped: dict[str, list[str]] = field(default_factory=dict)  # the names of what was not converted, by kind
 
     def find(self, reference: str, is_picture: bool = False) -> Path | None:
         """The file that `reference` names, if it may be read. It is recorded as a side file, or as missing."""
@@ -77,6 +78,10 @@ class Source:
     def note(self, message: str) -> None:
         if message not in self.notes:
             self.notes.append(message)
+
+    def note_dropped(self, kind: str, name: str) -> None:
+        """Record that the conversion leaves out `name`, one of a `kind` of thing, named in the plural."""
+        self.dropped.setdefault(kind, []).append(name[:100])
 
     def note_lost(self, texture: str) -> None:
         self.lost_textures.append(texture)

@@ -7,8 +7,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from texbender.assets.building import hide_mesh
 from texbender.assets.formats.gltf import read_gltf
-from texbender.assets.gltf import Document
+from texbender.assets.gltf import Document, Json
 from texbender.assets.source import Source
 from texbender.errors import InputError
 from texbender.files import atomic_path
@@ -27,25 +28,43 @@ def find_blender() -> str:
 
 
 def read_blend(data: bytes, source: Source) -> Document:
+    """The scene of a .blend file as it is, hidden objects included."""
     with tempfile.TemporaryDirectory(prefix="texbender-") as folder:
-        blend_to_glb(source.path, Path(folder, "scene.glb"), source.root)
-        account = json.loads(Path(folder, "account.json").read_text())
-        for file in account["files"]:
-            source.mention(file)
-        return read_gltf(Path(folder, "scene.glb").read_bytes(), source)
+        account = _convert(source.path, Path(folder, "scene.glb"), source.root)
+        document = read_gltf(Path(folder, "scene.glb").read_bytes(), source)
+    for file in account["files"]:
+        source.mention(file)
+    for file in account["lost_textures"]:
+        source.note_lost(file)
+    for kind, name in account["dropped"]:
+        source.note_dropped(kind, name)
+    for number, node in enumerate(list(document.json.get("nodes", []))):
+        if "mesh" not in node:
+            continue
+        if node["name"] in account["shaped"] and "targets" not in document.primitive((node["mesh"], 0)):
+            source.note_dropped("shape keys under modifiers", node["name"])
+        if node["name"] in account["hidden"]:
+            hide_mesh(document, number)
+    return document
 
 
-def blend_to_glb(source: Path, target: Path, root: Path | None = None) -> None:
-    """For a data set, materials are baked and animations left out.
+def blend_to_glb(source: Path, target: Path) -> list[Path]:
+    """Convert for a data set: materials are baked, and animations and hidden objects are left out.
 
-    With a `root`, the scene is exported as it is, and may use no file from outside that folder. The files that it
-    names are then listed in account.json, beside `target`.
+    Returns:
+        The other files that `source` names, whether or not they exist.
     """
+    return [Path(file) for file in _convert(source, target, None)["files"]]
+
+
+def _convert(source: Path, target: Path, root: Path | None) -> Json:
+    """Returns Blender's account. With a `root`, the scene is exported as it is, from files within that folder."""
     blender = find_blender()
     # A Blender that uses the system's Python would take the first one on PATH, which may be a virtual environment's.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     environment["PATH"] = os.defpath + os.pathsep + environment.get("PATH", "")
-    with atomic_path(target) as scratch:
+    with atomic_path(target) as scratch, tempfile.TemporaryDirectory(prefix="texbender-") as folder:
+        account = Path(folder, "account.json")
         options = [
             "--background",
             "--factory-startup",
@@ -56,7 +75,7 @@ def blend_to_glb(source: Path, target: Path, root: Path | None = None) -> None:
             "1",
         ]
         script = ["--python", str(Path(__file__).with_name("blender_export.py")), "--", str(scratch.absolute())]
-        script += [str(root.resolve()), str(target.absolute().with_name("account.json"))] if root else []
+        script += [str(account), *([str(root.resolve())] if root else [])]
         command = [blender, *options, str(source.absolute()), *script]
         try:
             run = subprocess.run(
@@ -74,3 +93,4 @@ def blend_to_glb(source: Path, target: Path, root: Path | None = None) -> None:
             errors = [line for line in (run.stderr + run.stdout).splitlines() if "error" in line.lower()]
             cause = (errors or [f"exit status {run.returncode}"])[0].replace(str(source.absolute()), source.name)
             raise InputError(f"Blender could not convert {source.name}: {cause}")
+        return json.loads(account.read_text())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import bpy
+import numpy as np
 
 BAKE_SIZE = 1024
 BAKE_UV = "TexBender"
@@ -113,8 +114,6 @@ def bake(thing: Any, switches: dict[Any, list[Any]]) -> None:
 
 
 def baked_material(colour: Any, data: Any) -> Any:
-    import numpy as np
-
     material = bpy.data.materials.new(colour.name)
     shader, tree = principled(material), material.node_tree
     first, second, channels = (
@@ -132,8 +131,8 @@ def baked_material(colour: Any, data: Any) -> Any:
     return material
 
 
-def confine(root: str) -> None:
-    """A stranger's file must not pull the user's other files into the output."""
+def confine(root: str) -> list[str]:
+    """A stranger's file must not pull the user's other files into the output. Returns the textures that are lost."""
 
     def is_outside(item: Any) -> bool:
         path = Path(bpy.path.abspath(item.filepath, library=getattr(item, "library", None))).resolve()
@@ -142,26 +141,73 @@ def confine(root: str) -> None:
     for item in (*bpy.data.libraries, *bpy.data.cache_files):
         if is_outside(item):
             raise RuntimeError(f"it refers to {item.filepath}, which is outside its folder")
+    on_disk = [image for image in bpy.data.images if image.source == "FILE" and image.users and not image.packed_file]
+    lost = [image.filepath for image in on_disk if is_outside(image) or not Path(image.filepath_from_user()).is_file()]
     for image in [image for image in bpy.data.images if is_outside(image)]:
         bpy.data.images.remove(image)
     for thing in bpy.data.objects:
         for modifier in [modifier for modifier in thing.modifiers if modifier.type == "MESH_CACHE"]:
             thing.modifiers.remove(modifier)
+    return lost
 
 
-def main(target: str, root: str | None = None, account: str | None = None) -> None:
-    if account:
-        Path(account).write_text(json.dumps({"files": bpy.utils.blend_paths(absolute=True, packed=False)}))
-    scene, layer = bpy.context.scene, bpy.context.view_layer
-    if layer.objects.active and layer.objects.active.mode != "OBJECT":
-        bpy.ops.object.mode_set(mode="OBJECT")
+def shown_objects(collection: Any) -> set[str]:
+    """The names of what shows both in the viewport and in a render, in and below a view layer's `collection`."""
+    if collection.exclude or collection.collection.hide_render:
+        return set()
+    own = {thing.name for thing in collection.collection.objects if thing.visible_get() and not thing.hide_render}
+    return own.union(*map(shown_objects, collection.children))
+
+
+def reveal(collection: Any) -> None:
+    for child in collection.children:
+        child.exclude = child.hide_viewport = False
+        child.collection.hide_viewport = child.collection.hide_render = False
+        reveal(child)
+    for thing in collection.collection.objects:
+        thing.hide_viewport = thing.hide_render = False
+        thing.hide_set(False)
+
+
+def keep_scene(root: str) -> dict[str, Any]:
+    """Get everything exported as it is. Returns what the GLB will not say."""
+    scene = bpy.context.scene
+    top = bpy.context.view_layer.layer_collection
+    hidden = {thing.name for thing in scene.objects} - shown_objects(top)
+    for thing in [scene.objects[name] for name in hidden]:
+        if thing.instance_collection:  # its members are exported under their own names, and would show
+            thing.instance_type = "NONE"
+    reveal(top)
+    dropped = []
+    for thing in scene.objects:
+        if thing.type in ("CAMERA", "LIGHT"):
+            dropped.append(("cameras and lights", thing.name))
+        elif thing.type in ("VOLUME", "GPENCIL", "CURVES", "POINTCLOUD") or len(thing.particle_systems):
+            dropped.append(("volumes, strokes, hair and particles", thing.name))
+        elif thing.instance_collection and thing.name in hidden:
+            dropped.append(("hidden instances of collections", thing.name))
+    return {
+        "lost_textures": confine(root),
+        "hidden": sorted(hidden),
+        "dropped": dropped,
+        "shaped": [
+            t.name
+            for t in scene.objects
+            if t.type == "MESH" and t.data.shape_keys and len(t.data.shape_keys.key_blocks) > 1
+        ],
+    }
+
+
+def bake_scene() -> None:
+    scene = bpy.context.scene
     scene.render.engine = "CYCLES"
-    scene.cycles.device, scene.cycles.samples, scene.cycles.use_denoising = "CPU", 1, False
-    scene.render.bake.use_selected_to_active, scene.render.bake.target = False, "IMAGE_TEXTURES"
+    scene.cycles.device = "CPU"
+    scene.cycles.samples = 1
+    scene.cycles.use_denoising = False
+    scene.render.bake.use_selected_to_active = False
+    scene.render.bake.target = "IMAGE_TEXTURES"
     switches: dict[Any, list[Any]] = {}
-    if root:
-        confine(root)
-    for thing in [] if root else list(layer.objects):
+    for thing in list(bpy.context.view_layer.objects):
         if thing.type in ("MESH", "CURVE", "SURFACE", "FONT") and not thing.hide_render:
             thing.hide_viewport = thing.hide_select = False
             thing.hide_set(False)
@@ -170,6 +216,18 @@ def main(target: str, root: str | None = None, account: str | None = None) -> No
             # Vertex colours count only through nodes, which are baked by now; exported, they would tint.
             while thing.type == "MESH" and thing.data.color_attributes:
                 thing.data.color_attributes.remove(thing.data.color_attributes[0])
+
+
+def main(target: str, account: str, root: str | None = None) -> None:
+    facts = {"files": bpy.utils.blend_paths(absolute=True, packed=False)}
+    active = bpy.context.view_layer.objects.active
+    if active and active.mode != "OBJECT":
+        bpy.ops.object.mode_set(mode="OBJECT")
+    if root:
+        facts.update(keep_scene(root))
+    else:
+        bake_scene()
+    Path(account).write_text(json.dumps(facts))
     bpy.ops.export_scene.gltf(
         filepath=target,
         export_format="GLB",

@@ -29,4 +29,5 @@ def read_fbx(data: bytes, source: Source) -> Document:
     source.missing_files += used.missing_files
     source.lost_textures += used.lost_textures
     source.notes += used.notes
+    source.dropped.update(used.dropped)
     return document

@@ -10,7 +10,15 @@ import numpy as np
 import ufbx
 
 from texbender.arrays import Array
-from texbender.assets.building import add_picture, find_map, new_document
+from texbender.assets.building import (
+    add_finish,
+    add_picture,
+    channel_of,
+    find_map,
+    hide_mesh,
+    new_document,
+    set_emission,
+)
 from texbender.assets.formats.polygon_meshes import PolygonMesh, add_material, add_skin, add_track
 from texbender.assets.gltf import Document, Json
 from texbender.assets.limits import LIMITS, check_limit
@@ -86,16 +94,23 @@ class _Converter:
             self._add_material(material)
         meshes: dict[tuple[int, ...], Json] = {}
         for node in nodes:  # numbered as ufbx numbers them
-            place, children = node.local_transform, [child.typed_id for child in node.children]
+            place = node.local_transform
             made: Json = {"name": node.name, **{key: list(getattr(place, key)) for key in place._fields}}
-            if node.mesh is not None and node.visible:
+            if children := [child.typed_id for child in node.children]:
+                made["children"] = children
+            if node.mesh is not None:
                 key = node.mesh.typed_id, *(material.typed_id for material in node.materials)
                 made |= meshes[key] if key in meshes else meshes.setdefault(key, self._add_mesh(node.mesh, key[1:]))
-            document.add("nodes", made | ({"children": children} if children else {}))
+            elif node.camera is not None or node.light is not None:
+                self.source.note_dropped("cameras and lights", node.name)
+            document.add("nodes", made)
         document.json["scenes"][0]["nodes"] = [self.scene.root_node.typed_id]
         for stack in self.scene.anim_stacks:
             baked = ufbx.bake_anim(self.scene.native, stack.anim.native, trim_start_time=True)
             self._add_animation(stack.name, _Kept(baked), nodes)
+        for node in nodes:
+            if node.mesh is not None and not node.visible:
+                hide_mesh(document, node.typed_id)
         return document
 
     def _add_material(self, material: Any) -> None:
@@ -109,14 +124,28 @@ class _Converter:
         slots = {
             "baseColorTexture": pbr.base_color,
             "normalTexture": pbr.normal_map,
-            "emissiveTexture": pbr.emission_color,
+            "occlusionTexture": pbr.ambient_occlusion,
         }
         maps = {name: self._texture(slot.texture) for name, slot in slots.items()}
         number = add_material(
             self.document, material.name, colour, value(pbr.metalness, 0), value(pbr.roughness, 0.5), maps
         )
+        made = self.document.json["materials"][number]
         if maps["baseColorTexture"] and (pbr.opacity.texture or material.fbx.transparency_color.texture):
-            self.document.json["materials"][number]["alphaMode"] = "MASK"
+            made["alphaMode"] = "MASK"
+        glow = (
+            np.array(pbr.emission_color.value_vec4[:3]) * value(pbr.emission_factor, 1) * pbr.emission_color.has_value
+        )
+        set_emission(self.document, made, glow, self._texture(pbr.emission_color.texture))
+        finish = (channel_of(self.document, self._texture(slot.texture), 0) for slot in (pbr.roughness, pbr.metalness))
+        add_finish(self.document, made, *finish)
+        held = [*slots.values(), pbr.emission_color, pbr.roughness, pbr.metalness]
+        files = {slot.texture.filename for slot in held if slot.texture is not None}
+        for use in material.textures:
+            if use.texture.filename not in files:
+                self.source.note_dropped(
+                    "maps that glTF has no place for", use.texture.relative_filename or use.texture.name
+                )
 
     def _texture(self, texture: Any) -> Json | None:
         if texture is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from texbender.arrays import to_linear
 from texbender.assets.building import add_object, add_primitive, find_map, new_document
+from texbender.assets.formats.text import with_decimal_points
 from texbender.assets.gltf import Document
 from texbender.assets.limits import check_limit
 from texbender.assets.polygons import triangulate
@@ -22,7 +23,7 @@ def read_stl(data: bytes, source: Source) -> Document:
     if not is_whole_binary and b"endsolid" not in data[-1024:].lower():
         raise InputError("it is truncated, or not an STL file")
     check_limit(len(data) // 50 - 2 if is_whole_binary else data.count(b"endfacet"), "faces")
-    loaded = load_stl(io.BytesIO(data))
+    loaded = load_stl(io.BytesIO(data if is_whole_binary else with_decimal_points(data)))
     document = new_document()
     for name, solid in loaded.get("geometry", {source.path.stem: loaded}).items():
         add_object(document, name, [add_primitive(document, {"POSITION": solid["vertices"]}, solid["faces"])])
@@ -36,6 +37,9 @@ def read_ply(data: bytes, source: Source) -> Document:
         check_limit(int(count), "faces" if name == b"face" else "vertices")
         if int(count) > len(data):
             raise InputError(f"it has fewer {name.decode()} entries than its header says; the file is truncated")
+    header, marker, body = data.partition(b"end_header")
+    if re.search(rb"format\s+ascii", header):
+        data = header + marker + with_decimal_points(body)
     loaded = load_ply(io.BytesIO(data), skip_materials=True, fix_texture=True)
     if "vertices" not in loaded:
         raise InputError("it holds no geometry")
@@ -54,6 +58,8 @@ def read_ply(data: bytes, source: Source) -> Document:
     textures = [comment.decode(errors="replace").strip() for comment in comments]
     for texture in textures:
         source.mention(texture)
+    for texture in textures[1:]:
+        source.note_dropped("further textures", texture)
     document = new_document()
     material = None
     if (uv := getattr(loaded.get("visual"), "uv", None)) is not None:
@@ -67,9 +73,8 @@ def read_ply(data: bytes, source: Source) -> Document:
 
 def read_off(data: bytes, source: Source) -> Document:
     """trimesh's reader fans concave polygons, and drops colours."""
-    header = re.match(
-        r"\s*(?:ST)?(C?)(N?)OFF\s*(\d+)\s+(\d+).*", text := re.sub("#.*", "", data.decode("utf-8-sig", "replace"))
-    )
+    text = re.sub("#.*", "", with_decimal_points(data).decode("utf-8-sig", "replace"))
+    header = re.match(r"\s*(?:ST)?(C?)(N?)OFF\s*(\d+)\s+(\d+).*", text)
     if not header:
         raise InputError("it is not a text OFF file")
     vertex_count, face_count = int(header[3]), int(header[4])

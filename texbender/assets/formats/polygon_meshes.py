@@ -138,5 +138,4 @@ def add_material(
     if base := found.pop("baseColorTexture", None):
         pbr |= {"baseColorTexture": base, "baseColorFactor": [1.0, 1.0, 1.0, pbr["baseColorFactor"][3]]}
     material = {"name": name, "pbrMetallicRoughness": pbr, "doubleSided": True} | found
-    material |= {"emissiveFactor": [1.0, 1.0, 1.0]} if "emissiveTexture" in found else {}
     return document.add("materials", material | ({"alphaMode": "BLEND"} if colour[3] < 0.999 else {}))

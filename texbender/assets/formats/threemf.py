@@ -35,6 +35,8 @@ def read_3mf(data: bytes, source: Source) -> Document:
     def material(name: str, group: str | None, index: str) -> int:
         entries = resources(name).get(group)
         if entries is None or not entries.tag.endswith("basematerials"):
+            if entries is not None:
+                source.note_dropped("colours and textures", f"{entries.tag.rpartition('}')[2]} {group}")
             return -1
         entry = entries[int(index)]
         rgba = np.array(ImageColor.getcolor(entry.get("displaycolor", "#CCCCCC"), "RGBA")) / 255

@@ -8,21 +8,15 @@ from typing import Any
 import numpy as np
 
 from texbender.arrays import Array
-from texbender.assets.building import add_picture, find_map, new_document
+from texbender.assets.building import hide, new_document
 from texbender.assets.formats import polygon_meshes
 from texbender.assets.formats.archives import check_archive
-from texbender.assets.formats.polygon_meshes import PolygonMesh, add_material, add_node, add_root
-from texbender.assets.gltf import Document, Json
+from texbender.assets.formats.polygon_meshes import PolygonMesh, add_node, add_root
+from texbender.assets.formats.usd_materials import add_preview_material
+from texbender.assets.gltf import Document
 from texbender.assets.limits import check_limit
 from texbender.assets.source import Source, optional_library
 from texbender.errors import InputError
-
-_MAPS = {
-    "baseColorTexture": "diffuseColor",
-    "normalTexture": "normal",
-    "emissiveTexture": "emissiveColor",
-    "occlusionTexture": "occlusion",
-}
 
 
 def read_usd(data: bytes, source: Source) -> Document:
@@ -117,10 +111,10 @@ class _Converter:
             shown, movable = UsdGeom.Imageable(child), UsdGeom.Xformable(child)
             if child.IsA(UsdShade.NodeGraph) or child.IsA(UsdGeom.Subset):
                 continue
-            if shown and not child.IsA(UsdSkel.Skeleton) and self._is_hidden(shown):
-                continue
             matrix = _matrices(movable.GetLocalTransformation(self.time)) if movable else np.eye(4)
             node = self.nodes[child.GetPath()] = add_node(self.document, parent, child.GetName(), matrix)
+            if shown and not child.IsA(UsdSkel.Skeleton) and self._is_hidden(shown):
+                hide(self.document, self.document.json["nodes"][node])
             if movable and len(times := movable.GetTimeSamples()) > 1:
                 self._animate(node, times, _matrices([movable.GetLocalTransformation(time) for time in times]))
             if child.IsA(UsdGeom.Mesh):
@@ -129,7 +123,9 @@ class _Converter:
                 self._add_instances(UsdGeom.PointInstancer(child), node, depth)
                 continue
             elif child.IsA(UsdGeom.Gprim):
-                self.source.note(f"Its {child.GetTypeName()} shapes were left out: only meshes are read.")
+                self.source.note_dropped("shapes other than meshes", f"{child.GetName()} ({child.GetTypeName()})")
+            elif child.IsA(UsdGeom.Camera) or child.GetTypeName().endswith("Light"):
+                self.source.note_dropped("cameras and lights", child.GetName())
             self._add_children(child, node, depth + 1)
 
     def _is_hidden(self, shown: Any) -> bool:
@@ -151,10 +147,13 @@ class _Converter:
                 self._add_mesh(prototypes[index], node)
             self._add_children(prototypes[index], node, depth + 1)
 
+    def _seconds(self, times: Any) -> Array:
+        start = self.stage.GetStartTimeCode() if self.stage.HasAuthoredTimeCodeRange() else times[0]
+        return (np.array(times) - start) / self.stage.GetTimeCodesPerSecond()
+
     def _animate(self, node: int, times: Any, matrices: Array) -> None:
-        seconds = (np.array(times) - times[0]) / self.stage.GetTimeCodesPerSecond()
         for path, values in polygon_meshes.decomposed(matrices).items():
-            polygon_meshes.add_track(self.document, self.clip, node, path, seconds, values)
+            polygon_meshes.add_track(self.document, self.clip, node, path, self._seconds(times), values)
 
     def _add_mesh(self, prim: Any, node: int) -> None:
         from pxr import UsdGeom, UsdShade, UsdSkel
@@ -191,8 +190,7 @@ class _Converter:
                 {n: v[order] for n, v in polygons.at_corners.items()},
             )
         binding = UsdSkel.BindingAPI(prim)
-        if binding.GetBlendShapesAttr().Get():
-            self.source.note("Its blend shapes were not carried over. Export it as glTF or FBX to keep them.")
+        polygons.morphs = self._blend_shapes(binding, len(polygons.positions))
         if binding.GetInheritedSkeleton() and (indices := binding.GetJointIndicesPrimvar()).HasAuthoredValue():
             shape = len(polygons.positions), indices.GetElementSize()
             stored_joints, weights = (
@@ -202,6 +200,42 @@ class _Converter:
         if (number := polygons.add_to(self.document, prim.GetName())) is not None:
             self.document.json["nodes"][node]["mesh"] = number
             self.skinned += [(prim, node)] if polygons.influences else []
+            if polygons.morphs:
+                self._weigh_shapes(binding, list(polygons.morphs), node)
+
+    def _blend_shapes(self, binding: Any, count: int) -> dict[str, Array]:
+        """Each one's offsets [V, 3], by name."""
+        from pxr import UsdSkel
+
+        shapes = {}
+        names = binding.GetBlendShapesAttr().Get() or []
+        for name, path in zip(names, binding.GetBlendShapeTargetsRel().GetTargets(), strict=False):
+            shape = UsdSkel.BlendShape(self.stage.GetPrimAtPath(path))
+            if not shape:
+                self.source.note_dropped("missing blend shapes", name)
+                continue
+            offsets = np.array(shape.GetOffsetsAttr().Get() or []).reshape(-1, 3)
+            shapes[name] = np.zeros((count, 3))
+            shapes[name][np.array(shape.GetPointIndicesAttr().Get() or range(len(offsets)), np.int64)] = offsets
+            if shape.GetAuthoredInbetweens():
+                self.source.note_dropped("in-between shapes", name)
+        return shapes
+
+    def _weigh_shapes(self, binding: Any, names: list[str], node: int) -> None:
+        """The skeleton's animation holds the weights of blend shapes, in an order of its own."""
+        skeleton = binding.GetInheritedSkeleton()
+        motion = self.skeletons.GetSkelQuery(skeleton).GetAnimQuery() if skeleton else None
+        if not motion:
+            return
+
+        def weights(time: Any) -> list[float]:
+            known = dict(zip(motion.GetBlendShapeOrder(), motion.ComputeBlendShapeWeights(time) or [], strict=False))
+            return [known.get(name, 0.0) for name in names]
+
+        self.document.json["nodes"][node]["weights"] = weights(self.time)
+        if len(times := motion.GetBlendShapeWeightTimeSamples()) > 1:
+            keys = np.array([weights(time) for time in times])
+            polygon_meshes.add_track(self.document, self.clip, node, "weights", self._seconds(times), keys)
 
     def _bind(self, prim: Any, node: int) -> None:
         from pxr import UsdSkel
@@ -238,37 +272,5 @@ class _Converter:
         if not material:
             return -1
         if material.GetPath() not in self.materials:
-            shader = material.ComputeSurfaceSource()[0]
-
-            def value(name: str, default: Any) -> Any:
-                found = shader.GetInput(name).GetValueProducingAttributes() if shader and shader.GetInput(name) else []
-                return default if not found or found[0].Get() is None else found[0].Get()
-
-            colour = np.r_[value("diffuseColor", [0.18] * 3), value("opacity", 1.0)]
-            maps = {slot: self._texture(shader, name) for slot, name in _MAPS.items()}
-            finish = value("metallic", 0.0), value("roughness", 0.5)
-            number = add_material(self.document, material.GetPrim().GetName(), colour, *finish, maps)
-            if (
-                maps["baseColorTexture"]
-                and shader.GetInput("opacity")
-                and shader.GetInput("opacity").HasConnectedSource()
-            ):
-                self.document.json["materials"][number]["alphaMode"] = (
-                    "MASK" if value("opacityThreshold", 0) else "BLEND"
-                )
-            self.materials[material.GetPath()] = number
+            self.materials[material.GetPath()] = add_preview_material(self.document, material, self.source)
         return self.materials[material.GetPath()]
-
-    def _texture(self, shader: Any, name: str) -> Json | None:
-        from pxr import Ar, UsdShade
-
-        if not (shader and shader.GetInput(name) and (found := shader.GetInput(name).GetValueProducingAttributes())):
-            return None
-        file = UsdShade.Shader(found[0].GetPrim()).GetInput("file")
-        if not (file and (values := file.GetValueProducingAttributes()) and (asset := values[0].Get())):
-            return None
-        package, _, inner = asset.resolvedPath.partition("[")
-        if not (inner and self.source.allows(Path(package))):
-            return find_map(self.document, asset.path, self.source)
-        opened = Ar.GetResolver().OpenAsset(Ar.ResolvedPath(asset.resolvedPath))
-        return add_picture(self.document, bytes(opened.GetBuffer()), asset.path, self.source)

@@ -1,0 +1,25 @@
+"""What OBJ, MTL and the other formats written as text have in common."""
+
+import re
+from collections.abc import Iterator
+
+_DECIMAL_COMMA = re.compile(rb"(?<![^\s>])([-+]?\d+),(\d+(?:[eE][-+]?\d+)?)(?![^\s<])")
+
+
+def with_decimal_points(data: bytes) -> bytes:
+    """Programs that follow their user's locale write 1,5 for 1.5. Only whole words of that form are changed."""
+    return _DECIMAL_COMMA.sub(rb"\1.\2", data) if b"," in data else data
+
+
+def numbers(text: str) -> list[float]:
+    """The numbers of a statement, up to any comment."""
+    text = text.partition("#")[0]
+    return [float(word) for word in (with_decimal_points(text.encode()).decode() if "," in text else text).split()]
+
+
+def statements(data: bytes) -> Iterator[tuple[int, str, str]]:
+    """Each line's number, its first word in lower case, and the rest of it."""
+    text = re.sub(r"(?<=\s)\\\r?\n", " ", data.decode("utf-8-sig", "replace"))
+    for number, line in enumerate(text.splitlines(), 1):
+        if words := line.split(None, 1):
+            yield number, words[0].lower(), words[1].strip() if len(words) > 1 else ""
