@@ -1,6 +1,8 @@
 """A rerun rebuilds what has changed or is damaged, and never cuts the set."""
 
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -64,6 +66,31 @@ def test_a_texture_beside_a_linked_folder_is_followed_even_by_a_run_that_only_fe
     build("link", until="fetch")
     assert not names()
     assert build("link").worked == 1 and only_colour() == [0, 0, 255]
+
+
+PAINTED_BLEND = """
+import bpy, sys
+bpy.ops.wm.read_factory_settings(use_empty=True)
+bpy.ops.mesh.primitive_cube_add()
+material = bpy.data.materials.new("paint")
+material.use_nodes = True
+bpy.context.object.data.materials.append(material)
+tree = material.node_tree
+texture = tree.nodes.new("ShaderNodeTexImage")
+texture.image = bpy.data.images.load(f"{sys.argv[-1]}/paint.png")
+tree.links.new(texture.outputs["Color"], tree.nodes["Principled BSDF"].inputs["Base Color"])
+bpy.ops.wm.save_as_mainfile(filepath=f"{sys.argv[-1]}/box.blend")
+"""
+
+
+@pytest.mark.skipif(not shutil.which("blender") and not os.environ.get("CI"), reason="needs Blender")
+def test_a_changed_texture_of_a_blend_file_rebuilds_its_asset(build):
+    Image.new("RGB", (4, 4), "red").save("in/paint.png")
+    maker = [shutil.which("blender"), "-b", "--python-expr", PAINTED_BLEND, "--", Path("in").absolute()]
+    subprocess.run(maker, env=os.environ | {"PATH": os.defpath}, check=True, capture_output=True)
+    assert build().worked == 1 and only_colour() == pytest.approx([255, 0, 0], abs=1) and build().worked == 0
+    Image.new("RGB", (4, 4), "blue").save("in/paint.png")
+    assert build().worked == 1 and only_colour() == pytest.approx([0, 0, 255], abs=1)
 
 
 def test_a_changed_buffer_rebuilds_its_asset(build):

@@ -31,7 +31,7 @@ def converted_blend(blend: Path, raw: Path) -> Converted:
             return known
     with tempfile.TemporaryDirectory(prefix="texbender-") as scratch:
         glb = Path(scratch, "scene.glb")
-        made = conversion(blend_to_glb(blend, glb) or [])
+        made = conversion(blend_to_glb(blend, glb))
         if not is_whole(made.glb):
             write_bytes(made.glb, glb.read_bytes())
     write_bytes(listing, json.dumps(list(map(str, made.side_files))).encode())
