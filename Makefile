@@ -3,7 +3,6 @@ BIN := .venv/bin
 EXAMPLE := texbender/example/locomotive
 
 CORPUS ?= ../shared/assets/corpus
-FILLS = --set task.data.fills.meshes=$(CORPUS)
 
 .PHONY: demo test lint mini mini-table
 
@@ -21,22 +20,22 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 # Every step resumes where it stopped.
-runs/mini/encoded: .venv/installed
-	$(BIN)/texbender dataset build $(CORPUS) -o runs/mini/data --resolution 32 --until voxels
-	$(BIN)/texbender train configs/mini/autoencoders.toml
-	$(BIN)/texbender dataset build $(CORPUS) -o runs/mini/data --model runs/mini/autoencoders/export \
-		--views 6 --view-size 128 --rig renderers/mini.toml
+runs/mini/base/done: .venv/installed
+	$(BIN)/texbender dataset build $(CORPUS) -o runs/mini/data --resolution 64 --until voxels
+	$(BIN)/texbender train configs/mini/autoencoder.toml
+	$(BIN)/texbender train configs/mini/base.toml
 	touch $@
 
-mini: runs/mini/encoded
-	$(BIN)/texbender train configs/mini/correcting.toml $(FILLS)
-	$(BIN)/texbender train configs/mini/shipped-adapter.toml $(FILLS)
-	cp -R runs/mini/correcting/export/. texbender/mini
+mini: runs/mini/base/done
+	$(BIN)/texbender train configs/mini/shipped-adapter.toml
+	cp -R runs/mini/base/export/. texbender/mini
 	cp -R runs/mini/shipped-adapter/export/. texbender/mini/adapter
 
-mini-table: runs/mini/encoded
-	for run in base standard alignment feedback-x_t feedback-clean; do \
+mini-table: runs/mini/base/done
+	for run in standard alignment feedback-x_t feedback-clean; do \
 		$(BIN)/texbender train configs/mini/$$run.toml || exit; done
+	$(BIN)/texbender dataset build $(CORPUS) -o runs/mini/data --model runs/mini/base/export \
+		--views 1 --view-size 128 --rig renderers/mini.toml
 	for report in table sweeps; do \
 		$(BIN)/texbender evaluate runs/mini/data -o runs/mini/$$report --config configs/mini/$$report.toml || exit; done
 

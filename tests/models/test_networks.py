@@ -16,6 +16,7 @@ from texbender.errors import InputError
 from texbender.flow.feedback import NULL, Feedback
 from texbender.models import checkpoints
 from texbender.models.adapters import AdapterConfig, attach, digest_of, merge_adapter, save_adapter, trained_tensors
+from texbender.models.attention import attention, by_padding
 from texbender.models.autoencoder import AutoencoderConfig, Decoder, Encoder
 from texbender.models.dit import DiT
 from texbender.models.layers import SparseConv
@@ -75,6 +76,18 @@ def test_dual_vertices_lie_on_a_turned_cube_and_are_counted_beforehand(seed):
     assert np.median(off_surface) < 1e-3 and off_surface.max() < 0.6
     levels = Voxels.single(torch.as_tensor(grid.coords)).pyramid(4)
     assert Occupancy.of(to_grid(vertices, 32)[cube.faces], 32).level_sizes(4) == [len(level) for level in levels]
+
+
+@given(st.lists(st.tuples(st.integers(1, 7), st.integers(1, 7)), min_size=1, max_size=5))
+def test_padded_attention_equals_attention_item_by_item(sizes):
+    queries, keys = zip(*sizes, strict=True)
+    torch.manual_seed(0)
+    inputs = [torch.randn(sum(rows), 2, 4, dtype=torch.float64, requires_grad=True) for rows in (queries, keys, keys)]
+    outputs = [way(*inputs, queries, keys) for way in (attention, by_padding)]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), inputs) for y in outputs))
+    halved = attention(*(x.bfloat16() for x in inputs), queries, keys)
+    torch.testing.assert_close(halved.double(), outputs[0], atol=0.05, rtol=0)
 
 
 def test_full_size_models_have_the_manifests_tensors(shared, tmp_path):

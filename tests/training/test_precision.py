@@ -5,7 +5,8 @@ import torch
 
 from texbender.flow.feedback import FeedbackKind, signal_of
 from texbender.flow.objectives import AlignmentObjective, Draw
-from texbender.training.subjects import DataSettings, RenderErrors, Subjects
+from texbender.training.lesson import DataSettings
+from texbender.training.subjects import Subjects
 from texbender.training.task import Sample
 
 
@@ -20,12 +21,12 @@ class Scaled:
     differentiable = True
 
     def __init__(self, subject, scale):
-        self.errors = RenderErrors([subject], per_value=True)
+        self.errors = subject.operator()
         self.scale = scale
 
     def __call__(self, x_1):
         mismatch = self.errors(x_1)
-        return type(mismatch)(self.scale * mismatch.loss)
+        return type(mismatch)(self.scale * mismatch.loss / 1000)
 
 
 def in_both_precisions(subject, work):

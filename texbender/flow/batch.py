@@ -11,16 +11,24 @@ class Batch:
     """Items of one size are [B, ...]. With `sizes`, items are runs of rows in [N, ...], one after another."""
 
     sizes: tuple[int, ...] | None = None
-    _owners: dict[torch.device, Tensor] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _layouts: dict[torch.device, tuple[Tensor, Tensor]] = field(default_factory=dict, repr=False, compare=False)
 
     def count(self, x: Tensor) -> int:
         return len(x) if self.sizes is None else len(self.sizes)
 
     def owner(self, device: torch.device) -> Tensor:
         """[N]: the item that each row of a packed batch belongs to."""
-        if device not in self._owners:
-            self._owners[device] = torch.repeat_interleave(torch.tensor(self.sizes)).to(device, non_blocking=True)
-        return self._owners[device]
+        return self._layout(device)[0]
+
+    def padded(self, x: Tensor) -> Tensor:
+        """A packed [N, ...] as [B, longest, ...], filled up with zeros."""
+        assert self.sizes is not None
+        rows = x.new_zeros(len(self.sizes) * max(self.sizes), *x.shape[1:])
+        return rows.index_copy(0, self._layout(x.device)[1], x).unflatten(0, (len(self.sizes), max(self.sizes)))
+
+    def unpadded(self, x: Tensor) -> Tensor:
+        """The inverse of `padded`."""
+        return x.flatten(0, 1).index_select(0, self._layout(x.device)[1])
 
     def spread(self, per_item: Tensor, like: Tensor) -> Tensor:
         """Values [B], shaped to broadcast against `like`."""
@@ -51,10 +59,18 @@ class Batch:
 
     def _by_item(self, x: Tensor) -> Tensor:
         """[B, values], padded with zeros."""
-        if self.sizes is not None and len(self.sizes) > 1:
-            x = torch.nn.utils.rnn.pad_sequence(list(x.split(list(self.sizes))), batch_first=True)
-            return x.reshape(len(x), -1)
-        return x.reshape(self.count(x), -1)
+        is_ragged = self.sizes is not None and len(self.sizes) > 1
+        return (self.padded(x) if is_ragged else x).reshape(self.count(x), -1)
+
+    def _layout(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Each row's item, and its row when padded."""
+        assert self.sizes is not None
+        if device not in self._layouts:
+            sizes = torch.tensor(self.sizes).to(device, non_blocking=True)
+            owner = torch.repeat_interleave(sizes, output_size=sum(self.sizes))
+            within = torch.arange(len(owner), device=device) - (sizes.cumsum(0) - sizes)[owner]
+            self._layouts[device] = owner, owner * max(self.sizes) + within
+        return self._layouts[device]
 
 
 FIXED = Batch()

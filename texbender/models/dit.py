@@ -128,7 +128,7 @@ class DiT(nn.Module):
         phase = 1000 * t[:, None] * 10000 ** -(torch.arange(_TIME_FREQUENCIES, device=t.device) / _TIME_FREQUENCIES)
         timing = self.adaLN_modulation(self.t_embedder(torch.cat([phase.cos(), phase.sin()], 1)))
         if len(t) > 1:
-            timing = timing[tokens.coords[:, 0].long()]
+            timing = timing.index_select(0, tokens.coords[:, 0])
         h = self.input_layer(x).to(self.compute_dtype or x.dtype)
         head_size = self.config.model_channels // self.config.num_heads
         context = _Context(tokens.sizes, _rotation(tokens.coords[:, 1:], head_size), image.to(h.dtype), keys)

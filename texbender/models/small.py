@@ -31,7 +31,7 @@ _SAMPLER = {
 
 def save_autoencoders(
     folder: Path,
-    resolution: int,
+    own: OwnSettings,
     shape_encoder: Encoder,
     texture_encoder: Encoder,
     decoder: Decoder,
@@ -48,7 +48,7 @@ def save_autoencoders(
         "tex_slat_normalization": texture_statistics,
         "tex_slat_sampler": _SAMPLER,
         "image_cond_model": {"args": {"model_name": SMALL_IMAGE_ENCODER}},
-        "texbender": OwnSettings(resolution=resolution),
+        "texbender": own,
     }
     _save_config(folder / PIPELINE_FILE, PipelineConfig.model_validate(pipeline))
 

@@ -118,8 +118,8 @@ class TextureModel:
     @cached_property
     def dit(self) -> DiT:
         dit = checkpoints.load(DiT, self.stems[DiT], self.device)
-        if self.own and dit.compute_dtype is None:
-            dit.float()  # it is small, so its weights need not be widened at every call
+        if self.own:  # it is too small to gain from float16, in which its gradients would underflow
+            dit.float().compute_dtype = None
         if self.adapter_folder is not None:
             (adapters.merge_adapter if self._merges_adapter else adapters.load_adapter)(dit, self.adapter_folder)
         if self.halves_on_cpu and self.device.type == "cpu":

@@ -1,5 +1,6 @@
 """Train a small model's latent spaces: a texture autoencoder, and a shape encoder by reconstructing the dual grid."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
@@ -16,7 +17,7 @@ from texbender.datasets.loading import Dataset
 from texbender.errors import InputError
 from texbender.models import small
 from texbender.models.autoencoder import AutoencoderConfig, Decoder, DownBlock, Encoder, PlainBlock, UpBlock
-from texbender.models.checkpoints import Statistics
+from texbender.models.checkpoints import OwnSettings, Statistics
 from texbender.models.layers import SparseConv
 from texbender.renderers.rig import load_rig
 from texbender.training.augment import Variant, patchwork, restyled
@@ -35,14 +36,17 @@ class Sizes(Config):
     encoder: list[PositiveInt]
     decoder: list[PositiveInt]
     blocks: list[int]
+    decoder_blocks: list[int] | None = None  # if not the encoder's
     latent: PositiveInt
     kernel_size: Literal[1, 3] = 1
 
     def networks(self) -> tuple[Encoder, Decoder]:
-        down, up = self.encoder, self.decoder[::-1]
+        down = self.encoder
+        up = self.decoder[::-1]
+        up_blocks = (self.decoder_blocks or self.blocks)[::-1]
         fits = all(b % 8 == 0 and 8 * a % b == 0 for a, b in pairwise(down))
         fits &= all(a % 8 == 0 and b % (a // 8) == 0 for a, b in pairwise(up))
-        if not fits or not len(down) == len(up) == len(self.blocks):
+        if not fits or not len(down) == len(up) == len(self.blocks) == len(up_blocks):
             raise InputError(
                 "encoder, decoder and blocks need one entry for each level. Each width after the first must be a "
                 "multiple of 8, and divide 8 times the one before it."
@@ -50,9 +54,7 @@ class Sizes(Config):
         config = AutoencoderConfig(
             model_channels=down, num_blocks=self.blocks, latent_channels=self.latent, kernel_size=self.kernel_size
         )
-        return Encoder(config), Decoder(
-            config.model_copy(update={"model_channels": up, "num_blocks": self.blocks[::-1]})
-        )
+        return Encoder(config), Decoder(config.model_copy(update={"model_channels": up, "num_blocks": up_blocks}))
 
 
 @torch.no_grad()
@@ -83,6 +85,18 @@ def _start_as_resampling(network: nn.Module, gain: float = 3.0) -> None:
         network.input_layer.bias.normal_(0, 0.7)  # or layer norm would divide brightness away
 
 
+def reconstructions(dataset: Dataset, encoder: Encoder, decoder: Decoder, kept: Callable[[Tensor], Tensor]) -> Array:
+    """A sample sheet: what is `kept` of some assets' attributes, over the same through the autoencoder."""
+    camera = camera_of(conditioning_frames(4, np.random.default_rng(0))[2], 128)
+    columns = []
+    for example in map(dataset.__getitem__, sheet_items(len(dataset))):
+        truth = kept(example.attributes / 255)
+        view = example.seen_through(camera, load_rig())
+        decoded = decoder(encoder(2 * truth - 1, example.voxels).mean, example.voxels)
+        columns.append([view.render(truth).colour, view.render(decoded).colour])
+    return sheet_of(columns)
+
+
 class AutoencoderSettings(Config):
     kind: Literal["autoencoders"]
     dataset: Path
@@ -110,7 +124,7 @@ class Autoencoders:
             _start_as_resampling(network)
         nn.init.constant_(self.texture[0].to_latent.bias[settings.texture.latent :], -8)
 
-    def _batch(self, samples: list[Sample]) -> tuple[Voxels, Tensor, Tensor]:
+    def prepare(self, samples: list[Sample]) -> tuple[Voxels, Tensor, Tensor]:
         """Voxels, with the texture and shape encoders' inputs."""
         parts = []
         for sample in samples:
@@ -122,8 +136,9 @@ class Autoencoders:
         voxels, texture, shape = zip(*parts, strict=True)
         return Voxels.packed(voxels), torch.cat(texture), torch.cat(shape)
 
-    def loss(self, samples: list[Sample]) -> Outcome:
-        (voxels, texture, shape), (encoder, decoder) = self._batch(samples), self.texture
+    def loss(self, batch: tuple[Voxels, Tensor, Tensor]) -> Outcome:
+        voxels, texture, shape = batch
+        encoder, decoder = self.texture
         if encoder.config.kernel_size == 1 and torch.rand(()) < 0.6:
             texture = 2 * patchwork((texture + 1) / 2, voxels, encoder.config.halvings) - 1
         posterior = encoder(texture, voxels)
@@ -131,24 +146,20 @@ class Autoencoders:
         error = decoder(latent, voxels) - (texture + 1) / 2
         divergence = (posterior.mean**2 + posterior.logvar.exp() - 1 - posterior.logvar).mean() / 2
         loss = ((error**2 + 1e-4).sqrt() * error.new_tensor(_CHANNEL_WEIGHTS)).mean()
-        curves = {"colour_psnr": float(-10 * error.detach()[:, :3].square().mean().log10())}
+        curves = {"colour_psnr": -10 * error.detach()[:, :3].square().mean().log10()}
         if torch.rand(()) < self.settings.shape_share:
             shape_loss = (self.shape[1](self.shape[0](shape, voxels).mean, voxels) - (shape + 0.5)).square().mean()
-            loss, curves = loss + shape_loss, curves | {"shape": float(shape_loss.detach())}
+            loss = loss + shape_loss
+            curves["shape"] = shape_loss.detach()
         return Outcome(loss + self.settings.kl_weight * divergence, curves)
 
     def sheet(self) -> Array:
-        camera, columns = camera_of(conditioning_frames(4, np.random.default_rng(0))[2], 128), []
-        for example in map(self.dataset.__getitem__, sheet_items(len(self.costs))):
-            truth, view = example.attributes / 255, example.seen_through(camera, load_rig())
-            decoded = self.texture[1](self.texture[0](2 * truth - 1, example.voxels).mean, example.voxels)
-            columns.append([view.render(truth).colour, view.render(decoded).colour])
-        return sheet_of(columns)
+        return reconstructions(self.dataset, *self.texture, lambda attributes: attributes)
 
     def export(self, folder: Path) -> None:
         count = min(_STATISTICS_SAMPLES, 4 * len(self.costs))
-        batches = (self._batch([Sample(n * len(self.costs) // count, (n,))]) for n in range(count))
+        batches = (self.prepare([Sample(n * len(self.costs) // count, (n,))]) for n in range(count))
         latents = [(self.shape[0](shape, at).mean, self.texture[0](texture, at).mean) for at, texture, shape in batches]
         statistics = [Statistics.of(torch.cat(own)) for own in zip(*latents, strict=True)]
-        resolution = self.dataset.layout.manifest.resolution
-        small.save_autoencoders(folder, resolution, self.shape[0], *self.texture, *statistics)
+        own = OwnSettings(resolution=self.dataset.layout.manifest.resolution)
+        small.save_autoencoders(folder, own, self.shape[0], *self.texture, *statistics)

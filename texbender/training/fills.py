@@ -22,7 +22,6 @@ from texbender.recovery.light.lamps import Lamp, Lamps
 from texbender.recovery.observation import Seen, observe
 from texbender.recovery.surface import Surface
 from texbender.recovery.symmetry import Symmetry, whole_symmetries
-from texbender.renderers.camera import Camera
 from texbender.renderers.rig import RenderSettings
 from texbender.renderers.view import prepare_view
 from texbender.renderers.visibility import RayVisibility
@@ -30,6 +29,7 @@ from texbender.texturing.bake import Canvas
 from texbender.texturing.fill import FILL_POINTS, Splat, matte_material
 from texbender.texturing.operator import VoxelField
 from texbender.texturing.projection import project, read_pictures
+from texbender.training.lights import random_camera
 
 _PICTURE_SIDE = 288
 _CPU = torch.device("cpu")
@@ -47,15 +47,9 @@ def random_for(example: Example, number: int) -> np.random.Generator:
     return np.random.default_rng([int(example.sha256[:16], 16), number])
 
 
-def random_camera(random: np.random.Generator) -> Camera:
-    """In the unit frame."""
-    azimuth, elevation, fov = random.uniform([0, -15, 15], [360, 55, 60])
-    return Camera.orbit(np.zeros(3), 1.02 / np.sin(np.radians(fov / 2)), azimuth, elevation, fov, _PICTURE_SIDE)
-
-
 def photograph(surface: Surface, random: np.random.Generator) -> tuple[Alignment, Lamps]:
     """Matte, under a random lamp and sky, from a random camera."""
-    camera = random_camera(random)
+    camera = random_camera(random, _PICTURE_SIDE)
     lamp = Lamp(unit(unit(camera.position) + random.normal([0, 0.6, 0], 0.55)))
     ambient, sky = random.uniform([0.15, 0.05], [0.45, 0.3])
     light = Lamps(surface, "flat", [lamp], np.outer([ambient, sky, 1.05 - ambient - sky], np.ones(3)))

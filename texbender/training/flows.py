@@ -1,10 +1,11 @@
 """Train a texture flow: a small base model from scratch, or a LoRA adapter on any base."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from texbender.arrays import Array
@@ -12,17 +13,24 @@ from texbender.configs import Config
 from texbender.datasets.layout import read_manifest
 from texbender.datasets.loading import Dataset
 from texbender.errors import InputError
+from texbender.flow.feedback import Mismatch
+from texbender.flow.objectives import Draw
 from texbender.flow.sampler import ClosedLoop, OpenLoop
 from texbender.models import adapters, bundled, hub, small
-from texbender.models.checkpoints import Correcting
+from texbender.models.checkpoints import Correcting, Guidance
 from texbender.models.dit import DiT, DiTConfig
-from texbender.models.image_encoder import SmallEncoder, SmallEncoderConfig, crop_to_object, pixel_values
-from texbender.models.trellis import TextureModel, load_model
+from texbender.models.image_encoder import SmallEncoder, SmallEncoderConfig
+from texbender.models.layers import Recomputing
+from texbender.models.trellis import Condition, TextureModel, load_model
+from texbender.training.batched import BatchedSource
+from texbender.training.lesson import DataSettings, Lesson, Source
 from texbender.training.modes import ObjectiveSettings, feedback_kind
 from texbender.training.settings import LoopSettings
 from texbender.training.sheets import sheet_items, sheet_of
-from texbender.training.subjects import DataSettings, RenderErrors, Subject, Subjects, condition_of
+from texbender.training.subjects import Subjects
 from texbender.training.task import Outcome, Sample
+
+_DROPOUT_STREAM = 2
 
 
 class _FlowSettings(Config):
@@ -51,6 +59,8 @@ class BaseSettings(_FlowSettings):
     image_encoder: SmallEncoderConfig = SmallEncoderConfig()
     correcting: Correcting | None = None
     sampling_steps: PositiveInt = 12
+    sampling_shift: PositiveFloat | None = None  # the sampler's rescale_t, if not `model`'s
+    guidance: Guidance = Guidance()
 
     def task(self, loop: LoopSettings, device: torch.device) -> "BaseFlow":
         return BaseFlow(self, loop, device)
@@ -62,59 +72,94 @@ class AdapterSettings(_FlowSettings):
     rank: PositiveInt = 128
     alpha: PositiveFloat = 128.0
     dropout: float = Field(default=0.05, ge=0, lt=1)
+    feedback_weight: NonNegativeFloat = 1.0  # these two are recorded, for sampling
+    guidance: Guidance | None = None
 
     def task(self, loop: LoopSettings, device: torch.device) -> "Adapter":
         return Adapter(self, loop, device)
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    lesson: Lesson
+    draw: Draw
+    is_shown: Tensor  # [B]: 0 where the picture is dropped
+
+
+@dataclass(frozen=True)
+class _Averaged:
+    """A lesson's errors, as means over the object's pixels."""
+
+    lesson: Lesson
+    differentiable: bool = True
+
+    def __call__(self, x_1: Tensor) -> Mismatch:
+        return Mismatch(self.lesson.errors(x_1).loss / self.lesson.values)
 
 
 class _Flow:
     network: nn.Module
 
     def __init__(self, settings: _FlowSettings, loop: LoopSettings, model: TextureModel) -> None:
-        self.model, self.objective, self.image_dropout = model, settings.objective, settings.image_dropout
-        self.averages_error = settings.averages_error
-        self.subjects = Subjects(settings.data, model)
-        self.costs = self.subjects.costs
-        model.dit.checkpointing = model.decoder.checkpointing = loop.activation_checkpointing
+        self.settings = settings
+        self.model = model
+        data = settings.data
+        self.source: Source
+        if data.batched:
+            dataset = Dataset(data.dataset, data.split, model.device).not_empty()
+            self.source = BatchedSource(data.batched, dataset, model)
+        else:
+            self.source = Subjects(data, model)
+        self.costs = self.source.costs
+        if loop.activation_checkpointing:
+            model.recompute(Recomputing.BLOCKS)
         if loop.precision == "float32":
             model.dit.compute_dtype = model.decoder.compute_dtype = None
+        _ = model.image_encoder  # read now, and not by several loader threads at once
 
-    def _image(self, subjects: list[Subject]) -> Tensor:
-        return torch.cat([self.model.encode_image(subject.picture) for subject in subjects])
+    def prepare(self, samples: list[Sample]) -> _Prepared:
+        objective = self.settings.objective
+        lesson = self.source.lesson(samples, renders=objective.mode != "standard")
+        draw = objective.draw(samples, list(lesson.x_1.split(list(lesson.tokens.sizes))))
+        chances = torch.tensor([sample.random(_DROPOUT_STREAM).random() for sample in samples])
+        return _Prepared(lesson, draw, (chances >= self.settings.image_dropout).to(lesson.x_1, non_blocking=True))
 
-    def loss(self, samples: list[Sample]) -> Outcome:
-        subjects = [self.subjects.of(sample) for sample in samples]
-        image = self._image(subjects)
-        kept = image.new_tensor([subject.random.random() >= self.image_dropout for subject in subjects])
-        condition = condition_of(subjects, image * kept[:, None, None])
-        draw = self.objective.draw(samples, [subject.encoded.x_1 for subject in subjects])
-        operator, path = RenderErrors(subjects, per_value=self.averages_error), self.model.path(condition.tokens)
-        loss = self.objective.loss(self.network, self.model.velocity(condition), operator, path, draw)
-        return Outcome.of(loss, [subject.name for subject in subjects])
+    def loss(self, batch: _Prepared) -> Outcome:
+        lesson = batch.lesson
+        image = self.model.image_encoder(lesson.pixels) * batch.is_shown[:, None, None]
+        velocity = self.model.velocity(Condition(lesson.tokens, lesson.shape, image, lesson.fill))
+        operator = _Averaged(lesson) if self.settings.averages_error else lesson.errors
+        path = self.model.path(lesson.tokens)
+        return Outcome.of(
+            self.settings.objective.loss(self.network, velocity, operator, path, batch.draw), lesson.names
+        )
 
     def sheet(self) -> Array:
-        """Rows: the picture, the model's texture from there, and from the far side the truth and the model's."""
-        columns = []
-        for index in sheet_items(len(self.costs)):
-            subject, kind = self.subjects.of(Sample(index, (index,))), feedback_kind(self.objective.mode)
-            condition = condition_of([subject], self._image([subject]))
-            steering = ClosedLoop(RenderErrors([subject]), kind) if kind else OpenLoop()
-            made = subject.decode(self.model.sample(condition, self.model.noise(condition.tokens, index), steering))
-            front, back = subject.view, subject.seen_through(subject.camera.opposite())
-            truth = subject.decode(subject.encoded.x_1)
-            columns.append([front.target, front.render(made).colour, *(back.render(x).colour for x in (truth, made))])
-        return sheet_of(columns)
+        """Rows: the picture, the model's texture from there, and from elsewhere the truth and the model's."""
+        samples = [Sample(index, (index,)) for index in sheet_items(len(self.costs))]
+        return sheet_of([self.source.sheet_column(sample, self._generate) for sample in samples])
+
+    def _generate(self, lesson: Lesson) -> Tensor:
+        kind = feedback_kind(self.settings.objective.mode)
+        condition = Condition(lesson.tokens, lesson.shape, self.model.image_encoder(lesson.pixels), lesson.fill)
+        steering = ClosedLoop(lesson.errors, kind) if kind else OpenLoop()
+        return self.model.sample(condition, self.model.noise(lesson.tokens, 0), steering)
 
 
 class BaseFlow(_Flow):
     def __init__(self, settings: BaseSettings, loop: LoopSettings, device: torch.device) -> None:
-        model = load_model(Dataset(settings.data.dataset).model_named(settings.model), device=device)
+        dataset = Dataset(settings.data.dataset)
+        resolution = dataset.layout.manifest.resolution
+        model = load_model(dataset.model_named(settings.model), resolution=resolution, device=device)
         if model.own is None or settings.objective.mode != "standard":
             raise InputError("A base model needs the standard mode, and autoencoders that `texbender train` made.")
         if settings.width % (2 * settings.heads):
             raise InputError("The width must be a multiple of twice the heads.")
-        model.own = model.own.model_copy(update={"correcting": settings.correcting})
-        model.sampler = model.sampler.model_copy(update={"steps": settings.sampling_steps})
+        colour_only = model.own.colour_only or settings.data.batched is not None
+        own = {"correcting": settings.correcting, "guidance": settings.guidance, "colour_only": colour_only}
+        model.own = model.own.model_copy(update=own)
+        shift = settings.sampling_shift or model.sampler.rescale_t
+        model.sampler = model.sampler.model_copy(update={"steps": settings.sampling_steps, "rescale_t": shift})
         latent = len(model.texture_scale.mean)
         self.encoder = model.image_encoder = SmallEncoder(settings.image_encoder)
         model.dit = DiT(
@@ -133,10 +178,6 @@ class BaseFlow(_Flow):
                 nn.init.zeros_(weight)
         self.network = nn.ModuleList([model.dit, self.encoder]).to(device)
         super().__init__(settings, loop, model)
-
-    def _image(self, subjects: list[Subject]) -> Tensor:
-        pixels = [pixel_values(crop_to_object(subject.picture), self.encoder.config.size) for subject in subjects]
-        return self.encoder(torch.cat(pixels).to(self.model.device))
 
     def export(self, folder: Path) -> None:
         config = self.model.config
@@ -162,8 +203,8 @@ class Adapter(_Flow):
             base_model=Path(name.rstrip("/").removesuffix("/export")).name,
             base_digest=adapters.digest_of(model.dit.out_layer.weight),
             feedback=kind.gradient if kind else None,
-            rig=adapters.ANY_RIG if settings.data.realism else self.subjects.dataset.rig.digest,
-            **settings.model_dump(include={"rank", "alpha", "dropout"}),
+            rig=self.source.rig,
+            **settings.model_dump(include={"rank", "alpha", "dropout", "feedback_weight", "guidance"}),
         )
         adapters.attach(model.dit, self.config)
         self.network = model.dit

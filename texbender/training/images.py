@@ -72,10 +72,13 @@ class ImageTask:
             pixels = pixels[top : top + side, left : left + side][:, :: 1 - 2 * mirrors].copy()
         return as_batch(pixels).to(self.model.device)
 
-    def loss(self, samples: list[Sample]) -> Outcome:
+    def prepare(self, samples: list[Sample]) -> tuple[list[Sample], Tensor]:
+        return samples, torch.cat([self._picture(sample) for sample in samples])
+
+    def loss(self, batch: tuple[list[Sample], Tensor]) -> Outcome:
+        samples, pictures = batch
         photographs = [self.photographs[sample.index] for sample in samples]
         with torch.no_grad():
-            pictures = torch.cat([self._picture(sample) for sample in samples])
             y = self.model.operator.H(pictures).float()
             draw = self.objective.draw(samples, list(self.network.encode(pictures, y).split(1)))
         velocity = self.network.velocity(y, [photograph.caption for photograph in photographs])

@@ -33,6 +33,12 @@ class SunAndSky:
         return Illumination(at.normals, diffuse, np.repeat(diffuse[:, None], len(ROUGHNESS_LEVELS), 1), self.gloss)
 
 
+def random_camera(random: np.random.Generator, side: int) -> Camera:
+    """In the unit frame, just holding the whole mesh."""
+    azimuth, elevation, fov = random.uniform([0, -15, 15], [360, 55, 60])
+    return Camera.orbit(np.zeros(3), 1.02 / np.sin(np.radians(fov / 2)), azimuth, elevation, fov, side)
+
+
 def misjudged_camera(camera: Camera, degrees: float, random: np.random.Generator) -> Camera:
     """Turned about the origin, as when an outline fits from a slightly wrong side."""
     turn = Rotation.from_rotvec(random.normal(0, degrees / 3**0.5, 3), degrees=True).as_matrix()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -13,10 +13,11 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
+from texbender.devices import has_bfloat16
 from texbender.errors import InputError
 from texbender.files import atomic_folder
-from texbender.training.batches import balanced, samples_at
 from texbender.training.journal import Journal
+from texbender.training.loader import Part, parts_from
 from texbender.training.settings import LoopSettings
 from texbender.training.state import TrainingState
 from texbender.training.task import Task
@@ -40,9 +41,7 @@ def accelerator_for(settings: LoopSettings, device: torch.device) -> Accelerator
         if int(os.environ.get("WORLD_SIZE", 1)) > 1 and device.index != int(os.environ["LOCAL_RANK"]):
             raise InputError(f"Each process takes its own GPU, not {device}. Choose GPUs with CUDA_VISIBLE_DEVICES.")
         torch.cuda.set_device(device)  # or the first call that names no GPU would open a context on GPU 0
-    has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    precision = "bf16" if has_bf16 and settings.precision == "auto" else "no"
-    return Accelerator(cpu=device.type == "cpu", mixed_precision=precision)
+    return Accelerator(cpu=device.type == "cpu", mixed_precision="no")  # the loop sets its own precision
 
 
 @contextmanager
@@ -76,11 +75,16 @@ def run(
         state.load(folder / CHECKPOINT_FILE)
     failures: list[str] = []
     skipped_in_a_row = 0
-    with closing(Journal(folder, state.step)) if accelerator.is_main_process else nullcontext() as journal:
+    with (
+        closing(Journal(folder, state.step)) if accelerator.is_main_process else nullcontext() as journal,
+        closing(
+            parts_from(state.step, task, settings, accelerator.process_index, accelerator.num_processes, state.device)
+        ) as parts,
+    ):
         if journal and state.step >= settings.steps:  # it may have been killed between checkpoint and export
             _publish(task, state, folder, journal)
         while state.step < settings.steps:
-            curves, failed = _accumulate(task, state, accelerator)
+            curves, failed = _accumulate(task, parts, state, accelerator)
             skipped_before, norm = state.skipped_steps, state.advance()
             skipped_in_a_row = skipped_in_a_row + 1 if state.skipped_steps > skipped_before else 0
             if skipped_in_a_row >= min(_MOST_SKIPPED_IN_A_ROW, settings.steps):
@@ -104,27 +108,27 @@ def run(
     return state
 
 
-def _accumulate(task: Task, state: TrainingState, accelerator: Accelerator) -> tuple[dict[str, float], list[str]]:
-    """Leaves the whole batch's gradient on every process."""
-    settings, costs, processes = state.settings, task.costs, accelerator.num_processes
-    samples = samples_at(state.step, settings.batch, len(costs), settings.seed)
-    total = sum(costs[sample.index] for sample in samples)
+def _accumulate(
+    task: Task, parts: Iterator[Part], state: TrainingState, accelerator: Accelerator
+) -> tuple[dict[str, float], list[str]]:
+    """Leaves the whole batch's gradient on every process. Returns the step's curves and failed renders."""
+    device = state.device
     weights = list(state.weights.values())
     gradient = weights[0].new_zeros(sum(weight.numel() for weight in weights))
-    for weight, part in zip(weights, gradient.split([weight.numel() for weight in weights]), strict=True):
-        weight.grad = part.view_as(weight)
-    notes = []
+    for weight, piece in zip(weights, gradient.split([weight.numel() for weight in weights]), strict=True):
+        weight.grad = piece.view_as(weight)
+    outcomes = []
     task.network.train()
-    for group in balanced(samples, costs, max(settings.micro_batches, processes))[
-        accelerator.process_index :: processes
-    ]:
-        _seed_dropout(group[0].generator().initial_seed(), accelerator.device)
-        share = sum(costs[sample.index] for sample in group) / total
-        with accelerator.autocast():
-            outcome = task.loss(group)
-        accelerator.backward(share * outcome.loss)
-        notes.append((share, outcome.curves | {"loss": float(outcome.loss.detach())}, outcome.failures))
-    if processes > 1:
+    for part in parts:
+        _seed_dropout(part.seed, device)
+        with torch.autocast(device.type, torch.bfloat16) if _halves(state.settings, device) else nullcontext():
+            outcome = task.loss(part.batch)
+        (part.share * outcome.loss).backward()
+        outcomes.append((part.share, replace(outcome, loss=outcome.loss.detach())))
+        if part.is_last:
+            break
+    notes = [(share, *outcome.read()) for share, outcome in outcomes]
+    if accelerator.num_processes > 1:
         # Summed here, not by DistributedDataParallel, which expects one forward pass for each backward one.
         gradient.copy_(accelerator.reduce(gradient, "sum"))
         notes = gather_object(notes)
@@ -134,6 +138,11 @@ def _accumulate(task: Task, state: TrainingState, accelerator: Accelerator) -> t
         for name in {name for _, own, _ in notes for name in own}
     }
     return curves, [failure for *_, failures in notes for failure in failures]
+
+
+def _halves(settings: LoopSettings, device: torch.device) -> bool:
+    is_wanted = settings.precision == "fastest" or (settings.precision == "auto" and device.type == "cuda")
+    return is_wanted and has_bfloat16(device)
 
 
 def _seed_dropout(seed: int, device: torch.device) -> None:

@@ -47,7 +47,8 @@ class ObjectiveSettings(Config):
         if self.times == "logit-normal":
             u = torch.special.ndtri(u).sigmoid()
         clean = torch.cat(x_1).float()
-        return Draw(clean, noise.to(clean), (u / (u + self.time_shift * (1 - u))).to(clean), chance.to(clean))
+        t = u / (u + self.time_shift * (1 - u))
+        return Draw(clean, *(values.to(clean, non_blocking=True) for values in (noise, t, chance)))
 
     def loss(self, network: nn.Module, velocity: Velocity, operator: Operator, path: Path, draw: Draw) -> Loss:
         if kind := feedback_kind(self.mode):

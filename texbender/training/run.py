@@ -9,6 +9,7 @@ from pydantic import Field
 from texbender.configs import Config, read_config
 from texbender.files import PathLike
 from texbender.training.autoencoders import AutoencoderSettings
+from texbender.training.colour import ColourAutoencoderSettings
 from texbender.training.flows import AdapterSettings, BaseSettings
 from texbender.training.folder import train_task
 from texbender.training.images import ImageSettings
@@ -18,7 +19,10 @@ from texbender.training.settings import LoopSettings
 
 class RunConfig(Config):
     output: Path
-    task: Annotated[AutoencoderSettings | BaseSettings | AdapterSettings | ImageSettings, Field(discriminator="kind")]
+    task: Annotated[
+        AutoencoderSettings | ColourAutoencoderSettings | BaseSettings | AdapterSettings | ImageSettings,
+        Field(discriminator="kind"),
+    ]
     loop: LoopSettings = LoopSettings()
 
 

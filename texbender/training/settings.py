@@ -20,7 +20,8 @@ class LoopSettings(Config):
     weight_decay: NonNegativeFloat = 0.01
     ema: float = Field(default=0.9999, ge=0, lt=1)
     clip: PositiveFloat = 1.0
-    precision: Literal["auto", "float32"] = "auto"
+    precision: Literal["auto", "float32", "fastest"] = "auto"  # bfloat16: on a GPU, nowhere, or on a CPU too
+    loader_threads: NonNegativeInt | None = None  # by default none on a CPU, and up to 8 beside a GPU
     activation_checkpointing: bool = False
     seed: NonNegativeInt = 0
     save_every: PositiveInt = 1000

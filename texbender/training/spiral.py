@@ -49,6 +49,9 @@ class Spiral:
         self.settings, self.network = settings, spiral.SpiralNetwork(settings.feedback)
         self.objective = FeedbackObjective(_KIND) if settings.feedback else StandardObjective()
 
+    def prepare(self, samples: list[Sample]) -> list[Sample]:
+        return samples
+
     def loss(self, samples: list[Sample]) -> Outcome:
         generator, (mean, std) = samples[0].generator(), spiral.statistics()
         points, quarter = spiral.draw_points(self.settings.points * len(samples), generator)

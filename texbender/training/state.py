@@ -34,6 +34,10 @@ class TrainingState:
         self.step = self.skipped_steps = self.failed_renders = 0
 
     @property
+    def device(self) -> torch.device:
+        return next(iter(self.weights.values())).device
+
+    @property
     def clip_level(self) -> float:
         if len(self.norms) < _CLIP_HISTORY:
             return self.settings.clip
@@ -83,7 +87,7 @@ class TrainingState:
     @torch.no_grad()
     def load(self, path: Path) -> None:
         parts: dict[str, dict[str, torch.Tensor]] = {"weights": {}}
-        for key, value in read_tensors(path, next(iter(self.weights.values())).device).items():
+        for key, value in read_tensors(path, self.device).items():
             parts.setdefault(key.partition("/")[0], {})[key.partition("/")[2]] = value.clone()
         with safe_open(path, "pt") as stored:
             facts = json.loads(stored.metadata()["run"])

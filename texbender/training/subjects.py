@@ -1,55 +1,41 @@
 """A data set's assets as a flow model trains on them: latents, a picture, and the render error against it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from texbender.arrays import Array
-from texbender.configs import Config
 from texbender.datasets.layout import load_arrays
 from texbender.datasets.loading import Dataset, Example
 from texbender.errors import InputError
 from texbender.flow.feedback import Mismatch
 from texbender.jobs.workers import Workers
-from texbender.models.trellis import Condition, Fill, TextureModel
+from texbender.models.adapters import ANY_RIG
+from texbender.models.budget import free_bytes
+from texbender.models.trellis import Fill, TextureModel
 from texbender.parallel import available_cores
 from texbender.renderers.camera import Camera
 from texbender.renderers.rig import Rig
 from texbender.texturing.fill import matte_material
-from texbender.texturing.operator import PictureView
+from texbender.texturing.operator import PictureView, RenderOperator
 from texbender.training import fills
 from texbender.training.augment import Turned, Variant
-from texbender.training.lights import SunAndSky, misjudged_camera
+from texbender.training.lesson import DataSettings, Lesson
+from texbender.training.lights import SunAndSky, misjudged_camera, random_camera
 from texbender.training.task import Sample
 from texbender.voxels.sparse import Trilinear, Voxels
 
-_CACHED_TOKENS = 5_000_000
-
-
-class FillSettings(Config):
-    meshes: Path  # the folder that the data set was built from
-    pictures: PositiveInt = 2  # of each asset
-
-
-class Realism(Config):
-    """Each picture gets a light of its own, and errors of up to these sizes between it and the operator."""
-
-    camera_degrees: NonNegativeFloat = 2.0
-    light_error: NonNegativeFloat = 0.2
-
-
-class DataSettings(Config):
-    dataset: Path
-    split: str = "fit"
-    variants: NonNegativeInt = 0  # turned and recoloured copies of each asset; 0 uses the stored latents
-    fills: FillSettings | None = None
-    realism: Realism | None = None
+Value = TypeVar("Value")
+_KEPT_SHARE = 0.25  # of the free memory, for what recurs
+# Generous sizes in bytes: of a token's latents, a voxel's coordinates and tables, and a view's surface point.
+_TOKEN_BYTES = 500
+_VOXEL_BYTES = 700
+_POINT_BYTES = 350
 
 
 @dataclass(frozen=True)
@@ -78,14 +64,35 @@ class Subject:
 
     @cached_property
     def turned(self) -> Turned:
-        return self.variant.turned(self.example.grid, self.example.layout.manifest.resolution, self.example.device)
+        def turn() -> Turned:
+            return self.variant.turned(self.example.grid, self.example.layout.manifest.resolution, self.example.device)
+
+        key = "turned", self.example.sha256, self.copy
+        return self.source.kept(key, turn, lambda made: _VOXEL_BYTES * len(made.voxels))
 
     @cached_property
     def encoded(self) -> Encoded:
         if self.source.settings.variants or self.source.settings.fills:
-            return self.source.remembered((self.example.sha256, self.copy), self._encode)
+            key = "encoded", self.example.sha256, self.copy
+            return self.source.kept(key, self._encode, lambda made: _TOKEN_BYTES * len(made.tokens))
         tokens, shape, texture = self.example.latents
         return Encoded(tokens, shape, self.source.model.texture_scale.apply(texture))
+
+    def operator(self) -> RenderOperator:
+        """The error against its picture, with every table made."""
+
+        def make() -> RenderOperator:
+            view = self._view()
+            return RenderOperator(
+                self.source.model.decoder_for(self.turned.voxels, [view.sampler], self.encoded.fill), [view]
+            )
+
+        def size(made: RenderOperator) -> int:
+            return _POINT_BYTES * len(made.views[0].sampler.index) + _VOXEL_BYTES * len(self.turned.voxels)
+
+        if self.source.settings.realism:  # its light never recurs
+            return make()
+        return self.source.kept(("operator", self.example.sha256, self.copy, self.number), make, size)
 
     @property
     def picture(self) -> Array:
@@ -96,8 +103,7 @@ class Subject:
     def decode(self, x_1: Tensor) -> Tensor:
         return self.source.model.decode(x_1, self.turned.voxels, self.encoded.fill)
 
-    @cached_property
-    def view(self) -> PictureView:
+    def _view(self) -> PictureView:
         """H without its decoder, and what it should give."""
         settings, camera = self.source.settings, self.camera
         if not (settings.variants or settings.fills or settings.realism):
@@ -127,8 +133,8 @@ class Subject:
     @property
     def camera(self) -> Camera:
         if correcting := self.source.model.correcting:
-            camera, mesh = fills.random_camera(fills.random_for(self.example, self.number)), self.example.mesh
-            return camera.resized(correcting.view_size, correcting.view_size).to_file_frame(mesh.centre, mesh.radius)
+            camera = random_camera(fills.random_for(self.example, self.number), correcting.view_size)
+            return camera.to_file_frame(self.example.mesh.centre, self.example.mesh.radius)
         return self.example.cameras[self.number]
 
     @cached_property
@@ -157,6 +163,8 @@ class Subject:
 
 
 class Subjects:
+    """Lessons through the data set's own rig, made sample by sample."""
+
     def __init__(self, settings: DataSettings, model: TextureModel) -> None:
         self.settings, self.model = settings, model
         self.dataset = Dataset(settings.dataset, settings.split, model.device).not_empty()
@@ -167,8 +175,9 @@ class Subjects:
             workers = Workers(available_cores(), None, 1800, None)
             fills.ensure_fills(self.dataset, settings.fills.meshes, settings.fills.pictures, workers)
         self.costs = [int(row["pbr_latent_tokens"]) for row in self.dataset.rows]
-        self._cache: dict[tuple[str, int], Encoded] = {}
-        self._cached_tokens = 0
+        self.rig = ANY_RIG if settings.realism else self.dataset.rig.digest
+        self._kept: dict[Hashable, Any] = {}
+        self._room = _KEPT_SHARE * min(free_bytes(model.device), free_bytes(torch.device("cpu")))
 
     def of(self, sample: Sample) -> Subject:
         random, pairs, views = sample.random(), self.settings.fills, self.dataset.layout.manifest.views
@@ -178,39 +187,52 @@ class Subjects:
         name = self.dataset.rows[sample.index]["file_identifier"]
         return Subject(self, name, self.dataset[sample.index], copy, number, random)
 
-    def remembered(self, key: tuple[str, int], make: Callable[[], Encoded]) -> Encoded:
-        if key in self._cache:
-            return self._cache[key]
+    def kept(self, key: Hashable, make: Callable[[], Value], size: Callable[[Value], int]) -> Value:
+        """Nothing is ever dropped: samples recur at random, so no entry is worth more than another."""
+        if key in self._kept:
+            return self._kept[key]
         made = make()
-        if self._cached_tokens < _CACHED_TOKENS:
-            self._cache[key], self._cached_tokens = made, self._cached_tokens + len(made.tokens)
+        if size(made) <= self._room:
+            self._kept[key] = made
+            self._room -= size(made)
         return made
 
+    @torch.no_grad()
+    def lesson(self, samples: list[Sample], renders: bool = True) -> Lesson:
+        subjects = [self.of(sample) for sample in samples]
+        parts = [subject.encoded for subject in subjects]
+        given = [part.fill for part in parts if part.fill]
+        operators = [subject.operator() for subject in subjects] if renders else []
+        return Lesson(
+            names=[subject.name for subject in subjects],
+            tokens=Voxels.packed([part.tokens for part in parts]),
+            shape=torch.cat([part.shape for part in parts]),
+            x_1=torch.cat([part.x_1 for part in parts]),
+            fill=Fill(torch.cat([f.latent for f in given]), torch.cat([f.seen for f in given])) if given else None,
+            pixels=torch.cat([self.model.pixels_of(subject.picture) for subject in subjects]),
+            errors=RenderErrors(operators, [len(part.tokens) for part in parts]),
+            values=torch.tensor([max(3 * o.views[0].covered_pixels, 1) for o in operators]).to(self.model.device),
+        )
 
-def condition_of(subjects: list[Subject], image: Tensor) -> Condition:
-    parts = [subject.encoded for subject in subjects]
-    given = [part.fill for part in parts if part.fill]
-    fill = Fill(torch.cat([own.latent for own in given]), torch.cat([own.seen for own in given])) if given else None
-    return Condition(Voxels.packed([part.tokens for part in parts]), torch.cat([p.shape for p in parts]), image, fill)
+    def sheet_column(self, sample: Sample, generate: Callable[[Lesson], Tensor]) -> list[Tensor]:
+        subject = self.of(sample)
+        made = subject.decode(generate(self.lesson([sample])))
+        truth = subject.decode(subject.encoded.x_1)
+        front = subject.operator().views[0]
+        back = subject.seen_through(subject.camera.opposite())
+        return [front.target, front.render(made).colour, back.render(truth).colour, back.render(made).colour]
 
 
 @dataclass(frozen=True)
 class RenderErrors:
     """The operator for a batch. A render that shows nothing has no error to tell, so it counts as failed."""
 
-    subjects: list[Subject]
-    per_value: bool = False  # the mean over the object's pixels, not the sum
+    operators: list[RenderOperator]
+    sizes: list[int]  # each one's tokens
     differentiable: bool = True
 
     def __call__(self, x_1: Tensor) -> Mismatch:
-        pieces = x_1.split([len(subject.encoded.tokens) for subject in self.subjects])
-        return Mismatch(torch.stack([self._error(*pair) for pair in zip(self.subjects, pieces, strict=True)]))
-
-    def _error(self, subject: Subject, x_1: Tensor) -> Tensor:
-        view = subject.view
-        if not (points := len(view.view.pixels[0])):
-            return x_1.sum() * torch.nan
+        pairs = zip(self.operators, x_1.float().split(self.sizes), strict=True)
         with torch.autocast(x_1.device.type, enabled=False):
-            decode = subject.source.model.decoder_for(subject.turned.voxels, [view.sampler], subject.encoded.fill)
-            error = view.error(decode(x_1.float()))
-        return error * view.view.settings.supersampling**2 / (3 * points) if self.per_value else error
+            errors = [own(x).loss if own.views[0].covered_pixels else x.sum()[None] * torch.nan for own, x in pairs]
+        return Mismatch(torch.cat(errors))

@@ -1,9 +1,10 @@
 """What the loop needs of the thing that it trains."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -20,26 +21,37 @@ class Sample:
     index: int
     seed: tuple[int, ...]
 
-    def random(self) -> np.random.Generator:
-        return np.random.default_rng(self.seed)
+    def random(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng([*self.seed, *stream])
 
     def generator(self) -> torch.Generator:
-        return torch.Generator().manual_seed(int(np.random.default_rng([*self.seed, 1]).integers(2**63)))
+        return torch.Generator().manual_seed(int(self.random(1).integers(2**63)))
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """It holds tensors, so that the step need not wait for the device until it ends."""
+
     loss: Tensor  # a mean in which each sample counts by its cost
-    curves: dict[str, float] = field(default_factory=dict)
-    failures: list[str] = field(default_factory=list)  # one for each render that failed
+    curves: dict[str, Tensor] = field(default_factory=dict)  # scalars; NaN where there is nothing to tell
+    failed: Tensor | None = None  # [B], where a render gave no finite answer
+    names: Sequence[str] = ()
 
     @classmethod
     def of(cls, loss: Loss, names: Sequence[str]) -> "Outcome":
         if loss.operator is None or loss.failed is None:
             return cls(loss.total)
-        failed, finite = loss.failed.nonzero()[:, 0].tolist(), loss.operator[~loss.failed]
-        curves = {"operator": float(finite.mean())} if len(finite) else {}
-        return cls(loss.total, curves, [f"{names[item]}: the operator's values are not finite" for item in failed])
+        mean = loss.operator.masked_fill(loss.failed, torch.nan).nanmean()
+        return cls(loss.total, {"operator": mean}, loss.failed, names)
+
+    def read(self) -> tuple[dict[str, float], list[str]]:
+        """The curves, with the loss, and a line for each render that failed. This waits for the device."""
+        curves = {name: value.item() for name, value in self.curves.items()}
+        failed = [] if self.failed is None else self.failed.nonzero()[:, 0].tolist()
+        return (
+            {name: value for name, value in curves.items() if not math.isnan(value)} | {"loss": self.loss.item()},
+            [f"{self.names[item]}: the operator's values are not finite" for item in failed],
+        )
 
 
 class Task(Protocol):
@@ -51,7 +63,11 @@ class Task(Protocol):
     def costs(self) -> Sequence[int]:
         """For each item of the data, its size, such as its tokens."""
 
-    def loss(self, samples: list[Sample]) -> Outcome: ...
+    def prepare(self, samples: list[Sample]) -> Any:
+        """What `loss` needs of the data. It may run in any thread, so it leaves the network and global seeds alone."""
+
+    def loss(self, batch: Any) -> Outcome:
+        """Of what `prepare` made."""
 
     def sheet(self) -> Array:
         """[H, W, 3] bytes: what the network makes of a few fixed items."""

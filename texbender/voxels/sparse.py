@@ -54,7 +54,21 @@ class Voxels:
     @classmethod
     def packed(cls, items: "Sequence[Voxels]") -> "Voxels":
         """Single sets as the items of one batch."""
-        return cls(torch.cat([F.pad(item.coords[:, 1:], (1, 0), value=number) for number, item in enumerate(items)]))
+        batch = cls(torch.cat([F.pad(item.coords[:, 1:], (1, 0), value=number) for number, item in enumerate(items)]))
+        vars(batch)["sizes"] = tuple(map(len, items))  # counting them would wait for the device
+        return batch
+
+    @classmethod
+    def unsorted(cls, coords: Tensor, sizes: tuple[int, ...]) -> "Voxels":
+        """Items of known `sizes`, each in any order. Neighbours and points cannot be looked up in these."""
+        voxels = cls(coords)
+        vars(voxels)["sizes"] = sizes
+        return voxels
+
+    def attach(self, parents: "Voxels", parent: Tensor) -> None:
+        """Give each voxel's row [N] among its `parents`, so that these need not be found."""
+        x, y, z = (self.coords[:, 1:] & 1).unbind(1)
+        vars(self)["packing"] = Packing(parents, 8 * parent + x + 2 * y + 4 * z)
 
     def __len__(self) -> int:
         return len(self.coords)

@@ -1,0 +1,214 @@
+"""Lessons for a small colour-only model, made a whole batch at a time from data that stays on the device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from texbender.arrays import Array, unit
+from texbender.datasets.loading import Dataset
+from texbender.errors import InputError
+from texbender.flow.batch import Batch
+from texbender.flow.feedback import Mismatch
+from texbender.models.adapters import ANY_RIG
+from texbender.models.image_encoder import SmallEncoder, standardised
+from texbender.models.trellis import TextureModel
+from texbender.renderers import tone
+from texbender.renderers.lighting import studio
+from texbender.renderers.rig import RenderSettings, Rig
+from texbender.training.augment import Variant
+from texbender.training.lesson import Batched, Lesson
+from texbender.training.lights import random_camera
+from texbender.training.resident import Resident, on_device, with_finish
+from texbender.training.task import Sample
+from texbender.voxels.sparse import Trilinear, Voxels
+
+ONE_LAYER = RenderSettings(supersampling=1, layers=1, occlusion_samples=0, tone="srgb")
+_USUAL_LAMP = (0.0, -0.5, -0.8)  # in the camera's frame: above it, and behind it
+_LAMP_SCATTER = 0.6
+_AMBIENT = (0.25, 1.0)  # the share of all light
+
+
+@dataclass(frozen=True)
+class _View:
+    """What one camera sees of one asset, in small types."""
+
+    pixel: Tensor  # [P]
+    index: Tensor  # [P, 8], the voxels around each pixel's point
+    weight: Tensor  # [P, 8]
+    normals: Tensor  # [P, 3], in the camera's frame
+    crop: Array  # the object's middle and half side, where the picture spans −1 to 1
+
+
+@dataclass(frozen=True)
+class _Shot:
+    """One picture of one sample."""
+
+    item: int  # in the batch
+    view: _View
+    light: Array  # [7]: ambient, then the operator's lamp and the picture's
+    noise: Array  # [P, 3]
+
+
+@dataclass(frozen=True)
+class MatteErrors:
+    """H for matte surfaces under a lamp and ambient light, for all the pixels of a batch at once."""
+
+    decode: Callable[[Tensor], Tensor]
+    sampler: Trilinear
+    shading: Tensor  # [P, 1]
+    target: Tensor  # [P, 3]
+    pixels: Batch
+    differentiable: bool = True
+
+    def __call__(self, x_1: Tensor) -> Mismatch:
+        return Mismatch(self.pixels.sum((self.render(x_1) - self.target).square().sum(1)))
+
+    def render(self, x_1: Tensor) -> Tensor:
+        """[P, 3] sRGB."""
+        return shaded(self.sampler(self.decode(x_1)[:, :3].float()), self.shading)
+
+
+def shaded(colours: Tensor, shading: Tensor) -> Tensor:
+    """sRGB `colours` [P, 3] under linear `shading` [P, 1]."""
+    return tone.encode(tone.decode(colours.clamp(0, 1), "srgb") * shading, "srgb")
+
+
+class BatchedSource:
+    """It needs only a data set's voxels. Views and shape latents are made on first use, and kept."""
+
+    rig = ANY_RIG
+
+    def __init__(self, settings: Batched, dataset: Dataset, model: TextureModel) -> None:
+        networks = model.shape_encoder, model.texture_encoder, model.decoder
+        if not model.own or model.needs_projection or any(network.config.kernel_size > 1 for network in networks):
+            raise InputError("data.batched needs a small model with 1×1×1 kernels that takes no fills, such as mini.")
+        self.settings = settings
+        self.dataset = dataset
+        self.model = model
+        self.resident = Resident(dataset, model.decoder.config.halvings)
+        self.costs = self.resident.token_counts
+        self._views: dict[int, list[_View]] = {}
+        self._shapes: dict[tuple[int, Variant], Tensor] = {}
+
+    @torch.no_grad()
+    def lesson(self, samples: list[Sample], renders: bool = True) -> Lesson:
+        return self._scene(samples, 0)[0]
+
+    def sheet_column(self, sample: Sample, generate: Callable[[Lesson], Tensor]) -> list[Tensor]:
+        scenes = [self._scene([sample], later) for later in (0, 1)]
+        x_1 = generate(scenes[0][0])
+        return [
+            self._pictures(rows, [shot])[0]
+            for _, errors, shot in scenes
+            for rows in (errors.target, errors.render(x_1))
+        ]
+
+    def _scene(self, samples: list[Sample], later: int) -> tuple[Lesson, MatteErrors, _Shot]:
+        """`later` moves each sample on by that many of its asset's cameras. Also returns the first picture's shot."""
+        model = self.model
+        indices = [sample.index for sample in samples]
+        randoms = [sample.random() for sample in samples]
+        variants = [replace(Variant.drawn(random), channels=(0, 1, 2)) for random in randoms]
+        voxels = self.resident.voxels(indices, variants)
+        colours = self.resident.colours(indices, voxels, randoms)
+        shots = [self._shots(item, index, randoms[item], later) for item, index in enumerate(indices)]
+        errors = self._errors(shots, voxels, colours)
+        given = [own[0] for own in shots]
+        pieces = errors.target.split(list(errors.pixels.sizes or ()))
+        pictures = self._pictures(torch.cat([p[: len(s.noise)] for p, s in zip(pieces, given, strict=True)]), given)
+        lesson = Lesson(
+            names=[self.dataset.rows[index]["file_identifier"] for index in indices],
+            tokens=voxels.pyramid(self.resident.halvings)[-1],
+            shape=torch.cat([self._shape(*pair) for pair in zip(indices, variants, strict=True)]).float(),
+            x_1=model.encode_texture(with_finish(colours), voxels),
+            fill=None,
+            pixels=self._cropped(pictures, given, variants),
+            errors=errors,
+            values=on_device(3 * np.maximum([len(piece) for piece in pieces], 1), model.device),
+        )
+        return lesson, errors, given[0]
+
+    def _shots(self, item: int, index: int, random: np.random.Generator, later: int) -> list[_Shot]:
+        settings = self.settings
+        first = int(random.integers(settings.views)) + later
+        shots = []
+        for number in range(first, first + 1 + (random.random() < settings.second_picture)):
+            view = self._views_of(index)[number % settings.views]
+            lamp = unit(random.normal(_USUAL_LAMP, _LAMP_SCATTER))
+            light = np.r_[random.uniform(*_AMBIENT), lamp, unit(random.normal(lamp, settings.light_error))]
+            noise = settings.pixel_noise * random.standard_normal((len(view.pixel), 3), np.float32)
+            shots.append(_Shot(item, view, light, noise))
+        return shots
+
+    def _errors(self, by_item: list[list[_Shot]], voxels: Voxels, colours: Tensor) -> MatteErrors:
+        device = self.model.device
+        shots = [shot for own in by_item for shot in own]
+        owner = Batch(tuple(len(shot.noise) for shot in shots)).owner(device)
+        first_voxel = (np.cumsum(voxels.sizes) - voxels.sizes)[[shot.item for shot in shots]]
+        index = torch.cat([shot.view.index for shot in shots]) + on_device(first_voxel, device)[owner, None]
+        sampler = Trilinear(index, torch.cat([shot.view.weight for shot in shots]).float())
+        normals = torch.cat([shot.view.normals for shot in shots]).float()
+        lights = on_device(np.array([shot.light for shot in shots], np.float32), device).index_select(0, owner)
+        ambient, *lamps = lights.split([1, 3, 3], 1)
+        assumed, actual = (ambient + (1 - ambient) * (normals * lamp).sum(1, keepdim=True).relu() for lamp in lamps)
+        target = shaded(sampler(colours), actual) + on_device(np.concatenate([shot.noise for shot in shots]), device)
+        pixels = Batch(tuple(sum(len(shot.noise) for shot in own) for own in by_item))
+        return MatteErrors(lambda x_1: self.model.decode(x_1, voxels), sampler, assumed, target, pixels)
+
+    def _pictures(self, rows: Tensor, shots: list[_Shot]) -> Tensor:
+        """[B, S, S, 3] on black, from the shots' pixels [P, 3], one after another."""
+        side = self.settings.view_size
+        owner = Batch(tuple(len(shot.noise) for shot in shots)).owner(rows.device)
+        place = torch.cat([shot.view.pixel for shot in shots]) + side**2 * owner
+        return rows.new_zeros(len(shots) * side**2, 3).index_copy_(0, place, rows[: len(place)]).view(-1, side, side, 3)
+
+    def _cropped(self, pictures: Tensor, shots: list[_Shot], variants: list[Variant]) -> Tensor:
+        """As `crop_to_object` would, and mirrored with the asset."""
+        encoder = self.model.image_encoder
+        assert isinstance(encoder, SmallEncoder)
+        frames = [
+            [[-half if variant.mirrors else half, 0, x], [0, half, y]]
+            for (x, y, half), variant in zip((shot.view.crop for shot in shots), variants, strict=True)
+        ]
+        side = 2 * encoder.config.size  # and then halved, against aliasing
+        where = F.affine_grid(
+            on_device(np.array(frames, np.float32), pictures.device), [len(shots), 3, side, side], False
+        )
+        return standardised(F.avg_pool2d(F.grid_sample(pictures.movedim(3, 1), where, align_corners=False), 2))
+
+    def _shape(self, index: int, variant: Variant) -> Tensor:
+        if (index, variant) not in self._shapes:
+            turned = variant.turned(self.dataset[index].grid, self.model.resolution, self.model.device)
+            features = torch.empty_like(turned.shape).index_copy_(0, turned.source, turned.shape)
+            voxels = self.resident.voxels([index], [variant])
+            self._shapes[index, variant] = self.model.shape_encoder(features, voxels).mean.half()
+        return self._shapes[index, variant]
+
+    def _views_of(self, index: int) -> list[_View]:
+        if index not in self._views:
+            example = self.dataset[index]
+            random = np.random.default_rng(int(example.sha256[:16], 16))
+            side = self.settings.view_size
+            views = []
+            for _ in range(self.settings.views):
+                camera = random_camera(random, side)
+                seen = example.seen_through(
+                    camera.to_file_frame(example.mesh.centre, example.mesh.radius), Rig(ONE_LAYER, studio())
+                )
+                pixel = seen.view.pixels[0]
+                normals = on_device(seen.view.surface.normals @ camera.rotation.T, pixel.device).half()
+                crop = _square_around(pixel.cpu().numpy(), side)
+                views.append(_View(pixel.int(), seen.sampler.index.int(), seen.sampler.weight.half(), normals, crop))
+            self._views[index] = views
+        return self._views[index]
+
+
+def _square_around(pixel: Array, side: int) -> Array:
+    if not len(pixel):  # a flat asset, seen edge on
+        return np.array([0, 0, 1])
+    at = np.stack([pixel % side, pixel // side]) * 2 / side - 1
+    return np.r_[(at.min(1) + at.max(1)) / 2, max(np.ptp(at, axis=1).max() / 2, 1 / side)]
