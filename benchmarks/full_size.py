@@ -17,6 +17,7 @@ import texbender
 from texbender.assets.mesh import Mesh
 from texbender.flow.feedback import NULL, FeedbackKind, signal_of
 from texbender.models import budget
+from texbender.models.layers import Recomputing
 from texbender.models.trellis import Condition, TextureModel
 from texbender.renderers.camera import Camera
 from texbender.renderers.rig import load_rig
@@ -34,15 +35,16 @@ def torus() -> trimesh.Trimesh:
     return trimesh.creation.torus(1, 0.34, 160, 64)
 
 
-def random_model(folder: Path, resolution: int, device: str) -> TextureModel:
-    if not (checkpoint := folder / "full-size").exists():
-        random_checkpoint.write(checkpoint)
+def random_model(folder: Path, resolution: int, device: str, tiny: bool = False) -> TextureModel:
+    if not (checkpoint := folder / ("tiny" if tiny else "full-size")).exists():
+        random_checkpoint.write(checkpoint, tiny)
     return texbender.load_model(checkpoint, dinov3=checkpoint / "dinov3", resolution=resolution, device=device)
 
 
 @dataclass
 class Subject:
     model: TextureModel
+    side: int = 512  # of its picture
 
     def __post_init__(self) -> None:
         shape, rig, device = torus(), load_rig(), self.model.device
@@ -52,12 +54,12 @@ class Subject:
         self.tokens, self.x = self.levels[-1], self.model.noise(self.levels[-1], 0)
         visibility, camera = (
             visibility_for(mesh.unit_vertices, mesh.faces, device),
-            Camera.orbit(np.zeros(3), 4, 30, 25, 30, 512),
+            Camera.orbit(np.zeros(3), 4, 30, 25, 30, self.side),
         )
         view = prepare_view(mesh, visibility, camera, rig.environment, rig.settings, device, mesh.see_through)
         sampler, grey = (
             VoxelField(mesh, self.voxels, self.model.resolution).at(view.surface.points),
-            torch.full((512, 512, 1), 0.5, device=device),
+            torch.full((self.side, self.side, 1), 0.5, device=device),
         )
         self.view = PictureView(view, sampler, torch.ones_like(view.openness), grey, grey)
 
@@ -129,14 +131,15 @@ def networks(folder: Path) -> Iterator[Figure]:
 def _gradient_memory(folder: Path, recomputes: bool) -> tuple[float, float]:
     """What one gradient adds to the resident size, and the forecast of that."""
     subject = Subject(random_model(folder, 256, "cpu"))
-    subject.model.decoder.checkpointing = recomputes
+    recomputing = Recomputing.HIDDEN_LAYERS if recomputes else Recomputing.NOTHING
+    subject.model.decoder.recompute(recomputing)
     _read_weights(subject.model.decoder)
     with peak_gigabytes() as before:
         time.sleep(0.3)
     with peak_gigabytes() as peak:
         subject.gradient(lambda x_1: subject.model.decode(x_1, subject.voxels))
     work = budget.Workload(subject.model, [len(level) for level in subject.levels], "clean")
-    return peak[0] - before[0], (work.bytes_needed(recomputes) - subject.model.unloaded_bytes()) / 1e9
+    return peak[0] - before[0], (work.bytes_needed(recomputing) - subject.model.unloaded_bytes()) / 1e9
 
 
 def recomputing(folder: Path) -> Iterator[Figure]:
@@ -144,4 +147,6 @@ def recomputing(folder: Path) -> Iterator[Figure]:
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         (kept, _), (recomputed, forecast) = pool.starmap(_gradient_memory, [(folder, False), (folder, True)], 1)
     detail = f"At 256: {kept:.2f} GB, {recomputed:.2f} GB; forecast {forecast:.2f} GB"
-    yield Figure("A gradient's memory when recomputing, to when not", recomputed / kept, "×", detail=detail)
+    yield Figure(
+        "A gradient's memory when recomputing hidden layers, to when not", recomputed / kept, "×", detail=detail
+    )

@@ -25,11 +25,19 @@ NETWORKS = {
 }
 
 
-def write(folder: Path) -> None:
+TINY = {
+    "encoder": {"model_channels": [16, 16, 16, 16, 16]},
+    "decoder": {"model_channels": [16, 16, 16, 16, 16]},
+    "flow": {"model_channels": 24, "num_heads": 2, "cond_channels": 16},
+}
+
+
+def write(folder: Path, tiny: bool = False) -> None:
+    """A `tiny` one is as deep, but narrow."""
     torch.manual_seed(0)
     folder.mkdir(parents=True, exist_ok=True)
     for name, (kind, dtype, args) in NETWORKS.items():
-        (folder / f"{name}.json").write_text(json.dumps({"args": args}))
+        (folder / f"{name}.json").write_text(json.dumps({"args": args | TINY[name] if tiny else args}))
         tensors = {
             key: (torch.randn(meta.shape) * 0.5 * meta[0].numel() ** -0.5).to(dtype)
             for key, meta in checkpoints.build(kind, folder / name).state_dict().items()
@@ -41,7 +49,10 @@ def write(folder: Path) -> None:
     large = DINOv3ViTConfig(
         hidden_size=1024, intermediate_size=4096, num_hidden_layers=24, num_attention_heads=16, num_register_tokens=4
     )
-    DINOv3ViTModel(large).save_pretrained(folder / "dinov3")
+    small = DINOv3ViTConfig(
+        hidden_size=16, intermediate_size=16, num_hidden_layers=1, num_attention_heads=1, patch_size=128
+    )
+    DINOv3ViTModel(small if tiny else large).save_pretrained(folder / "dinov3")
     unit = {"mean": [0] * 32, "std": [1] * 32}
     sampler = {
         "steps": 12,

@@ -11,6 +11,7 @@ import texbender
 from texbender.datasets.loading import Dataset
 from texbender.models import budget
 from texbender.models.adapters import AdapterConfig, attach, digest_of, save_adapter, trained_tensors
+from texbender.models.layers import Recomputing
 from texbender.renderers.lighting import map_directions
 from texbender.texturing.generation import data_set_frame
 
@@ -146,6 +147,14 @@ def test_an_imported_adapters_frame_is_a_data_sets_whole_view(tiny_set):
     for camera in example.cameras:
         frame = data_set_frame(example.mesh, camera.to_unit_frame(example.mesh.centre, example.mesh.radius))
         np.testing.assert_allclose(frame, [0, 0, camera.width, camera.height], atol=0.01)
+
+
+def test_less_is_recomputed_where_more_is_free_and_a_cpu_gains_nothing_from_blocks(tiny):
+    model = tiny()
+    workload = budget.Workload(model, [700_000, 180_000, 45_000, 11_000, 2900], "clean")
+    assert workload.bytes_needed(Recomputing.BLOCKS) == workload.bytes_needed(Recomputing.HIDDEN_LAYERS)
+    model.device = torch.device("cuda")
+    assert [workload.recomputing_within(1.26 * workload.bytes_needed(what)) for what in Recomputing] == [*Recomputing]
 
 
 def test_a_given_finish_overrules_the_models(model, picture, tmp_path):

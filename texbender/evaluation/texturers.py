@@ -21,6 +21,7 @@ from texbender.files import write_bytes
 from texbender.flow.analysis import correction_of, shortcut_similarity
 from texbender.flow.feedback import FeedbackKind
 from texbender.flow.sampler import Descent, Step
+from texbender.models import budget
 from texbender.models.trellis import Condition, TextureModel, load_model
 from texbender.renderers.asset import AssetRenderer
 from texbender.renderers.camera import Camera
@@ -79,7 +80,11 @@ def in_latent_space(
     scene: Scene, model: TextureModel, method: MethodSettings, seed: int
 ) -> tuple[list[Frame], dict[str, float]]:
     """As in the paper: the true camera and light, and no baking. Also returns the analysis, if it was asked for."""
-    voxels, (tokens, shape, _) = scene.example.voxels, scene.example.latents
+    voxels = scene.example.voxels
+    tokens, shape, _ = scene.example.latents
+    gradient = model.adapter.feedback if model.adapter and method.method == "feedback" else "clean"
+    levels = [len(level) for level in voxels.pyramid(model.decoder.config.halvings)]
+    model.recompute(budget.Workload(model, levels, gradient).recomputing_within(budget.free_bytes(model.device)))
     condition = Condition(tokens, shape, model.encode_image(to_bytes(scene.truth[0].straight().cpu().numpy())))
     given = replace(scene.views[0], target=scene.truth[0].colour)
     operator = RenderOperator(model.decoder_for(voxels, [given.sampler]), [given])

@@ -27,7 +27,10 @@ class Steering(Protocol):
     def step(self, velocity: Velocity, path: Path, x_t: Tensor, t: float, previous: Step | None) -> Step: ...
 
 
-def item_times(path: Path, x_t: Tensor, t: float) -> Tensor:
+def item_times(path: Path, x_t: Tensor, t: float | Tensor) -> Tensor:
+    """[B], all `t`. A step that is being recorded has its time in a tensor."""
+    if isinstance(t, Tensor):
+        return t.expand(path.batch.count(x_t))
     return torch.full((path.batch.count(x_t),), t, dtype=x_t.dtype, device=x_t.device)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -21,7 +21,7 @@ from texbender.models.layers import (
     with_scaled_gradient,
 )
 from texbender.voxels.cone import Cone, Growth, Region
-from texbender.voxels.sparse import Voxels
+from texbender.voxels.sparse import Packing, Voxels
 
 # Hidden activations held at a time. A CPU wants them in its cache; a GPU wants few launches, within 1 GB.
 _CPU_HIDDEN_VALUES = 1 << 21
@@ -100,7 +100,7 @@ class UpBlock(nn.Module):
 
     def forward(self, x: Tensor, where: Voxels | Growth) -> Tensor:
         """`where` is the finer level."""
-        step, children = (where, where.children) if isinstance(where, Growth) else (where.packing, where)
+        step, children = _growth_of(where)
 
         def unpacked(values: Tensor) -> Tensor:
             return values.reshape(8 * len(values), -1).index_select(0, step.place)
@@ -108,6 +108,10 @@ class UpBlock(nn.Module):
         h = self.conv2(F.silu(normalised(unpacked(self.conv1(F.silu(self.norm1(x)), step.parents)))), children)
         skip = at_outputs(unpacked(at_outputs(x, step.parents)), children)
         return (h.view(*skip.shape, -1) + skip[..., None]).view(h.shape)
+
+
+def _growth_of(where: Voxels | Growth) -> tuple[Packing | Growth, Voxels | Region]:
+    return (where, where.children) if isinstance(where, Growth) else (where.packing, where)
 
 
 class _Stages(nn.Module):
@@ -132,11 +136,15 @@ class _Stages(nn.Module):
             if isinstance(block, PlainBlock):
                 block.recomputes_hidden = what >= Recomputing.HIDDEN_LAYERS
 
-    def _through(self, h: Tensor, levels: list[Voxels], cone: Cone | None = None) -> Tensor:
-        h = h.to(self.compute_dtype or h.dtype)
+    def _placed(self, levels: list[Voxels], cone: Cone | None) -> list[tuple[nn.Module, Any]]:
+        """Each block, with the voxels that it works on."""
         blocks = [(number, block) for number, stage in enumerate(self.blocks) for block in stage.children()]
         places = cone.blocks if cone else [levels[number + isinstance(block, UpBlock)] for number, block in blocks]
-        for (_, block), where in zip(blocks, places, strict=True):
+        return [(block, where) for (_, block), where in zip(blocks, places, strict=True)]
+
+    def _through(self, h: Tensor, levels: list[Voxels], cone: Cone | None = None) -> Tensor:
+        h = h.to(self.compute_dtype or h.dtype)
+        for block, where in self._placed(levels, cone):
             h = recomputed(block, h, where) if self.checkpointing else block(h, where)
         return normalised(widened(h), 1e-5)
 
@@ -176,6 +184,16 @@ class Decoder(_Stages):
         h = self.from_latent(latent[cone.tokens] if cone else latent)
         values = 0.5 * self.output_layer(self._through(h, levels, cone)) + 0.5
         return values.new_zeros(len(voxels), values.shape[1]).index_copy(0, cone.outputs, values) if cone else values
+
+    def prepare(self, voxels: Voxels, cone: Cone | None) -> None:
+        """Make every table that decoding on `voxels` needs."""
+        for block, where in self._placed(voxels.pyramid(self.config.halvings)[::-1], cone):
+            if isinstance(block, PlainBlock):
+                block.conv.prepare(where, self.compute_dtype)
+            elif isinstance(block, UpBlock):
+                step, children = _growth_of(where)
+                block.conv1.prepare(step.parents, self.compute_dtype)
+                block.conv2.prepare(children, self.compute_dtype)
 
     def cone_for(self, voxels: Voxels, wanted: Tensor) -> Cone | None:
         """For decoding just the voxels numbered `wanted`. None where that would not pay."""

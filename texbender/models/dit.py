@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from texbender.models import speedups
 from texbender.models.attention import attention
 from texbender.models.layers import LayerNorm, Linear, normalised, recomputed, widened
 from texbender.voxels.sparse import Voxels
@@ -47,8 +48,12 @@ class HeadNorm(nn.Module):
         super().__init__()
         self.gamma = nn.Parameter(torch.ones(heads, size))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return F.normalize(widened(x), dim=-1) * x.shape[-1] ** 0.5 * self.gamma
+    def forward(self, x: Tensor, rotation: Tensor | None = None) -> Tensor:
+        """`x` [N, heads, D] at unit size in each head, then turned by any `rotation`."""
+        if _fuses(x):
+            return speedups.kernels().normed_heads(x, self.gamma, rotation)
+        normed = F.normalize(widened(x), dim=-1) * x.shape[-1] ** 0.5 * self.gamma
+        return (normed if rotation is None else _rotated(normed, rotation)).to(x.dtype)
 
 
 class _Attention(nn.Module):
@@ -66,7 +71,8 @@ class SelfAttention(_Attention):
 
     def forward(self, h: Tensor, context: _Context) -> Tensor:
         q, k, v = self.to_qkv(h).unflatten(1, (3, *self.heads)).unbind(1)
-        q, k = (_rotated(x, context.rotation).to(v.dtype) for x in (self.q_rms_norm(q), self.k_rms_norm(k)))
+        q = self.q_rms_norm(q, context.rotation)
+        k = self.k_rms_norm(k, context.rotation)
         return self.to_out(attention(q, k, v, context.sizes, context.sizes).flatten(1))
 
 
@@ -80,9 +86,9 @@ class CrossAttention(_Attention):
         keys = {} if context.keys is None else context.keys
         if self not in keys:
             k, v = self.to_kv(context.image.flatten(0, 1)).unflatten(1, (2, *self.heads)).unbind(1)
-            keys[self] = self.k_rms_norm(k).to(v.dtype), v.contiguous()
+            keys[self] = self.k_rms_norm(k), v.contiguous()
         k, v = keys[self]
-        q = self.q_rms_norm(self.to_q(h).unflatten(1, self.heads)).to(v.dtype)
+        q = self.q_rms_norm(self.to_q(h).unflatten(1, self.heads))
         return self.to_out(attention(q, k, v, context.sizes, (context.image.shape[1],) * len(context.sizes)).flatten(1))
 
 
@@ -106,9 +112,9 @@ class Block(nn.Module):
     def forward(self, h: Tensor, timing: Tensor, context: _Context) -> Tensor:
         """`timing` is [N, 6C], or [1, 6C] for a single item."""
         shift_1, scale_1, gate_1, shift_2, scale_2, gate_2 = (timing + self.modulation).to(h.dtype).chunk(6, 1)
-        h = h + gate_1 * self.self_attn(normalised(h) * (1 + scale_1) + shift_1, context)
+        h = h.addcmul(gate_1, self.self_attn(_modulated(h, scale_1, shift_1), context))
         h = h + self.cross_attn(self.norm2(h), context)
-        return h + gate_2 * self.mlp(normalised(h) * (1 + scale_2) + shift_2)
+        return h.addcmul(gate_2, self.mlp(_modulated(h, scale_2, shift_2)))
 
 
 class DiT(nn.Module):
@@ -138,6 +144,17 @@ class DiT(nn.Module):
             else:
                 h = block(h, timing, context)
         return self.out_layer(normalised(widened(h), 1e-5))
+
+
+def _fuses(x: Tensor) -> bool:
+    """The fused kernels have no gradient."""
+    return not torch.is_grad_enabled() and speedups.in_use("norms", x.device)
+
+
+def _modulated(h: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    if _fuses(h):
+        return speedups.kernels().modulated(h, scale, shift)
+    return shift.addcmul(normalised(h), 1 + scale)
 
 
 def _rotation(coords: Tensor, head_size: int) -> Tensor:

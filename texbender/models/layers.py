@@ -12,10 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from texbender.models import speedups
 from texbender.voxels.cone import Region
-from texbender.voxels.sparse import Link, Voxels
+from texbender.voxels.sparse import CENTRE, Link, Voxels
 
-_CENTRE = 13
 _GATHERED_VALUES = 1 << 18
 
 
@@ -88,10 +88,26 @@ class SparseConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, x: Tensor, where: Voxels | Region) -> Tensor:
-        weight, own = self.weight.flatten(1, 3), where.own if isinstance(where, Region) else None
+        weight = self.weight.flatten(1, 3)
         if weight.shape[1] == 1:
             return F.linear(at_outputs(x, where), weight[:, 0].to(x.dtype), self.bias.to(x.dtype))
+        if self._takes_kernel(x.dtype):
+            return speedups.kernels().convolve(x, weight, where).add_(self.bias.to(x.dtype))
+        own = where.own if isinstance(where, Region) else None
         return _Convolution.apply(x, weight, own, where.links).add_(self.bias.to(x.dtype))
+
+    def prepare(self, where: Voxels | Region, dtype: torch.dtype | None) -> None:
+        """Make the tables that a call on `where` would. That waits for the device, which a step must not."""
+        if self._takes_kernel(dtype):
+            speedups.kernels().tables_of(where)
+        elif self.weight.shape[1] > 1:
+            _ = where.links
+
+    def _takes_kernel(self, dtype: torch.dtype | None) -> bool:
+        outputs, size, *_, inputs = self.weight.shape
+        fits = size == 3 and all(width >= 16 and width.bit_count() == 1 for width in (inputs, outputs))
+        is_half = dtype in (torch.float16, torch.bfloat16)
+        return fits and is_half and not self.weight.requires_grad and speedups.in_use("convolution", self.weight.device)
 
 
 def at_outputs(x: Tensor, where: Voxels | Region) -> Tensor:
@@ -112,7 +128,7 @@ class _Convolution(torch.autograd.Function):
         ctx.own, ctx.links, ctx.rows = own, links, len(x)
         ctx.save_for_backward(weight, x if ctx.needs_input_grad[1] else None)
         with torch.autocast(x.device.type, enabled=False):
-            y = (x if own is None else x[own]) @ weight[:, _CENTRE].to(x.dtype).T
+            y = (x if own is None else x[own]) @ weight[:, CENTRE].to(x.dtype).T
             for k, *ends in links:
                 matrix = weight[:, k].to(x.dtype).T
                 for receiver, giver in _runs(y, *ends):
@@ -122,12 +138,12 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
         (slope,), (weight, x) = gradients, ctx.saved_tensors
-        by_x = slope @ weight[:, _CENTRE].to(slope.dtype)
+        by_x = slope @ weight[:, CENTRE].to(slope.dtype)
         if ctx.own is not None:
             by_x = by_x.new_zeros(ctx.rows, by_x.shape[1]).index_copy_(0, ctx.own, by_x)
         by_weight = None if x is None else torch.zeros_like(weight)
         if by_weight is not None:
-            by_weight[:, _CENTRE] = slope.T @ (x if ctx.own is None else x[ctx.own])
+            by_weight[:, CENTRE] = slope.T @ (x if ctx.own is None else x[ctx.own])
         for k, *ends in ctx.links:
             matrix = weight[:, k].to(slope.dtype)
             for receiver, giver in _runs(slope, *ends):

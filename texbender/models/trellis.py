@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import get_args
 
 import torch
 from torch import Tensor
@@ -16,10 +17,11 @@ from texbender.errors import InputError
 from texbender.files import PathLike
 from texbender.flow import schedule
 from texbender.flow.batch import Batch
+from texbender.flow.capture import Captured
 from texbender.flow.feedback import Feedback, FeedbackKind, Operator, Velocity
 from texbender.flow.guidance import ClassifierFree, FlowChef
 from texbender.flow.sampler import ClosedLoop, Descent, OpenLoop, Steering, Step, sample
-from texbender.models import adapters, bundled, checkpoints, hub
+from texbender.models import adapters, bundled, checkpoints, hub, speedups
 from texbender.models.adapters import read_adapter_config
 from texbender.models.autoencoder import Decoder, Encoder, shape_features
 from texbender.models.checkpoints import Correcting, Guidance, SamplerSettings, Statistics
@@ -272,9 +274,10 @@ class TextureModel:
     def decoder_for(
         self, voxels: Voxels, samplers: Sequence[Trilinear], fill: Fill | None = None
     ) -> Callable[[Tensor], Tensor]:
-        """`decode`, for just what the `samplers` read."""
+        """`decode`, for just what the `samplers` read, if any are given. Its tables are made here."""
         read = [sampler.index[sampler.weight > 0] for sampler in samplers]
         cone = self.decoder.cone_for(voxels, torch.cat(read)) if read else None
+        self.decoder.prepare(voxels, cone)
         return lambda x_1: self.decode(x_1, voxels, fill, cone)
 
     def decode(self, x_1: Tensor, voxels: Voxels, fill: Fill | None = None, cone: Cone | None = None) -> Tensor:
@@ -316,6 +319,12 @@ class TextureModel:
         # On a CPU the decoder's peak is its temporaries, which recomputing whole blocks does not lower.
         self.decoder.recompute(min(what, Recomputing.HIDDEN_LAYERS) if self.device.type == "cpu" else what)
 
+    @property
+    def speedups(self) -> list[str]:
+        """Those in use on this model's device. A small model's 1×1×1 convolutions need no kernel."""
+        names = [name for name in get_args(speedups.Speedup) if name != "convolution" or not self.is_coarse]
+        return [name for name in names if speedups.in_use(name, self.device)]
+
     def descent(self, method: str) -> Descent:
         """The gradient step that suits this model under guidance, or its adapter under feedback."""
         if method == "feedback":
@@ -356,6 +365,9 @@ class TextureModel:
     ) -> Tensor:
         """The normalised texture latent, by the checkpoint's own sampler settings."""
         times = schedule.sampling_times(self.sampler.steps, self.sampler.rescale_t)
+        takes_shortcut = isinstance(steering, ClosedLoop) and steering.t_thresh < 1
+        if speedups.in_use("graph", self.device) and self.sampler.guidance_strength == 1 and not takes_shortcut:
+            steering = Captured(steering)
         return sample(
             self.velocity(condition),
             noise,

@@ -104,6 +104,7 @@ def generate(job: Generation, progress: Progress) -> Generated:
         "voxels": len(voxels),
         "tokens": len(tokens),
         "adapter": model.adapter_name,
+        "speedups": model.speedups,
         **_errors(operator, steps, attributes, progress),
     }
     coarse = projected.colours() if model.is_coarse else None
@@ -141,8 +142,8 @@ def _operator(
     views = [PictureView.of(field, job.visibility, seen, with_alpha, model.view_size) for seen in job.observations]
     # A large model knows better than spreading does what the unseen side may look like.
     hints = projected.hints(sum(view.covered_pixels for view in views), with_spread=model.is_coarse) if views else None
-    read = [part.sampler for part in (*views, hints) if part is not None]
-    decode = model.decoder_for(field.voxels, read, condition.fill)
+    reads_all = hints is not None and bool(hints.weight.any())
+    decode = model.decoder_for(field.voxels, [] if reads_all else [view.sampler for view in views], condition.fill)
     return RenderOperator(lambda x_1: finished(decode(x_1)), views, hints)
 
 

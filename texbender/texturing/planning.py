@@ -7,7 +7,7 @@ import torch
 from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
 from texbender.files import PathLike
-from texbender.models import budget, bundled, checkpoints, hub
+from texbender.models import budget, bundled, checkpoints, hub, speedups
 from texbender.models.adapters import read_adapter_config
 from texbender.models.autoencoder import Encoder
 from texbender.models.layers import Recomputing
@@ -124,6 +124,9 @@ def _plan_for(model: TextureModel, request: Request, mesh: Mesh, progress: Progr
             "This adapter records one fixed rig, and pictures bring their own light, so it may do worse than in "
             "evaluation. An adapter trained with data.realism suits any light."
         )
+    wants_triton = model.device.type == "cuda" and not model.is_coarse and "convolution" in speedups.wanted()
+    if wants_triton and (problem := speedups.triton_problem(model.device)):
+        progress.note(f"Triton cannot run here, so convolution takes the slower way, in plain torch ({problem}).")
     if model.resolution != model.native_resolution:
         progress.warn(
             f"This model was made for a resolution of {model.native_resolution}; at {model.resolution} it may do worse."

@@ -14,6 +14,7 @@ class Region:
 
     own: Tensor  # for each output, its own row among the inputs
     links: list[Link]
+    inputs: int  # how many rows it reads
 
 
 @dataclass(frozen=True)
@@ -64,4 +65,5 @@ def _widened(level: Voxels, outputs: Tensor) -> tuple[Region, Tensor]:
     used = [(k, receiver[kept], giver[kept]) for k, receiver, giver in level.links for kept in [outputs[receiver]]]
     inputs = outputs | _marked(len(level), torch.cat([giver for *_, giver in used]))
     output_row, input_row = _rows(outputs), _rows(inputs)
-    return Region(input_row[outputs], [(k, output_row[r], input_row[g]) for k, r, g in used]), inputs
+    links = [(k, output_row[receiver], input_row[giver]) for k, receiver, giver in used]
+    return Region(input_row[outputs], links, int(inputs.sum())), inputs

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+CENTRE = 13  # of a 3×3×3 kernel's offsets
 _SIDE = 4096  # per axis in a key, with room for one step outside the grid
 _STRIDES = (_SIDE**3, _SIDE**2, _SIDE, 1)
 

@@ -1,0 +1,98 @@
+"""mini's training speed on one CPU thread, against another checkout of TexBender that trains the same networks."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from measuring import Figure, print_table
+
+import texbender
+
+ROOT = Path(__file__).parents[1]
+ASSETS = 8  # every step takes them all, so all steps have the same tokens
+STEPS = 3  # the first fills the caches, and is not timed
+# The keys that each recipe has at version 0.2, and its quickest data there: stored latents, with no variants.
+EARLIER_KEYS = {"kind", "width", "blocks", "image_encoder", "image_dropout", "objective", "rank", "alpha", "dropout"}
+EARLIER_DATA: dict[str, dict[str, Any]] = {"base": {}, "shipped-adapter": {"realism": {}}}
+
+
+class StopTiming(Exception):
+    pass
+
+
+def samples_a_second(config: Path) -> float:
+    """By the process's own clock, so that other work on the machine matters little."""
+    clock = []
+
+    def tick(status: Any) -> None:
+        clock.append(time.process_time())
+        if status.step == STEPS:
+            raise StopTiming
+
+    with suppress(StopTiming):
+        texbender.train(config, device="cpu", on_status=tick)
+    return ASSETS * (STEPS - 1) / (clock[-1] - clock[0])
+
+
+def write_config(folder: Path, recipe: str, precision: str | None) -> Path:
+    """With no `precision`, for the earlier checkout."""
+    task = tomllib.loads((ROOT / "configs" / "mini" / f"{recipe}.toml").read_text("utf-8"))["task"]
+    if precision is None:
+        task = {key: task[key] for key in EARLIER_KEYS & task.keys()} | {"data": EARLIER_DATA[recipe]}
+    task["model"] = str(folder / "model")
+    task["data"] = task["data"] | {"dataset": str(folder / "set"), "split": "train"}
+    loop = {"steps": STEPS, "batch": ASSETS, "log_every": 1, "precision": precision or "auto"}
+    path = folder / f"{recipe}-{precision}.json"
+    path.write_text(json.dumps({"output": str(path.with_suffix("")), "task": task, "loop": loop}))
+    return path
+
+
+def rates_in(checkout: Path, configs: list[Path]) -> list[float]:
+    code = "import sys, training_speed; print(*(training_speed.samples_a_second(path) for path in sys.argv[1:]))"
+    paths = os.pathsep.join(map(str, [checkout.absolute(), ROOT / "benchmarks"]))
+    environment = os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", code, *configs], cwd=checkout, env=environment, text=True)
+    return [float(word) for word in printed.split()]
+
+
+def figures(meshes: Path, earlier: Path, folder: Path) -> Iterator[Figure]:
+    shutil.copytree(ROOT / "texbender" / "mini", folder / "model")
+    pipeline = folder / "model" / "texturing_pipeline.json"
+    stored = json.loads(pipeline.read_text("utf-8"))
+    stored["args"]["texbender"] = {"resolution": 64}  # the earlier checkout refuses the newer keys
+    pipeline.write_text(json.dumps(stored))
+    (chosen := folder / "meshes").mkdir()
+    files = sorted(meshes.glob("*.glb"))
+    for path in files[:: len(files) // ASSETS][:ASSETS]:
+        shutil.copyfile(path, chosen / path.name)
+    views = {"views": 4, "view_size": 128, "rig": str(ROOT / "renderers" / "mini.toml")}
+    texbender.build_dataset(chosen, folder / "set", model=folder / "model", test_share=0, workers=1, **views)
+    before = dict(
+        zip(EARLIER_DATA, rates_in(earlier, [write_config(folder, r, None) for r in EARLIER_DATA]), strict=True)
+    )
+    runs = [(recipe, precision) for recipe in EARLIER_DATA for precision in ("fastest", "float32")]
+    for (recipe, precision), rate in zip(
+        runs, rates_in(ROOT, [write_config(folder, *run) for run in runs]), strict=True
+    ):
+        detail = f"{rate:.2f} samples/s against {before[recipe]:.2f}"
+        least = 3 if precision == "fastest" else None
+        yield Figure(f"{recipe}, precision {precision}", rate / before[recipe], "×", least=least, detail=detail)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("meshes", type=Path, help="a folder of coloured GLB files")
+    parser.add_argument("earlier", type=Path, help="the other checkout")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(not print_table(figures(given.meshes, given.earlier, Path(scratch))))
