@@ -194,9 +194,9 @@ def test_the_editor_changes_nothing_else(tmp_path_factory, extras, new_uvs, unkn
         return document.stored(primitive["attributes"][name])[document.stored(primitive["indices"])[:, 0]].tobytes()
 
     occlusion = after.json["materials"][0]["occlusionTexture"]
-    pairs = ("POSITION",) * 2, ("_MINE",) * 2, ("TEXCOORD_0", f"TEXCOORD_{occlusion.get('texCoord', 0)}")
+    pairs = ("POSITION",) * 2, ("_MINE",) * 2, ("TEXCOORD_0", "_TEXCOORD_0" if new_uvs else "TEXCOORD_0")
     assert all(at_corners(asset.document, old) == at_corners(after, new) for old, new in pairs)
-    assert (
+    assert new_uvs or (
         after.views[after.json["images"][after.json["textures"][occlusion["index"]]["source"]]["bufferView"]]
         in asset.document.views
     )

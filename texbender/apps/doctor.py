@@ -14,6 +14,7 @@ from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.models import budget, hub
 from texbender.models.attention import xformers_problem
+from texbender.recovery.cutout.weights import weights_on_disk
 from texbender.renderers.camera import Camera
 from texbender.renderers.rays import ray_caster
 from texbender.renderers.visibility import NvdiffrastVisibility, RayVisibility, Visibility
@@ -68,6 +69,7 @@ def examine() -> Iterator[Finding]:
         yield Finding("Blender", True, f"{find_blender()} reads .blend files")
     except InputError as error:
         yield Finding("Blender", False, str(error))
+    yield _segmenter()
     yield Finding("mini", True, "Included. --model mini runs it.")
     for size in (512, 1024):
         yield _trellis2(size, device)
@@ -96,6 +98,15 @@ def _cuda_extras(device: torch.device) -> Iterator[Finding]:
     yield Finding(
         "xformers", not problem, f"{problem}. Optional: torch's attention is used." if problem else "packs batches"
     )
+
+
+def _segmenter() -> Finding:
+    try:
+        folder = weights_on_disk()
+    except InputError as error:
+        return Finding("SAM 2.1", False, str(error))
+    absent = "Not on disk; the first photograph without a mask fetches it. Or run: texbender download matte"
+    return Finding("SAM 2.1", folder is not None, "On disk; it cuts objects out of photographs." if folder else absent)
 
 
 def _trellis2(size: hub.FlowSize, device: torch.device) -> Finding:

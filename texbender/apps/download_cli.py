@@ -4,18 +4,25 @@ from typing import Annotated, Literal
 
 import typer
 
-from texbender.apps.console import say
+from texbender.apps.console import progress_bars, say
 from texbender.apps.options import Dinov3
 
 
 def download(
-    model: Annotated[Literal["trellis2"], typer.Argument(help="The model to fetch.")],
+    model: Annotated[Literal["matte", "trellis2"], typer.Argument(help="matte is SAM 2.1, which cuts objects out.")],
     resolution: Annotated[int, typer.Option(help="512 or 1024: each has its own 2.6 GB network.")] = 512,
     training: Annotated[bool, typer.Option("--training", help="Also the texture encoder, for training data.")] = False,
     dinov3: Dinov3 = None,
 ) -> None:
     """Fetch a model into Hugging Face's cache."""
-    from texbender.models.hub import fetch_trellis2
-    from texbender.models.trellis import flow_size
+    if model == "matte":
+        from texbender.recovery.cutout.weights import fetch_weights, weights_on_disk
 
-    say(f"{model} is in {fetch_trellis2([flow_size(resolution)], dinov3, training)}")
+        with progress_bars() as show:
+            folder = weights_on_disk() or fetch_weights(lambda share: show("download", share))
+    else:
+        from texbender.models.hub import fetch_trellis2
+        from texbender.models.trellis import flow_size
+
+        folder = fetch_trellis2([flow_size(resolution)], dinov3, training)
+    say(f"{model} is in {folder}")

@@ -1,61 +1,157 @@
 """Lay pictures over one mesh, and let a user correct the result."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from texbender.arrays import unit
 from texbender.assets.mesh import Mesh
+from texbender.errors import InputError
 from texbender.progress import Progress
-from texbender.recovery.alignment import Alignment, align, overlap_of, silhouette_of
+from texbender.recovery.alignment import Alignment, MatteSource, silhouette_of
+from texbender.recovery.assessment import assessed, held_at
+from texbender.recovery.cutout.palette import Palette
+from texbender.recovery.cutout.regions import Segmenter
+from texbender.recovery.cutout.segmenters import load_segmenter
+from texbender.recovery.placing import Placer, Placing
 from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.search import PoseFinder
+from texbender.recovery.sheets import views_in_sheet
 from texbender.recovery.surface import Surface
 from texbender.recovery.symmetry import whole_symmetries
+from texbender.recovery.together.agreement import Member, agree
+from texbender.recovery.verdict import Doubt
 from texbender.recovery.views import View
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import RayVisibility
 
 
+@dataclass(frozen=True)
+class _Placed:
+    alignment: Alignment
+    view: View | None = None  # None for a picture that came aligned
+    placing: Placing | None = None
+
+    @property
+    def is_movable(self) -> bool:
+        return self.view is not None and self.view.camera is None
+
+
 class Aligner:
+    """For one mesh. The segmenter, if a picture needs it, runs on `device`."""
+
     def __init__(self, mesh: Mesh, device: str = "auto") -> None:
-        self.device = device
         self.surface = Surface(mesh)
         self.symmetries = whole_symmetries(self.surface)
-        self.finder, self.visibility = PoseFinder(self.surface, self.symmetries), RayVisibility(self.surface.caster)
+        self.finder = PoseFinder(self.surface, self.symmetries)
+        self.visibility = RayVisibility(self.surface.caster)
+        self._device = device
+        self._segmenter: Segmenter | None = None
 
     def align(self, views: Sequence[View | Alignment], progress: Progress) -> list[Alignment]:
-        alignments: list[Alignment] = []
+        """An alignment for each view, or for each view in it if it is a sheet. Those given aligned stay as they are."""
+        placed: list[_Placed] = []
         for view in views:
-            taken = [unit(earlier.camera.position) for earlier in alignments if earlier.shows_mesh]
-            found = (
-                view
-                if isinstance(view, Alignment)
-                else align(
-                    view.picture,
-                    view.mask,
-                    view.camera and view.camera.to_unit_frame(self.surface.mesh.centre, self.surface.mesh.radius),
-                    self.finder,
-                    self.visibility,
-                    taken,
-                    progress,
-                )
-            )
-            alignments.append(found)
-            for warning in found.warnings:
+            placed += [_Placed(view)] if isinstance(view, Alignment) else self._placed_parts(view, placed, progress)
+        for index, earlier in enumerate(placed):
+            # A doubtful cut-out gets a second chance, if a later picture has shown the object's colours since.
+            is_open = earlier.is_movable and earlier.alignment.cut and not _has_sure_cut(earlier.alignment)
+            if earlier.view and is_open and not _palette(placed[:index]) and _palette(placed[index + 1 :]):
+                again = self._placed(earlier.view, placed[:index] + placed[index + 1 :], progress)
+                placed[index] = again if again.alignment.shows_mesh else earlier
+        with progress.stage("camera"):
+            alignments = self._agreed(placed)
+        for alignment in alignments:
+            for warning in alignment.warnings:
                 progress.warn(warning)
         return alignments
 
     def moved(self, alignment: Alignment, camera: Camera) -> Alignment:
-        overlap = overlap_of(silhouette_of(self.visibility, camera), alignment.matte)
-        return replace(alignment, camera=camera, overlap=overlap, shows_mesh=True, warnings=[])
+        """`alignment` with a user's `camera`, judged anew."""
+        placing = Placing(alignment.matte, held_at(Pose.of(camera)), alignment.cut)
+        judged = assessed(alignment.picture, alignment.rgb, alignment.matte_source, placing, self.finder, camera)
+        return replace(judged, crop=alignment.crop, candidates=alignment.candidates)
 
     def refitted(self, alignment: Alignment) -> Alignment:
-        """With the best camera near its present one."""
-        fit = self.finder.refit(alignment.rgb, alignment.matte, Pose.of(alignment.camera))
-        return self.moved(alignment, fit.pose.camera(alignment.camera.width, alignment.camera.height))
+        """`alignment` with the best camera near its present one."""
+        pose = self.finder.refit(alignment.rgb, alignment.matte, Pose.of(alignment.camera)).pose
+        return self.moved(alignment, pose.camera(alignment.camera.width, alignment.camera.height))
+
+    def segmenter(self, progress: Progress) -> Segmenter:
+        """Loaded, and if need be downloaded, on first use."""
+        self._segmenter = self._segmenter or load_segmenter(self._device, progress)
+        return self._segmenter
+
+    def _placed_parts(self, view: View, earlier: list[_Placed], progress: Progress) -> list[_Placed]:
+        with progress.stage("matte"):
+            parts = views_in_sheet(view, self.finder)
+        found: list[_Placed] = []
+        for part in parts:
+            found.append(self._placed(part, earlier + found, progress))
+        is_sheet = sum(each.alignment.shows_mesh for each in found) > 1
+        return found if is_sheet else [self._placed(view, earlier, progress)]
+
+    def _placed(self, view: View, others: list[_Placed], progress: Progress) -> _Placed:
+        camera = self._given_camera(view)
+        taken = [Pose.of(other.alignment.camera).towards_camera for other in others if other.alignment.shows_mesh]
+        placer = Placer(view, self.finder, lambda: self.segmenter(progress), progress, taken, _palette(others))
+        placing = placer.placed(held_at(Pose.of(camera)) if camera else None)
+        with progress.stage("camera"):
+            return _Placed(self._assessed(view, placing, camera), view, placing)
+
+    def _given_camera(self, view: View) -> Camera | None:
+        if view.camera is None:
+            return None
+        camera = view.camera.to_unit_frame(self.surface.mesh.centre, self.surface.mesh.radius).resized(*view.size)
+        if not silhouette_of(self.visibility, camera).any():
+            raise InputError(
+                f"The camera given for {view.picture.name} does not see the mesh. Check its axes and units."
+            )
+        return camera
+
+    def _assessed(self, view: View, placing: Placing, camera: Camera | None) -> Alignment:
+        source: MatteSource = "automatic" if placing.cut else "alpha" if view.mask is None else "mask"
+        return replace(assessed(view.picture, view.rgb, source, placing, self.finder, camera), crop=view.crop)
+
+    def _agreed(self, placed: list[_Placed]) -> list[Alignment]:
+        alignments = [each.alignment for each in placed]
+        used = [index for index, alignment in enumerate(alignments) if alignment.shows_mesh]
+        if all(each.view is None for each in placed):
+            return alignments
+        for index, outcome in zip(used, agree([_member(placed[index]) for index in used], self.finder), strict=True):
+            view = placed[index].view
+            placing = placed[index].placing
+            if view and placing and outcome.pose:
+                alignments[index] = replace(self._assessed(view, placing.moved(outcome.pose), None), shows_mesh=True)
+            if outcome.is_confirmed:
+                alignments[index] = replace(alignments[index], rivals=[])
+            if view and outcome.clashes:
+                clash = Doubt("Its colours differ from an earlier picture's on the surface that both show.", "pose")
+                alignments[index] = replace(alignments[index], doubts=[*alignments[index].doubts, clash])
+        return alignments
+
+
+def _member(placed: _Placed) -> Member:
+    alignment = placed.alignment
+    placing = placed.placing
+    member = Member(alignment.rgb, alignment.matte, Pose.of(alignment.camera), alignment.fit, placed.is_movable)
+    if placing is None:
+        return member
+    rivals = [rival.pose for rival in placing.found.rivals]
+    alternatives = rivals if alignment.verdict == "sure" else [*rivals, *placing.found.others]
+    return replace(member, tolerance=placing.tolerance, alternatives=alternatives)
+
+
+def _has_sure_cut(alignment: Alignment) -> bool:
+    return alignment.shows_mesh and not any(doubt.remedy in ("point", "outline") for doubt in alignment.doubts)
+
+
+def _palette(placed: list[_Placed]) -> Palette | None:
+    """The object's colours, in those pictures whose cut-out is in no doubt."""
+    sure = [each.alignment for each in placed if _has_sure_cut(each.alignment)]
+    shares = [Palette.of(alignment.rgb, alignment.matte > 0.5).shares for alignment in sure]
+    return Palette(np.mean(shares, 0)) if sure else None
 
 
 def turned(camera: Camera, around: float, above: float, roll: float) -> Camera:

@@ -1,20 +1,34 @@
 """Bring a picture into register with the mesh, pixel for pixel, and say which of its pixels to trust."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from texbender.arrays import Array, smoothstep
+from texbender.arrays import Array, length, smoothstep
 from texbender.recovery.alignment import Alignment
-from texbender.recovery.pose.target import typical_gap
+from texbender.recovery.frames import Frame, bounds_of
+from texbender.recovery.outlines import distance_inside, typical_gap
 from texbender.recovery.raster import Raster
 from texbender.recovery.surface import Surface
-from texbender.recovery.warp import outline_warp
+from texbender.recovery.warping.warp import Warp
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
 
 _SMALLEST_SPAN = 200  # smaller objects are enlarged, so that their pixels do not show as blocks
+_MOST_ZOOM = 4
+_MARGIN = 0.08  # of the object's size
+_FAINT_MATTE = 0.1
+_CLEAR_MATTE = 0.02
+_HIDDEN_RATIO = 0.3  # a matte that lies this much closer to the mesh than the mesh to it is partly hidden
+_MIXED_PIXELS = 1.5  # along a photograph's outline
+_MOST_MISFIT = 3.0  # pixels
+_NO_FRINGE = 0.4  # pixels
+_SOFT_TRUST = 0.3  # in a pixel that the object only partly covers
+_THIN_CORE = 0.7  # of a thin part's radius is given up at most
+_SUSPECT_BAND = 0.055  # of the window's size: how far inside the outline background may lie
+_NEARER_OUTSIDE = (0.8, 1.6)  # a colour's distance from the outside's over that from the inside's: suspect to not
+_NEAR_OUTSIDE = (0.1, 0.2)  # the same, in sRGB distance alone
 
 
 @dataclass(frozen=True)
@@ -31,69 +45,98 @@ class Registered:
 
 def register(surface: Surface, visibility: Visibility, alignment: Alignment, largest_span: int) -> Registered:
     """The aligned picture over `surface`, with the object at most `largest_span` pixels across."""
-    camera, picture, matte, in_frame, zoom = _framed(alignment, largest_span)
-    height, width = matte.shape
+    frame = _frame_for(alignment, largest_span)
+    camera = _camera_in(frame, alignment.camera)
     raster = Raster.of(surface, visibility, camera)
-    cover = raster.cover
-    misfit = typical_gap(cover * in_frame, matte)
-    if (other_way := typical_gap(matte, cover * in_frame)) < 0.3 * misfit:  # part of the object is hidden
+    in_frame = frame.reach(alignment.matte.shape)
+    picture = _picture_in(frame, alignment)
+    matte = _resampled(alignment.matte, frame, cv2.BORDER_CONSTANT, cv2.INTER_LINEAR)
+    cover = raster.cover * in_frame
+    misfit = typical_gap(cover, matte)
+    if (other_way := typical_gap(matte, cover)) < _HIDDEN_RATIO * misfit:  # part of the object is hidden
         misfit = other_way
-    # Where most of the outline agrees, the rest is a flaw of the matte, and bending the picture would do harm.
-    if misfit > max(zoom, 1, 0.002 * max(height, width)):
-        source = outline_warp(cover, matte, in_frame)
-        picture = cv2.remap(picture, source, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).clip(0, 1)
-        matte = cv2.remap(matte, source, None, cv2.INTER_LINEAR)
     # A cut-out's outline pixels hold the object's colour; those of a photograph are part background.
-    fringe = (0.0 if alignment.has_alpha else 1.5 * max(zoom, 1)) + min(misfit, 3.0)
-    trust = _trust(matte, fringe) * (cover > 0)
-    if not alignment.has_alpha:
+    fringe = (0.0 if alignment.has_alpha else _MIXED_PIXELS * max(frame.zoom, 1)) + min(misfit, _MOST_MISFIT)
+    if alignment.warp:
+        fringe = max(fringe, _MIXED_PIXELS)
+    trust = _trust(matte, fringe)
+    if not alignment.has_alpha and not alignment.is_exact:
         trust *= _unlike_background(picture, matte)
-    return Registered(camera, picture, matte, trust, fringe, raster)
+    if alignment.warp:
+        source, matched = _sources(alignment.warp, frame)
+        picture = cv2.remap(picture, source, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).clip(0, 1)
+        matte = cv2.remap(matte, source, None, cv2.INTER_LINEAR) * raster.cover
+        trust = cv2.remap(trust, source, None, cv2.INTER_LINEAR) * matched
+    return Registered(camera, picture, matte, trust * (raster.cover > 0), fringe, raster)
 
 
-def _framed(alignment: Alignment, largest_span: int) -> tuple[Camera, Array, Array, Array, float]:
-    """Camera, picture, matte, where the frame reaches, and the zoom, for a crop around the object."""
-    left, top, width, height = cv2.boundingRect((alignment.matte > 0.1).astype(np.uint8))
-    span = max(width, height)
-    margin = int(0.08 * span) + 4
-    zoom = min(largest_span / span, 1.0 if span >= _SMALLEST_SPAN else min(np.ceil(1.5 * _SMALLEST_SPAN / span), 4))
-    box = left - margin, top - margin, width + 2 * margin, height + 2 * margin
-    size = round(box[2] * zoom), round(box[3] * zoom)
+def _frame_for(alignment: Alignment, largest_span: int) -> Frame:
+    """A window on the object and, where that is warped, on the mesh too."""
+    bounds = bounds_of(alignment.matte > _FAINT_MATTE)
+    if warp := alignment.warp:
+        bounds = warp.bounds
+    span = max(bounds[2:])
+    zoom = 1.0 if span >= _SMALLEST_SPAN else min(np.ceil(1.5 * _SMALLEST_SPAN / span), _MOST_ZOOM)
+    return Frame.around(bounds, min(zoom * span, largest_span), _MARGIN)
 
-    def cut(image: Array, border: int, enlarge: int) -> Array:
-        shift = np.array([[1.0, 0, -box[0]], [0, 1, -box[1]]])
-        crop = cv2.warpAffine(image, shift, box[2:], flags=cv2.INTER_NEAREST, borderMode=border)
-        return cv2.resize(crop, size, interpolation=enlarge if zoom > 1 else cv2.INTER_AREA).clip(0, 1)
 
-    matte, in_frame = (
-        cut(m, cv2.BORDER_CONSTANT, cv2.INTER_LINEAR) for m in (alignment.matte, np.ones_like(alignment.matte))
+def _camera_in(frame: Frame, camera: Camera) -> Camera:
+    to_window = np.r_[np.c_[frame.zoom * np.eye(2), frame.to_window(np.zeros(2))], [[0, 0, 1]]]
+    return replace(camera, width=frame.width, height=frame.height, K=to_window @ camera.K)
+
+
+def _picture_in(frame: Frame, alignment: Alignment) -> Array:
+    part, local = frame.source(alignment.matte.shape)
+    rgb = alignment.rgb[part]
+    if alignment.has_alpha and (frame.zoom != 1 or alignment.warp):
+        # Whatever lies under the transparent pixels would seep in.
+        matte = alignment.matte[part][..., None]
+        sums = cv2.blur(np.dstack([rgb * matte, matte]), (7, 7))
+        rgb = np.where(matte > _CLEAR_MATTE, rgb, sums[..., :3] / np.maximum(sums[..., 3:], 1e-6))
+    return _resampled(rgb, local, cv2.BORDER_REPLICATE, cv2.INTER_CUBIC)
+
+
+def _resampled(image: Array, frame: Frame, border: int, enlarging: int) -> Array:
+    """Sharper than `Frame.view`, since these pixels become the texture."""
+    size = np.ceil(np.array([frame.width, frame.height]) / frame.zoom).astype(int) + 1
+    crop = cv2.warpAffine(image, np.c_[np.eye(2), -frame.corner], size, flags=cv2.INTER_NEAREST, borderMode=border)
+    method = enlarging if frame.zoom > 1 else cv2.INTER_AREA
+    resized = cv2.resize(crop, None, fx=frame.zoom, fy=frame.zoom, interpolation=method)
+    return resized[: frame.height, : frame.width].clip(0, 1)
+
+
+def _sources(warp: Warp, frame: Frame) -> tuple[Array, Array]:
+    """For each of the window's pixels: where to read the picture, [h, w, 2], and how well that is known, [h, w]."""
+    grid = np.dstack(np.meshgrid(np.arange(frame.width), np.arange(frame.height)))
+    at = warp.frame.to_window(frame.to_picture(grid)).astype(np.float32)
+    shift, matched = (
+        cv2.remap(field, at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        for field in (warp.shift, warp.matched)
     )
-    rgb = alignment.rgb
-    if alignment.has_alpha and zoom != 1:  # or whatever lies under the transparent pixels would seep in
-        sums = cv2.blur(np.dstack([rgb, np.ones_like(alignment.matte)]) * alignment.matte[..., None], (7, 7))
-        rgb = np.where(alignment.matte[..., None] > 0.02, rgb, sums[..., :3] / np.maximum(sums[..., 3:], 1e-6))
-    picture = cut(rgb, cv2.BORDER_REPLICATE, cv2.INTER_CUBIC)
-    return alignment.camera.cropped(*box).resized(*size), picture, matte, in_frame > 0.99, float(zoom)
+    return (grid + frame.zoom * shift).astype(np.float32), matched
 
 
 def _trust(matte: Array, fringe: float) -> Array:
-    depth = cv2.distanceTransform((matte > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
-    if fringe < 0.4:
-        return np.where(matte > 0.9, 1, 0.3 * smoothstep(matte, 0.1, 0.6)).astype(np.float32)
-    # A part thinner than the fringe keeps its middle.
+    if fringe < _NO_FRINGE:
+        return np.where(matte > 0.9, 1, _SOFT_TRUST * smoothstep(matte, _FAINT_MATTE, 0.6)).astype(np.float32)
+    depth = distance_inside(matte > 0.5)
     thickest = cv2.dilate(depth, np.ones((2 * int(fringe) + 5,) * 2, np.uint8))
-    return smoothstep(depth - np.minimum(fringe + 0.5, 0.7 * thickest), 0, 1).astype(np.float32)
+    return smoothstep(depth - np.minimum(fringe + 0.5, _THIN_CORE * thickest), 0, 1).astype(np.float32)
 
 
 def _unlike_background(picture: Array, matte: Array) -> Array:
     """Masks are often too wide. Near the outline, doubt what looks more like the outside than the inside."""
-    band = 0.055 * max(matte.shape)
-    depth = cv2.distanceTransform((matte > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
+    band = _SUSPECT_BAND * max(matte.shape)
+    depth = distance_inside(matte > 0.5)
+    reduction = min(8 / band, 1)  # the means are smooth, so they are taken in a small copy
 
     def unlikeness(region: Array) -> Array:
-        sums = cv2.GaussianBlur(np.dstack([picture, np.ones_like(matte)]) * region[..., None], (0, 0), 0.7 * band)
-        return np.linalg.norm(picture - sums[..., :3] / (sums[..., 3:] + 1e-6), axis=2)
+        sums = np.dstack([picture * region[..., None], region]).astype(np.float32)
+        sums = cv2.resize(sums, None, fx=reduction, fy=reduction, interpolation=cv2.INTER_AREA)
+        sums = cv2.resize(cv2.GaussianBlur(sums, (0, 0), 0.7 * band * reduction), matte.shape[::-1])
+        return length(picture - sums[..., :3] / (sums[..., 3:] + 1e-6))
 
-    outside, inside = unlikeness(matte < 0.1), unlikeness(depth > np.minimum(0.6 * band, 0.6 * depth.max()))
-    suspect = (1 - smoothstep(outside / (inside + 0.01), 0.8, 1.6)) * (1 - smoothstep(outside, 0.1, 0.2))
+    outside = unlikeness(matte < _FAINT_MATTE)
+    inside = unlikeness(depth > 0.6 * min(band, depth.max()))
+    suspect = (1 - smoothstep(outside / (inside + 0.01), *_NEARER_OUTSIDE)) * (1 - smoothstep(outside, *_NEAR_OUTSIDE))
     return 1 - cv2.dilate(suspect * (1 - smoothstep(depth, 0.6 * band, band)), np.ones((3, 3), np.uint8))

@@ -11,7 +11,7 @@ from PIL import Image
 from texbender.assets.pictures import PictureSource, load_mask, load_picture
 from texbender.errors import InputError
 from texbender.files import PathLike
-from texbender.recovery.alignment import Alignment, check_picture
+from texbender.recovery.alignment import Alignment
 from texbender.recovery.views import Box, Point, View
 from texbender.renderers.camera import Camera
 
@@ -40,7 +40,6 @@ class PictureInput:
         picture = load_picture(self.image)
         mask = None if self.mask is None else load_mask(self.mask, picture)
         camera = Camera.load(self.camera) if isinstance(self.camera, str | os.PathLike) else self.camera
-        check_picture(picture, mask, camera)
         return View(picture, mask, camera, self.at, self.box)
 
 

@@ -4,10 +4,17 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
+
 from texbender.arrays import to_bytes
 from texbender.assets.mesh import Mesh
 from texbender.assets.pictures import encode_png
 from texbender.recovery.alignment import Alignment
+from texbender.recovery.overlays import outlined
+from texbender.recovery.pose.sketch import Proxy
+
+_OVERLAY_SIDE = 1280  # pixels
+_OVERLAY_FACES = 120_000
 
 
 @dataclass(frozen=True)
@@ -16,10 +23,16 @@ class KeptViews:
     alignments: Sequence[Alignment]
 
     def files(self) -> dict[str, bytes]:
-        """By name: view<number>_<role>.png or .json, counting from 1."""
+        """By name: view<number>_<role>.png or .json, counting from 1. A view of a sheet also gets its own picture."""
         files = {}
+        proxy = Proxy.of(self.mesh.unit_vertices, self.mesh.faces, _OVERLAY_FACES)
         for number, alignment in enumerate(self.alignments, 1):
-            camera = alignment.camera.to_file_frame(self.mesh.centre, self.mesh.radius)
+            picture = alignment.picture
+            height, width = picture.rgb.shape[:2]
+            camera = alignment.camera.resized(width, height).to_file_frame(self.mesh.centre, self.mesh.radius)
             files[f"view{number}_camera.json"] = json.dumps(camera.to_json(), indent=2).encode()
-            files[f"view{number}_mask.png"] = encode_png(to_bytes(alignment.matte))
+            files[f"view{number}_mask.png"] = encode_png(cv2.resize(to_bytes(alignment.matte), (width, height)))
+            files[f"view{number}_overlay.png"] = encode_png(outlined(alignment, proxy, _OVERLAY_SIDE))
+            if alignment.crop:
+                files[f"view{number}_picture.png"] = encode_png(picture.rgb)
         return files

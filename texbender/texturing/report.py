@@ -52,10 +52,15 @@ def _describe_view(mesh: Mesh, alignment: Alignment, psnr: float | None) -> dict
 
     return {
         "image": alignment.picture.name,
-        "matte": alignment.matte_source,
+        "crop": alignment.crop and dict(zip(("left", "top", "width", "height"), alignment.crop, strict=True)),
+        "verdict": alignment.verdict,
+        "doubts": [doubt.reason for doubt in alignment.doubts],
         "shows_mesh": alignment.shows_mesh,
+        "matte": alignment.matte_source,
+        "cut": alignment.cut,
+        "warped": alignment.warp is not None,
         "camera": as_file(alignment.camera),
-        "silhouette_iou": round(alignment.overlap, 4),
+        "silhouette_iou": round(float(alignment.overlap), 4),
         "masked_psnr": psnr,
         "rivals": [
             {

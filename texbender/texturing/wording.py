@@ -5,6 +5,8 @@ from typing import Any
 
 from texbender.errors import InputError
 
+_VERDICTS = {"sure": "placed, sure", "check": "placed, but check it", "not used": "not used"}
+
 
 def parse_pixels(text: str, count: int) -> Any:
     """`count` numbers from text such as "120,45". None for "" or "auto", which leave one picture without a hint."""
@@ -21,5 +23,6 @@ def parse_pixels(text: str, count: int) -> Any:
 
 
 def summary_of(view: dict[str, Any]) -> str:
-    """One line about an entry of the report's `views`."""
-    return f"{view['image']}: outlines overlap by {view['silhouette_iou']:.1%}."
+    """One line about an entry of the report's `views`. The warnings give the reasons."""
+    where = f", the view at {crop['left']},{crop['top']}" if (crop := view["crop"]) else ""
+    return f"{view['image']}{where}: {_VERDICTS[view['verdict']]}."

@@ -55,7 +55,10 @@ class AlignmentPanel:
     def shown(self, session: Session, number: int | None = 0) -> dict[Any, Any]:
         if not (space := session.workspace) or not space.alignments:
             return dict.fromkeys(self.outputs[1:5]) | {self.which: gr.Radio(visible=False)}
-        alignment, names = space.alignments[number or 0], [(path.name, n) for n, path in enumerate(space.pictures)]
+        alignment, names = (
+            space.alignments[number or 0],
+            [(space.scrubbed(each.name), n) for n, each in enumerate(space.alignments)],
+        )
         poses = [drawings.pose_thumbnail(space.aligner, alignment, camera) for camera in alignment.candidates]
         return {
             self.which: gr.Radio(names, value=number or 0, visible=len(names) > 1),
@@ -70,12 +73,9 @@ class AlignmentPanel:
 
     def _outlined(self, session: Session, space: Workspace, alignment: Alignment) -> dict[Any, Any]:
         text = f"The mesh's outline (yellow) and the matte overlap by {alignment.overlap:.1%}."
-        notes = ["Another pose fits almost as well. If the result is turned, choose it below."] * bool(
-            alignment.rivals and alignment.warnings
-        )
-        notes += ["This seems to show some other object. If not, correct the pose or the matte."] * (
-            not alignment.shows_mesh
-        )
+        notes = [doubt.reason for doubt in alignment.doubts]
+        if alignment.rivals:
+            notes.append("Another pose fits almost as well. If the result is turned, choose it below.")
         return {
             self.overlay: drawings.outlined(space.aligner, alignment),
             self.overlap: session.message_html(text, notes),

@@ -12,8 +12,9 @@ from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
 from texbender.assets.pictures import encode_png
 from texbender.assets.prune import drop_textures, prune
+from texbender.recovery import overlays
 from texbender.recovery.aligner import Aligner
-from texbender.recovery.alignment import Alignment, silhouette_of
+from texbender.recovery.alignment import Alignment
 from texbender.renderers.asset import AssetRenderer
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import Environment, map_directions, studio
@@ -28,29 +29,18 @@ _SKIES = {
     "Night": ((0.04, 0.06, 0.12), (0.01, 0.01, 0.02), (0.8, 0.6, 0.5), (14, 18, 30)),
 }
 LIGHTS = ["Studio", *_SKIES]
+_PICTURE_SIDE = 768  # pixels
 _INVENTED = np.array([255, 0, 200])
 
 
-def _shrunk(alignment: Alignment, side: int) -> tuple[Array, Array]:
-    zoom = side / max(alignment.matte.shape)
-    size = tuple(max(round(zoom * length), 1) for length in alignment.matte.shape[::-1])
-    method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
-    return cv2.resize(alignment.rgb, size, interpolation=method), cv2.resize(
-        alignment.matte, size, interpolation=method
-    )
-
-
-def matted(alignment: Alignment, side: int = 768) -> Array:
+def matted(alignment: Alignment) -> Array:
     """The picture, faded to blue outside its matte."""
-    rgb, matte = _shrunk(alignment, side)
-    return to_bytes(rgb + 0.65 * (1 - matte[..., None]) * (np.array([0.1, 0.2, 0.45]) - rgb))
+    return overlays.matted(alignment, _PICTURE_SIDE)
 
 
 def outlined(aligner: Aligner, alignment: Alignment) -> Array:
-    picture = matted(alignment)
-    silhouette = silhouette_of(aligner.visibility, alignment.camera.resized(*picture.shape[1::-1]))
-    contours, _ = cv2.findContours((silhouette > 0.5).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    return cv2.drawContours(picture, contours, -1, (255, 220, 0), 2, cv2.LINE_AA)
+    """The same, with the mesh's outline and creases."""
+    return overlays.outlined(alignment, aligner.finder.fine, _PICTURE_SIDE)
 
 
 def pose_thumbnail(aligner: Aligner, alignment: Alignment, camera: Camera) -> Array:

@@ -20,6 +20,7 @@ from texbender.errors import InputError
 from texbender.evaluation.scores import error_map
 from texbender.progress import Listener, Progress
 from texbender.texturing.options import AlphaChoice, Method, UvChoice
+from texbender.texturing.wording import parse_pixels
 
 STYLE = """
 .gradio-container { width: 100% !important; max-width: 1400px !important; margin: auto; }
@@ -132,17 +133,28 @@ class _Page:
         for button, status in ((self.cancel, self.status), (self.stop, self.compare_status)):
             button.click(Session.cancel, self.state, status, **_AT_ONCE)
         given, made = [gr.File(label=name, visible=False) for name in ("mesh", "image")], gr.File(visible=False)
+        pointers = [gr.Textbox("", label=name, visible=False) for name in ("at", "box")]
         gr.Button(visible=False).click(
-            self.texture, given, made, api_name="texture", **QUEUED | {"api_visibility": "public"}
+            self.texture, [*given, *pointers], made, api_name="texture", **QUEUED | {"api_visibility": "public"}
         )
 
-    def texture(self, mesh: str, image: str) -> str:
-        """Texture a mesh file, or a zip of one, from a picture file. Returns the GLB."""
+    def texture(self, mesh: str, image: str, at: str = "", box: str = "") -> str:
+        """Texture a mesh file, or a zip of one, from a picture file. Returns the GLB.
+
+        `at` ("X,Y") or `box` ("X0,Y0,X1,Y1") says which object in the picture it is.
+        """
 
         def work() -> str:
             with plain_errors():
-                space = Workspace(self.studio, mesh and [mesh], image and [image])
+                space = Workspace(
+                    self.studio,
+                    mesh and [mesh],
+                    image and [image],
+                    parse_pixels(at or "", 2),
+                    parse_pixels(box or "", 4),
+                )
             with closing(space), plain_errors(space.scrubbed):
+                space.align(Progress())
                 result, _ = space.run(DEFAULTS)
                 result.save(path := self.studio.served_folder() / space.output_name)
             return str(path)
@@ -224,8 +236,7 @@ def _options(size: int, uv: str, alpha: str, method: str, seed: int | None) -> d
 
 def _summary(report: dict[str, Any]) -> str:
     how = f"{report['model']}, {report['method']}" if report["model"] else "projection"
-    psnr = report["views"][0]["masked_psnr"]
-    return f"Done, by {how}." + (f" It re-renders the picture to {psnr:.1f} dB." if psnr else "")
+    return f"Done, by {how}."
 
 
 def _refusing_addresses(move: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -12,7 +12,6 @@ from texbender.apps.viewer.session import QUEUED, QUICK, Session
 from texbender.apps.viewer.studio import Studio
 from texbender.apps.viewer.workspace import Workspace
 from texbender.assets.movies import write_movie
-from texbender.assets.scene import flatten
 from texbender.texturing.result import Result
 
 _TURNTABLE_FRAMES = 36
@@ -62,7 +61,7 @@ class ResultPanel:
         self.turntable.click(self._turntable, state, self.movie, **QUEUED)
 
     def shown(self, session: Session, space: Workspace, result: Result, command: str) -> dict[Any, Any]:
-        folder, session.textured = self.studio.served_folder(), flatten(result.document)
+        folder, session.textured = self.studio.served_folder(), space.asset.subject.mesh_in(result.document)
         result.save(folder / space.output_name)
         files = space.corrections() | {"report.json": json.dumps(result.report, indent=2).encode()}
         for name, data in files.items():

@@ -15,10 +15,10 @@ from texbender.apps.viewer.session import QUICK, plain_errors
 from texbender.assets.pictures import load_picture
 from texbender.datasets.layout import MANIFEST_FILE
 from texbender.datasets.loading import Dataset
-from texbender.datasets.tables import read_table
 from texbender.errors import InputError
 from texbender.evaluation.report import PAGE_FILE
 from texbender.files import read_bytes
+from texbender.jobs.tables import read_table
 
 _DEEPEST, _MOST_SHEET_BYTES = 3, 24 << 20
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -1,6 +1,5 @@
 """One user's uploads, their alignments, and what was made of them."""
 
-import json
 import os
 import shutil
 from collections.abc import Sequence
@@ -12,23 +11,33 @@ import cv2
 import numpy as np
 
 from texbender.apps.viewer.studio import Studio
-from texbender.arrays import Array, to_bytes
+from texbender.arrays import Array
 from texbender.assets.formats.archives import mesh_among
 from texbender.assets.loading import MESH_SUFFIXES, load_asset
-from texbender.assets.pictures import encode_png
+from texbender.assets.subject.finding import Survey
 from texbender.errors import InputError
 from texbender.progress import Progress
-from texbender.recovery.aligner import Aligner
 from texbender.recovery.alignment import Alignment
+from texbender.recovery.views import Box, Point, View
 from texbender.texturing.api import texture
 from texbender.texturing.inputs import PictureInput
+from texbender.texturing.keeping import KeptViews
+from texbender.texturing.matching import match_subject
 from texbender.texturing.result import Result
 
 _MOST_FILES, _MOST_PICTURES = 200, 12
 
 
 class Workspace:
-    def __init__(self, studio: Studio, mesh_files: Sequence[str] | None, picture_files: Sequence[str] | None) -> None:
+    def __init__(
+        self,
+        studio: Studio,
+        mesh_files: Sequence[str] | None,
+        picture_files: Sequence[str] | None,
+        at: Point | None = None,
+        box: Box | None = None,
+    ) -> None:
+        """`at` or `box` says where the object is in the first picture."""
         if not mesh_files or not picture_files:
             raise InputError("Add a mesh and at least one picture of it.")
         if len(mesh_files) > _MOST_FILES or len(picture_files) > _MOST_PICTURES:
@@ -37,14 +46,14 @@ class Workspace:
         self._folder = studio.private_folder()
         self.folder = Path(self._folder.name)
         try:
-            self._open(mesh_files, picture_files)
+            self._open(mesh_files, picture_files, at, box)
         except InputError as error:
             self.close()
             raise InputError(self.scrubbed(str(error))) from error
         self.alignments: list[Alignment] = []
         self.edited: set[int] = set()
 
-    def _open(self, mesh_files: Sequence[str], picture_files: Sequence[str]) -> None:
+    def _open(self, mesh_files: Sequence[str], picture_files: Sequence[str], at: Point | None, box: Box | None) -> None:
         meshes = [self._copied(file, "mesh") for file in mesh_files]
         self.pictures = [self._copied(file, f"picture{number}") for number, file in enumerate(picture_files)]
         if len(meshes) > 1:
@@ -53,7 +62,8 @@ class Workspace:
             except InputError as error:
                 raise InputError(f"Cannot read the upload: {error}.") from error
         self.asset = load_asset(meshes[0], root=self.folder / "mesh")
-        self.views = [PictureInput(path).load() for path in self.pictures]
+        given = [PictureInput(self.pictures[0], at=at, box=box), *map(PictureInput, self.pictures[1:])]
+        self.views = [view for picture in given if isinstance(view := picture.load(), View)]
 
     def _copied(self, file: str, subfolder: str) -> Path:
         (self.folder / subfolder).mkdir(exist_ok=True)
@@ -75,9 +85,10 @@ class Workspace:
 
     def align(self, progress: Progress) -> None:
         if not self.alignments:
-            with progress.stage("shape"):
-                self.aligner = Aligner(self.asset.mesh)
-            self.alignments = self.aligner.align(self.views, progress)
+            match = match_subject(Survey.of(self.asset), self.views, self.studio.loading["device"], progress)
+            self.asset = replace(self.asset, subject=match.subject)
+            self.aligner = match.aligner
+            self.alignments = match.alignments
             self.views = []
 
     def edit(self, number: int, alignment: Alignment) -> None:
@@ -95,12 +106,16 @@ class Workspace:
 
     def corrections(self) -> dict[str, bytes]:
         """Camera and mask files for every picture, once the user has changed any, so that a command can repeat it."""
-        files, mesh = {}, self.asset.mesh
-        for number, alignment in enumerate(self.alignments if self.edited else [], 1):
+        if not self.edited:
+            return {}
+        kept = KeptViews(self.aligner.surface.mesh, self.alignments).files()
+        files = {}
+        for number, alignment in enumerate(self.alignments, 1):
             if alignment.shows_mesh:
-                camera = alignment.camera.to_file_frame(mesh.centre, mesh.radius)
-                files[f"camera_{number}.json"] = json.dumps(camera.to_json()).encode()
-                files[f"mask_{number}.png"] = encode_png(to_bytes(alignment.matte))
+                files[f"camera_{number}.json"] = kept[f"view{number}_camera.json"]
+                files[f"mask_{number}.png"] = kept[f"view{number}_mask.png"]
+                if alignment.crop:
+                    files[f"view_{number}.png"] = kept[f"view{number}_picture.png"]
         return files
 
     def run(self, options: dict[str, Any], **listeners: Any) -> tuple[Result, str]:
@@ -111,8 +126,12 @@ class Workspace:
             for name, data in corrections.items():
                 (self.folder / name).write_bytes(data)
             used = [number for number, alignment in enumerate(self.alignments) if alignment.shows_mesh]
-            given = {"images": [self.pictures[n] for n in used]}
-            files = [files[0], *(files[1 + n] for n in used)]
+            sources = [
+                self.folder / f"view_{n + 1}.png" if a.crop else Path(a.picture.name)
+                for n, a in enumerate(self.alignments)
+            ]
+            given = {"images": [sources[n] for n in used]}
+            files = [files[0], *(_as_argument(sources[n].name) for n in used)]
             for kind, suffix in (("camera", "json"), ("mask", "png")):
                 given[f"{kind}s"] = [self.folder / f"{kind}_{n + 1}.{suffix}" for n in used]
                 files += [word for path in given[f"{kind}s"] for word in (f"--{kind}", path.name)]

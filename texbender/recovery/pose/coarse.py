@@ -1,91 +1,160 @@
 """Compare a matte with the mesh seen from every side and at every roll."""
 
+from dataclasses import dataclass
 from itertools import product
 
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from texbender.arrays import Array, sphere_directions, tangent_frame
+from texbender.arrays import Array, dot, sphere_directions, tangent_frame, unit
 from texbender.parallel import in_threads
 from texbender.recovery.pose.model import Pose, degrees_between, tilt
 from texbender.recovery.pose.sketch import Proxy
 from texbender.recovery.pose.target import Target
 
-_DIRECTIONS, _ROLLS = 520, 60
+_DIRECTIONS = 520
+_ROLLS = 60
 _PERSPECTIVES = (0.14, 0.36)
-_DRAWN, _STAMP = 80, 40
+_DRAWN = 80  # pixels across each drawing
+_DRAWN_FILL = 0.9
+_STAMP = 40  # pixels across each stamp
 _STAMP_RADII = 2.2  # a stamp's half width, in root-mean-square radii of the silhouette
-_DISTINCT_DEG = 18
+_STAMP_BLUR = 0.6  # pixels of the stamp
+_PIXEL_VARIANCE = 0.2
+_FAINT_EDGES = 0.1  # inner edges weaker than this in all are not scaled up
+_MISFIT_FLOOR = 0.004  # what the steps between directions and rolls alone cause
+_EDGE_WORTH = 1.2  # nats for inner edges that match fully
+_UPRIGHT_BIAS = 0.8  # nats against an upside-down pose, for most picks
+_SLIGHT_BIAS = 0.1  # for every third pick, which goes by fit nearly alone
+_DISTINCT_DEGREES = 18
+
+_LEAST_CUT = 0.12  # a shorter contact with the frame, as a share of the object's size, cuts off next to nothing
+_CUT_OFF_SHARES = (0.08, 0.18, 0.3, 0.45)  # guesses at how much of the silhouette lies outside the frame
+_CUT_OFF_COST = 0.8  # nats for each whole share: the less there is to see, the more poses fit it
+_CUT_OFF_TAPER = 0.4  # where the lost part's centroid lies, as a share of its depth
 
 
-def _moments(matte: Array) -> tuple[Array, float]:
-    found = cv2.moments(matte)
-    mass = max(found["m00"], 1e-6)
-    return np.array([found["m10"], found["m01"]]) / mass, float(np.sqrt((found["mu20"] + found["mu02"]) / mass + 0.2))
+@dataclass(frozen=True)
+class _Placing:
+    """Where a silhouette lies, and how large it is."""
+
+    centroid: Array
+    radius: float  # root mean square
+    cut_off: float = 0.0  # the share of it that is taken to lie outside the frame
+
+    @classmethod
+    def of(cls, matte: Array) -> "_Placing":
+        found = cv2.moments(matte)
+        mass = max(found["m00"], 1e-6)
+        variance = (found["mu20"] + found["mu02"]) / mass + _PIXEL_VARIANCE
+        return cls(np.array([found["m10"], found["m01"]]) / mass, float(np.sqrt(variance)))
+
+    def completed(self, target: Target, share: float) -> "_Placing":
+        """With a lump beyond the frame that makes up `share` of the whole."""
+        points, inward = target.cut
+        area = float(target.matte.sum()) * share / (1 - share)
+        breadth = max(len(points), np.sqrt(area))
+        depth = area / breadth
+        lump = points.mean(0) - unit(inward.mean(0)) * _CUT_OFF_TAPER * depth
+        offset = lump - self.centroid
+        own_variance = max(points.var(0).sum(), breadth**2 / 12) + depth**2 / 12
+        variance = (1 - share) * self.radius**2 + share * own_variance + share * (1 - share) * dot(offset, offset)
+        return _Placing(self.centroid + share * offset, float(np.sqrt(variance)), share)
+
+    def stamps(self, layers: Array, rolls: Array) -> Array:
+        """[C, R, n]: `layers` [H, W, C] at each of the `rolls`, free of position and size."""
+        step = _STAMP_RADII * self.radius / (_STAMP / 2)
+        smooth = cv2.GaussianBlur(layers, (0, 0), _STAMP_BLUR * step)
+        matrices = np.empty((len(rolls), 2, 3))
+        matrices[:, 0, 0] = matrices[:, 1, 1] = step * np.cos(rolls)
+        matrices[:, 1, 0] = step * np.sin(rolls)
+        matrices[:, 0, 1] = -matrices[:, 1, 0]
+        matrices[:, :, 2] = self.centroid - matrices[:, :, :2].sum(2) * (_STAMP - 1) / 2
+        flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
+        turned = [cv2.warpAffine(smooth, m, (_STAMP, _STAMP), None, flags, cv2.BORDER_REPLICATE) for m in matrices]
+        return np.ascontiguousarray(np.reshape(turned, (len(rolls), _STAMP**2, -1)).transpose(2, 0, 1))
 
 
-def _stamp(matte: Array, edges: Array, centroid: Array, radius: float, roll: float) -> Array:
-    """[2, n]: silhouette and inner edges, free of position and size."""
-    step = _STAMP_RADII * radius / (_STAMP / 2)
-    linear = step * np.array([[np.cos(roll), -np.sin(roll)], [np.sin(roll), np.cos(roll)]])
-    smooth = cv2.GaussianBlur(np.dstack([matte, edges]), (0, 0), 0.6 * step)
-    matrix = np.c_[linear, centroid - linear.sum(1) * (_STAMP - 1) / 2]
-    shape, inner = cv2.warpAffine(smooth, matrix, (_STAMP, _STAMP), flags=cv2.WARP_INVERSE_MAP | 1).reshape(-1, 2).T
-    inner = (inner - inner.sum() / max(shape.sum(), 1e-6) * shape) * shape
-    return np.stack([shape, inner / (np.linalg.norm(inner) + 0.1)])
+def _normalised(edges: Array, shapes: Array) -> Array:
+    """Stamps of inner edges [R, n], with a mean of zero inside their silhouettes and a length near one."""
+    mean = edges.sum(1, keepdims=True) / np.maximum(shapes.sum(1, keepdims=True), 1e-6)
+    inner = (edges - mean * shapes) * shapes
+    return inner / (np.linalg.norm(inner, axis=1, keepdims=True) + _FAINT_EDGES)
 
 
 def _template(proxy: Proxy, rotation: Array, perspective: float) -> tuple[Pose, Array]:
     outline = Pose(rotation, np.zeros(2), 1.0, perspective).project(proxy.vertices)
-    low, high = (np.array([f(outline[:, 0]), f(outline[:, 1])]) for f in (np.min, np.max))
-    scale = 0.9 * _DRAWN / max((high - low).max(), 1e-6)
+    low, high = (np.array([extreme(outline[:, 0]), extreme(outline[:, 1])]) for extreme in (np.min, np.max))
+    scale = _DRAWN_FILL * _DRAWN / max((high - low).max(), 1e-6)
     pose = Pose(rotation, _DRAWN / 2 - scale * (low + high) / 2, scale, perspective)
     sketch = proxy.sketch(pose, _DRAWN, _DRAWN)
-    centroid, radius = _moments(silhouette := sketch.silhouette)
-    stamp = _stamp(silhouette, sketch.edges()[0], centroid, radius, 0)
-    return Pose(rotation, (pose.centre - centroid) / radius, scale / radius, perspective), stamp
+    silhouette = sketch.silhouette
+    placing = _Placing.of(silhouette)
+    stamp = placing.stamps(np.dstack([silhouette, sketch.edges()[0]]), np.zeros(1))[:, 0]
+    return Pose(rotation, (pose.centre - placing.centroid) / placing.radius, scale / placing.radius, perspective), stamp
 
 
 class Templates:
+    """Small drawings of one mesh from all round."""
+
     def __init__(self, proxy: Proxy) -> None:
         back = sphere_directions(_DIRECTIONS)
         right, up = tangent_frame(back)
         views = product(np.stack([right, -up, -back], 1), _PERSPECTIVES)
         # Each pose is for a picture whose silhouette has centroid 0 and radius 1.
         self.poses, stamps = zip(*in_threads(lambda view: _template(proxy, *view), views), strict=True)
-        self.shapes, self.edges = np.stack(stamps, 1)
+        self.shapes, edges = np.stack(stamps, 1)
+        self.edges = _normalised(edges, self.shapes)
+        self.squares = self.shapes**2
+        self.sizes = self.squares.sum(1, keepdims=True)
         self.rolls = np.arange(_ROLLS) * 2 * np.pi / _ROLLS
         self.turns = Rotation.from_rotvec(self.rolls[:, None] * [0, 0, 1]).as_matrix()
         self.rotations = (self.turns[None] @ np.array([p.rotation for p in self.poses])[:, None]).reshape(-1, 3, 3)
-        self.tilts = tilt(self.rotations)
+        self.tilts = tilt(self.rotations).astype(np.float32)
+        self._flat_rotations = np.ascontiguousarray(self.rotations.reshape(-1, 9).T, np.float32)
+
+    def likeness(self, target: Target) -> float:
+        """A quick score of how well any view of the mesh matches `target`'s outline. Higher is better."""
+        costs = self._costs(target, _Placing.of(target.matte), with_edges=False)
+        return -float((costs + _SLIGHT_BIAS * self.tilts).min())
 
     def candidates(self, target: Target, count: int, equivalents: list[Array]) -> list[Pose]:
-        """Distinct poses in `target`'s pixels. Of those that the rotations in `equivalents` relate, only one."""
-        centroid, radius = _moments(target.matte)
-        stamps = [_stamp(target.matte, target.edge_strength, centroid, radius, roll) for roll in self.rolls]
-        shapes, edges = np.stack(stamps, 1)
-        own, theirs = (shapes**2).sum(1), (self.shapes**2).sum(1)[:, None]
-        misfit = (1 - 2 * self.shapes @ shapes.T / (own + theirs + 1e-6)).ravel()
-        cost = np.log(misfit.clip(0) + 0.004) / 2 - 1.2 * (self.edges @ edges.T).ravel()
-        chosen: list[int] = []
-        free = np.ones(len(cost), bool)
-        flat = self.rotations.reshape(-1, 9).astype(np.float32)
+        """`count` distinct poses, in the picture's pixels. Of those that rotations in `equivalents` relate, one."""
+        placings = [_Placing.of(target.matte)]
+        if len(target.cut[0]) > _LEAST_CUT * target.span:
+            placings += [placings[0].completed(target, share) for share in _CUT_OFF_SHARES]
+        costs = np.array([self._costs(target, placing, with_edges=True) for placing in placings])
+        cost = costs.min(0)
+        alike = np.array([np.eye(3), *equivalents])
+        poses = []
         for rank in range(count):
-            # Most picks favour upright poses; the rest go by fit alone.
-            biased = np.where(free, cost + (0.8 if rank % 3 else 0.1) * self.tilts, np.inf)
-            if not free.any():
+            index = int((cost + (_UPRIGHT_BIAS if rank % 3 else _SLIGHT_BIAS) * self.tilts).argmin())
+            if np.isinf(cost[index]):
                 break
-            chosen.append(int(biased.argmin()))
-            same = (self.rotations[chosen[-1]] @ np.array([np.eye(3), *equivalents])).reshape(-1, 9).astype(np.float32)
-            free &= (same @ flat.T).max(0) < 1 + 2 * np.cos(np.radians(_DISTINCT_DEG))
-        return [self._placed(index, centroid, radius) for index in chosen]
+            poses.append(self._placed(index, placings[costs[:, index].argmin()]).out_of(target.frame))
+            same = (self.rotations[index] @ alike).reshape(-1, 9).astype(np.float32)
+            cost[(same @ self._flat_rotations).max(0) >= 1 + 2 * np.cos(np.radians(_DISTINCT_DEGREES))] = np.inf
+        return poses
 
-    def _placed(self, index: int, centroid: Array, radius: float) -> Pose:
-        pose, turn = self.poses[index // _ROLLS], self.turns[index % _ROLLS]
-        centre = centroid + radius * turn[:2, :2] @ pose.centre
-        return Pose(self.rotations[index], centre, pose.scale * radius, pose.perspective)
+    def _costs(self, target: Target, placing: _Placing, with_edges: bool) -> Array:
+        """For each template and roll, in nats."""
+        edges = target.edge_strength if with_edges else target.matte
+        layers = np.dstack([target.matte, edges, target.in_frame]).astype(np.float32)
+        shapes, edges, visible = placing.stamps(layers, self.rolls)
+        theirs = self.sizes if target.is_inside_frame else self.squares @ visible.T
+        misfit = 1 - 2 * (self.shapes @ shapes.T) / ((shapes**2).sum(1) + theirs + 1e-6)
+        cost = np.log(misfit.clip(0) + _MISFIT_FLOOR) / 2 + _CUT_OFF_COST * placing.cut_off
+        if with_edges:
+            cost -= _EDGE_WORTH * (self.edges @ _normalised(edges, shapes).T)
+        return cost.ravel()
+
+    def _placed(self, index: int, placing: _Placing) -> Pose:
+        pose = self.poses[index // _ROLLS]
+        centre = placing.centroid + placing.radius * self.turns[index % _ROLLS][:2, :2] @ pose.centre
+        return Pose(self.rotations[index], centre, pose.scale * placing.radius, pose.perspective)
 
 
 def is_distinct(pose: Pose, others: list[Pose], degrees: float) -> bool:
+    """Whether `pose` is turned by more than `degrees` from each of the `others`."""
     return all(degrees_between(pose.rotation, other.rotation) > degrees for other in others)

@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from texbender.arrays import Array, compiled, unit
+from texbender.recovery.frames import Frame
 from texbender.recovery.symmetry import Symmetry
 from texbender.renderers.camera import Camera
 
-PERSPECTIVE_RANGE = (0.02, 0.8)
+PERSPECTIVE_RANGE = (0.02, 0.8)  # from a long lens to a camera that nearly touches the object
+
+# How unusual a photograph is, from 0 to 1: by its roll in degrees, and by the sine of its angle below the horizon.
+_TILT_BY_ROLL = ([12, 45, 90, 180], [0, 0.5, 0.7, 1])
+_TILT_BY_PITCH = ([-1, -0.85, 0, 0.25, 0.7], [0.3, 0, 0, 0.12, 0.6])
 
 
 @dataclass(frozen=True)
@@ -39,33 +44,40 @@ class Pose:
         """For the picture cropped at `corner` (left, top), then resized."""
         return replace(self, centre=(self.centre - corner + 0.5) * factor - 0.5, scale=self.scale * factor)
 
-    def unzoomed(self, factor: float, corner: Array) -> "Pose":
-        return self.zoomed(1 / factor, -corner * factor)
+    def into(self, frame: Frame) -> "Pose":
+        """In the pixels of a window on the picture."""
+        return self.zoomed(frame.zoom, frame.corner)
+
+    def out_of(self, frame: Frame) -> "Pose":
+        """In the pixels of the picture, from those of a window on it."""
+        return self.zoomed(1 / frame.zoom, -frame.corner * frame.zoom)
 
     def project(self, points: Array) -> Array:
         """[P, 3]: column, row, and nearness 1 / (1 + z · perspective), which is linear across the picture."""
-        numbers = *map(float, (*self.centre, *self.slant)), float(self.scale), float(self.perspective)
-        return _project(np.ascontiguousarray(points, float), np.ascontiguousarray(self.rotation), numbers)
+        return _project(np.ascontiguousarray(points, float), np.ascontiguousarray(self.rotation), self._numbers)
+
+    def lift(self, at: Array, nearness: Array) -> Array:
+        """The points [P, 3] that `project` takes to `at` [P, 2] and `nearness` [P]."""
+        z = (1 / nearness - 1) / self.perspective
+        across = (at - self.centre) / (self.scale * nearness[:, None]) + z[:, None] * self.slant
+        return np.c_[across, z] @ self.rotation
 
     def jacobian(self, at: Array, nearness: Array, normals: Array) -> Array:
         """[P, 9]: how each number of `stepped` moves the surface points showing `at` [P, 2] along `normals` [P, 2]."""
-        z = (1 / nearness - 1) / self.perspective
-        offset = at - self.centre
-        turned = np.c_[offset / (self.scale * nearness[:, None]) + z[:, None] * self.slant, z]
-        outward, gain = (normals * offset).sum(1), self.scale * nearness
-        by_point = np.c_[
-            normals * gain[:, None], -gain * (normals @ self.slant) - outward * nearness * self.perspective
-        ]
-        by_slant = -normals * (gain * z)[:, None]
-        return np.c_[np.cross(turned, by_point), normals * self.scale, outward, -outward * nearness * z, by_slant]
+        arrays = (np.ascontiguousarray(values, float) for values in (at, nearness, normals))
+        return _jacobian(*arrays, self._numbers)
+
+    @property
+    def _numbers(self) -> tuple[float, ...]:
+        return tuple(map(float, (*self.centre, *self.slant, self.scale, self.perspective)))
 
     def stepped(self, step: Array) -> "Pose":
         """Moved by a rotation vector, a shift in mesh units, a log zoom, and changes of perspective and slant."""
         return Pose(
-            Rotation.from_rotvec(step[:3]).as_matrix() @ self.rotation,
+            cv2.Rodrigues(step[:3])[0] @ self.rotation,
             self.centre + self.scale * step[3:5],
             self.scale * float(np.exp(step[5])),
-            float(np.clip(self.perspective + step[6], *PERSPECTIVE_RANGE)),
+            min(max(self.perspective + float(step[6]), PERSPECTIVE_RANGE[0]), PERSPECTIVE_RANGE[1]),
             self.slant + step[7:],
         )
 
@@ -79,7 +91,7 @@ class Pose:
 
     @property
     def towards_camera(self) -> Array:
-        return unit(-np.r_[self.slant, 1] @ self.rotation)
+        return unit(-np.append(self.slant, 1) @ self.rotation)
 
 
 @compiled
@@ -96,6 +108,31 @@ def _project(points: Array, rotation: Array, numbers: tuple[float, ...]) -> Arra
     return projected
 
 
+@compiled
+def _jacobian(at: Array, nearness: Array, normals: Array, numbers: tuple[float, ...]) -> Array:
+    column, row, slant_x, slant_y, scale, perspective = numbers
+    rows = np.empty((len(at), 9))
+    for i in range(len(at)):
+        nx = normals[i, 0]
+        ny = normals[i, 1]
+        gain = scale * nearness[i]
+        z = (1 / nearness[i] - 1) / perspective
+        x = (at[i, 0] - column) / gain + z * slant_x
+        y = (at[i, 1] - row) / gain + z * slant_y
+        outward = nx * (at[i, 0] - column) + ny * (at[i, 1] - row)
+        by_z = -gain * (nx * slant_x + ny * slant_y) - outward * nearness[i] * perspective
+        rows[i, 0] = y * by_z - z * gain * ny
+        rows[i, 1] = z * gain * nx - x * by_z
+        rows[i, 2] = gain * (x * ny - y * nx)
+        rows[i, 3] = nx * scale
+        rows[i, 4] = ny * scale
+        rows[i, 5] = outward
+        rows[i, 6] = -outward * nearness[i] * z
+        rows[i, 7] = -nx * gain * z
+        rows[i, 8] = -ny * gain * z
+    return rows
+
+
 def degrees_between(a: Array, b: Array) -> Array:
     """The angle between rotations [..., 3, 3]."""
     return np.degrees(np.arccos(np.clip(((a * b).sum((-1, -2)) - 1) / 2, -1, 1)))
@@ -105,5 +142,4 @@ def tilt(rotation: Array) -> Array:
     """0 for an upright object seen from the side or above, up to 1 for one that is upside down."""
     right, down, away = np.moveaxis(rotation[..., 1], -1, 0)  # where the mesh's +Y points for the camera
     roll = np.abs(np.arctan2(right, -down)) * np.minimum(3 * np.hypot(right, down), 1)
-    rolled = np.interp(np.degrees(roll), [12, 45, 90, 180], [0, 0.5, 0.7, 1])
-    return np.minimum(rolled + np.interp(away, [-1, -0.85, 0, 0.25, 0.7], [0.3, 0, 0, 0.12, 0.6]), 1)
+    return np.minimum(np.interp(np.degrees(roll), *_TILT_BY_ROLL) + np.interp(away, *_TILT_BY_PITCH), 1)

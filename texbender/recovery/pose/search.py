@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array
 from texbender.parallel import in_threads
+from texbender.recovery.frames import bounds_of
 from texbender.recovery.pose.coarse import Templates, is_distinct
 from texbender.recovery.pose.model import Pose, degrees_between, tilt
 from texbender.recovery.pose.refine import Fit, measure, refine
@@ -18,9 +18,31 @@ from texbender.recovery.pose.target import Target
 from texbender.recovery.surface import Surface
 from texbender.recovery.symmetry import Symmetry
 
-_RIVAL_MARGIN = 0.25
+ROUGH_SPAN = 96  # pixels across the object, at each stage
+_MEDIUM_SPANS = (128, 192)
+_FINE_SPANS = (192, 400)
+_PROXY_FACES = (4000, 20_000, 120_000)
+
+_ROUGH_POSES = 42
+_MEDIUM_POSES = 12
+_FINE_POSES = 6
+_FINE_MARGIN = 0.8  # nats; a pose that trails by more is not refined further
 _MOST_CANDIDATES = 8
-_FRONT_PREFERENCE = 0.12
+_SAME_DEGREES = 4
+_OTHER_DEGREES = 20
+
+_LEAST_TURN_COVERAGE = 0.6  # of the surface, for a turn to suggest another pose
+_EQUIVALENT_COVERAGE = 0.97  # for two poses to look alike
+_EQUIVALENT_ERROR = 0.008  # mesh radii
+_EXACT_SYMMETRY = 1e-5
+_EXACT_VERTICES = 1e-3
+
+_RIVAL_MARGIN = 0.25  # nats
+_FRONT_PREFERENCE = 0.12  # nats
+_EXACT_ERROR = 0.001  # an outline error, as a share of the object's size, that no other framing would improve
+_LOOSE_ERROR = 0.002
+_FAR_OFF_AXIS = 0.1  # tangent
+_FREE_SLANT_MARGIN = 0.15  # nats that two more free numbers must gain
 
 
 @dataclass(frozen=True)
@@ -31,24 +53,38 @@ class Found:
 
 
 class PoseFinder:
-    """Holds what the search needs to know about one mesh, for any number of pictures."""
+    """Holds what the search needs to know about one mesh, for any number of pictures.
+
+    Pictures are `rgb` [H, W, 3] and `matte` [H, W], both floats from 0 to 1.
+    """
 
     def __init__(self, surface: Surface, symmetries: list[Symmetry]) -> None:
         triangles = surface.opaque_triangles()
-        self.rough, self.medium, self.fine = (Proxy.of(*triangles, most) for most in (4000, 20_000, 120_000))
-        self.turns = [symmetry for symmetry in symmetries if not symmetry.mirrors and symmetry.coverage > 0.6]
-        self.equivalents = [s.linear for s in self.turns if s.error < 0.008 and s.coverage > 0.97]
+        self.rough, self.medium, self.fine = (Proxy.of(*triangles, most) for most in _PROXY_FACES)
+        self.turns = [turn for turn in symmetries if not turn.mirrors and turn.coverage > _LEAST_TURN_COVERAGE]
+        self.equivalents = [
+            turn.linear
+            for turn in self.turns
+            if turn.error < _EQUIVALENT_ERROR and turn.coverage > _EQUIVALENT_COVERAGE
+        ]
 
     @cached_property
     def templates(self) -> Templates:
         return Templates(self.rough)
 
+    @cached_property
+    def broadest(self) -> float:
+        """About the largest area that the mesh's silhouette can have, in square mesh radii."""
+        axes = np.linalg.eigh(np.cov(self.rough.vertices.T))[1].T
+        rotations = [np.roll(basis, shift, 0) for basis in (axes, np.eye(3)) for shift in range(3)]
+        poses = [Pose(rotation, np.full(2, ROUGH_SPAN / 2), ROUGH_SPAN / 2, 0.02) for rotation in rotations]
+        return max(float(self.rough.cover(pose, (ROUGH_SPAN,) * 2).mean()) * 4 for pose in poses)
+
     def rough_fits(self, rgb: Array, matte: Array, count: int, starts: Sequence[Pose] = ()) -> list[Fit]:
-        """Best first. `rgb` [H, W, 3] and `matte` [H, W] are floats from 0 to 1."""
-        target = Target(rgb, matte, 96)
-        found = self.templates.candidates(target, count, self.equivalents) if count else []
-        poses = [*starts, *(pose.unzoomed(target.zoom, target.corner) for pose in found)]
-        return _ranked(in_threads(lambda pose: measure(refine(pose, self.rough, target, 9), self.rough, target), poses))
+        """Quick fits from the `starts` and the `count` likeliest templates, best first."""
+        target = Target(rgb, matte, ROUGH_SPAN)
+        poses = [*starts, *(self.templates.candidates(target, count, self.equivalents) if count else [])]
+        return _ranked(in_threads(lambda pose: _polished(pose, self.rough, target, 9), poses))
 
     def find(
         self,
@@ -58,72 +94,82 @@ class PoseFinder:
         advance: Callable[[float], None] = lambda _: None,
         starts: Sequence[Pose] = (),
     ) -> Found:
-        """`taken` holds earlier pictures' directions: where symmetry leaves a choice, this one looks elsewhere."""
-        medium, fine = _target(rgb, matte, 128, 192), _target(rgb, matte, 192, 400)
+        """The best pose of all.
 
-        def polished(pose: Pose, proxy: Proxy, target: Target, steps: int, free_slant: bool = False) -> Fit:
-            slant = pose.slant if free_slant else None
-            return measure(refine(pose, proxy, target, steps, slant, free_slant), proxy, target)
-
-        def with_symmetric_poses(fits: list[Fit], leaders: list[Fit], free_slant: bool) -> list[Fit]:
-            """A shape that is nearly symmetric fits nearly as well in each of its symmetric poses."""
-            for pose in (leader.pose.through(turn) for leader in leaders for turn in self.turns):
-                if is_distinct(pose, [fit.pose for fit in fits], 5):
-                    fits = [*fits, polished(pose, self.medium, medium, 6 if free_slant else 4, free_slant)]
-            return sorted(_ranked(fits), key=preference)
+        `taken` holds earlier pictures' directions: where symmetry leaves a choice, this one looks elsewhere.
+        """
 
         def preference(fit: Fit) -> float:
             towards = fit.pose.towards_camera
             away = max(float(towards @ earlier) for earlier in taken) if len(taken) else -float(towards[2])
             return fit.cost + _FRONT_PREFERENCE * (1 + away) / 2 * (2 if len(taken) else 1)
 
-        fits = self.rough_fits(rgb, matte, 42, starts)
+        medium = _target(rgb, matte, _MEDIUM_SPANS)
+        fine = fine_target(rgb, matte)
+        fits = self.rough_fits(rgb, matte, _ROUGH_POSES, starts)[:_MEDIUM_POSES]
         advance(0.4)
-        fits = _ranked(in_threads(lambda fit: polished(fit.pose, self.medium, medium, 10), fits[:12]))
+        shortlist = _ranked(in_threads(lambda fit: _polished(fit.pose, self.medium, medium, 10), fits))
         advance(0.6)
-        shortlist = fits
-        fits = with_symmetric_poses(fits, fits[:2], free_slant=False)
+        fits = sorted(self._with_symmetric_poses(shortlist, shortlist[:2], medium, False), key=preference)
         advance(0.8)
-        close = [fit for fit in fits[:6] if preference(fit) < preference(fits[0]) + 0.8]
-        fits = sorted(in_threads(lambda fit: polished(fit.pose, self.fine, fine, 8), close), key=preference)
+        close = [fit for fit in fits[:_FINE_POSES] if preference(fit) < preference(fits[0]) + _FINE_MARGIN]
+        fits = sorted(in_threads(lambda fit: _polished(fit.pose, self.fine, fine, 8), close), key=preference)
         # An exact fit has nothing to gain from another framing, but a rough one may change places with a rival.
-        contenders = 1 if fits[0].outline_error < 0.001 else 6
-        fits[:contenders] = sorted(
-            (self._with_best_framing(f, fine, matte.shape) for f in fits[:contenders]), key=preference
-        )
+        contenders = 1 if fits[0].outline_error < _EXACT_ERROR else _FINE_POSES
+        framed = in_threads(lambda fit: self._with_best_framing(fit, fine, matte.shape), fits[:contenders])
+        fits[:contenders] = sorted(framed, key=preference)
         # In a crop from far off the optical axis, the right pose only stands out once the slant is known.
-        slanted = [fit for fit in fits[:3] if np.abs(fit.pose.slant).max() > 0.1]
-        if fits[0].outline_error > 0.002 and slanted:
-            others = with_symmetric_poses([], slanted, free_slant=True)[:2]
-            fits = sorted(
-                fits + [polished(fit.pose, self.fine, fine, 8, free_slant=True) for fit in others], key=preference
-            )
+        slanted = [fit for fit in fits[:3] if np.abs(fit.pose.slant).max() > _FAR_OFF_AXIS]
+        if fits[0].outline_error > _LOOSE_ERROR and slanted:
+            others = sorted(self._with_symmetric_poses([], slanted, medium, True), key=preference)[:2]
+            fits = sorted(fits + [_polished(fit.pose, self.fine, fine, 8, True) for fit in others], key=preference)
         best = self._canonical(fits[0], preference)
-        rivals: list[Fit] = []
-        for fit in fits[1:]:
-            known = [best.pose.rotation, *(rival.pose.rotation for rival in rivals)]
-            same = np.array([rotation @ turn for rotation in known for turn in (np.eye(3), *self.equivalents)])
-            if fit.cost < fits[0].cost + _RIVAL_MARGIN and degrees_between(same, fit.pose.rotation).min() > 20:
-                rivals.append(fit)
-        poses = [best.pose]
-        for pose in [fit.pose for fit in (*fits, *shortlist)] + [best.pose.through(turn) for turn in self.turns]:
-            poses += [pose] if len(poses) < _MOST_CANDIDATES and is_distinct(pose, poses, 20) else []
-        return Found(best, rivals, poses[1:])
+        return Found(best, self._rivals(best, fits), self._alternatives(best, [*fits, *shortlist]))
 
     def refit(self, rgb: Array, matte: Array, pose: Pose) -> Fit:
         """The best fit near `pose`, after the matte has changed."""
-        target = _target(rgb, matte, 192, 400)
-        centred = measure(refine(pose, self.fine, target, 10), self.fine, target)
-        return self._with_best_framing(centred, target, matte.shape)
+        target = fine_target(rgb, matte)
+        return self._with_best_framing(_polished(pose, self.fine, target, 10), target, matte.shape)
+
+    def look_alike(self, first: Pose, second: Pose) -> bool:
+        """Whether two poses are close, or related by a symmetry of the mesh."""
+        same = first.rotation @ np.array([np.eye(3), *self.equivalents])
+        return bool(degrees_between(same, second.rotation).min() <= _OTHER_DEGREES)
+
+    def _with_symmetric_poses(self, fits: list[Fit], leaders: list[Fit], target: Target, free_slant: bool) -> list[Fit]:
+        """A shape that is nearly symmetric fits nearly as well in each of its symmetric poses."""
+        for pose in (leader.pose.through(turn) for leader in leaders for turn in self.turns):
+            if is_distinct(pose, [fit.pose for fit in fits], _SAME_DEGREES + 1):
+                fits = [*fits, _polished(pose, self.medium, target, 6 if free_slant else 4, free_slant)]
+        return _ranked(fits)
+
+    def _rivals(self, best: Fit, fits: list[Fit]) -> list[Fit]:
+        rivals: list[Fit] = []
+        for fit in fits[1:]:
+            is_new = not any(self.look_alike(known.pose, fit.pose) for known in (best, *rivals))
+            if is_new and fit.cost < fits[0].cost + _RIVAL_MARGIN:
+                rivals.append(fit)
+        return rivals
+
+    def _alternatives(self, best: Fit, fits: list[Fit]) -> list[Pose]:
+        poses = [best.pose]
+        for pose in [fit.pose for fit in fits] + [best.pose.through(turn) for turn in self.turns]:
+            if len(poses) < _MOST_CANDIDATES and is_distinct(pose, poses, _OTHER_DEGREES):
+                poses.append(pose)
+        return poses[1:]
 
     def _canonical(self, fit: Fit, preference: Callable[[Fit], float]) -> Fit:
         """Of the poses that an exact symmetry makes equal, the upright one that is preferred."""
-        exact = [turn for turn in self.turns if turn.error < 1e-5 and turn.coverage == 1 and self._is_exact(turn)]
-        equal = [fit, *(replace(fit, pose=fit.pose.through(turn)) for turn in exact)]
+        equal = [fit, *(replace(fit, pose=fit.pose.through(turn)) for turn in self._exact_turns)]
         return min(equal, key=lambda option: preference(option) + float(tilt(option.pose.rotation)))
 
-    def _is_exact(self, symmetry: Symmetry) -> bool:
-        return bool(cKDTree(self.fine.vertices).query(symmetry.move(self.fine.vertices))[0].max() < 1e-3)
+    @cached_property
+    def _exact_turns(self) -> list[Symmetry]:
+        close = [turn for turn in self.turns if turn.error < _EXACT_SYMMETRY and turn.coverage == 1]
+        if not close:
+            return []
+        tree = cKDTree(self.fine.vertices)
+        return [turn for turn in close if tree.query(turn.move(self.fine.vertices))[0].max() < _EXACT_VERTICES]
 
     def _with_best_framing(self, fit: Fit, target: Target, shape: tuple[int, ...]) -> Fit:
         """The optical axis may pass through the object, through the picture's middle, or, in a crop, anywhere."""
@@ -131,19 +177,28 @@ class PoseFinder:
         off_centre = (pose.centre - (np.array(shape[1::-1]) - 1) / 2) * pose.perspective / pose.scale
         uncropped = measure(refine(pose, self.fine, target, 8, off_centre), self.fine, target)
         fit = min(fit, uncropped, key=lambda option: option.evidence)
-        anywhere = measure(refine(fit.pose, self.fine, target, 10, fit.pose.slant, free_slant=True), self.fine, target)
-        return anywhere if anywhere.evidence < fit.evidence - 0.15 else fit
+        anywhere = _polished(fit.pose, self.fine, target, 10, free_slant=True)
+        return anywhere if anywhere.evidence < fit.evidence - _FREE_SLANT_MARGIN else fit
 
 
-def _target(rgb: Array, matte: Array, least_span: int, most_span: int) -> Target:
-    span = max(cv2.boundingRect((matte > 0.5).astype(np.uint8))[2:])
-    return Target(rgb, matte, int(np.clip(span, least_span, most_span)))
+def fine_target(rgb: Array, matte: Array) -> Target:
+    """At the resolution of the search's last stage."""
+    return _target(rgb, matte, _FINE_SPANS)
+
+
+def _target(rgb: Array, matte: Array, spans: tuple[int, int]) -> Target:
+    return Target(rgb, matte, int(np.clip(max(bounds_of(matte)[2:]), *spans)))
+
+
+def _polished(pose: Pose, proxy: Proxy, target: Target, steps: int, free_slant: bool = False) -> Fit:
+    slant = pose.slant if free_slant else None
+    return measure(refine(pose, proxy, target, steps, slant, free_slant), proxy, target)
 
 
 def _ranked(fits: Iterable[Fit]) -> list[Fit]:
     """Best first, without those that slid into one another."""
     kept: list[Fit] = []
     for fit in sorted(fits, key=lambda fit: fit.cost):
-        if is_distinct(fit.pose, [other.pose for other in kept], 4):
+        if is_distinct(fit.pose, [other.pose for other in kept], _SAME_DEGREES):
             kept.append(fit)
     return kept

@@ -2,11 +2,18 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from texbender.arrays import Array, compiled, label_rows, sum_by, unit
 from texbender.assets.topology import area_vectors
 from texbender.recovery.pose.model import Pose
+
+STEP_PIXELS = 6  # a jump in depth of this many pixels' width is an edge
+_STEP_SHARPNESS = 0.8
+_FLAT_EDGE_SHARPNESS = 0.15  # colours often change at an edge between faces even where the surface is flat
+_LEAST_SHARPNESS = 0.45  # of an edge that a picture is expected to show: a bend of about 18°
+_CELL_GROWTH = 1.25
 
 
 @dataclass(frozen=True)
@@ -35,20 +42,27 @@ class Proxy:
     @classmethod
     def of(cls, vertices: Array, faces: Array, most_faces: int) -> "Proxy":
         """Simplified, if need be, by merging the vertices in each cell of a grid."""
-        points, kept = vertices, faces
+        points = vertices
+        kept = faces
         cell = float(np.sqrt(1.5 * np.linalg.norm(area_vectors(vertices[faces]), axis=1).sum() / most_faces)) / 2
         while len(kept) > most_faces:
             first, cluster = label_rows(np.floor(vertices / cell).astype(np.int64))
             points = sum_by(cluster, vertices, len(first)) / np.bincount(cluster)[:, None]
             kept = cluster[faces]
             kept = kept[(kept != np.roll(kept, 1, 1)).all(1)]
-            kept, cell = kept[label_rows(np.sort(kept, 1))[0]], cell * 1.25
+            kept = kept[label_rows(np.sort(kept, 1))[0]]
+            cell *= _CELL_GROWTH
         return cls(points, np.ascontiguousarray(kept), unit(area_vectors(points[kept])))
 
     def sketch(self, pose: Pose, width: int, height: int) -> Sketch:
         face, nearness = _rasterise(pose.project(self.vertices), self.faces, width, height)
         position = pose.towards_camera / pose.perspective
         return Sketch(face, nearness, _facing(self.normals, self.vertices, self.faces, position), pose)
+
+    def cover(self, pose: Pose, shape: tuple[int, ...]) -> Array:
+        """[H, W]: the share of each pixel that the mesh covers, in a picture of that `shape`."""
+        face, _ = _rasterise(pose.zoomed(2).project(self.vertices), self.faces, 2 * shape[1], 2 * shape[0])
+        return cv2.resize((face >= 0).astype(np.float32), shape[1::-1], interpolation=cv2.INTER_AREA)
 
 
 @compiled
@@ -69,6 +83,11 @@ def _rasterise(at: Array, faces: Array, width: int, height: int) -> tuple[Array,
     nearness = np.zeros((height, width), np.float32)
     for f in range(len(faces)):
         a, b, c = faces[f, 0], faces[f, 1], faces[f, 2]
+        # Most triangles of a small drawing fall between the pixels' centres.
+        rows = np.ceil(max(at[a, 1], at[b, 1], at[c, 1])) - np.ceil(min(at[a, 1], at[b, 1], at[c, 1]))
+        columns = np.ceil(max(at[a, 0], at[b, 0], at[c, 0])) - np.ceil(min(at[a, 0], at[b, 0], at[c, 0]))
+        if rows * columns == 0 or min(at[a, 2], at[b, 2], at[c, 2]) <= 0:  # or it reaches behind the camera
+            continue
         if at[a, 1] > at[b, 1]:
             a, b = b, a
         if at[b, 1] > at[c, 1]:
@@ -112,13 +131,12 @@ def _edges(face: Array, nearness: Array, normals: Array, nearness_per_pixel: flo
                         normals[a, 0] * normals[b, 0] + normals[a, 1] * normals[b, 1] + normals[a, 2] * normals[b, 2]
                     )
                     sharp = min(np.sqrt(max(1 - cosine, 0.0)) * 2, 1.0)
-                    if abs(here - there) > 6 * nearness_per_pixel:
-                        sharp = max(sharp, 0.8)
-                    # Colours often change at an edge between faces even where the surface is flat.
-                    likely = max(sharp, 0.15)
+                    if abs(here - there) > STEP_PIXELS * nearness_per_pixel:
+                        sharp = max(sharp, _STEP_SHARPNESS)
+                    likely = max(sharp, _FLAT_EDGE_SHARPNESS)
                     strength[y, x] = max(strength[y, x], likely)
                     strength[y + dy, x + dx] = max(strength[y + dy, x + dx], likely)
-                if sharp > 0.45:
+                if sharp > _LEAST_SHARPNESS:
                     rows[count, 0], rows[count, 1] = x + dx / 2, y + dy / 2
                     rows[count, 2], rows[count, 3] = max(here, there), min(a, b) < 0
                     count += 1

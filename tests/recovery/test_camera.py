@@ -4,6 +4,7 @@ import pytest
 import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
+from photographs import on_background
 from PIL import Image
 from scenes import (
     BLUE,
@@ -15,10 +16,8 @@ from scenes import (
     degrees_off,
     photograph,
     plain,
-    score,
     textured,
     truck,
-    truck_paint,
 )
 from scipy.spatial.transform import Rotation
 
@@ -58,10 +57,6 @@ def test_a_close_rival_is_reported(tmp_path):
     assert any("almost as well" in warning for warning in result.warnings)
 
 
-def on_background(picture, background):
-    return Image.alpha_composite(background.convert("RGBA"), picture).convert("RGB")
-
-
 def test_a_loosely_drawn_picture_is_warped_and_no_background_lands(tmp_path):
     shape = truck()
     pixels = np.asarray(photograph(shape, camera_for(shape), plain(RED)))
@@ -73,20 +68,6 @@ def test_a_loosely_drawn_picture_is_warped_and_no_background_lands(tmp_path):
     for azimuth in (55, 235):
         _, colours = colours_seen(path, camera_for(shape, azimuth))
         assert (colours[:, 1] < 0.25 * colours[:, 0]).all()
-
-
-@pytest.mark.parametrize("backdrop", ["plain", "busy"])
-def test_the_object_is_cut_out_without_a_mask(tmp_path, backdrop):
-    shape = truck()
-    camera = camera_for(shape)
-    blotches = np.random.default_rng(0).integers(90, 190, (14, 14, 3), np.uint8)
-    background = (
-        Image.fromarray(blotches).resize((256, 256)) if backdrop == "busy" else Image.new("RGB", (256, 256), "white")
-    )
-    path, result = textured(tmp_path, shape, on_background(photograph(shape, camera, truck_paint), background))
-    assert result.report["views"][0]["matte"] == "automatic"
-    assert degrees_off(result.report["views"][0], camera) < 3
-    assert score(path, camera, truck_paint) > 24
 
 
 def test_another_objects_picture_lends_colours_but_no_pixels(tmp_path):
@@ -111,3 +92,4 @@ def test_pose_jacobian_matches_finite_differences(seed):
     moved = [((pose.stepped(1e-6 * step).project(points) - shown)[:, :2] * normals).sum(1) / 1e-6 for step in np.eye(9)]
     np.testing.assert_allclose(pose.jacobian(shown[:, :2], shown[:, 2], normals), np.transpose(moved), atol=2e-3)
     np.testing.assert_allclose(pose.camera(200, 200).project(points)[:, :2], shown[:, :2], atol=1e-8)
+    np.testing.assert_allclose(pose.lift(shown[:, :2], shown[:, 2]), points, atol=1e-9)

@@ -1,0 +1,67 @@
+"""Properties of the small pieces that the search is built from."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from texbender import InputError
+from texbender.recovery.frames import Frame
+from texbender.recovery.outlines import crossings, nearest, normals_at
+from texbender.recovery.warping.graph import Graph, Matches
+from texbender.texturing.wording import parse_pixels
+
+SEEDS = st.integers(0, 10**6)
+
+
+@given(SEEDS, st.integers(1, 60), st.integers(2, 4))
+def test_the_sweep_finds_the_nearest_point(seed, count, columns):
+    keys, queries = (np.random.default_rng(seed + n).integers(0, 20, (count, columns)).astype(float) for n in (0, 1))
+    distances = np.linalg.norm(queries[:, None] - keys, axis=2)
+    np.testing.assert_allclose(distances[np.arange(count), nearest(keys, queries)], distances.min(1))
+
+
+@given(SEEDS, st.floats(12, 400))
+def test_a_window_shows_each_point_where_it_says_and_pastes_it_back(seed, span):
+    centre = np.random.default_rng(seed).uniform(110, 190, 2)
+    grid = np.dstack(np.meshgrid(np.arange(320), np.arange(300)))
+    disc = (40.5 - np.linalg.norm(grid - centre, axis=2)).clip(0, 1).astype(np.float32)
+    frame = Frame.around((*(centre - 40).astype(int), 80, 80), span, 0.4)
+
+    def centroid(image):
+        return np.average(np.indices(image.shape)[::-1].reshape(2, -1), 1, image.ravel())
+
+    np.testing.assert_allclose(frame.to_picture(centroid(frame.view(disc))), centre, atol=0.15)
+    np.testing.assert_allclose(centroid(frame.pasted(frame.view(disc), disc.shape)), centre, atol=0.2)
+    points = crossings(disc)
+    assert ((normals_at(disc, points) * (centre - points)).sum(1) > 39).all()
+
+
+@given(SEEDS)
+def test_the_graph_follows_a_rigid_motion_and_lets_a_separate_part_stay(seed):
+    random = np.random.default_rng(seed)
+    nearness = np.zeros((40, 80), np.float32)
+    nearness[5:35, 5:40] = 1
+    nearness[5:35, 45:75] = 2
+    graph = Graph(nearness, 0.5)
+    angle = random.uniform(-0.4, 0.4)
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    wanted = np.where(graph.pixels[:, :1] < 42, graph.pixels @ turn + random.uniform(-5, 5, 2), graph.pixels)
+    some = np.repeat(random.choice(np.flatnonzero(graph.pixels[:, 0] < 42), 30), 2)
+    matches = Matches(graph.pixels[some], wanted[some], np.tile(np.eye(2), (30, 1)), np.ones(60))
+    state = graph.rest
+    for _ in range(8):
+        state = graph.solved(state, graph.node[some], matches, 1.0)
+    assert np.abs(graph.moved(state, graph.node, graph.pixels) - wanted).max() < 0.2
+
+
+@given(st.lists(st.integers(-9999, 9999), min_size=4, max_size=4), st.sampled_from([",", ", ", " ", ";"]))
+def test_pixels_are_read_however_they_are_separated(numbers, separator):
+    assert parse_pixels(separator.join(map(str, numbers)), 4) == tuple(numbers)
+    assert parse_pixels(str(tuple(numbers[:2])), 2) == tuple(numbers[:2])
+
+
+@pytest.mark.parametrize("text", ["1", "1,2,3", "a,b", "nan,1", "1,5;2,5"])
+def test_what_is_not_a_point_is_refused(text):
+    with pytest.raises(InputError, match="not a point"):
+        parse_pixels(text, 2)

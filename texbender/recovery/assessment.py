@@ -1,0 +1,99 @@
+"""From a matte and a pose to an alignment: the verdict on them, and a warp if the shapes differ."""
+
+import numpy as np
+
+from texbender.arrays import Array
+from texbender.assets.pictures import Picture
+from texbender.recovery.alignment import Alignment, MatteSource, Rival
+from texbender.recovery.clues import Clues, Overlay
+from texbender.recovery.outlines import typical_gap
+from texbender.recovery.placing import Placing
+from texbender.recovery.pose.model import Pose, degrees_between
+from texbender.recovery.pose.refine import Fit, measure
+from texbender.recovery.pose.search import ROUGH_SPAN, Found, PoseFinder, fine_target
+from texbender.recovery.pose.target import Target
+from texbender.recovery.verdict import CONVINCING, Doubt, doubts_about, likeness
+from texbender.recovery.warping.warp import find_warp
+from texbender.renderers.camera import Camera
+
+_WARP_GAP = 0.002  # of the window's size, but at least a pixel: outlines that typically lie further apart are warped
+_WARP_EXTRA = 0.015  # and so are those of an object that has this share of its area outside the mesh's
+_EXACT_SUPPORT = 0.7  # of the outline
+_INNER_WORTH = 0.1  # in overlap
+_CHECK_POSES = 16
+_CLEARLY_BETTER = 0.7  # nats
+_UNQUESTIONED_GAP = 0.0015  # of the object's size
+
+
+def held_at(pose: Pose) -> Found:
+    """A pose that the user gave, in the place of a search's result. Its fit is measured when it is judged."""
+    return Found(Fit(pose, np.nan, np.nan, np.nan), [], [])
+
+
+def assessed(
+    picture: Picture, rgb: Array, source: MatteSource, placing: Placing, finder: PoseFinder, given: Camera | None
+) -> Alignment:
+    """Judge `placing`. A `given` camera is always used, however doubtful; it is the camera of the placing's pose."""
+    height, width = rgb.shape[:2]
+    matte = placing.matte if placing.mended is None else placing.mended
+    overlay = Overlay.of(rgb, np.maximum(placing.matte, matte), finder.fine, placing.pose)
+    clues = Clues.of(overlay, matte)
+    own = clues if placing.mended is None else Clues.of(overlay, placing.matte)
+    fit = measure(placing.pose, finder.medium, fine_target(rgb, matte)) if given else placing.found.best
+    odds = likeness(own, fit, placing.tolerance != "whole") + placing.prior
+    shows_mesh = given is not None or odds > 0
+    doubts = doubts_about(clues, own, fit, cut_is_ours=source == "automatic")
+    if given and clues.gap > _UNQUESTIONED_GAP:
+        doubts += _better_pose(rgb, matte, placing.pose, finder)
+    if not doubts and odds < CONVINCING:
+        doubts.append(Doubt("Only a rough likeness speaks for it: it may show some other object.", "outline"))
+    doubts += placing.doubts
+    if not shows_mesh:
+        reason = f"It seems to show some other object: the outlines overlap by {own.overlap:.0%} at best."
+        doubts = [Doubt(reason, "point"), *(doubt for doubt in doubts if doubt.remedy == "download")]
+    warp = None
+    if shows_mesh and placing.tolerance != "hidden" and _needs_warp(overlay, matte, clues):
+        warp = find_warp(rgb, matte, placing.covered, finder.medium, placing.pose, overlay.bounds)
+    camera = given or placing.pose.camera(width, height)
+    rivals = [
+        Rival(fit.pose.camera(width, height), fit.overlap, float(degrees_between(fit.pose.rotation, camera.rotation)))
+        for fit in placing.found.rivals
+    ]
+    return Alignment(
+        picture,
+        rgb,
+        matte,
+        source,
+        camera,
+        own.overlap,
+        shows_mesh,
+        fit=float(own.overlap + _INNER_WORTH * clues.inner_support),
+        is_exact=warp is None and placing.mended is not None and clues.outline_support > _EXACT_SUPPORT,
+        cut=placing.cut,
+        warp=warp,
+        rivals=rivals if shows_mesh else [],
+        candidates=[camera, *(pose.camera(width, height) for pose in placing.found.others)],
+        doubts=doubts,
+    )
+
+
+def _needs_warp(overlay: Overlay, matte: Array, clues: Clues) -> bool:
+    """Where most of the outline agrees, what the matte lacks is hidden, and bending the picture would do harm."""
+    edges = overlay.edges
+    cut = edges.frame.view(matte) * edges.visible
+    cover = overlay.cover * edges.visible
+    gap = min(typical_gap(cover, cut), 3 * typical_gap(cut, cover))
+    return clues.extra > _WARP_EXTRA or gap > max(edges.grain * min(edges.frame.zoom, 1), _WARP_GAP * max(cut.shape))
+
+
+def _better_pose(rgb: Array, matte: Array, pose: Pose, finder: PoseFinder) -> list[Doubt]:
+    """A doubt, if the picture is clearly of another side than the user's camera says."""
+    fits = finder.rough_fits(rgb, matte, _CHECK_POSES, [pose])
+    own = min(
+        (fit.evidence for fit in fits if finder.look_alike(pose, fit.pose)),
+        default=measure(pose, finder.rough, Target(rgb, matte, ROUGH_SPAN)).evidence,
+    )
+    if fits[0].evidence > own - _CLEARLY_BETTER:
+        return []
+    degrees = degrees_between(fits[0].pose.rotation, pose.rotation)
+    return [Doubt(f"The mesh fits it clearly better when turned by {degrees:.0f}°.", "pose")]

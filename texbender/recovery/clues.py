@@ -1,0 +1,104 @@
+"""What can be measured about a mesh laid over a picture. The verdict is drawn from these."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from texbender.arrays import Array, length
+from texbender.recovery.cutout.reconcile import Outline
+from texbender.recovery.edges import Lines, PictureEdges
+from texbender.recovery.frames import Bounds, bounds_of
+from texbender.recovery.outlines import crossings, nearest, overlap_of, thick_parts, values_at
+from texbender.recovery.pose.model import Pose
+from texbender.recovery.pose.sketch import Proxy
+
+_THICK = 0.012  # of the object's size: a disagreement of a smaller radius is a sliver along the outline
+_MEETS = 0.004  # of the object's size, within which two outlines are the same; but at least a pixel
+_SAMPLING = 0.4  # pixels by which points on one outline lie apart
+_FEW_LINES = 0.3  # inner lines that are this share of the outline's length count as half the evidence
+
+
+@dataclass(frozen=True)
+class Clues:
+    # Of the cut-out and the mesh's silhouette:
+    overlap: float
+    gap: float  # the mean distance between their outlines, as a share of the object's size, less a pixel's blur
+    shared: float  # of the cut-out's outline, what lies on the mesh's
+    missing: float  # of the silhouette, what the cut-out clearly lacks
+    extra: float  # of the cut-out, what lies clearly outside the silhouette
+    # Of the picture itself, whatever the cut-out:
+    outline_support: float  # of the mesh's outline, what has an edge along it
+    inner_support: float  # of its creases and inner contours, how much more has an edge along it than beside it
+    inner_length: float  # of those, against the outline's
+
+    @classmethod
+    def of(cls, overlay: "Overlay", matte: Array) -> "Clues":
+        """For the object `matte` [H, W], as it was cut or given."""
+        edges = overlay.edges
+        cut = edges.frame.view(matte) * edges.visible
+        cover = overlay.cover * edges.visible
+        span = max(bounds_of(np.maximum(cut, cover))[2:]) + 1
+        missing, extra = (
+            np.count_nonzero(thick_parts((a > 0.5) & (b < 0.5), _THICK * span)) / max(np.count_nonzero(a > 0.5), 1)
+            for a, b in ((cover, cut), (cut, cover))
+        )
+        outlines = [crossings(each) for each in (cut, cover)]
+        theirs, ours = (points[values_at(edges.clear_of_frame, points)] for points in outlines)
+        gaps = [_distances(theirs, ours, span), _distances(ours, theirs, span)]
+        mean_gap = np.mean([each.mean() for each in gaps])
+        lines = overlay.lines
+        along, beside = edges.support(lines.at, lines.normals)
+        inner = ~lines.is_outline
+        outline_points = max(np.count_nonzero(lines.is_outline), 1)
+        return cls(
+            overlap=overlap_of(cover, cut),
+            gap=float(max(mean_gap - _SAMPLING * edges.grain, 0) / span),
+            shared=float(np.mean(gaps[0] < max(_MEETS * span, edges.grain) + _SAMPLING)),
+            missing=missing,
+            extra=extra,
+            outline_support=float(along[~inner].sum() / outline_points),
+            inner_support=float((along - beside)[inner].sum() / (inner.sum() + _FEW_LINES * outline_points)),
+            inner_length=float(inner.sum() / outline_points),
+        )
+
+
+def _distances(points: Array, others: Array, farthest: float) -> Array:
+    if not len(points) or not len(others):
+        return np.array([farthest])
+    return length(points - others[nearest(others, points)])
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """The mesh drawn in a window that holds both it and the object."""
+
+    bounds: Bounds  # in the picture's pixels
+    edges: PictureEdges
+    cover: Array  # [h, w]
+    lines: Lines
+
+    @classmethod
+    def of(cls, rgb: Array, matte: Array, proxy: Proxy, pose: Pose) -> "Overlay":
+        """For the object `matte` [H, W] in `rgb` [H, W, 3]."""
+        bounds = joint_bounds(matte, proxy, pose)
+        edges = PictureEdges.around(rgb, bounds)
+        pose = pose.into(edges.frame)
+        return cls(bounds, edges, proxy.cover(pose, edges.frame.shape), Lines.of(proxy, pose, edges.visible))
+
+    @property
+    def outline(self) -> Outline:
+        return Outline.of(self.edges, self.cover, self.lines)
+
+
+def joint_bounds(matte: Array, proxy: Proxy, pose: Pose) -> Bounds:
+    """The box that holds both the object `matte` [H, W] and what the picture shows of the mesh."""
+    shown = pose.project(proxy.vertices)
+    corners = shown[shown[:, 2] > 0, :2].clip(0, np.array(matte.shape[::-1]) - 1)
+    left, top, width, height = bounds_of(matte)
+    if width:
+        corners = np.r_[corners, [[left, top], [left + width - 1, top + height - 1]]]
+    if not len(corners):
+        return 0, 0, matte.shape[1], matte.shape[0]
+    low = corners.min(0).astype(int)
+    size = np.ceil(corners.max(0)).astype(int) + 1 - low
+    return int(low[0]), int(low[1]), int(size[0]), int(size[1])

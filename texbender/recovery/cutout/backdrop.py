@@ -1,0 +1,40 @@
+"""Key out a plain backdrop, as behind renders, artwork and shop photographs. This needs no segmenter."""
+
+import cv2
+import numpy as np
+
+from texbender.arrays import Array, length
+from texbender.recovery.cutout.regions import border_of, without_specks
+
+_MOST_NOISE = 1.5  # CIELAB distance within which a plain backdrop's border lies
+_BORDER_SHARE = 0.7  # of the border; the object may cross the rest
+_LEAST_TOLERANCE = 0.8  # CIELAB
+_MOST_TOLERANCE = 6.0
+_NOISE_TOLERANCE = 3  # times the border's noise
+_FAINT_OUTLINE = 0.35  # of the strongest contrast nearby: fainter pixels beside the backdrop are JPEG's ringing
+_SPECK = 0.002  # of the object's area
+_FEWEST_PIXELS = 16
+
+
+def off_plain_backdrop(rgb: Array) -> Array | None:
+    """The matte [H, W] of all that differs from the backdrop of `rgb` [H, W, 3], or None if that is not plain.
+
+    Shadows count as differing.
+    """
+    border = cv2.cvtColor(border_of(rgb, 0)[None], cv2.COLOR_RGB2Lab)[0]
+    backdrop = np.median(border, 0)
+    noise = float(np.quantile(length(border - backdrop), _BORDER_SHARE))
+    if noise > _MOST_NOISE:
+        return None
+    difference = length(cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab) - backdrop)
+    strongest = cv2.dilate(difference, np.ones((5, 5), np.uint8))
+    tolerance = min(_LEAST_TOLERANCE + _NOISE_TOLERANCE * noise, _MOST_TOLERANCE)
+    ringing = np.minimum(_FAINT_OUTLINE * cv2.dilate(difference, np.ones((11, 11), np.uint8)) / 4, _MOST_TOLERANCE)
+    mask = difference > np.maximum(tolerance, ringing)
+    if np.count_nonzero(mask) < _FEWEST_PIXELS:
+        return None
+    least_area = _SPECK * np.count_nonzero(mask)
+    mask = without_specks(mask, least_area)
+    # Next to the backdrop, a pixel counts as far as it has come towards the object's colour.
+    inner = cv2.erode(mask.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    return np.where(inner, 1, mask * difference / (strongest + 1e-6)).astype(np.float32)

@@ -1,0 +1,76 @@
+"""A close look at the one region that the mesh chose, for an exact outline."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from texbender.arrays import Array
+from texbender.recovery.cutout.feather import feathered
+from texbender.recovery.cutout.prompting import prompted_by
+from texbender.recovery.cutout.regions import SURE_QUALITY, Region, Segmenter
+from texbender.recovery.edges import PictureEdges
+from texbender.recovery.frames import Bounds, Frame
+from texbender.recovery.outlines import overlap_of
+from texbender.recovery.pose.model import Pose
+from texbender.recovery.pose.sketch import Proxy
+from texbender.recovery.views import FEWEST_PIXELS
+
+_SPAN = 520  # pixels across the object
+_MARGIN = 0.16  # of the object's size
+# What speaks for an answer, besides its overlap with the mesh.
+_QUALITY_WORTH = 0.1
+_SUPPORT_WORTH = 0.15
+_EARLIER_WORTH = 0.5  # its overlap with the cut that was made without the mesh's prompting
+_KEYED_ALLOWANCE = 0.03  # a backdrop's key has the finer edge, so it may trail by this much
+
+
+@dataclass(frozen=True)
+class Cut:
+    matte: Array  # [H, W]
+    is_sure: bool  # that this is one thing
+    is_keyed: bool = False  # off a plain backdrop, not by the segmenter
+
+
+class CloseUp:
+    """Poses and mattes are in the pixels of the whole picture `rgb` [H, W, 3]."""
+
+    def __init__(self, rgb: Array, bounds: Bounds, segmenter: Segmenter) -> None:
+        self.rgb = rgb
+        self.frame = Frame.around(bounds, _SPAN, _MARGIN, within=rgb.shape)
+        self.edges = PictureEdges(rgb, self.frame)
+        self.regions = segmenter.look(self.edges.rgb, closely=True)
+
+    def cut(self, proxy: Proxy, pose: Pose, earlier: Array | None, keyed: Array | None) -> Cut | None:
+        """What lies under the mesh, or None if nothing does.
+
+        `earlier` is a rougher matte of it, and `keyed` is all that differs from a plain backdrop.
+        """
+        silhouette = proxy.cover(pose.into(self.frame), self.frame.shape) > 0.5
+        rough = silhouette if earlier is None else self.frame.view(earlier) > 0.5
+
+        def merit(region: Region) -> float:
+            own = _QUALITY_WORTH * region.quality + _SUPPORT_WORTH * self.edges.outline_support(region.matte)
+            return own + overlap_of(region.mask, silhouette) + _EARLIER_WORTH * overlap_of(region.mask, rough)
+
+        answers = prompted_by(silhouette, self.regions)
+        if earlier is not None:
+            answers += prompted_by(rough, self.regions, thoroughly=False)
+        best = max(answers, key=merit, default=None)
+        if keyed is not None:
+            key = Region(self.frame.view(keyed) > 0.5, 1.0)
+            if best is None or merit(key) > merit(best) - _KEYED_ALLOWANCE:
+                in_window = self.frame.pasted(np.ones(self.frame.shape, np.float32), keyed.shape) > 0
+                return _if_any(keyed * in_window, is_sure=True, is_keyed=True)
+        if best is None:
+            return None
+        matte = feathered(best.cleaned().mask, self.frame, self.edges.rgb, self.rgb)
+        return _if_any(matte, is_sure=best.quality > SURE_QUALITY, is_keyed=False)
+
+
+def is_something(matte: Array) -> bool:
+    """Whether `matte` [H, W] has an outline to work with."""
+    return FEWEST_PIXELS <= np.count_nonzero(matte > 0.5) < matte.size
+
+
+def _if_any(matte: Array, is_sure: bool, is_keyed: bool) -> Cut | None:
+    return Cut(matte, is_sure, is_keyed) if is_something(matte) else None

@@ -1,0 +1,44 @@
+"""Refine a cut-out's edge at the picture's own resolution."""
+
+import cv2
+import numpy as np
+
+from texbender.arrays import Array, dot, smoothstep
+from texbender.recovery.frames import Frame
+from texbender.recovery.outlines import distance_inside
+
+_BAND = 2.5  # pixels of the window by which a segmenter's edge may be off
+_COLOUR_REACH = 4.0  # pixels of the window over which the object's and the background's colours are averaged
+_DISTINCT = (0.06, 0.2)  # sRGB distance between those colours: from no use to telling them apart
+_MIXTURE = (0.25, 0.6)  # how far a pixel lies off the line between them, in their distance: from a mixture to neither
+
+
+def feathered(mask: Array, frame: Frame, window: Array, rgb: Array) -> Array:
+    """The matte [H, W] for `rgb`, from a boolean `mask` [h, w] of its `window` [h, w, 3] through `frame`.
+
+    Near the edge, each pixel is read as a mixture of the colours just inside and just outside. Where those are alike,
+    the mask stands.
+    """
+    depth = distance_inside(mask)
+    distance = distance_inside(~mask)
+    matte = frame.pasted(cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 0.8), rgb.shape)
+    closeness = (1 - smoothstep(depth + distance, _BAND, 1.5 * _BAND)).astype(np.float32)
+    band = frame.pasted(closeness, rgb.shape)
+    row, column = np.nonzero(band > 0)
+    x, y = np.round(frame.to_window(np.c_[column, row])).astype(int).clip(0, np.array(mask.shape[::-1]) - 1).T
+
+    def colour_of(side: Array) -> tuple[Array, Array]:
+        sums = cv2.GaussianBlur(np.dstack([window * side[..., None], side]).astype(np.float32), (0, 0), _COLOUR_REACH)
+        return sums[y, x, :3] / (sums[y, x, 3:] + 1e-6), smoothstep(sums[y, x, 3], 0.02, 0.1)
+
+    inside, has_inside = colour_of(depth > _BAND)
+    outside, has_outside = colour_of(distance > _BAND)
+    contrast = inside - outside
+    squared = dot(contrast, contrast) + 1e-9
+    offset = rgb[row, column] - outside
+    share = dot(offset, contrast) / squared
+    stray = np.sqrt((dot(offset, offset) / squared - share**2).clip(0))
+    sure = band[row, column] * has_inside * has_outside
+    sure *= smoothstep(np.sqrt(squared), *_DISTINCT) * (1 - smoothstep(stray, *_MIXTURE))
+    matte[row, column] += sure * (smoothstep(share, 0, 1) - matte[row, column])
+    return matte

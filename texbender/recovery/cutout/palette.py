@@ -1,0 +1,31 @@
+"""An object's colours, in a form that changes little with the light and the side from which it is seen."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from texbender.arrays import Array
+
+_BINS = 12  # for each of two chromaticities
+_DARK = 0.08  # keeps the noise in dark pixels from reading as colour
+_PIXELS = 4000
+
+
+@dataclass(frozen=True)
+class Palette:
+    shares: Array  # [BINS, BINS], summing to one
+
+    @classmethod
+    def of(cls, rgb: Array, mask: Array) -> "Palette":
+        """Of the pixels of `rgb` [H, W, 3] where the boolean `mask` is set."""
+        step = int(np.sqrt(np.count_nonzero(mask) / _PIXELS)) + 1
+        colours = rgb[::step, ::step][mask[::step, ::step]] + _DARK
+        chroma = colours[:, :2] / colours.sum(1, keepdims=True)
+        counts = np.histogram2d(*chroma.T, _BINS, [[0, 0.8], [0, 0.8]])[0]
+        counts = cv2.GaussianBlur(counts, (3, 3), 0.5)
+        return cls(counts / max(counts.sum(), 1e-9))
+
+    def likeness(self, other: "Palette") -> float:
+        """From 0, for no colour in common, to 1."""
+        return float(np.minimum(self.shares, other.shares).sum())

@@ -1,0 +1,123 @@
+"""Look over a whole picture for the things that the mesh may be."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from texbender.arrays import Array
+from texbender.recovery.cutout.choice import Chooser
+from texbender.recovery.cutout.palette import Palette
+from texbender.recovery.cutout.proposals import survey
+from texbender.recovery.cutout.regions import Region, Regions, Segmenter, box_of
+from texbender.recovery.edges import PictureEdges
+from texbender.recovery.frames import Frame
+from texbender.recovery.outlines import values_at
+from texbender.recovery.pose.model import Pose
+from texbender.recovery.pose.search import PoseFinder
+from texbender.recovery.views import Box, Point, View
+
+_SIDE = 448  # pixels
+_BOX_MARGIN = 0.15  # of a user's box
+_POINT_SLACK = 3  # pixels by which a user's point may miss a region
+_LEAST_BOX_OVERLAP = 0.3  # of a user's box and a region's
+_BOX_WORTH = 3.0  # nats, for a region that fills the box exactly
+_PALETTE_WORTH = 2.5  # nats, for a region with just the colours that other pictures show
+_CHANCE_PRIOR = -1.0
+_SIZE_PRIOR = 1.5  # for each factor of e below the usual area
+_USUAL_AREA = 0.08  # of the picture
+_KEYED_QUALITY = 0.97
+_SAME_THING = 0.7  # overlap
+_NEARLY_AS_SURE = 0.06  # in quality
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A thing in the picture that the mesh fits. All is in the picture's pixels, at its working size."""
+
+    region: Region  # in the window `frame`
+    frame: Frame
+    pose: Pose
+    score: float  # in nats; higher is better
+
+    def matte(self, shape: tuple[int, ...]) -> Array:
+        return self.frame.pasted(self.region.matte, shape)
+
+    @property
+    def prior(self) -> float:
+        """Log odds against it: among a picture's many things, and above all its small ones, one may fit by chance."""
+        return _CHANCE_PRIOR + _SIZE_PRIOR * min(np.log(self.region.area / self.region.mask.size / _USUAL_AREA), 0)
+
+    @property
+    def centre(self) -> Array:
+        left, top, width, height = self.region.bounds
+        return self.frame.to_picture(np.array([left + width / 2, top + height / 2]))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A segmenter's proposals for one window on a view. No mesh has a say in them."""
+
+    edges: PictureEdges
+    regions: Regions
+    proposals: list[Region]
+    at: Point | None  # the user's hints, in the window's pixels
+    box: Box | None
+
+    @classmethod
+    def of(cls, view: View, keyed: Array | None, segmenter: Segmenter, advance: Callable[[float], None]) -> "Survey":
+        """Of the user's box, or else of the whole view. `keyed` is all that differs from a plain backdrop."""
+        key = f"survey by {segmenter.name}"
+        if key in view.memory:
+            return view.memory[key]
+        shape = view.rgb.shape
+        frame = Frame.whole(shape, _SIDE)
+        at = box = None
+        if view.box is not None:
+            boxed = view.box_bounds(*view.size)
+            frame = Frame.around(boxed, _SIDE / (1 + 2 * _BOX_MARGIN), _BOX_MARGIN, shape)
+            box = tuple(frame.to_window(np.reshape(box_of(boxed), (2, 2))).ravel())
+        if view.at is not None:
+            at = tuple(frame.to_window(np.array(view.at) * view.size / view.picture.rgb.shape[1::-1]))
+        edges = PictureEdges(view.rgb, frame)
+        regions = segmenter.look(edges.rgb, closely=False)
+        proposals = survey(regions, frame.shape, at, box, advance)
+        if keyed is not None and (whole := Region(frame.view(keyed) > 0.5, _KEYED_QUALITY)).area:
+            proposals += [whole, *whole.pieces()]
+        view.memory[key] = cls(edges, regions, proposals, at, box)
+        return view.memory[key]
+
+    def sightings(
+        self, finder: PoseFinder, palette: Palette | None, advance: Callable[[float], None]
+    ) -> list[Sighting]:
+        """Each distinct thing that the mesh may be, best first. `palette` is the object's in other pictures."""
+
+        def bias(region: Region) -> float:
+            known = (
+                0.0 if palette is None else _PALETTE_WORTH * palette.likeness(Palette.of(self.edges.rgb, region.mask))
+            )
+            return known + self._pointed_at(region)
+
+        frame = self.edges.frame
+        candidates = Chooser(self.edges, self.regions, self.proposals, finder, bias).candidates(advance)
+        return [Sighting(each.region, frame, each.fit.pose.out_of(frame), each.score) for each in candidates]
+
+    def core_of(self, sighting: Sighting, shape: tuple[int, ...]) -> Array:
+        """[H, W]: the part of `sighting` on which the segmenter's best readings of it all agree."""
+        whole = sighting.region
+        readings = [region for region in self.proposals if region.overlap(whole) > _SAME_THING]
+        least = max((region.quality for region in readings), default=0) - _NEARLY_AS_SURE
+        core = np.min([whole.matte, *(region.matte for region in readings if region.quality > least)], 0)
+        return sighting.frame.pasted(core, shape)
+
+    def _pointed_at(self, region: Region) -> float:
+        """In nats; minus infinity for a region that the user's hint rules out."""
+        if self.at is not None:
+            around = np.array(self.at) + _POINT_SLACK * (np.array(list(np.ndindex(3, 3))) - 1)
+            return 0.0 if values_at(region.mask, around).any() else -np.inf
+        if self.box is not None:
+            boxes = np.array([self.box, box_of(region.bounds)])
+            both = (boxes[:, 2:].min(0) - boxes[:, :2].max(0)).clip(0).prod()
+            overlap = both / ((boxes[:, 2:] - boxes[:, :2]).prod(1).sum() - both)
+            return _BOX_WORTH * overlap if overlap > _LEAST_BOX_OVERLAP else -np.inf
+        return 0.0

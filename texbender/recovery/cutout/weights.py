@@ -1,0 +1,62 @@
+"""Find the segmenter's weights on disk, or fetch them once."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from texbender.errors import InputError
+
+REPOSITORY = "facebook/sam2.1-hiera-tiny"
+REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
+FILES = ("config.json", "model.safetensors")
+MEGABYTES = 156
+FOLDER_VARIABLE = "TEXBENDER_SAM"
+
+
+class DownloadError(InputError):
+    """The weights are not on disk, and cannot be fetched now."""
+
+
+def weights_on_disk() -> Path | None:
+    """The folder that the environment names, or else the one in Hugging Face's cache. This never uses the network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if named := os.environ.get(FOLDER_VARIABLE):
+        if not all(Path(named, name).is_file() for name in FILES):
+            raise InputError(f"{FOLDER_VARIABLE} is {named}, which does not hold SAM 2.1's {' and '.join(FILES)}.")
+        return Path(named)
+    found = [try_to_load_from_cache(REPOSITORY, name, revision=REVISION) for name in FILES]
+    return Path(str(found[0])).parent if all(isinstance(path, str) for path in found) else None
+
+
+def fetch_weights(advance: Callable[[float], None]) -> Path:
+    """Download the weights, telling `advance` the share that has come, and return their folder."""
+    from huggingface_hub import constants, hf_hub_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    interruptions: list[Exception] = []
+
+    class Bar(tqdm):
+        received = 0
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
+
+        def update(self, count: float | None = 1) -> None:
+            self.received += int(count or 0)
+            try:
+                advance(min(self.received / (MEGABYTES * 1e6), 1))
+            except Exception as error:  # a listener stops the job by raising, which is no failure of the download
+                interruptions.append(error)
+                raise
+
+    try:
+        paths = [hf_hub_download(REPOSITORY, name, revision=REVISION, tqdm_class=Bar) for name in FILES]
+    except Exception as error:  # the hub's client raises its HTTP library's errors too, and which library varies
+        if interruptions:
+            raise
+        cause = error.__cause__ or error
+        reason = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else " ".join(str(cause).split())[:160]
+        raise DownloadError(f"Cannot download {REPOSITORY} ({reason or type(cause).__name__}).") from error
+    return Path(paths[0]).parent

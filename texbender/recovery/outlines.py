@@ -1,0 +1,100 @@
+"""Outlines of mattes as points with normals, and quick matching between such points."""
+
+import cv2
+import numpy as np
+
+from texbender.arrays import Array, compiled, dot
+
+_TYPICAL_SHARE = 0.67
+
+
+def crossings(matte: Array) -> Array:
+    """[P, 2]: where `matte` [H, W] passes one half, between neighbouring pixels."""
+    inside = matte > 0.5
+    found = []
+    for dx, dy in ((1, 0), (0, 1)):
+        row, column = np.nonzero(inside[: matte.shape[0] - dy, : matte.shape[1] - dx] != inside[dy:, dx:])
+        here = matte[row, column]
+        along = (0.5 - here) / (matte[row + dy, column + dx] - here)
+        found.append(np.c_[column + dx * along, row + dy * along])
+    return np.concatenate(found)
+
+
+def normals_at(matte: Array, points: Array) -> Array:
+    """[P, 2]: the direction in which `matte` [H, W] rises at `points` [P, 2]."""
+    return _slopes(cv2.GaussianBlur(matte, (5, 5), 1.0), np.ascontiguousarray(points, float))
+
+
+def values_at(image: Array, points: Array) -> Array:
+    """The pixels of `image` that are nearest to `points` [P, 2]."""
+    column, row = np.round(points).astype(int).T
+    return image[row.clip(0, image.shape[0] - 1), column.clip(0, image.shape[1] - 1)]
+
+
+def distance_inside(mask: Array) -> Array:
+    """[H, W]: how far each pixel of a boolean `mask` lies from the nearest one outside it."""
+    return cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 5)
+
+
+def overlap_of(first: Array, second: Array) -> float:
+    """Intersection over union of two mattes [H, W]."""
+    a = first >= 0.5
+    b = second >= 0.5
+    return np.count_nonzero(a & b) / max(np.count_nonzero(a | b), 1)
+
+
+def typical_gap(silhouette: Array, matte: Array) -> float:
+    """The distance in pixels within which two thirds of the silhouette's outline meets the matte's."""
+    ours = crossings(silhouette)
+    theirs = crossings(matte)
+    if not len(ours) or not len(theirs):
+        return 0.0
+    closest = theirs[nearest(theirs, ours)]
+    return float(np.quantile(np.abs(dot(closest - ours, normals_at(matte, closest))), _TYPICAL_SHARE))
+
+
+def nearest(keys: Array, queries: Array) -> Array:
+    """For each of `queries` [Q, C], the index of the nearest of `keys` [K, C]. Column 1 is a picture's row."""
+    order = np.argsort(keys[:, 1], kind="stable")
+    ordered = np.ascontiguousarray(keys[order], float)
+    starts = np.searchsorted(ordered[:, 1], queries[:, 1])
+    return order[_sweep(ordered, np.ascontiguousarray(queries, float), starts)]
+
+
+@compiled
+def _sweep(keys: Array, queries: Array, starts: Array) -> Array:
+    """Look up and down from each query's row. For the few hundred points of an outline, this beats building a tree."""
+    found = np.zeros(len(queries), np.int64)
+    for q in range(len(queries)):
+        least = np.inf
+        for direction in (1, -1):
+            k = starts[q] if direction == 1 else starts[q] - 1
+            while 0 <= k < len(keys) and (keys[k, 1] - queries[q, 1]) ** 2 < least:
+                squared = 0.0
+                for c in range(keys.shape[1]):
+                    squared += (keys[k, c] - queries[q, c]) ** 2
+                if squared < least:
+                    least = squared
+                    found[q] = k
+                k += direction
+    return found
+
+
+@compiled
+def _slopes(smooth: Array, points: Array) -> Array:
+    normals = np.zeros((len(points), 2))
+    for i in range(len(points)):
+        x = min(max(int(points[i, 0]), 0), smooth.shape[1] - 2)
+        y = min(max(int(points[i, 1]), 0), smooth.shape[0] - 2)
+        falling = smooth[y + 1, x + 1] - smooth[y, x]
+        rising = smooth[y, x + 1] - smooth[y + 1, x]
+        size = max(np.hypot(falling + rising, falling - rising), 1e-30)
+        normals[i, 0] = (falling + rising) / size
+        normals[i, 1] = (falling - rising) / size
+    return normals
+
+
+def thick_parts(mask: Array, radius: float) -> Array:
+    """A boolean `mask` [H, W] without what is thinner than a disc of that `radius`."""
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius) + 1,) * 2)
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, disc) > 0

@@ -1,0 +1,33 @@
+"""Pictures that show a user how a mesh lies over a photograph."""
+
+import cv2
+import numpy as np
+
+from texbender.arrays import Array, to_bytes
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.frames import Frame
+from texbender.recovery.pose.model import Pose
+from texbender.recovery.pose.sketch import Proxy
+
+_FADE = 0.65
+_FADE_COLOUR = np.array([0.1, 0.2, 0.45], np.float32)
+_LINE_COLOUR = (255, 220, 0)
+_CREASE_OPACITY = 0.55
+
+
+def matted(alignment: Alignment, side: int) -> Array:
+    """[h, w, 3] bytes, `side` pixels on the longer side: the picture, faded to blue outside its matte."""
+    frame = Frame.whole(alignment.matte.shape, side)
+    rgb = frame.view(alignment.rgb)
+    return to_bytes(rgb + _FADE * (1 - frame.view(alignment.matte)[..., None]) * (_FADE_COLOUR - rgb))
+
+
+def outlined(alignment: Alignment, proxy: Proxy, side: int) -> Array:
+    """The same with the mesh's outline and, fainter, its creases, which show whether it faces the right way."""
+    frame = Frame.whole(alignment.matte.shape, side)
+    picture = matted(alignment, side)
+    sketch = proxy.sketch(Pose.of(alignment.camera).into(frame), frame.width, frame.height)
+    column, row = sketch.edges()[1][:, :2].astype(int).T
+    picture[row, column] = picture[row, column] + _CREASE_OPACITY * (_LINE_COLOUR - picture[row, column].astype(float))
+    contours, _ = cv2.findContours((sketch.face >= 0).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    return cv2.drawContours(picture, contours, -1, _LINE_COLOUR, 2, cv2.LINE_AA)

@@ -1,0 +1,208 @@
+"""Find one picture's matte and camera."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from texbender.arrays import Array
+from texbender.errors import InputError
+from texbender.progress import Progress
+from texbender.recovery.clues import Clues, Overlay, joint_bounds
+from texbender.recovery.cutout.backdrop import off_plain_backdrop
+from texbender.recovery.cutout.closeup import CloseUp, Cut, is_something
+from texbender.recovery.cutout.grabcut import GrabCut
+from texbender.recovery.cutout.palette import Palette
+from texbender.recovery.cutout.reconcile import covers, reconciled, strangers
+from texbender.recovery.cutout.regions import Segmenter
+from texbender.recovery.cutout.scouting import Sighting, Survey
+from texbender.recovery.edges import PictureEdges
+from texbender.recovery.outlines import overlap_of
+from texbender.recovery.pose.model import Pose
+from texbender.recovery.pose.partial import find_partial
+from texbender.recovery.pose.refine import Tolerance
+from texbender.recovery.pose.search import Found, PoseFinder
+from texbender.recovery.pose.snap import snapped
+from texbender.recovery.verdict import CONVINCING, Doubt, is_exact, likeness
+from texbender.recovery.views import View
+
+BACKDROP = "backdrop"
+
+_WHOLE_FIT = 0.003  # an outline error under this leaves nothing for a hidden or moved part to explain
+_SAME_CUT = 0.985  # overlap
+_OTHER_CUT = 0.93  # a cut that has changed more is searched anew
+_KEYED_EXTRA = 0.01  # of a keyed matte; with more outside the mesh, it holds a shadow or another thing
+_KEYED_OVERLAP = 0.96
+_MOST_TRIES = 3
+_RETRY_MARGIN = 2.0  # nats by which a sighting may trail the best, and still be tried
+_NO_RETRY = 2 * CONVINCING
+_POINTED_PRIOR = 2.0  # log odds, for the thing that a user points at
+_TWIN_MARGIN = 1.0  # nats
+_TWIN_OVERLAP = 0.1
+
+
+@dataclass(frozen=True)
+class Placing:
+    """All is in the view's pixels, at its working size."""
+
+    matte: Array  # [H, W], as it was given or cut: before the mesh's outline has mended it
+    found: Found
+    cut: str | None = None  # what made an automatic matte
+    mended: Array | None = None  # the matte, with its missed parts and without its shadows and covers
+    covered: Array | None = None  # [H, W]: what stands in front of the object
+    tolerance: Tolerance = "whole"  # how much of the outline was fitted
+    prior: float = 0.0  # log odds that this is the object, from how it was found
+    doubts: list[Doubt] = field(default_factory=list)
+
+    @property
+    def pose(self) -> Pose:
+        return self.found.best.pose
+
+    def moved(self, pose: Pose) -> "Placing":
+        return replace(self, found=replace(self.found, best=replace(self.found.best, pose=pose)))
+
+
+@dataclass(frozen=True)
+class Placer:
+    """For one view. `taken` holds the directions of earlier pictures, and `palette` the object's colours in them."""
+
+    view: View
+    finder: PoseFinder
+    segmenter: Callable[[], Segmenter]  # called only if the picture needs one
+    progress: Progress
+    taken: Sequence[Array] = ()
+    palette: Palette | None = None
+
+    def placed(self, given: Found | None) -> Placing:
+        """The matte and the pose. A `given` pose is kept as it is."""
+        view = self.view
+        if view.matte is not None and not view.is_pointed_at:
+            return Placing(view.matte, given) if given else self.fitted(view.matte)
+        with self.progress.stage("matte"):
+            keyed = off_plain_backdrop(view.rgb) if view.matte is None else view.matte
+        if keyed is not None and not view.is_pointed_at and (placing := self._by_key(keyed, given)):
+            return placing
+        segmenter = self.segmenter()
+        placing = self._around(given, keyed, segmenter) if given else self._by_survey(keyed, segmenter)
+        if isinstance(segmenter, GrabCut):
+            reason = "It was cut out by colour alone (GrabCut), because SAM 2.1 could not be downloaded."
+            placing.doubts.append(Doubt(reason, "download"))
+        return placing
+
+    def fitted(self, matte: Array, starts: Sequence[Pose] = ()) -> Placing:
+        """The best pose for `matte`, all of which is taken to be the object."""
+        if (matte > 0.5).all():
+            raise InputError(f"The mask of {self.view.picture.name} covers it all, so there is no outline to fit.")
+        rgb = self.view.rgb
+        with self.progress.stage("camera"):
+            found = self.finder.find(rgb, matte, self.taken, self.progress.advance, starts)
+            poses = [found.best.pose, *found.others]
+            if found.best.outline_error > _WHOLE_FIT and (partial := find_partial(self.finder, rgb, matte, poses)):
+                return Placing(matte, Found(partial.fit, [], poses), tolerance=partial.tolerance)
+        return Placing(matte, found)
+
+    def _by_key(self, keyed: Array, given: Found | None) -> Placing | None:
+        """None unless the mesh explains all that differs from the backdrop."""
+        rough = given.best if given else self.finder.rough_fits(self.view.rgb, keyed, 12)[0]
+        if not given and rough.overlap < 0.75:
+            return None
+        placing = Placing(keyed, given) if given else self._snapped(self.fitted(keyed))
+        overlay = Overlay.of(self.view.rgb, keyed, self.finder.fine, placing.pose)
+        mended = reconciled(keyed, overlay.outline)
+        clues = Clues.of(overlay, np.maximum(keyed, mended))
+        if clues.extra > _KEYED_EXTRA or not (is_exact(clues) or clues.overlap > _KEYED_OVERLAP):
+            return None
+        return replace(placing, cut=BACKDROP, mended=mended)
+
+    def _by_survey(self, keyed: Array | None, segmenter: Segmenter) -> Placing:
+        """The best sighting, seen closely. If that does not convince, the next ones get their turn."""
+        with self.progress.stage("matte"):
+            survey = Survey.of(self.view, keyed, segmenter, lambda share: self.progress.advance(share / 2))
+            sightings = survey.sightings(
+                self.finder, self.palette, lambda share: self.progress.advance(0.5 + share / 2)
+            )
+        if not sightings:
+            raise self._nothing_there()
+        tried: list[tuple[float, Placing, Sighting]] = []
+        for sighting in sightings[:_MOST_TRIES]:
+            behind = sightings[0].score - sighting.score
+            if behind > _RETRY_MARGIN or any(odds > _NO_RETRY for odds, _, _ in tried):
+                break
+            placing = self._closely(sighting, survey, keyed, segmenter)
+            clues = Clues.of(Overlay.of(self.view.rgb, placing.matte, self.finder.fine, placing.pose), placing.matte)
+            tried.append(
+                (likeness(clues, placing.found.best, placing.tolerance != "whole") - behind, placing, sighting)
+            )
+        _, placing, chosen = max(tried, key=lambda trial: trial[0])
+        if self.view.is_pointed_at:
+            return replace(placing, prior=_POINTED_PRIOR)
+        prior = 0.0 if placing.cut == BACKDROP else chosen.prior
+        return replace(placing, prior=prior, doubts=_twins(chosen, sightings, self.view))
+
+    def _closely(self, sighting: Sighting, survey: Survey, keyed: Array | None, segmenter: Segmenter) -> Placing:
+        rgb = self.view.rgb
+        proxy = self.finder.medium
+        with self.progress.stage("matte"):
+            rough = sighting.matte(rgb.shape)
+            closeup = CloseUp(rgb, joint_bounds(rough, proxy, sighting.pose), segmenter)
+            cut = closeup.cut(proxy, sighting.pose, rough, keyed) or Cut(rough, is_sure=False)
+        placing = self.fitted(cut.matte, [sighting.pose])
+        with self.progress.stage("matte"):
+            second = closeup.cut(proxy, placing.pose, cut.matte, keyed) or cut
+        if (same := overlap_of(cut.matte, second.matte)) < _SAME_CUT:
+            cut = second
+            if same < _OTHER_CUT or placing.tolerance != "whole":
+                placing = self.fitted(cut.matte, [placing.pose])
+            else:
+                refitted = self.finder.refit(rgb, cut.matte, placing.pose)
+                placing = Placing(cut.matte, replace(placing.found, best=refitted))
+        # A prompt makes the segmenter take in whatever lies under the mesh. If it is unsure, its first cuts rule.
+        core = cut.matte if cut.is_sure else np.minimum(cut.matte, survey.core_of(sighting, rgb.shape))
+        placing = self._mended(self._snapped(placing), None if cut.is_keyed else core, closeup)
+        return replace(placing, cut=BACKDROP if cut.is_keyed else segmenter.name)
+
+    def _around(self, given: Found, keyed: Array | None, segmenter: Segmenter) -> Placing:
+        rgb = self.view.rgb
+        pose = given.best.pose
+        with self.progress.stage("matte"):
+            closeup = CloseUp(rgb, joint_bounds(np.zeros(rgb.shape[:2]), self.finder.rough, pose), segmenter)
+            cut = closeup.cut(self.finder.medium, pose, None, keyed)
+        if cut is None:
+            raise self._nothing_there()
+        placing = self._mended(Placing(cut.matte, given), None if cut.is_keyed else cut.matte, closeup)
+        return replace(placing, cut=BACKDROP if cut.is_keyed else segmenter.name)
+
+    def _snapped(self, placing: Placing) -> Placing:
+        with self.progress.stage("camera"):
+            edges = PictureEdges.around(self.view.rgb, joint_bounds(placing.matte, self.finder.rough, placing.pose))
+            return placing.moved(snapped(placing.pose, self.finder.fine, edges))
+
+    def _mended(self, placing: Placing, core: Array | None, closeup: CloseUp) -> Placing:
+        """`core` is the part of the matte that is surely the object, where a segmenter had a say."""
+        with self.progress.stage("matte"):
+            outline = Overlay.of(self.view.rgb, placing.matte, self.finder.fine, placing.pose).outline
+            mended = reconciled(placing.matte, outline)
+            covered = covers(outline, closeup)
+            if core is not None:
+                covered = np.maximum(covered, strangers(mended, core, outline))
+        mended = mended * (1 - covered)
+        if self.view.matte is not None:
+            mended = np.minimum(mended, self.view.matte)
+        return replace(placing, mended=mended, covered=covered) if is_something(mended) else placing
+
+    def _nothing_there(self) -> InputError:
+        where = "where you point in" if self.view.is_pointed_at else "from the background of"
+        return InputError(f"No object stands out {where} {self.view.picture.name}. Give a mask with --mask.")
+
+
+def _twins(chosen: Sighting, sightings: list[Sighting], view: View) -> list[Doubt]:
+    """A doubt, if the mesh fits some other thing in the picture about as well."""
+
+    def place(sighting: Sighting) -> str:
+        return ",".join(f"{number:.0f}" for number in sighting.centre * view.picture.rgb.shape[1::-1] / view.size)
+
+    for other in sightings:
+        if other.score > chosen.score - _TWIN_MARGIN and other.region.overlap(chosen.region) < _TWIN_OVERLAP:
+            reason = f"The thing at {place(chosen)} was used, but the mesh fits the one at {place(other)} too."
+            return [Doubt(reason, "point")]
+    return []

@@ -1,0 +1,75 @@
+"""The camera where only part of the outline can fit: the object is partly hidden, or a limb of it has moved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from texbender.arrays import Array, length
+from texbender.parallel import in_threads
+from texbender.recovery.outlines import crossings, nearest
+from texbender.recovery.pose.model import Pose, tilt
+from texbender.recovery.pose.refine import Fit, Tolerance, measure, refine
+from texbender.recovery.pose.search import ROUGH_SPAN, PoseFinder
+from texbender.recovery.pose.sketch import Proxy
+from texbender.recovery.pose.target import Target
+
+_FINE_SPAN = 192  # pixels
+_POSES = 36
+_MEETS = 0.7  # pixels of the target within which two outlines are the same
+_EDGE_MATCH_WORTH = 0.6  # these are all in shares of the outline
+_TILT_COST = 0.1
+_OUTSIDE_COST: dict[Tolerance, float] = {"hidden": 5, "altered": 0.5}
+_LEAST_GAIN = 0.12  # in merit, over the pose that fits the whole outline best
+_LEAST_SHARED = 0.45
+_LEAST_OVERLAP = 0.45
+_MOST_OUTSIDE = 0.02  # of the matte, for an object that is only hidden
+
+
+@dataclass(frozen=True)
+class PartialFit:
+    fit: Fit
+    tolerance: Tolerance
+    shared: float  # of the matte's outline, what lies on the mesh's
+    outside: float  # of the matte's area, what lies outside the mesh's outline
+
+    @classmethod
+    def of(cls, pose: Pose, proxy: Proxy, target: Target, tolerance: Tolerance) -> "PartialFit":
+        cover = proxy.cover(pose.into(target.frame), target.frame.shape)
+        ours = np.r_[crossings(cover), [[-1e6, 0]]]
+        gaps = length(ours[nearest(ours, target.outline[0])] - target.outline[0])
+        outside = float((target.matte - cover).clip(0).sum() / target.matte.sum())
+        return cls(measure(pose, proxy, target), tolerance, float(np.mean(gaps < _MEETS)), outside)
+
+    @property
+    def merit(self) -> float:
+        doubt = _OUTSIDE_COST[self.tolerance] * self.outside + _TILT_COST * float(tilt(self.fit.pose.rotation))
+        return self.shared + _EDGE_MATCH_WORTH * self.fit.edge_match - doubt
+
+
+def find_partial(finder: PoseFinder, rgb: Array, matte: Array, whole: Sequence[Pose]) -> PartialFit | None:
+    """A pose in which much of the outline fits exactly, or None if none is clearly better than `whole[0]`.
+
+    `whole` are the poses that fit the whole outline, best first.
+    """
+    rough = Target(rgb, matte, ROUGH_SPAN)
+    fine = Target(rgb, matte, _FINE_SPAN)
+    starts = [*whole, *finder.templates.candidates(rough, _POSES, finder.equivalents)]
+    trials: list[tuple[Pose, Tolerance]] = [(pose, "hidden") for pose in starts]
+    trials += [(pose, "altered") for pose in starts[: len(starts) // 2]]
+    stages = ((finder.rough, rough, 14, 8), (finder.medium, fine, 12, 2), (finder.fine, fine, 8, 1))
+    for proxy, target, steps, kept in stages:
+        fits = in_threads(partial(_fitted, proxy, target, steps), trials)
+        best = sorted(fits, key=lambda option: -option.merit)[:kept]
+        trials = [(option.fit.pose, option.tolerance) for option in best]
+    found = best[0]
+    before = PartialFit.of(whole[0], finder.fine, fine, "altered")
+    if found.merit < before.merit + _LEAST_GAIN or found.shared < _LEAST_SHARED or found.fit.overlap < _LEAST_OVERLAP:
+        return None
+    return PartialFit(found.fit, "hidden" if found.outside < _MOST_OUTSIDE else "altered", found.shared, found.outside)
+
+
+def _fitted(proxy: Proxy, target: Target, steps: int, trial: tuple[Pose, Tolerance]) -> PartialFit:
+    pose, tolerance = trial
+    return PartialFit.of(refine(pose, proxy, target, steps, tolerance=tolerance), proxy, target, tolerance)

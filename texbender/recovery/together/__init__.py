@@ -1,0 +1,1 @@
+"""Make several pictures of one object agree."""

@@ -1,0 +1,80 @@
+"""Of poses that fit a picture's outline equally, choose the one in which its print meets that of other pictures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from texbender.arrays import dot, length, unit
+from texbender.recovery.pose.model import Pose
+from texbender.recovery.pose.refine import measure, refine
+from texbender.recovery.pose.search import PoseFinder
+from texbender.recovery.pose.target import Target
+from texbender.recovery.symmetry import Symmetry
+from texbender.recovery.together.sights import Sight
+
+_REFIT_STEPS = 6
+_OVERLAP_ALLOWANCE = 0.02  # a pose that overlaps the object this much less is not its equal
+_ROUND_TURNS = 6  # a shape with this many turns about one axis counts as round
+_ROUND_STEP = np.radians(6)
+_ROUND_ERROR = 0.02  # mesh radii
+_SAME_AXIS = 0.995  # cosine
+_SAME_VIEW = np.cos(np.radians(12))
+_LEAST_AGREEMENT = 0.3
+_LEAST_GAIN = 0.15
+_MOST_REFITTED = 3  # of a round shape's turns
+
+
+def best_agreeing(
+    sight: Sight, others: Sequence[Sight], target: Target, alternatives: Sequence[Pose], finder: PoseFinder
+) -> Pose | None:
+    """The pose, in the picture's pixels, whose print clearly agrees best with the `others`'.
+
+    It is the sight's own, one that a symmetry of the mesh relates to that, or one of the `alternatives`. None means
+    that the print does not tell.
+    """
+    own = sight.pose.out_of(sight.frame)
+    least_overlap = measure(own, finder.medium, target).overlap - _OVERLAP_ALLOWANCE
+
+    def agreement(pose: Pose) -> float:
+        # Nobody gives one view twice: that would be the like front and back of a symmetric object.
+        is_repeat = any(pose.towards_camera @ other.pose.towards_camera > _SAME_VIEW for other in others)
+        if is_repeat and pose is not own:
+            return 0.0
+        return sight.posed(pose.into(sight.frame)).as_others_show_it(others).agreement
+
+    round_turns = _round_turns(finder.turns)
+    starts = [own, *(own.through(turn) for turn in finder.turns if not _is_among(turn, round_turns)), *alternatives]
+    if round_turns:
+        flipped = starts[1:2]  # a can may also be upside down
+        spun = [start.through(turn) for start in (own, *flipped) for turn in round_turns]
+        starts = [own, *alternatives, *sorted(spun, key=agreement)[-_MOST_REFITTED:]]
+    refitted = (refine(start, finder.medium, target, _REFIT_STEPS, start.slant) for start in starts[1:])
+    equals = [pose for pose in refitted if measure(pose, finder.medium, target).overlap > least_overlap]
+    scores = np.array([agreement(pose) for pose in (own, *equals)])
+    best = int(scores.argmax())
+    if scores[best] < _LEAST_AGREEMENT:
+        return None
+    if scores[best] > scores[0] + _LEAST_GAIN:
+        return equals[best - 1]
+    return own if np.all(scores[1:] < scores[0] - _LEAST_GAIN) else None
+
+
+def _round_turns(turns: list[Symmetry]) -> list[Symmetry]:
+    """Small steps all the way round, if the mesh is a can or a bottle."""
+    close = [turn for turn in turns if turn.error < _ROUND_ERROR]
+    vectors = [Rotation.from_matrix(turn.linear).as_rotvec() for turn in close]
+    for turn, vector in zip(close, vectors, strict=True):
+        if (
+            sum(abs(dot(unit(vector), unit(other))) > _SAME_AXIS for other in vectors) >= _ROUND_TURNS
+            and length(vector) > 1
+        ):
+            centre = np.linalg.lstsq(np.eye(3) - turn.linear, turn.shift, rcond=1e-3)[0]
+            angles = np.arange(_ROUND_STEP, 2 * np.pi, _ROUND_STEP)
+            steps = Rotation.from_rotvec(angles[:, None] * unit(vector)).as_matrix()
+            return [Symmetry(step, centre - step @ centre) for step in steps]
+    return []
+
+
+def _is_among(turn: Symmetry, turns: list[Symmetry]) -> bool:
+    return any(np.sum(turn.linear * other.linear) > 1 + 2 * np.cos(_ROUND_STEP) for other in turns)

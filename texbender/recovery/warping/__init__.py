@@ -1,0 +1,1 @@
+"""Bend a picture onto a mesh that is only similar to the object in it."""

@@ -1,0 +1,150 @@
+"""Find where each visible point of the mesh lies in the picture, by its outline and its inner edges."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+
+from texbender.arrays import Array, dot, length, smoothstep
+from texbender.recovery.edges import Lines, PictureEdges
+from texbender.recovery.frames import Bounds, Frame
+from texbender.recovery.outlines import crossings, nearest, normals_at, values_at
+from texbender.recovery.pose.model import Pose
+from texbender.recovery.pose.sketch import STEP_PIXELS, Proxy
+from texbender.recovery.pose.target import FEWEST_POINTS
+from texbender.recovery.warping.graph import Graph, Matches
+
+_SPAN = 256  # pixels across the object; all distances below are in these
+_MARGIN = 0.08
+_ROUNDS = 22
+_STIFFNESS = (12.0, 0.5)  # in the first and the last round
+_REACH = (70.0, 5.0)  # a match this far off counts a quarter
+_SETTLED = 1.5
+_ALIKE = 0.5  # cosine between the normals of a settled match
+_NORMAL_REACH = 10.0  # how far apart opposed normals count as
+_POINTS = 700  # on each outline
+_INNER_FROM = 0.4  # of the rounds; before that, inner edges are too far off to be told apart
+_INNER_REACH = 3.0
+_INNER_WEIGHT = 0.4
+_UNMATCHED = (4.0, 8.0)  # an outline this far from the other: from matched to not
+_STRETCH = (1.5, 1.9)  # times: from plausible to not
+
+
+@dataclass(frozen=True)
+class Warp:
+    bounds: Bounds  # of the object and the mesh together
+    frame: Frame
+    shift: Array  # [h, w, 2]: from where the camera shows a point to where the picture does, in the picture's pixels
+    matched: Array  # [h, w] from 0 to 1; the rest counts as unseen
+    unmatched: float  # the share of the two outlines that found no partner
+    strain: float  # how far the surface was stretched, as the root mean square of the logarithm
+
+
+@dataclass(frozen=True)
+class _Outline:
+    at: Array
+    normals: Array
+
+    @classmethod
+    def of(cls, matte: Array, clear: Array) -> "_Outline":
+        points = crossings(matte)
+        points = points[values_at(clear, points)]
+        points = points[:: len(points) // _POINTS + 1]
+        return cls(points, normals_at(matte, points))
+
+    @property
+    def keys(self) -> Array:
+        return np.c_[self.at, _NORMAL_REACH * self.normals]
+
+
+def find_warp(rgb: Array, matte: Array, covered: Array | None, proxy: Proxy, pose: Pose, bounds: Bounds) -> Warp | None:
+    """The warp for the object `matte` [H, W] in `rgb`, or None if too little of an outline shows.
+
+    Near `covered` [H, W], something is in the way. `bounds` hold both the object and the mesh.
+    """
+    edges = PictureEdges(rgb, Frame.around(bounds, _SPAN, _MARGIN))
+    frame = edges.frame
+    pose = pose.into(frame)
+    free = edges.visible if covered is None else edges.visible & (frame.view(covered) < 0.5)
+    clear = cv2.erode(free.view(np.uint8), np.ones((7, 7), np.uint8)) > 0
+    nearness = proxy.sketch(pose, frame.width, frame.height).nearness
+    ours = _Outline.of(proxy.cover(pose, frame.shape), clear)
+    theirs = _Outline.of(frame.view(matte), clear)
+    if min(len(ours.at), len(theirs.at), np.count_nonzero(nearness)) < FEWEST_POINTS:
+        return None
+    step = STEP_PIXELS * pose.perspective / pose.scale
+    graph = Graph(nearness, step)
+    closest_pixel = _closest_pixels(graph.inside)
+    inner = Lines.of(proxy, pose, free)
+    inner = inner[~inner.is_outline]
+    inner = inner[np.arange(0, len(inner), len(inner) // _POINTS + 1)]
+    # An inner contour belongs to the nearer of the two surfaces that it parts.
+    sides = [values_at(closest_pixel, inner.at + side * inner.normals) for side in (1, -1)]
+    inner_node = graph.node[np.where(nearness[graph.inside][sides[0]] > nearness[graph.inside][sides[1]], *sides)]
+    node = graph.node[values_at(closest_pixel, ours.at)]
+    state = graph.rest
+    schedule = zip(np.geomspace(*_STIFFNESS, _ROUNDS), np.geomspace(*_REACH, _ROUNDS), strict=True)
+    for number, (stiffness, reach) in enumerate(schedule):
+        moved = _Outline(graph.moved(state, node, ours.at), graph.turned(state, node, ours.normals))
+        mine, other, weight = _paired(moved, theirs, reach)
+        parts = [(node[mine], ours.at[mine], theirs.at[other], theirs.normals[other], weight)]
+        if number >= _INNER_FROM * _ROUNDS and len(inner):
+            at = graph.moved(state, inner_node, inner.at)
+            normals = graph.turned(state, inner_node, inner.normals)
+            offset, sure = edges.closest_edge(at, normals, _INNER_REACH)
+            parts.append((inner_node, inner.at, at + offset[:, None] * normals, normals, _INNER_WEIGHT * sure))
+        nodes, *columns = (np.concatenate(column) for column in zip(*parts, strict=True))
+        state = graph.solved(state, nodes, Matches(*columns), stiffness)
+
+    moved = _Outline(graph.moved(state, node, ours.at), graph.turned(state, node, ours.normals))
+    lost = [
+        smoothstep(length(a.at - b.at[nearest(b.at, a.at)]), *_UNMATCHED) for a, b in ((moved, theirs), (theirs, moved))
+    ]
+    shift = graph.smoothed(graph.moved(state, graph.node, graph.pixels) - graph.pixels)
+    stretch = np.abs(np.log(length(state[:, :2] + [1, 0]) + 1e-9))[graph.node]
+    matched = (1 - smoothstep(stretch, *np.log(_STRETCH))) * _in_view(graph.pixels + shift, nearness, step)
+    return Warp(
+        bounds,
+        frame,
+        (shift[closest_pixel] / frame.zoom).astype(np.float32),
+        matched[closest_pixel].astype(np.float32),
+        float(np.concatenate(lost).mean()),
+        float(np.sqrt((stretch**2).mean())),
+    )
+
+
+def _paired(ours: _Outline, theirs: _Outline, reach: float) -> tuple[Array, Array, Array]:
+    """Indices into each outline, and weights.
+
+    A stretch that has no partner yet looks for one that has none either, so that a lowered arm finds the mesh's
+    raised arm, and not the body beside it.
+    """
+    partners = [nearest(b.keys, a.keys) for a, b in ((ours, theirs), (theirs, ours))]
+    loose = [
+        np.flatnonzero((length(a.at - b.at[partner]) > _SETTLED) | (dot(a.normals, b.normals[partner]) < _ALIKE))
+        for a, b, partner in ((ours, theirs, partners[0]), (theirs, ours, partners[1]))
+    ]
+    if all(map(len, loose)):
+        partners[0][loose[0]] = loose[1][nearest(theirs.keys[loose[1]], ours.keys[loose[0]])]
+        partners[1][loose[1]] = loose[0][nearest(ours.keys[loose[0]], theirs.keys[loose[1]])]
+    mine = np.r_[np.arange(len(ours.at)), partners[1]]
+    other = np.r_[partners[0], np.arange(len(theirs.at))]
+    distance = length(theirs.at[other] - ours.at[mine])
+    alike = dot(ours.normals[mine], theirs.normals[other]).clip(0)
+    return mine, other, alike / (1 + (distance / reach) ** 2) ** 2
+
+
+def _closest_pixels(inside: Array) -> Array:
+    """[h, w]: the number, among the pixels of the boolean `inside`, of the nearest one."""
+    number = np.cumsum(inside).reshape(inside.shape) - 1
+    return number[tuple(distance_transform_edt(~inside, return_distances=False, return_indices=True))]
+
+
+def _in_view(moved: Array, nearness: Array, step: float) -> Array:
+    """[pixels]: false where another part has moved in front."""
+    column, row = np.round(moved).astype(int).clip(0, np.array(nearness.shape[::-1]) - 1).T
+    own = nearness[nearness > 0]
+    nearest_there = np.zeros_like(nearness)
+    np.maximum.at(nearest_there, (row, column), own)
+    return own > cv2.morphologyEx(nearest_there, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))[row, column] - 2 * step
