@@ -198,6 +198,17 @@ def test_animated_materials_stay_valid(tmp_path, assert_valid):
     assert_valid(saved(after, tmp_path / "out.glb"))
 
 
+def test_normals_that_are_not_unit_are_mended(tmp_path, assert_valid):
+    stage = Stage()
+    stage.add("ball", BALL)
+    normals = np.asarray(BALL.vertices, "<f4") / 16
+    normals[0] = 0
+    stage.document.primitive((0, 0))["attributes"]["NORMAL"] = stage.document.add_accessor(normals)
+    after = stage.repainted()
+    np.testing.assert_allclose(at_corners(after, "NORMAL"), at_corners(after, "POSITION"), atol=1e-3)
+    assert_valid(saved(after, tmp_path / "out.glb"))
+
+
 @given(st.integers(0, 10**6))
 def test_a_reframed_vector_points_the_same_way(seed):
     random = np.random.default_rng(seed)

@@ -1,17 +1,54 @@
-"""Mend the slips of common exporters that viewers forgive and validators do not. No value changes."""
+"""Mend the slips of common exporters that viewers forgive and validators do not. Nothing that a viewer shows changes."""
 
 import numpy as np
 
-from texbender.assets.gltf import Document
+from texbender.arrays import length, sum_by, unit
+from texbender.assets.gltf import Document, Json
+from texbender.assets.scene import triangles_of
+from texbender.assets.topology import area_vectors
 
 _FLOAT = 5126
 _QUANTISATION = "KHR_mesh_quantization"
+_LENGTH_SLACK = 0.0067  # how far from 1 Khronos's validator lets a normal's length be
+_SUM_SLACK = 2e-7  # the same for the sum of weights, for each of them
 
 
 def repair(document: Document) -> None:
+    """Edit `document` in place."""
+    for primitive in (primitive for mesh in document.json["meshes"] for primitive in mesh["primitives"]):
+        _normalise_directions(document, primitive)
+        _normalise_weights(document, primitive["attributes"])
     _unstride_motion_data(document)
     _correct_bounds(document)
     _declare_quantisation(document)
+
+
+def _normalise_directions(document: Document, primitive: Json) -> None:
+    """Shaders make normals and tangents unit. A normal of no length takes its faces'."""
+    attributes = primitive["attributes"]
+    for name in sorted(attributes.keys() & {"NORMAL", "TANGENT"}):
+        values = np.nan_to_num(document.floats(attributes[name]))
+        lengths = length(values[:, :3])
+        if (np.abs(lengths - 1) <= _LENGTH_SLACK).all():
+            continue
+        if name == "NORMAL" and not lengths.all() and "POSITION" in attributes:
+            faces = triangles_of(document, primitive)
+            vectors = np.repeat(area_vectors(document.floats(attributes["POSITION"])[faces]), 3, 0)
+            values[lengths == 0] = sum_by(faces.ravel(), vectors, len(values))[lengths == 0]
+        values[:, :3] = np.where(values[:, :3].any(1, keepdims=True), unit(values[:, :3]), [1, 0, 0])
+        attributes[name] = document.add_accessor(values.astype("<f4"))
+
+
+def _normalise_weights(document: Document, attributes: Json) -> None:
+    """Engines divide a vertex's weights by their sum."""
+    names = sorted(name for name in attributes if name.startswith("WEIGHTS_"))
+    if not names:
+        return
+    weights = np.hstack([document.floats(attributes[name]) for name in names])
+    total = weights.sum(1, keepdims=True)
+    if (total > 0).all() and (np.abs(total[:, 0] - 1) > _SUM_SLACK * (weights > 0).sum(1)).any():
+        for name, part in zip(names, np.hsplit(weights / total, len(names)), strict=True):
+            attributes[name] = document.add_accessor(part.astype("<f4"))
 
 
 def _unstride_motion_data(document: Document) -> None:
