@@ -67,7 +67,7 @@ class Stage:
         uv = np.zeros((len(mesh.faces), 3, 2), np.float32)
         uv[page.faces] = box_unwrap(mesh.unit_vertices, mesh.faces[page.faces], size)
         maps = Maps(np.full((size, size, 3), NEW_COLOUR, np.uint8), np.full((size, size, 3), (255, 128, 0), np.uint8))
-        return patch(subject.document, Atlas(uv, [page]), [maps], glows=glow_changes(mesh), warn=warn)
+        return patch(subject.document, Atlas(uv, [page]), [maps], glows=glow_changes(mesh, warn), warn=warn)
 
 
 def plane(side, level, cuts=0):

@@ -198,6 +198,16 @@ def test_animated_materials_stay_valid(tmp_path, assert_valid):
     assert_valid(saved(after, tmp_path / "out.glb"))
 
 
+def test_a_damaged_map_is_named_and_left_where_it_was():
+    stage = Stage()
+    material = textured(stage, emissiveTexture={"index": 0}, emissiveFactor=[1, 1, 1])
+    stage.document.views[0] = stage.document.views[0][:40]
+    stage.add("ball", BALL, material, TEXCOORD_0=tiling(BALL))
+    warnings = []
+    assert stage.repainted(warn=warnings.append).json["materials"][0]["emissiveTexture"]["texCoord"] == 1
+    assert len(warnings) == 2 and all("damaged" in warning for warning in warnings)
+
+
 def test_normals_that_are_not_unit_are_mended(tmp_path, assert_valid):
     stage = Stage()
     stage.add("ball", BALL)

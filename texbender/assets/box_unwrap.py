@@ -36,7 +36,8 @@ def _directions(normals: Array, hinges: Hinges) -> Array:
     """One of six axis directions per face, following its neighbours where it can, so noise makes few charts."""
     axes = np.kron(np.eye(3), [[1], [-1]])
     smooth = unit(normals)
-    a, b = hinges.face.ravel(), hinges.face[:, ::-1].ravel()
+    a = hinges.face.ravel()
+    b = hinges.face[:, ::-1].ravel()
     for _ in range(4):
         smooth = unit(smooth + sum_by(a, smooth[b], len(smooth)))
     own = unit(normals) @ axes.T
@@ -45,16 +46,19 @@ def _directions(normals: Array, hinges: Hinges) -> Array:
 
 def _pack(flat: Array, chart: Array, size: int) -> Array:
     count = chart.max() + 1
-    low, high = np.full((count, 2), np.inf), np.full((count, 2), -np.inf)
+    low = np.full((count, 2), np.inf)
+    high = np.full((count, 2), -np.inf)
     np.minimum.at(low, chart, flat.min(1))
     np.maximum.at(high, chart, flat.max(1))
-    local, extent = flat - low[chart, None], high - low
+    local = flat - low[chart, None]
+    extent = high - low
     tall = extent[:, 1] > extent[:, 0]
     local = np.where(tall[chart, None, None], local[..., ::-1], local)
     extent = np.sort(extent, 1)[:, ::-1]
     order = np.argsort(-extent[:, 1], kind="stable")
     gap = min(4 / size, 0.5 / np.sqrt(count))
-    fits, overflows = 0.0, (1 - gap) / max(extent.max(), 1e-12)
+    fits = 0.0
+    overflows = (1 - gap) / max(extent.max(), 1e-12)
     for _ in range(24):
         scale = (fits + overflows) / 2
         fits, overflows = (scale, overflows) if _shelve(extent[order] * scale + gap)[1] <= 1 else (fits, scale)
@@ -67,10 +71,15 @@ def _pack(flat: Array, chart: Array, size: int) -> Array:
 def _shelve(boxes: Array) -> tuple[Array, float]:
     """Origins for boxes sorted by falling height, in rows of width one, and the height used."""
     origin = np.empty((len(boxes), 2))
-    x, y, top = 0.0, 0.0, 0.0
+    x = 0.0
+    y = 0.0
+    top = 0.0
     for number in range(len(boxes)):
         if x + boxes[number, 0] > 1:
-            x, y = 0.0, top
-        origin[number, 0], origin[number, 1] = x, y
-        x, top = x + boxes[number, 0], max(top, y + boxes[number, 1])
+            x = 0.0
+            y = top
+        origin[number, 0] = x
+        origin[number, 1] = y
+        x = x + boxes[number, 0]
+        top = max(top, y + boxes[number, 1])
     return origin, top

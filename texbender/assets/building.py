@@ -26,10 +26,12 @@ _IMAGE_TYPES = {
 
 
 def new_document() -> Document:
+    """A document with one empty scene."""
     return Document({"asset": {"version": "2.0", "generator": GENERATOR}, "scene": 0, "scenes": [{"nodes": []}]})
 
 
 def add_object(document: Document, name: str, primitives: list[Json]) -> None:
+    """Add a mesh of `primitives`, and a node that shows it, to the scene."""
     mesh = document.add("meshes", {"name": name, "primitives": primitives})
     document.json["scenes"][0]["nodes"].append(document.add("nodes", {"name": name, "mesh": mesh}))
 
@@ -112,11 +114,13 @@ def add_map(document: Document, pixels: Array) -> Json:
 
 
 def find_map(document: Document, reference: str, source: Source) -> Json | None:
+    """A reference to a new texture from the file that `reference` names; None, with a note, if it is lost."""
     path = source.find(reference, is_picture=True)
     return add_picture(document, read_bytes(path) if path else b"", reference, source)
 
 
 def add_picture(document: Document, data: bytes, name: str, source: Source) -> Json | None:
+    """A reference to a new texture from a file's `data`; None, with a note under `name`, if it is no picture."""
     if stored := as_texture(data, ("image/png", "image/jpeg")):
         return _add_texture(document, *stored)
     source.note_lost(name)

@@ -1,5 +1,6 @@
 """Tell a lamp or a screen from an old look that an exporter put into the emissive texture."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 from texbender.arrays import Array, length, to_linear, unit
 from texbender.assets.mesh import Mesh
 from texbender.assets.topology import area_vectors
+from texbender.errors import InputError
 
 Change = Literal["dropped", "follows"]
 """The emission goes, or else keeps its strength and takes the new base colour."""
@@ -34,11 +36,18 @@ class _Glow:
     is_flat: bool
 
 
-def glow_changes(mesh: Mesh) -> dict[int, Change]:
-    """By material, what must happen to its emission once `mesh` is repainted. Real lights are not listed."""
+def glow_changes(mesh: Mesh, warn: Callable[[str], None]) -> dict[int, Change]:
+    """By material, what must happen to its emission once `mesh` is repainted. Real lights are not listed.
+
+    `warn` is told of an emission that cannot be judged.
+    """
     vectors = area_vectors(mesh.vertices[mesh.faces])
-    found = (_glow(mesh, int(material), vectors) for material in np.unique(mesh.face_material))
-    glows = [glow for glow in found if glow]
+    glows: list[_Glow] = []
+    for number in np.unique(mesh.face_material).tolist():
+        try:
+            glows += filter(None, [_glow(mesh, number, vectors)])
+        except InputError as error:
+            warn(f"An emission was left as it is, and may show the old look. {error}")
     looks = [glow for glow in glows if not (glow.is_bright and glow.share < _SMALL)]
     painted = {int(mesh.face_material[placement.faces.start]) for placement in mesh.painted}
     changes: dict[int, Change]

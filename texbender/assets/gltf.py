@@ -13,10 +13,12 @@ from texbender.assets.limits import check_limit
 
 Json = dict[str, Any]
 
-ARRAY_BUFFER, ELEMENT_ARRAY_BUFFER = 34962, 34963
+ARRAY_BUFFER = 34962
+ELEMENT_ARRAY_BUFFER = 34963
 COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
-JSON_CHUNK, BINARY_CHUNK = 0x4E4F534A, 0x004E4942
+JSON_CHUNK = 0x4E4F534A
+BINARY_CHUNK = 0x004E4942
 
 
 @dataclass
@@ -96,7 +98,8 @@ class Document:
 
     def packed(self) -> tuple[Json, bytes]:
         """The JSON, and its one buffer."""
-        binary, views = bytearray(), []
+        binary = bytearray()
+        views = []
         for view, data in zip(self.json.get("bufferViews", []), self.views, strict=True):
             views.append(view | {"buffer": 0, "byteOffset": len(binary), "byteLength": len(data)})
             binary += data + bytes(-len(data) % 4)

@@ -14,5 +14,6 @@ LIMITS = {
 
 
 def check_limit(count: float, what: str) -> None:
+    """Refuse a `count` of `what`, a key of `LIMITS`, that is over its limit."""
     if count > LIMITS[what]:
         raise InputError(f"it has over {LIMITS[what]:,} {what}, which is the limit")

@@ -12,7 +12,9 @@ from texbender.assets.gltf import Document, Json
 from texbender.assets.pictures import open_image, to_rgba
 from texbender.errors import InputError
 
-REPEAT, CLAMP, MIRRORED_REPEAT = 10497, 33071, 33648
+REPEAT = 10497
+CLAMP = 33071
+MIRRORED_REPEAT = 33648
 _NEAREST = 9728
 SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
 TRANSMISSION = "KHR_materials_transmission"
@@ -142,7 +144,8 @@ def read_texture(document: Document, reference: Json) -> Texture:
     sources = [holder["source"] for holder in (texture, *texture.get("extensions", {}).values()) if "source" in holder]
     sampler = document.json["samplers"][texture["sampler"]] if "sampler" in texture else {}
     moved = reference.get("extensions", {}).get(TEXTURE_TRANSFORM, {})
-    cos, sin = np.cos(moved.get("rotation", 0)), np.sin(moved.get("rotation", 0))
+    cos = np.cos(moved.get("rotation", 0))
+    sin = np.sin(moved.get("rotation", 0))
     return Texture(
         encoded=document.views[document.json["images"][sources[0]]["bufferView"]] if sources else b"",
         uv_set=moved.get("texCoord", reference.get("texCoord", 0)),

@@ -99,14 +99,17 @@ class Mesh:
 
     def attributes(self, face: Array, weights: Array, sample: Sampler | None = None) -> Array:
         """[P, 6]: sRGB base colour, metallic, roughness and alpha, at barycentric `weights` [P, 3] on `face` [P]."""
-        result, sample = np.empty((len(face), 6), np.float32), sample or self.sampled
+        result = np.empty((len(face), 6), np.float32)
+        sample = sample or self.sampled
         for material, own in self._by_material(face):
             colour = self._base_colour(material, face[own], weights[own], sample)
             rough_metal = np.array([[material.roughness, material.metallic]])
             if texture := material.textures.get("metallic_roughness"):
                 rough_metal = rough_metal * sample(texture, face[own], weights[own])[:, 1:3]
             alpha = {"BLEND": colour[:, 3], "MASK": colour[:, 3] >= material.alpha_cutoff}.get(material.alpha_mode, 1)
-            result[own, :3], result[own, 3:5], result[own, 5] = to_srgb(colour[:, :3]), rough_metal[:, ::-1], alpha
+            result[own, :3] = to_srgb(colour[:, :3])
+            result[own, 3:5] = rough_metal[:, ::-1]
+            result[own, 5] = alpha
         return result
 
     def _base_colour(self, material: Material, face: Array, weights: Array, sample: Sampler) -> Array:

@@ -158,7 +158,8 @@ def _placing(texture: Texture, material: Material) -> str | None:
     if np.allclose(texture.transform, main.transform):
         return ""
     linear = texture.transform[:, :2] @ np.linalg.pinv(main.transform[:, :2])
-    (width, height), (x, y) = np.diag(linear), texture.transform[:, 2] - linear @ main.transform[:, 2]
+    (width, height) = np.diag(linear)
+    (x, y) = texture.transform[:, 2] - linear @ main.transform[:, 2]
     is_upright = np.allclose(linear, np.diag([width, height]))
     return f"-s {width:g} {height:g} 1 -o {x:g} {1 - height - y:g} 0 " if is_upright else None
 

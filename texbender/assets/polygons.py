@@ -20,7 +20,8 @@ def triangulate(points: Array, polygons: Sequence[Sequence[int]]) -> Array:
     for size, numbers in by_size.items():
         if size < 3:
             continue
-        rings, step = np.array([polygons[number] for number in numbers]), np.arange(1, size - 1)
+        rings = np.array([polygons[number] for number in numbers])
+        step = np.arange(1, size - 1)
         fans = rings[:, np.stack([0 * step, step, step + 1], 1)]
         if size > 3:
             sides = points[fans[..., 1:]] - points[fans[..., :1]]

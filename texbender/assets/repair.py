@@ -1,4 +1,4 @@
-"""Mend the slips of common exporters that viewers forgive and validators do not. Nothing that a viewer shows changes."""
+"""Mend the slips of common exporters that viewers forgive and validators do not. The look never changes."""
 
 import numpy as np
 

@@ -137,7 +137,8 @@ def _joined(pieces: list[dict[str, Array]], name: str, width: int, default: floa
 
 def _compose(translation: Array, rotation: Array, scale: Array) -> Array:
     matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = Rotation.from_quat(rotation).as_matrix() * scale, translation
+    matrix[:3, :3] = Rotation.from_quat(rotation).as_matrix() * scale
+    matrix[:3, 3] = translation
     return matrix
 
 

@@ -88,7 +88,8 @@ class Source:
         self.note(f"Its texture {texture[:100]} is missing, unreadable or outside its folder, and was left out.")
 
     def _is_in_texture_folder(self, path: Path) -> bool:
-        project, path = self.root.resolve().parent, path.resolve()
+        project = self.root.resolve().parent
+        path = path.resolve()
         beside = not self.is_bundle and path.is_relative_to(project)
         return beside and path.relative_to(project).parts[0].casefold() in _TEXTURE_FOLDERS
 
@@ -103,6 +104,7 @@ def _entry(folder: Path, name: str) -> Path:
 
 
 def optional_library(module: str, purpose: str) -> ModuleType:
+    """The imported `module`. Its absence is an error that names the `purpose` and the install command."""
     try:
         return import_module(module)
     except ImportError as error:

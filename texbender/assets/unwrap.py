@@ -18,7 +18,9 @@ from texbender.progress import Progress
 
 TIME_LIMIT_SECONDS = 120.0
 # xatlas's time grows much faster than a connected piece's face count, and small pieces make more seams.
-_PIECE_FACES, _DENSE_PIECE_FACES, _DENSE_FACES = 6000, 3000, 120_000
+_PIECE_FACES = 6000
+_DENSE_PIECE_FACES = 3000
+_DENSE_FACES = 120_000
 _XATLAS_SCALE = 1000  # it ignores faces under an absolute area
 
 
@@ -29,10 +31,12 @@ class Unwrapping:
         """No chart spans two values of `group` [F]. Vertices are in the unit frame."""
         vertices, faces = weld(vertices, faces)
         first, apart = label_rows(np.stack([np.repeat(group, 3), faces.ravel()], 1))
-        self.vertices, faces = vertices[faces.ravel()[first]], apart.reshape(-1, 3)
+        self.vertices = vertices[faces.ravel()[first]]
+        faces = apart.reshape(-1, 3)
         # Doubled faces share their texels: they are one surface, and would make every edge non-manifold.
         distinct, self.twin = label_rows(np.sort(faces, 1))
-        self.faces, self.size = faces[distinct], size
+        self.faces = faces[distinct]
+        self.size = size
         self.corner = (faces[:, :, None] == self.faces[self.twin][:, None, :]).argmax(2)
         self.folder = tempfile.TemporaryDirectory(prefix="texbender-")
         self.deadline = time.monotonic() + TIME_LIMIT_SECONDS
@@ -54,7 +58,8 @@ class Unwrapping:
         return uv[self.twin[:, None], self.corner]
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        source, target = Path(self.folder.name, "mesh.npz"), Path(self.folder.name, "uv.npy")
+        source = Path(self.folder.name, "mesh.npz")
+        target = Path(self.folder.name, "uv.npy")
         piece = _pieces(self.vertices[self.faces].mean(1))
         padding = max(1, 1024 // self.size)
         np.savez(source, vertices=self.vertices * _XATLAS_SCALE, faces=self.faces, piece=piece, padding=padding)
@@ -89,11 +94,13 @@ class Unwrapping:
 def _pieces(centres: Array) -> Array:
     """A label per face, from halving space until every piece is small."""
     piece = np.zeros(len(centres), np.int64)
-    pending, count = [np.arange(len(centres))], 0
+    pending = [np.arange(len(centres))]
+    count = 0
     while pending:
         own = pending.pop()
         if len(own) <= (_DENSE_PIECE_FACES if len(centres) > _DENSE_FACES else _PIECE_FACES):
-            piece[own], count = count, count + 1
+            piece[own] = count
+            count = count + 1
         else:
             order = np.argsort(centres[own, np.ptp(centres[own], axis=0).argmax()], kind="stable")
             pending += np.array_split(own[order], 2)

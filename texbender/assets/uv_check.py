@@ -27,15 +27,19 @@ class PagePlan:
 
 
 def faces_of(placements: list[Placement]) -> Array:
+    """The numbers of the faces of `placements`."""
     return np.concatenate([np.arange(p.faces.start, p.faces.stop) for p in placements])
 
 
 def first_instances(placements: list[Placement]) -> list[Placement]:
+    """One placement of each primitive among `placements`."""
     return list({p.primitive: p for p in reversed(placements)}.values())[::-1]
 
 
 def signed_areas(corner_uv: Array) -> Array:
-    a, b = corner_uv[:, 1] - corner_uv[:, 0], corner_uv[:, 2] - corner_uv[:, 0]
+    """[F]: the area of each triangle of `corner_uv` [F, 3, 2], negative where it is mirrored."""
+    a = corner_uv[:, 1] - corner_uv[:, 0]
+    b = corner_uv[:, 2] - corner_uv[:, 0]
     return (a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) / 2
 
 
@@ -88,7 +92,8 @@ class _Checker:
 
     def problem(self, placements: list[Placement]) -> str | None:
         faces = faces_of(first_instances(placements))
-        uv, area = self.uv[faces], self.area[faces]
+        uv = self.uv[faces]
+        area = self.area[faces]
         uv_area = np.abs(signed_areas(uv))
         if np.ptp(uv, axis=1).max() > 1.02 or _repeats(uv) > _MOST_REPEATS:
             return "tiling"
@@ -103,7 +108,8 @@ class _Checker:
         top = np.repeat(first, depth)
         below = np.flatnonzero(top != np.arange(len(top)))
         points = interpolate(self.corners[texels.face], texels.weights)
-        a, b = texels.face[top[below]], texels.face[below]
+        a = texels.face[top[below]]
+        b = texels.face[below]
         deliberate = self._copies(a, b) | _mirrored(points[top[below]], points[below])
         surface_per_texel = self.area[b] / np.maximum(np.abs(signed_areas(self.uv[b])) * _CHECK_SIZE**2, 1)
         if (~deliberate).sum() > 0.04 * len(top) or surface_per_texel[~deliberate].sum() > 0.04 * area.sum():

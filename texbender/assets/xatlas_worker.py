@@ -9,7 +9,9 @@ def main(source: str, target: str) -> None:
     import xatlas
 
     job = np.load(source)
-    vertices, faces, piece = job["vertices"], job["faces"], job["piece"]
+    vertices = job["vertices"]
+    faces = job["faces"]
+    piece = job["piece"]
     members = [np.flatnonzero(piece == number) for number in np.unique(piece)]
     atlas = xatlas.Atlas()
     for own in members:

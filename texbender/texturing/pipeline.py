@@ -82,7 +82,7 @@ def run_job(
     painting = painter.paint(match.aligner, match.alignments, evidence, canvas, progress)
     with progress.stage("bake"):
         maps = _bake(subject.mesh, canvas, painting, options)
-        glows = glow_changes(subject.mesh)
+        glows = glow_changes(subject.mesh, progress.warn)
         document = patch(subject.document, atlas, maps, _ALPHA_MODES.get(options.alpha), glows, progress.warn)
     with progress.stage("check"):
         textured = subject.mesh_in(document)

@@ -19,6 +19,7 @@ _SECONDS = 1800
 
 
 def find_blender() -> str:
+    """The path of Blender's program. Its absence is an error that says how to install it."""
     if found := shutil.which(os.environ.get(VARIABLE) or "blender"):
         return found
     raise InputError(

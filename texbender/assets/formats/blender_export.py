@@ -17,6 +17,7 @@ PRINCIPLED_INPUTS = ("Base Color", "Metallic", "Roughness", "Alpha")
 
 
 def exports_as_it_is(material: Any) -> bool:
+    """Whether glTF's exporter keeps the look of `material`."""
     if material is None or not material.use_nodes:
         return True
     output = material.node_tree.get_output_node("CYCLES")
@@ -79,6 +80,7 @@ def own_copy(material: Any) -> Any:
 
 
 def bake(thing: Any, switches: dict[Any, list[Any]]) -> None:
+    """Replace the object's materials with one whose maps show the same, on new UVs."""
     bpy.ops.object.select_all(action="DESELECT")
     thing.select_set(True)
     bpy.context.view_layer.objects.active = thing
@@ -115,11 +117,13 @@ def bake(thing: Any, switches: dict[Any, list[Any]]) -> None:
 
 def baked_material(colour: Any, data: Any) -> Any:
     material = bpy.data.materials.new(colour.name)
-    shader, tree = principled(material), material.node_tree
+    shader = principled(material)
+    tree = material.node_tree
     first, second, channels = (
         tree.nodes.new(f"ShaderNode{kind}") for kind in ("TexImage", "TexImage", "SeparateColor")
     )
-    first.image, second.image = colour, data
+    first.image = colour
+    second.image = data
     tree.links.new(first.outputs["Color"], shader.inputs["Base Color"])
     tree.links.new(second.outputs["Color"], channels.inputs[0])
     tree.links.new(channels.outputs[1], shader.inputs["Roughness"])
@@ -160,6 +164,7 @@ def shown_objects(collection: Any) -> set[str]:
 
 
 def reveal(collection: Any) -> None:
+    """Show everything in and below a view layer's `collection`."""
     for child in collection.children:
         child.exclude = child.hide_viewport = False
         child.collection.hide_viewport = child.collection.hide_render = False
@@ -199,6 +204,7 @@ def keep_scene(root: str) -> dict[str, Any]:
 
 
 def bake_scene() -> None:
+    """Bake each rendered object whose materials would not survive the export."""
     scene = bpy.context.scene
     scene.render.engine = "CYCLES"
     scene.cycles.device = "CPU"

@@ -12,6 +12,7 @@ from texbender.errors import InputError
 
 
 def read_fbx(data: bytes, source: Source) -> Document:
+    """The document that an FBX file's `data` describes."""
     optional_library("ufbx", "FBX")
     run = subprocess.run(
         [sys.executable, "-P", "-m", f"{__name__}_worker"],

@@ -83,10 +83,13 @@ def _matrix(columns: Any) -> Array:
 
 class _Converter:
     def __init__(self, scene: Any, source: Source) -> None:
-        self.scene, self.source, self.document = scene, source, new_document()
+        self.scene = scene
+        self.source = source
+        self.document = new_document()
 
     def convert(self) -> Document:
-        document, nodes = self.document, list(self.scene.nodes)
+        document = self.document
+        nodes = list(self.scene.nodes)
         check_limit(len(nodes), "instances")
         for texture in self.scene.textures:
             self.source.mention(texture.relative_filename or texture.filename)
@@ -181,7 +184,8 @@ class _Converter:
             for number, vertex in enumerate(skin.vertices):
                 own = listed[vertex.weight_begin :][: min(vertex.num_weights, joints.shape[1])]
                 joints[number, : len(own)], weights[number, : len(own)] = own.T
-            polygons.influences, clusters = (joints, weights), list(skin.clusters)
+            polygons.influences = (joints, weights)
+            clusters = list(skin.clusters)
             binds = np.stack([_matrix(cluster.geometry_to_bone) for cluster in clusters])
             keys["skin"] = add_skin(self.document, [cluster.bone_node.typed_id for cluster in clusters], binds)
         for number, channel in enumerate(_channels(mesh)):

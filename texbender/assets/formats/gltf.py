@@ -30,6 +30,7 @@ _DRACO = "KHR_draco_mesh_compression"
 
 
 def read_gltf(data: bytes, source: Source) -> Document:
+    """The document in a glTF, GLB or VRM file's `data`, with its side files read into it."""
     text, binary = _split_glb(data) if data[:4] == b"glTF" else (data, b"")
     document = Document(json.loads(text))
     tree = document.json
@@ -54,7 +55,9 @@ def _taken(holder: Json, name: str) -> Json | None:
 
 
 def _read_views(document: Document, binary: bytes, source: Source) -> None:
-    listed, buffers, total = document.json.pop("buffers", []), dict[int, bytes](), 0
+    listed = document.json.pop("buffers", [])
+    buffers: dict[int, bytes] = {}
+    total = 0
 
     def span(view: Json) -> bytes:
         if (number := view["buffer"]) not in buffers:
@@ -98,10 +101,8 @@ def _unpack_draco(document: Document, primitive: Json, packed: Json) -> None:
         accessors[index] = accessors.pop(stored) | kept
 
     for name, identifier in packed["attributes"].items():
-        index, values = (
-            primitive["attributes"][name],
-            np.asarray(decoded.get_attribute_by_unique_id(identifier)["data"]),
-        )
+        index = primitive["attributes"][name]
+        values = np.asarray(decoded.get_attribute_by_unique_id(identifier)["data"])
         store(index, values.reshape(len(values), -1).astype(COMPONENTS[accessors[index]["componentType"]]))
     if "indices" in primitive:
         store(primitive["indices"], np.asarray(decoded.faces, "<u4").reshape(-1, 1), ELEMENT_ARRAY_BUFFER)
@@ -110,7 +111,8 @@ def _unpack_draco(document: Document, primitive: Json, packed: Json) -> None:
 
 def _embed_images(document: Document, source: Source) -> None:
     """A file is often passed on without its textures, which only costs the old look."""
-    tree, missing = document.json, set()
+    tree = document.json
+    missing = set()
     for number, image in enumerate(tree.get("images", [])):
         if (uri := image.pop("uri", None)) is None:
             continue

@@ -15,6 +15,7 @@ _OVERRUN = 64  # zeros after a stream: no single step reads further, so bounds a
 
 
 def decode(data: bytes, count: int, stride: int, mode: str, filter_name: str = "NONE") -> bytes:
+    """The plain bytes of a compressed buffer view. The other arguments are the extension's fields."""
     check_limit(count * stride, "bytes unpacked")
     if not data or not 0 < count <= 4096 * len(data):
         raise InputError(_DAMAGED)
@@ -36,7 +37,8 @@ def decode(data: bytes, count: int, stride: int, mode: str, filter_name: str = "
 
 def _attributes(stream: Array, count: int, stride: int, version: int) -> Array:
     """Bytes [count, stride]."""
-    size, tail_size = len(stream) - _OVERRUN, stride + version * stride // 4
+    size = len(stream) - _OVERRUN
+    tail_size = stride + version * stride // 4
     end = size - max(tail_size, 24 if version else 32)
     deltas, reached = _deltas(stream, end, count, stride, version)
     if reached != end or end < 1:
@@ -45,8 +47,10 @@ def _attributes(stream: Array, count: int, stride: int, version: int) -> Array:
     for channel, mode in enumerate(tail[stride:].tolist() if version else [0] * (stride // 4)):
         if mode & 15 > 2:
             raise InputError(_DAMAGED)
-        columns, kind = slice(4 * channel, 4 * channel + 4), f"<u{1 << (mode & 15)}"
-        steps, first = deltas[:, columns].copy().view(kind), tail[columns].copy().view(kind)
+        columns = slice(4 * channel, 4 * channel + 4)
+        kind = f"<u{1 << (mode & 15)}"
+        steps = deltas[:, columns].copy().view(kind)
+        first = tail[columns].copy().view(kind)
         if mode & 15 == 2:
             turn = mode >> 4
             values = first ^ np.bitwise_xor.accumulate(steps >> turn | steps << (32 - turn) % 32)
@@ -58,9 +62,12 @@ def _attributes(stream: Array, count: int, stride: int, version: int) -> Array:
 
 @compiled
 def _deltas(stream: Array, end: int, count: int, stride: int, version: int) -> tuple[Array, int]:
-    deltas, at, most = np.zeros((count + 16, stride), np.uint8), 1, min(8192 // stride // 16 * 16, 256)
+    deltas = np.zeros((count + 16, stride), np.uint8)
+    at = 1
+    most = min(8192 // stride // 16 * 16, 256)
     for first in range(0, count, most):
-        size, controls = min(most, count - first), at
+        size = min(most, count - first)
+        controls = at
         at += version * stride // 4
         for byte in range(stride):
             if at > end:
@@ -74,19 +81,22 @@ def _deltas(stream: Array, end: int, count: int, stride: int, version: int) -> t
                 at += size
             if control >= 2:
                 continue
-            groups, headers = (size + 15) // 16, at
+            groups = (size + 15) // 16
+            headers = at
             at += (groups + 3) // 4
             for group in range(groups):
                 if at > end:
                     return deltas, -1
                 width = _WIDTHS[control if version else 2, stream[headers + group // 4] >> 2 * (group % 4) & 3]
-                packed, full = at, (1 << width) - 1
+                packed = at
+                full = (1 << width) - 1
                 at += 2 * width
                 for k in range(16 if width else 0):
                     shift = k % 8 if width == 1 else 8 - width - k * width % 8
                     value = stream[packed + k * width // 8] >> shift & full
                     if value == full and width < 8:
-                        value, at = stream[at], at + 1
+                        value = stream[at]
+                        at = at + 1
                     deltas[first + 16 * group + k, byte] = value
     return deltas[:count], at
 
@@ -103,7 +113,9 @@ def _varint(stream: Array, at: int) -> tuple[int, int]:
 
 @compiled
 def _sequence(stream: Array, end: int, count: int) -> tuple[Array, int]:
-    indices, last, at = np.zeros(count, np.int64), np.zeros(2, np.int64), 1
+    indices = np.zeros(count, np.int64)
+    last = np.zeros(2, np.int64)
+    at = 1
     for i in range(count):
         if at > end:
             break
@@ -115,24 +127,39 @@ def _sequence(stream: Array, end: int, count: int) -> tuple[Array, int]:
 
 @compiled
 def _triangles(stream: Array, end: int, count: int) -> tuple[Array, int]:
-    faces, edges, vertices = np.zeros((count, 3), np.int64), np.zeros((16, 2), np.int64), np.zeros(16, np.int64)
-    at, fresh, last, edge_count, vertex_count = 1 + count, 0, 0, 0, 0
+    faces = np.zeros((count, 3), np.int64)
+    edges = np.zeros((16, 2), np.int64)
+    vertices = np.zeros(16, np.int64)
+    at = 1 + count
+    fresh = 0
+    last = 0
+    edge_count = 0
+    vertex_count = 0
     origin = np.zeros(3, np.int64)  # of each corner: 0 the next unused vertex, 15 a coded one, else a recent one
     for i in range(count):
         if at > end:
             break
-        code, face, newest = int(stream[1 + i]), faces[i], vertex_count
+        code = int(stream[1 + i])
+        face = faces[i]
+        newest = vertex_count
         on_edge = code < 0xF0
         if on_edge:
             edge = (edge_count - 1 - (code >> 4)) & 15
-            face[0], face[1], origin[2], newest = edges[edge, 0], edges[edge, 1], code & 15, newest - 1
+            face[0] = edges[edge, 0]
+            face[1] = edges[edge, 1]
+            origin[2] = code & 15
+            newest = newest - 1
         else:
             pair = int(stream[end + (code & 15)] if code < 0xFE else stream[at])
-            at, fresh = at + (code >= 0xFE), 0 if code >= 0xFE and pair == 0 else fresh
-            origin[0], origin[1], origin[2] = 15 * (code == 0xFF), pair >> 4, pair & 15
+            at = at + (code >= 0xFE)
+            fresh = 0 if code >= 0xFE and pair == 0 else fresh
+            origin[0] = 15 * (code == 0xFF)
+            origin[1] = pair >> 4
+            origin[2] = pair & 15
         for corner in range(2 * on_edge, 3):
             if origin[corner] == 0:
-                face[corner], fresh = fresh, fresh + 1
+                face[corner] = fresh
+                fresh = fresh + 1
             elif origin[corner] == 15:
                 value, at = _varint(stream, at)
                 face[corner] = last = last + (value >> 1 ^ -(value & 1))
@@ -142,9 +169,11 @@ def _triangles(stream: Array, end: int, count: int) -> tuple[Array, int]:
                 face[corner] = vertices[(newest - origin[corner]) & 15]
         for corner in range(2 * on_edge, 3):
             if origin[corner] == 0 or origin[corner] >= (13 if on_edge else 15):
-                vertices[vertex_count & 15], vertex_count = face[corner], vertex_count + 1
+                vertices[vertex_count & 15] = face[corner]
+                vertex_count = vertex_count + 1
         for side in range(1 * on_edge, 3):
-            edges[edge_count & 15, 0], edges[edge_count & 15, 1] = face[(side + 1) % 3], face[side]
+            edges[edge_count & 15, 0] = face[(side + 1) % 3]
+            edges[edge_count & 15, 1] = face[side]
             edge_count += 1
     return faces, at
 

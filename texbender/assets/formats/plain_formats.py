@@ -17,6 +17,7 @@ from texbender.errors import InputError
 
 
 def read_stl(data: bytes, source: Source) -> Document:
+    """The document that an STL file's `data` describes, with an object for each solid."""
     from trimesh.exchange.stl import load_stl
 
     is_whole_binary = len(data) >= 84 and len(data) == 84 + 50 * struct.unpack_from("<I", data, 80)[0]
@@ -31,6 +32,7 @@ def read_stl(data: bytes, source: Source) -> Document:
 
 
 def read_ply(data: bytes, source: Source) -> Document:
+    """The document that a PLY file's `data` describes."""
     from trimesh.exchange.ply import load_ply
 
     for name, count in re.findall(rb"element\s+(vertex|face)\s+(\d+)", data[: data.find(b"end_header")]):
@@ -77,7 +79,8 @@ def read_off(data: bytes, source: Source) -> Document:
     header = re.match(r"\s*(?:ST)?(C?)(N?)OFF\s*(\d+)\s+(\d+).*", text)
     if not header:
         raise InputError("it is not a text OFF file")
-    vertex_count, face_count = int(header[3]), int(header[4])
+    vertex_count = int(header[3])
+    face_count = int(header[4])
     check_limit(face_count, "faces")
     rows = [words for line in text[header.end() :].splitlines() if (words := line.split())]
     polygons = [[int(word) for word in row[1 : 1 + int(row[0])]] for row in rows[vertex_count:][:face_count]]

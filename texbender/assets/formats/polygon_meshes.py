@@ -82,15 +82,18 @@ def decomposed(matrices: Array) -> dict[str, Array]:
 def add_node(document: Document, parent: int | None, name: str, matrix: Array, mesh: int | None = None) -> int:
     """A glTF node cannot shear, so such a matrix becomes two nodes."""
     check_limit(len(document.json.get("nodes", [])), "instances")
-    parts, linear = decomposed(matrix), matrix[:3, :3]
+    parts = decomposed(matrix)
+    linear = matrix[:3, :3]
     if (
         np.abs(Rotation.from_quat(parts["rotation"]).as_matrix() * parts["scale"] - linear).max()
         > 1e-4 * np.abs(linear).max()
     ):
-        outer, inner = matrix.copy(), np.eye(4)
+        outer = matrix.copy()
+        inner = np.eye(4)
         left, sizes, inner[:3, :3] = np.linalg.svd(linear)
         outer[:3, :3] = left * sizes
-        parent, parts = add_node(document, parent, f"{name} shear", outer), decomposed(inner)
+        parent = add_node(document, parent, f"{name} shear", outer)
+        parts = decomposed(inner)
     node = {"name": name, **{key: value.tolist() for key, value in parts.items()}} | (
         {} if mesh is None else {"mesh": mesh}
     )
@@ -108,6 +111,7 @@ def add_root(document: Document, name: str, up: str, metres: float) -> int:
 
 
 def add_skin(document: Document, joints: list[int], inverse_binds: Array) -> int:
+    """Add a skin of the nodes `joints`, with `inverse_binds` [J, 4, 4], and return its number."""
     rows = inverse_binds.swapaxes(1, 2).reshape(-1, 16).astype("<f4")
     return document.add("skins", {"joints": joints, "inverseBindMatrices": document.add_accessor(rows, None)})
 

@@ -20,7 +20,9 @@ _PATH = "{http://schemas.microsoft.com/3dmanufacturing/production/2015/06}path"
 
 
 def read_3mf(data: bytes, source: Source) -> Document:
-    archive, document = check_archive(zipfile.ZipFile(io.BytesIO(data))), new_document()
+    """The document that a 3MF file's `data` describes."""
+    archive = check_archive(zipfile.ZipFile(io.BytesIO(data)))
+    document = new_document()
     members = {name.casefold(): name for name in archive.namelist()}
 
     @cache
@@ -60,7 +62,9 @@ def read_3mf(data: bytes, source: Source) -> Document:
 
     def place(use: ElementTree.Element, name: str, parent: int | None, depth: int) -> None:
         check_limit(4 * depth, "levels of nesting")
-        name, identifier, matrix = use.get(_PATH, name), use.attrib["objectid"], np.eye(4)
+        name = use.get(_PATH, name)
+        identifier = use.attrib["objectid"]
+        matrix = np.eye(4)
         if numbers := use.get("transform"):
             matrix[:3] = np.array(numbers.split(), float).reshape(4, 3).T
         thing = resources(name)[identifier]

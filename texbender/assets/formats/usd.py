@@ -20,6 +20,7 @@ from texbender.errors import InputError
 
 
 def read_usd(data: bytes, source: Source) -> Document:
+    """The document that the stage at `source`'s path describes. `data` is that file's bytes."""
     optional_library("pxr.Usd", "USD")
     from pxr import Tf, Usd
 
@@ -81,12 +82,15 @@ class _Converter:
     def __init__(self, stage: Any, source: Source) -> None:
         from pxr import Usd, UsdSkel
 
-        self.stage, self.source, self.document = stage, source, new_document()
+        self.stage = stage
+        self.source = source
+        self.document = new_document()
         self.time = Usd.TimeCode.EarliestTime()
         self.materials: dict[Any, int] = {}
         self.nodes: dict[Any, int] = {}
         self.joints: dict[Any, list[int]] = {}
-        self.skeletons, self.clip = UsdSkel.Cache(), dict[str, Any]()
+        self.skeletons = UsdSkel.Cache()
+        self.clip: dict[str, Any] = {}
         self.skinned: list[tuple[Any, int]] = []
         self.faces = 0
 
@@ -108,7 +112,8 @@ class _Converter:
 
         check_limit(4 * depth, "levels of nesting")
         for child in prim.GetFilteredChildren(Usd.TraverseInstanceProxies()):
-            shown, movable = UsdGeom.Imageable(child), UsdGeom.Xformable(child)
+            shown = UsdGeom.Imageable(child)
+            movable = UsdGeom.Xformable(child)
             if child.IsA(UsdShade.NodeGraph) or child.IsA(UsdGeom.Subset):
                 continue
             matrix = _matrices(movable.GetLocalTransformation(self.time)) if movable else np.eye(4)
@@ -185,10 +190,8 @@ class _Converter:
         if mesh.GetOrientationAttr().Get() == "leftHanded":
             ends = np.cumsum(polygons.sizes)
             order = (2 * ends - polygons.sizes - 1)[face] - np.arange(len(face))
-            polygons.vertex, polygons.at_corners = (
-                polygons.vertex[order],
-                {n: v[order] for n, v in polygons.at_corners.items()},
-            )
+            polygons.vertex = polygons.vertex[order]
+            polygons.at_corners = {n: v[order] for n, v in polygons.at_corners.items()}
         binding = UsdSkel.BindingAPI(prim)
         polygons.morphs = self._blend_shapes(binding, len(polygons.positions))
         if binding.GetInheritedSkeleton() and (indices := binding.GetJointIndicesPrimvar()).HasAuthoredValue():
@@ -242,11 +245,9 @@ class _Converter:
 
         binding = UsdSkel.BindingAPI(prim)
         skeleton = binding.GetInheritedSkeleton()
-        query, names, path = (
-            self.skeletons.GetSkelQuery(skeleton),
-            list(skeleton.GetJointsAttr().Get()),
-            skeleton.GetPath(),
-        )
+        query = self.skeletons.GetSkelQuery(skeleton)
+        names = list(skeleton.GetJointsAttr().Get())
+        path = skeleton.GetPath()
         if path not in self.joints:
             joints = self.joints[path] = []
             rest = _matrices(query.ComputeJointLocalTransforms(self.time, atRest=True))

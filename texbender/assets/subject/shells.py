@@ -10,6 +10,7 @@ from texbender.assets.mesh import Mesh
 from texbender.assets.subject.extras import Certainty, Extra
 from texbender.assets.subject.names import on_faces
 from texbender.assets.topology import area_vectors, weld
+from texbender.errors import InputError
 
 _SAMPLES = 1000  # points that judge one part
 _CLEAR = 0.5  # the most light that clear glass stops
@@ -142,9 +143,12 @@ def find_outline(scene: Mesh, present: Array) -> Extra | None:
 def _is_ink(scene: Mesh, faces: Array) -> bool:
     """An outline is of one colour. It works by being one-sided, but many files cannot say so: then it must be dark."""
     material = scene.materials[scene.face_material[faces[0]]]
+    try:
+        colours = scene.attributes(*scene.scatter(faces, _SAMPLES))[:, :3]
+    except InputError:  # an old texture that is about to be replaced need not be readable
+        return False
     if _is_clear(scene, faces):
         return False
-    colours = scene.attributes(*scene.scatter(faces, _SAMPLES))[:, :3]
     return bool(colours.max() < _DARK or (colours.std(0).max() < _PLAIN and not material.double_sided))
 
 
