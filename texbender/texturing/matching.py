@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from texbender.arrays import to_bytes
+from texbender.arrays import Array
 from texbender.assets.subject.carving import Subject
 from texbender.assets.subject.extras import Extra
 from texbender.assets.subject.finding import Reading, Survey
@@ -15,13 +15,19 @@ from texbender.progress import Progress
 from texbender.recovery.aligner import Aligner
 from texbender.recovery.alignment import Alignment, silhouette_of
 from texbender.recovery.views import View
+from texbender.renderers.camera import Camera
 
 _CONVINCING_OVERLAP = 0.95
 _CONVINCING_WITH_KEPT = 0.98  # kept parts may be small, so their absence costs little overlap
 _CLEARLY_BETTER = 0.03  # in fit: what it takes to overrule the file's own evidence
 _FAR_BETTER = 0.15  # the same for a floor or a case, whose plain shape also fits a table top or a box nearby
-_INK_DISTANCE = 0.2  # sRGB, in any channel, between an outline's colour and a pixel of it
-_LEAST_INKED = 0.6  # of the object's edge, in a picture that shows its outline
+_SOLID = 0.9  # of a matte: a pixel that is not mixed with the background
+_EDGE_INK = 0.2  # sRGB, in any channel, between an outline's colour and a pixel on the object's very edge
+_PURE_INK = 0.1  # the same for a pixel within the outline
+_MOST_DARK = 0.15  # of the object's own pixels that may look like ink, if ink is to mark its edge
+_CAMERA_SLACK = 0.015  # of the object's width: how far off a camera that was fitted to the shell may be
+_INK_LEAD = 0.1  # how much more of its edge than of the whole object is ink; a shell may show only in places
+_MOSTLY_INK = 0.6  # of the edge, which is enough on an object as dark as its ink
 
 
 @dataclass(frozen=True)
@@ -87,8 +93,11 @@ def match_subject(survey: Survey, views: Sequence[View], device: str, progress: 
         raise errors[0]
     for warning in best.warnings:
         progress.warn(warning)
-    is_covered = best.match.aligner.surface.mesh is not best.match.subject.mesh
-    return _uncovered(best.match, device, progress) if is_covered else best.match
+    if best.match.aligner.surface.mesh is best.match.subject.mesh:
+        return best.match
+    is_free = all(view.camera is None for view in views)  # a camera that the user gave is never moved
+    ink = next((_ink_of(survey, extra) for extra in best.reading.pictured if extra.kind == "outline"), None)
+    return _uncovered(best.match, ink if is_free else None, device, progress)
 
 
 def _try(survey: Survey, reading: Reading, views: Sequence[View], device: str, progress: Progress) -> _Trial:
@@ -120,36 +129,54 @@ def _is_better(trial: _Trial, best: _Trial) -> bool:
     return trial.score > best.score + (_FAR_BETTER if added and trial.is_prompted else _CLEARLY_BETTER)
 
 
+def _ink_of(survey: Survey, outline: Extra) -> Array:
+    """[3]: an outline's sRGB colour."""
+    return survey.scene.attributes(*survey.scene.scatter(np.flatnonzero(outline.faces), 16))[:, :3].mean(0)
+
+
 def _is_inked(survey: Survey, outline: Extra, alignment: Alignment) -> bool:
     """Whether the edge of the object in the picture has the colour of `outline`."""
-    ink = survey.scene.attributes(*survey.scene.scatter(np.flatnonzero(outline.faces), 16))[:, :3].mean(0)
-    solid = (alignment.matte > 0.9).astype(np.uint8)
-    edge = alignment.rgb[solid > cv2.erode(solid, np.ones((3, 3), np.uint8))]
-    return bool(len(edge)) and (np.abs(edge - ink).max(1) < _INK_DISTANCE).mean() >= _LEAST_INKED
+    solid = alignment.matte > _SOLID
+    if not solid.any():
+        return False
+    is_ink = np.abs(alignment.rgb - _ink_of(survey, outline)).max(2) < _EDGE_INK
+    edge = solid & ~_eroded(solid, 1)
+    return bool(is_ink[edge].sum() > min(is_ink[solid].mean() + _INK_LEAD, _MOSTLY_INK) * edge.sum())
 
 
-def _uncovered(covered: Match, device: str, progress: Progress) -> Match:
-    """The same cameras for the subject alone, each with a matte of just the subject."""
+def _eroded(mask: Array, pixels: int) -> Array:
+    return cv2.erode(mask.astype(np.uint8), np.ones((3, 3), np.uint8), iterations=pixels) > 0
+
+
+def _uncovered(covered: Match, ink: Array | None, device: str, progress: Progress) -> Match:
+    """The cameras for the subject alone, each with a matte of just the subject. `ink` is its outline's colour."""
     outer = covered.aligner.surface.mesh
     inner = covered.subject.mesh
     with progress.stage("shape"):
         aligner = Aligner(inner, device)
+
+    def moved(camera: Camera) -> Camera:
+        return camera.to_file_frame(outer.centre, outer.radius).to_unit_frame(inner.centre, inner.radius)
+
     alignments = []
     for found in covered.alignments:
-        camera = found.camera.to_file_frame(outer.centre, outer.radius)
-        matte = found.matte
+        rivals = [replace(rival, camera=moved(rival.camera)) for rival in found.rivals]
+        alignment = replace(found, camera=moved(found.camera), rivals=rivals)
+        alignment = replace(alignment, candidates=list(map(moved, found.candidates)))
         if found.shows_mesh:
-            matte = np.minimum(
-                matte, silhouette_of(aligner.visibility, camera.to_unit_frame(inner.centre, inner.radius))
-            )
-        rivals = [
-            replace(
-                rival,
-                camera=rival.camera.to_file_frame(outer.centre, outer.radius).to_unit_frame(inner.centre, inner.radius),
-            )
-            for rival in found.rivals
-        ]
-        (again,) = aligner.align([View(found.picture, to_bytes(matte), camera)], replace(progress, warnings=[]))
-        kept = {"matte_source": found.matte_source, "shows_mesh": found.shows_mesh, "warnings": found.warnings}
-        alignments.append(replace(again, rivals=rivals, **kept))
+            with progress.stage("camera"):
+                alignment = replace(_trimmed(aligner, alignment, ink), rivals=rivals)
+        alignments.append(alignment)
     return Match(covered.subject, aligner, alignments)
+
+
+def _trimmed(aligner: Aligner, alignment: Alignment, ink: Array | None) -> Alignment:
+    """With its matte cut back to the subject. Where `ink` marks its edge, the camera is fitted to that."""
+    silhouette = silhouette_of(aligner.visibility, alignment.camera)
+    if ink is not None:
+        is_ink = np.abs(alignment.rgb - ink).max(2) < _PURE_INK
+        core = _eroded(silhouette > _SOLID, 1 + int(_CAMERA_SLACK * np.sqrt(silhouette.sum())))
+        if core.any() and is_ink[core].mean() < _MOST_DARK:
+            matte = np.where(is_ink & ~core | (alignment.matte <= _SOLID), 0, alignment.matte).astype(np.float32)
+            return aligner.refitted(replace(alignment, matte=matte))
+    return aligner.moved(replace(alignment, matte=np.minimum(alignment.matte, silhouette)), alignment.camera)
