@@ -89,7 +89,7 @@ def add_finish(document: Document, material: Json, roughness: Array | None, meta
     pixels = np.full((height, width, 3), 255, np.uint8)
     pbr = material["pbrMetallicRoughness"]
     for channel, grey in given.items():
-        pixels[..., channel] = Image.fromarray(grey).resize((width, height))
+        pixels[..., channel] = np.asarray(Image.fromarray(grey).resize((width, height)))
         pbr["roughnessFactor" if channel == 1 else "metallicFactor"] = 1.0
     pbr["metallicRoughnessTexture"] = add_map(document, pixels)
 
