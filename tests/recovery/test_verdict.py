@@ -31,12 +31,15 @@ def test_lowered_arms_lend_their_colours_to_raised_ones(tmp_path):
     assert (colours[on_arms].argmax(1) == paint(points)[on_arms].argmax(1)).mean() > 0.88
 
 
-def test_another_model_year_is_used_and_warped(bench):
-    longer = SHAPE.copy().apply_scale([1, 1.12, 0.93])
-    longer.vertices[longer.vertices[:, 1] > 0.3] += [0, 0.04, -0.08]
-    (found,) = bench.align(photograph(longer, CAMERA, truck_paint))
-    assert found.shows_mesh and found.warp is not None and found.warp.unmatched < 0.05
-    assert bench.degrees_off(found, CAMERA) < 12
+def test_another_model_year_is_warped_so_that_each_part_gets_its_own_colour(tmp_path):
+    stretch = np.array([1, 1.12, 0.93])
+    other = SHAPE.copy().apply_scale(stretch)
+    other.vertices[other.vertices[:, 1] > 0.3] += [0, 0.04, -0.08]
+    path, result = textured(tmp_path, SHAPE, photograph(other, CAMERA, lambda points: truck_paint(points / stretch)))
+    view = result.report["views"][0]
+    assert view["shows_mesh"] and view["warped"]
+    points, colours = colours_seen(path, CAMERA)
+    assert (colours.argmax(1) == truck_paint(points).argmax(1)).mean() > 0.93
 
 
 @pytest.mark.parametrize(

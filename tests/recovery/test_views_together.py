@@ -19,16 +19,18 @@ from texbender.renderers.camera import Camera
 def test_a_turnaround_sheet_counts_as_its_views(tmp_path, backdrop):
     shape, paint = figure()
     cameras = [camera_for(shape, azimuth, 8, fov=18) for azimuth in (10, 100, 190)]
-    sheet = Image.fromarray(np.hstack([photograph(shape, camera, paint) for camera in cameras]))
+    pictures = [photograph(shape, camera, paint) for camera in cameras]
+    pictures = [on_background(picture, backdrop) if backdrop else picture for picture in pictures]
+    sheet = Image.fromarray(np.hstack(pictures))
     if backdrop:
-        sheet = on_background(sheet, backdrop)
         ImageDraw.Draw(sheet).text((330, 244), "side view", "black")
     path, result = textured(tmp_path, shape, sheet)
+    apart, _ = textured(tmp_path, shape, pictures, "apart")
     views = result.report["views"]
     assert len(views) == 3
     for number, (view, camera) in enumerate(zip(views, cameras, strict=True)):
         assert view["shows_mesh"] and degrees_off(view, camera) < 3
-        assert score(path, camera, paint) > 24
+        assert score(path, camera, paint) > score(apart, camera, paint) - 1
         crop = view["crop"]
         in_crop = Camera(
             crop["width"], crop["height"], *(np.array(view["camera"][key]) for key in ("K", "mesh_to_camera"))

@@ -24,7 +24,7 @@ def bounds_of(matte: Array) -> Bounds:
 class Frame:
     """The picture's pixel p shows at (p − corner + ½) · zoom − ½."""
 
-    corner: Array  # [2]: left and top, in whole pixels of the picture
+    corner: Array  # [2]: left and top, in pixels of the picture
     zoom: float
     width: int
     height: int

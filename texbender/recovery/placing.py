@@ -11,10 +11,11 @@ from texbender.progress import Progress
 from texbender.recovery.clues import Clues, Overlay, joint_bounds
 from texbender.recovery.cutout.backdrop import off_plain_backdrop
 from texbender.recovery.cutout.closeup import CloseUp, Cut, is_something
+from texbender.recovery.cutout.covers import covers, strangers
 from texbender.recovery.cutout.grabcut import GrabCut
 from texbender.recovery.cutout.palette import Palette
-from texbender.recovery.cutout.reconcile import covers, reconciled, strangers
-from texbender.recovery.cutout.regions import Segmenter
+from texbender.recovery.cutout.reconcile import reconciled
+from texbender.recovery.cutout.regions import Region, Segmenter
 from texbender.recovery.cutout.scouting import Sighting, Survey
 from texbender.recovery.edges import PictureEdges
 from texbender.recovery.outlines import overlap_of
@@ -158,7 +159,8 @@ class Placer:
                 placing = Placing(cut.matte, replace(placing.found, best=refitted))
         # A prompt makes the segmenter take in whatever lies under the mesh. If it is unsure, its first cuts rule.
         core = cut.matte if cut.is_sure else np.minimum(cut.matte, survey.core_of(sighting, rgb.shape))
-        placing = self._mended(self._snapped(placing), None if cut.is_keyed else core, closeup)
+        things = survey.proposals_in(closeup.frame)
+        placing = self._mended(self._snapped(placing), None if cut.is_keyed else core, closeup, things)
         return replace(placing, cut=BACKDROP if cut.is_keyed else segmenter.name)
 
     def _around(self, given: Found, keyed: Array | None, segmenter: Segmenter) -> Placing:
@@ -169,7 +171,7 @@ class Placer:
             cut = closeup.cut(self.finder.medium, pose, None, keyed)
         if cut is None:
             raise self._nothing_there()
-        placing = self._mended(Placing(cut.matte, given), None if cut.is_keyed else cut.matte, closeup)
+        placing = self._mended(Placing(cut.matte, given), None if cut.is_keyed else cut.matte, closeup, [])
         return replace(placing, cut=BACKDROP if cut.is_keyed else segmenter.name)
 
     def _snapped(self, placing: Placing) -> Placing:
@@ -177,12 +179,12 @@ class Placer:
             edges = PictureEdges.around(self.view.rgb, joint_bounds(placing.matte, self.finder.rough, placing.pose))
             return placing.moved(snapped(placing.pose, self.finder.fine, edges))
 
-    def _mended(self, placing: Placing, core: Array | None, closeup: CloseUp) -> Placing:
+    def _mended(self, placing: Placing, core: Array | None, closeup: CloseUp, things: list[Region]) -> Placing:
         """`core` is the part of the matte that is surely the object, where a segmenter had a say."""
         with self.progress.stage("matte"):
             outline = Overlay.of(self.view.rgb, placing.matte, self.finder.fine, placing.pose).outline
             mended = reconciled(placing.matte, outline)
-            covered = covers(outline, closeup)
+            covered = covers(outline, closeup, things)
             if core is not None:
                 covered = np.maximum(covered, strangers(mended, core, outline))
         mended = mended * (1 - covered)

@@ -7,7 +7,7 @@ from texbender.arrays import Array, length
 from texbender.recovery.cutout.regions import border_of, without_specks
 
 _MOST_NOISE = 1.5  # CIELAB distance within which a plain backdrop's border lies
-_BORDER_SHARE = 0.7  # of the border; the object may cross the rest
+_BORDER_SHARE = 0.55  # of the border; the object may cross the rest
 _LEAST_TOLERANCE = 0.8  # CIELAB
 _MOST_TOLERANCE = 6.0
 _NOISE_TOLERANCE = 3  # times the border's noise

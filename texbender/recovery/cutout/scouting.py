@@ -1,7 +1,7 @@
 """Look over a whole picture for the things that the mesh may be."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -109,6 +109,13 @@ class Survey:
         least = max((region.quality for region in readings), default=0) - _NEARLY_AS_SURE
         core = np.min([whole.matte, *(region.matte for region in readings if region.quality > least)], 0)
         return sighting.frame.pasted(core, shape)
+
+    def proposals_in(self, frame: Frame) -> list[Region]:
+        """The proposals, as another window on the picture shows them."""
+        own = self.edges.frame
+        relative = replace(frame, corner=(frame.corner - own.corner) * own.zoom, zoom=frame.zoom / own.zoom)
+        moved = (Region(relative.view(region.matte) > 0.5, region.quality) for region in self.proposals)
+        return [region for region in moved if region.area]
 
     def _pointed_at(self, region: Region) -> float:
         """In nats; minus infinity for a region that the user's hint rules out."""

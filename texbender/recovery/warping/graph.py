@@ -4,19 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.ndimage import distance_transform_edt
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from texbender.arrays import Array, sum_by
+from texbender.recovery.outlines import values_at
 
 _CELL = 10  # pixels across a node
 _SLIVER = 15  # pixels
-_ACROSS_STEP = 0.003  # how much of a link remains across a step in depth
-_BENDING = 0.6 * _CELL  # pixels: turns a difference in rotation into one in position
+_ACROSS_STEP = 0.02  # how much of a link remains across a step in depth
+_BENDING = 1.5 * _CELL  # pixels: turns a difference in rotation into one in position
 _JOINT = 0.06  # radians between neighbours, beyond which a bend is a joint, and yields
-_RIGIDITY = 0.5 * _CELL  # pixels: likewise for a change of size
+_RIGIDITY = 1.2 * _CELL  # pixels: likewise for a change of size
 _ANCHOR = 1e-4  # keeps a part that nothing pulls on where it is
-_SLIDING = 0.04  # how much a match resists sliding along its line
+_SLIDING = 0.01  # how much a match resists sliding along its line
 _SMOOTHING_ROUNDS = 10
 
 
@@ -58,6 +60,18 @@ class Graph:
         self.links = np.c_[links.row, links.col]
         self.link_weight = links.data
         self.rest = np.zeros((count, 4))
+        closest = distance_transform_edt(~self.inside, return_distances=False, return_indices=True)
+        self.closest_pixel = number[tuple(closest)]  # [h, w]: which of `pixels` is nearest
+        self._nearness = nearness[self.inside]
+
+    def node_at(self, at: Array) -> Array:
+        """The nodes that points `at` [P, 2] belong to."""
+        return self.node[values_at(self.closest_pixel, at)]
+
+    def nearer_node_at(self, at: Array, normals: Array) -> Array:
+        """The same for points on inner contours, which belong to the nearer of the two surfaces that they part."""
+        first, second = (values_at(self.closest_pixel, at + side * normals) for side in (1, -1))
+        return self.node[np.where(self._nearness[first] > self._nearness[second], first, second)]
 
     def moved(self, state: Array, node: Array, at: Array) -> Array:
         """Where points `at` [P, 2], which belong to `node` [P], come to lie."""
@@ -84,7 +98,7 @@ class Graph:
             turns = sparse.identity(state.size, format="csr")[axis::4]
             blocks.append((seam, 0.0, stiffness * self.link_weight))
             blocks.append((turns[first] - turns[second], 0.0, bending))
-            blocks.append((turns, unscaled[:, axis], np.full(len(state), stiffness * _RIGIDITY**2 / _CELL)))
+            blocks.append((turns, unscaled[:, axis], np.full(len(state), stiffness * _RIGIDITY**2)))
         matrix = sparse.vstack([block[0] for block in blocks], "csr")
         wanted = np.concatenate([np.zeros(len(weight)) + goal for _, goal, weight in blocks])
         weighted = matrix.T.multiply(np.concatenate([block[2] for block in blocks])).tocsr()

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.ndimage import distance_transform_edt
 
 from texbender.arrays import Array, dot, length, smoothstep
 from texbender.recovery.edges import Lines, PictureEdges
@@ -28,7 +27,7 @@ _INNER_FROM = 0.4  # of the rounds; before that, inner edges are too far off to 
 _INNER_REACH = 3.0
 _INNER_WEIGHT = 0.4
 _UNMATCHED = (4.0, 8.0)  # an outline this far from the other: from matched to not
-_STRETCH = (1.5, 1.9)  # times: from plausible to not
+_LOST_REACH = 20.0
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,6 @@ class Warp:
     frame: Frame
     shift: Array  # [h, w, 2]: from where the camera shows a point to where the picture does, in the picture's pixels
     matched: Array  # [h, w] from 0 to 1; the rest counts as unseen
-    unmatched: float  # the share of the two outlines that found no partner
-    strain: float  # how far the surface was stretched, as the root mean square of the logarithm
 
 
 @dataclass(frozen=True)
@@ -75,14 +72,26 @@ def find_warp(rgb: Array, matte: Array, covered: Array | None, proxy: Proxy, pos
         return None
     step = STEP_PIXELS * pose.perspective / pose.scale
     graph = Graph(nearness, step)
-    closest_pixel = _closest_pixels(graph.inside)
     inner = Lines.of(proxy, pose, free)
-    inner = inner[~inner.is_outline]
+    state = _fitted(graph, ours, theirs, inner[~inner.is_outline], edges)
+
+    at = graph.moved(state, graph.node_at(ours.at), ours.at)
+    is_lost = smoothstep(length(at - theirs.at[nearest(theirs.at, at)]), *_UNMATCHED)
+    # What lies nearer to a stretch of outline that found no partner than to one that did is itself unmatched.
+    closest = nearest(ours.at, graph.pixels)
+    lost = is_lost[closest] * (length(graph.pixels - ours.at[closest]) < _LOST_REACH)
+    shift_and_lost = graph.smoothed(np.c_[graph.moved(state, graph.node, graph.pixels) - graph.pixels, lost])
+    shift = shift_and_lost[:, :2]
+    matched = (1 - shift_and_lost[:, 2]) * _in_view(graph.pixels + shift, nearness, step)
+    fields = ((shift / frame.zoom)[graph.closest_pixel], matched[graph.closest_pixel])
+    return Warp(bounds, frame, *(field.astype(np.float32) for field in fields))
+
+
+def _fitted(graph: Graph, ours: _Outline, theirs: _Outline, inner: Lines, edges: PictureEdges) -> Array:
+    """The graph's state. It starts stiff and reaches far, and ends supple and short-sighted."""
     inner = inner[np.arange(0, len(inner), len(inner) // _POINTS + 1)]
-    # An inner contour belongs to the nearer of the two surfaces that it parts.
-    sides = [values_at(closest_pixel, inner.at + side * inner.normals) for side in (1, -1)]
-    inner_node = graph.node[np.where(nearness[graph.inside][sides[0]] > nearness[graph.inside][sides[1]], *sides)]
-    node = graph.node[values_at(closest_pixel, ours.at)]
+    inner_node = graph.nearer_node_at(inner.at, inner.normals)
+    node = graph.node_at(ours.at)
     state = graph.rest
     schedule = zip(np.geomspace(*_STIFFNESS, _ROUNDS), np.geomspace(*_REACH, _ROUNDS), strict=True)
     for number, (stiffness, reach) in enumerate(schedule):
@@ -96,22 +105,7 @@ def find_warp(rgb: Array, matte: Array, covered: Array | None, proxy: Proxy, pos
             parts.append((inner_node, inner.at, at + offset[:, None] * normals, normals, _INNER_WEIGHT * sure))
         nodes, *columns = (np.concatenate(column) for column in zip(*parts, strict=True))
         state = graph.solved(state, nodes, Matches(*columns), stiffness)
-
-    moved = _Outline(graph.moved(state, node, ours.at), graph.turned(state, node, ours.normals))
-    lost = [
-        smoothstep(length(a.at - b.at[nearest(b.at, a.at)]), *_UNMATCHED) for a, b in ((moved, theirs), (theirs, moved))
-    ]
-    shift = graph.smoothed(graph.moved(state, graph.node, graph.pixels) - graph.pixels)
-    stretch = np.abs(np.log(length(state[:, :2] + [1, 0]) + 1e-9))[graph.node]
-    matched = (1 - smoothstep(stretch, *np.log(_STRETCH))) * _in_view(graph.pixels + shift, nearness, step)
-    return Warp(
-        bounds,
-        frame,
-        (shift[closest_pixel] / frame.zoom).astype(np.float32),
-        matched[closest_pixel].astype(np.float32),
-        float(np.concatenate(lost).mean()),
-        float(np.sqrt((stretch**2).mean())),
-    )
+    return state
 
 
 def _paired(ours: _Outline, theirs: _Outline, reach: float) -> tuple[Array, Array, Array]:
@@ -133,12 +127,6 @@ def _paired(ours: _Outline, theirs: _Outline, reach: float) -> tuple[Array, Arra
     distance = length(theirs.at[other] - ours.at[mine])
     alike = dot(ours.normals[mine], theirs.normals[other]).clip(0)
     return mine, other, alike / (1 + (distance / reach) ** 2) ** 2
-
-
-def _closest_pixels(inside: Array) -> Array:
-    """[h, w]: the number, among the pixels of the boolean `inside`, of the nearest one."""
-    number = np.cumsum(inside).reshape(inside.shape) - 1
-    return number[tuple(distance_transform_edt(~inside, return_distances=False, return_indices=True))]
 
 
 def _in_view(moved: Array, nearness: Array, step: float) -> Array:
