@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 import trimesh
+from materials import completed, sign
 from scenes import (
     BLUE,
     CREAM,
@@ -15,8 +17,10 @@ from scenes import (
     truck,
     truck_paint,
 )
+from scipy.spatial import cKDTree
 
 from texbender.arrays import to_srgb
+from texbender.recovery.lettering import find_lettering
 
 
 def test_the_far_side_mirrors_the_near_one(tmp_path):
@@ -79,3 +83,100 @@ def test_front_and_back_pictures_of_a_symmetric_object_land_on_opposite_sides(tm
     cameras = camera_for(shape, 20), camera_for(shape, 200)
     path, _ = textured(tmp_path, shape, [photograph(shape, camera, paint) for camera in cameras])
     assert min(score(path, camera, paint) for camera in cameras) > 24
+
+
+def test_words_are_found_but_rows_of_windows_and_noise_are_not():
+    up, across = 1 - np.indices((100, 340)).reshape(2, -1) / [[100], [340]]
+    words = sign("BAKERS", CREAM, BLUE)(1 - across, up)
+    windows = np.where(((across * 8 % 1 > 0.4) & (np.abs(up - 0.5) < 0.2))[:, None], CREAM, BLUE)
+    noise = np.random.default_rng(0).random((20, 68, 1)).repeat(5, 0).repeat(5, 1) * CREAM
+    found = [
+        find_lettering(to_srgb(colours).reshape(100, 340, 3), np.ones((100, 340), bool)).mean()
+        for colours in (words, windows, noise)
+    ]
+    assert found[0] > 0.3 and found[1] == 0 and found[2] < 0.02
+
+
+def test_a_sign_on_a_van_is_not_mirrored_but_its_paint_is():
+    def paint(points):
+        x, y, z = points.T
+        on_side = (np.abs(x) > 0.399) & (np.abs(x) < 0.405) & (y < 0.25)
+        return np.where(
+            on_side[:, None], sign("BAKERS", CREAM, RED)(0.5 - z / 1.6, 0.45 + y / 0.4), truck_paint(points)
+        )
+
+    shape = truck()
+    result = completed(shape, camera_for(shape, 80, 10, size=320), paint)
+    far_side = (np.abs(result.points[:, 0] + 0.4) < 1e-3) & (result.points[:, 1] > -0.1)
+    assert (result.paint.colour[far_side, 1] > 0.3).mean() < 0.02
+    assert psnr(result.paint.colour[result.points[:, 0] < -0.45], GREEN[None]) > 30
+
+
+def test_a_face_stays_on_the_front_of_a_head():
+    def paint(points):
+        x, y, z = points.T
+        eyes = (np.hypot(np.abs(x) - 0.18, y - 1.1) < 0.09) & (z > 0)
+        return np.where(eyes[:, None], BLUE, CREAM)
+
+    head = trimesh.creation.icosphere(3, 0.5).apply_translation((0, 1, 0))
+    shape = trimesh.util.concatenate([trimesh.creation.icosphere(3, 0.65), head])
+    result = completed(shape, camera_for(shape, 5, 10), paint)
+    assert result.paint.colour[result.points[:, 2] < 0.05, 0].min() > 0.6
+
+
+def test_a_lid_is_not_copied_onto_the_bottom():
+    def paint(points):
+        return np.where((points[:, 1:2] > 0.299) & (points[:, :1] * points[:, 2:] > 0), RED, BLUE)
+
+    shape = box((1.2, 0.6, 0.9))
+    result = completed(shape, camera_for(shape, 30, 35), paint)
+    assert result.paint.copied[result.normals[:, 1] < -0.9].mean() < 0.05
+
+
+def test_a_cans_print_comes_round_once_at_most():
+    def paint(points):
+        x, y, z = points.T
+        return np.where(((np.hypot(x, y) < 0.17) & (z > 0))[:, None], CREAM, RED)
+
+    shape = trimesh.creation.cylinder(
+        0.5, 1.4, 48, transform=trimesh.transformations.rotation_matrix(np.pi / 2, [1, 0, 0])
+    )
+    result = completed(shape, camera_for(shape, 0, 15), paint)
+    printed = result.paint.colour[:, 1] > 0.3
+    assert printed[~result.seen].sum() < 1.2 * printed[result.seen].sum()
+
+
+def lopsided_stone():
+    shape = trimesh.creation.icosphere(3)
+    x, y, z = shape.vertices.T
+    shape.vertices = shape.vertices * (1 + 0.25 * np.sin(2 * x + y + 1) * np.cos(2.5 * z - y) + 0.2 * x * y)[:, None]
+    return shape
+
+
+@pytest.mark.parametrize("depth", [0.0, 0.4], ids=["plain", "ribbed"])
+def test_a_pattern_goes_on_behind_at_its_own_contrast_and_direction(depth):
+    def paint(points):
+        return CREAM * (0.6 + depth * np.sin(45 * points[:, 1:2]))
+
+    shape = lopsided_stone()
+    result = completed(shape, camera_for(shape, 10, 5), paint)
+    invented = ~result.seen & (result.paint.copied < 0.1) & (np.abs(result.normals[:, 1]) < 0.4)
+    level = np.sqrt(result.paint.colour[invented, 0])
+    assert 0.55 * np.sqrt(paint(result.points)[:, 0]).std() <= level.std() + 1e-6 <= 0.5 * depth + 0.005
+    if depth:
+        points = result.points[invented]
+        along, across = (
+            cKDTree(points * stretch).query(points * stretch, [6])[1][:, 0] for stretch in ([1, 8, 1], [8, 1, 8])
+        )
+        assert np.abs(level - level[along]).mean() < 0.6 * np.abs(level - level[across]).mean()
+
+
+def test_the_report_says_what_is_invented_and_where_to_look_next():
+    shape = box((1, 1.2, 0.8))
+    told = completed(shape, camera_for(shape, 40, 30), lambda points: np.tile(RED, (len(points), 1))).paint.report[
+        "surface"
+    ]
+    assert told["seen"] == pytest.approx(0.5, abs=0.04)
+    assert told["invented"] == pytest.approx(0.8 / 5.92, abs=0.04)  # the bottom
+    assert told["seen"] + told["copied"] + told["invented"] == pytest.approx(1)
+    assert 180 < told["next_view"]["azimuth"] < 270 and told["next_view"]["elevation"] < -10

@@ -15,7 +15,7 @@ from texbender.recovery.light.agreement import reconciled
 from texbender.recovery.light.estimate import estimate_light
 from texbender.recovery.light.lamps import Lamps
 from texbender.recovery.light.room import RoomReading, Unlit
-from texbender.recovery.light.white import white_balance
+from texbender.recovery.light.white import printedness, white_balance
 from texbender.recovery.registration import Registered, register
 from texbender.recovery.surface import Surface
 from texbender.renderers import brdf
@@ -123,6 +123,7 @@ def observe_all(
         room = rooms.get(number)
         votes = room.votes if room else None
         if room and known is None:
+            room = room.whitened()
             observation = _balanced(_observation(surface, picture, room.lamps(), room.unlit(picture), votes))
         else:
             light = known if isinstance(known, Lamps) else _fitted_lamps(surface, picture, known)
@@ -133,8 +134,10 @@ def observe_all(
 
 def _balanced(observation: Observation) -> Observation:
     trusted = observation.trust > 0.5
-    gain = white_balance(observation.albedo[trusted, :3], observation.lettering[trusted])
-    return observation if (gain == 1).all() else observation.exposed(gain)
+    printed = printedness(observation.picture, observation.patch[..., 0], trusted)
+    if not printed:
+        return observation
+    return observation.exposed(white_balance(observation.picture[trusted], observation.albedo[trusted, :3]) ** printed)
 
 
 def _fitted_lamps(surface: Surface, registered: Registered, environment: Environment | None) -> Lamps:

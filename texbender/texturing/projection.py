@@ -90,7 +90,7 @@ def project(
     for part in in_threads(paint, chunks(len(colour))):
         progress.advance(0.4 + 0.6 * part.start / max(len(colour), 1))
     finish = evidence.finish_at(surface, Places(nodes.face, nodes.points, completion.colour))
-    metallic, roughness = _at_texels(nodes, canvas, finish).T
+    metallic, roughness = _at_texels(nodes, canvas, finish).clip(0, 1).T
     shown = smoothstep(seen.confidence, 0, SURE)
     shares, _ = nodes.mean(np.c_[shown, (1 - shown) * copied], np.ones(len(shown), np.float32))
     mean_metallic, mean_roughness = (nodes.area @ finish).round(2).tolist()

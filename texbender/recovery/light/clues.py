@@ -4,6 +4,7 @@ The weights were trained on exactly these features, scales included: a change he
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,7 @@ from texbender.recovery.light.pairs import Pairs
 from texbender.recovery.light.regions import DARK, REGIONS, Pixels, Regions, tone_of
 from texbender.recovery.light.survey import FLOOR, MESH, SKY, Backdrop, Met, Survey, filled, shown_at
 
-SIDEWAYS_FEATURES = (0, 3, 5, 8, 18, 24)  # the columns that change sign in a mirror
-
+_SIDEWAYS = 0, 3, 5, 8, 18, 24  # the columns that change sign in a mirror
 _DIRECTIONS = 72  # in which each region looks for light
 _LAMP_STEPS = 25
 _HUE_TOLERANCE = 0.03  # in shares of the tone's sum
@@ -58,6 +58,11 @@ class _Scene:
             on = met.kind == FLOOR
             colour[on] = shown_at(self.backdrop.camera, self.backdrop.colour, met.points[on])
         return colour
+
+
+def mirror(values: Any) -> None:
+    """Change `Clues.features` or `Clues.basis`, an array or a tensor, to those of the mirrored picture."""
+    values[..., [column for column in _SIDEWAYS if column < values.shape[-1]]] *= -1
 
 
 def gather_clues(

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 from scipy.linalg import lu_factor, lu_solve
 
 from texbender.arrays import Array, compiled, sum_by
-from texbender.recovery.light.clues import Clues
+from texbender.recovery.light.clues import Clues, mirror
 from texbender.recovery.light.regions import DARK, Neighbourhood
 
 Values = Any  # a NumPy array or a torch tensor, with a batch axis B in front
@@ -28,6 +28,7 @@ _STATE, _HIDDEN, _LINK, _PIXEL = 64, 96, 24, 16  # widths
 _OWN_BASIS = 6  # functions for the shading to follow that the network makes up itself
 _FIRMEST_LINK = 400.0  # 1 / variance of a log ratio; more would strain single precision
 _ALIKE_TONE = 0.07
+_VARIANTS = ([0, 1, 2], False), ([0, 1, 2], True), ([1, 2, 0], False), ([2, 1, 0], True)  # channels, and mirrored
 
 
 class Operations:
@@ -161,6 +162,25 @@ def read(ops: Operations, clues: Clues, given: Values) -> Reading:
     finish = ops.layer("finish.own", state, outputs, quiet=True) + ops.layer("finish.whole", whole, outputs, quiet=True)
     drawn = ops.layer("drawn", whole, 1, quiet=True)[:, 0, 0]
     return Reading(splits, finish[..., 0], finish[..., 1:], drawn, ops.layer("pixel.state", state, _PIXEL))
+
+
+def read_steadily(clues: Clues, given: Array) -> Reading:
+    """The shipped network's mean reading of one picture, mirrored and with its channels swapped. B is one."""
+    arrays = {name: np.repeat(values, len(_VARIANTS), 0) for name, values in vars(clues).items()}
+    for number, (channels, is_mirrored) in enumerate(_VARIANTS):
+        arrays["colours"][number] = clues.colours[0][..., channels]
+        for name in ("features", "basis") if is_mirrored else ():
+            mirror(arrays[name][number])
+    reading = read(shipped(), Clues(**arrays), np.repeat(given, len(_VARIANTS), 0))
+    back = np.argsort([channels for channels, _ in _VARIANTS])[:, None]
+
+    def mean(values: Array) -> Array:
+        return values.mean(0, keepdims=True)
+
+    last = reading.splits[-1]
+    colours = [mean(np.take_along_axis(values, back, 2)) for values in (last.log_base, last.log_shading, last.glare)]
+    split = Split(colours[0], colours[1], colours[2], mean(last.same))
+    return Reading([split], *map(mean, (reading.metallic, reading.rougher, reading.drawn, reading.for_pixels)))
 
 
 def read_pixels(ops: Operations, reading: Reading, pixels: Neighbourhood) -> tuple[Values, Values]:

@@ -15,6 +15,7 @@ from texbender.recovery.light.clues import Clues, Outlook, gather_clues
 from texbender.recovery.light.lamps import Lamp, Lamps, Receivers
 from texbender.recovery.light.regions import DARK, REGIONS, Neighbourhood, Pixels, Regions
 from texbender.recovery.light.survey import Backdrop, Survey, likely_smoothing
+from texbender.recovery.light.white import back_to_white
 from texbender.recovery.registration import Registered
 from texbender.recovery.surface import Surface
 from texbender.renderers.lighting import ShadingPoints
@@ -65,7 +66,7 @@ class RoomReading:
         regions, outlook, clues = gather_clues(survey, picture, usable, _backdrop(alignment))
         batch = Clues(**{name: values[None] for name, values in vars(clues).items()})
         pixels = Pixels(picture.reshape(-1, 3)[survey.pixel], survey.at.points, survey.receivers.normals)[usable]
-        reading = network.read(network.shipped(), batch, _given(known.metallic, known.roughness))
+        reading = network.read_steadily(batch, _given(known.metallic, known.roughness))
         return cls(survey, survey.at.face[usable[regions.middle]], pixels, regions, outlook, batch, reading)
 
     @property
@@ -96,7 +97,7 @@ class RoomReading:
 
     def told(self, metallic: Array | float | None, roughness: Array | float | None) -> "RoomReading":
         """Read again, knowing the finish of all regions or of each [N]. The votes stay as they were."""
-        again = network.read(network.shipped(), self.clues, _given(metallic, roughness))
+        again = network.read_steadily(self.clues, _given(metallic, roughness))
         return replace(self, reading=replace(self.reading, splits=again.splits, for_pixels=again.for_pixels))
 
     def shifted(self, change: Array) -> "RoomReading":
@@ -105,6 +106,11 @@ class RoomReading:
         change = change.astype(np.float32)
         moved = replace(last, log_base=last.log_base + change, log_shading=last.log_shading - change)
         return replace(self, reading=replace(self.reading, splits=[moved]))
+
+    def whitened(self) -> "RoomReading":
+        """With blown-out white kept white, unless it is metal."""
+        change = back_to_white(self.regions.means.colour, self.colour, self.regions.area)
+        return self.shifted(change * (self.reading.metallic[0, :, None] < 0))
 
     def base_colour(self, pixels: Pixels) -> tuple[Array, Array]:
         """For `pixels` of this picture: linear base colours [P, 3], and the shading [P, 3] that they were under."""

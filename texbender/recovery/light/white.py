@@ -1,27 +1,62 @@
-"""Mend a camera's white balance by the paper of a printed label."""
+"""What white tells: the paper of a printed label mends the white balance, and blown-out white stays white."""
 
+import cv2
 import numpy as np
 
-from texbender.arrays import Array, smoothstep
+from texbender.arrays import Array, length, smoothstep, to_linear
+from texbender.recovery.light.regions import DARK, tone_of
 
-_LEAST_LETTERING = 0.004  # of the object's pixels
-_PALEST = 0.97  # the quantile, by the darkest channel, that is taken for the paper
-_DARKEST_PAPER = 0.2  # linear
+_PRINT_SIDE = 200  # pixels across the picture at which print is looked for
+_PRINT_STEP = 0.07  # in sRGB, of one channel against the others
+_PRINT_SHARE = 0.05, 0.09  # of the object's pixels
+_PALEST = 0.9  # the quantile, by the darkest channel, that is taken for the paper
+_DARKEST_PAPER = 0.22  # linear, in the picture
 # Ratios of the brightest channel to the darkest, over which a tint passes from the camera's to the ink's.
 # Cream and buff are common papers, but hardly any label has pale blue as its lightest colour.
-_WARM_CAST = 1.2, 1.4
-_COOL_CAST = 2.0, 2.6
+_WARM_CAST = 1.15, 1.3
+_COOL_CAST = 2.0, 2.5
+_MENDED = 0.9  # of the cast, as a power
+_WHITE = 0.8  # linear; paper is brightened no further
+_BLOWN = 0.7, 0.9  # linear, in the darkest channel
+_BLOWN_SHARE = 0.25, 0.5  # of a base colour's area; less is a highlight
+_ALIKE_TONE = 0.1
 
 
-def white_balance(colour: Array, lettering: Array) -> Array:
-    """The gain [3] for linear base colours [P, 3]. It is one unless `lettering` [P] shows a printed object."""
-    if not len(colour) or lettering.mean() < _LEAST_LETTERING:
-        return np.ones(3)
+def printedness(picture: Array, patch: Array, usable: Array) -> float:
+    """From 0 to 1: whether an sRGB `picture` shows coloured print, as fine changes of hue within a `patch` [H, W]."""
+    step = max(usable.shape) // _PRINT_SIDE + 1
+    picture, patch, usable = (values[::step, ::step].astype(np.float32) for values in (picture, patch, usable))
+
+    def varies(values: Array) -> Array:
+        return cv2.morphologyEx(values, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+
+    hue_steps = varies(picture - picture.mean(2, keepdims=True)).max(2) > _PRINT_STEP
+    within = (varies(np.where(usable > 0, patch, -1).astype(np.float32)) == 0) & (usable > 0)
+    return float(smoothstep((hue_steps & within).sum() / max(usable.sum(), 1), *_PRINT_SHARE))
+
+
+def white_balance(picture: Array, colour: Array) -> Array:
+    """The gain [3] that makes a printed thing's paper white, from its sRGB `picture` and base `colour` [P, 3]."""
     darkest = colour.min(1)
-    paper = np.median(colour[darkest >= np.quantile(darkest, _PALEST)], 0)
-    if paper.min() < _DARKEST_PAPER:
+    palest = darkest >= np.quantile(darkest, _PALEST)
+    shown = to_linear(np.median(picture[palest], 0))
+    paper = np.median(colour[palest], 0) + DARK
+    if shown.min() < _DARKEST_PAPER:
         return np.ones(3)
-    red, green, blue = paper
-    is_cool = red <= green and blue > 0.9 * green
-    belief = 1 - smoothstep(paper.max() / paper.min(), *(_COOL_CAST if is_cool else _WARM_CAST))
-    return (min(paper.max(), max(paper.mean(), 0.8)) / paper) ** belief
+    red, green, blue = shown
+    is_cool = red <= green and blue > 0.95 * green
+    belief = 1 - smoothstep(shown.max() / shown.min(), *(_COOL_CAST if is_cool else _WARM_CAST))
+    return (min(paper.max(), max(paper.mean(), _WHITE)) / paper) ** (_MENDED * belief)
+
+
+def back_to_white(picture: Array, colour: Array, area: Array) -> Array:
+    """[N, 3]: a change in regions' log base `colour` that takes the tint off those that the `picture` shows white.
+
+    Both are linear. A highlight blows out part of a colour; where most of it is blown out, the thing is white.
+    """
+    tone = tone_of(colour)
+    alike = area * np.exp(-((length(tone[:, None] - tone) / _ALIKE_TONE) ** 2)) + 1e-9
+    blown = alike * smoothstep(picture.min(1), *_BLOWN)
+    difference = np.log(picture + DARK) - np.log(colour + DARK)
+    tint = blown @ (difference - difference.min(1, keepdims=True)) / (blown.sum(1, keepdims=True) + 1e-12)
+    return tint * smoothstep(blown.sum(1) / alike.sum(1), *_BLOWN_SHARE)[:, None]

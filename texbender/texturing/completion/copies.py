@@ -19,6 +19,7 @@ _UPSIDE_DOWN = 0.75  # the belief in such a symmetry, before the picture is aske
 _PRIOR_AREA = 0.03  # the share of surface, seen at both ends, whose colours count as much as the geometry
 _COLOUR_TOLERANCE = 0.14  # in tone
 _BRIGHTNESS_DISCOUNT = 0.45  # brightness counts for less than hue: some shading is always left
+_OTHER_PATCH = 15  # a wall this many times larger than the patch that it lands on has met a window, not its twin
 _LID = 0.03  # that the print on a lid does not repeat says this little about the sides
 _LEAST_FITS = 0.5, 0.15  # good copies are all placed before poor ones
 _SURROUNDINGS, _SURROUNDING_REACH = 160, 0.16  # how many, and how wide in mesh radii, to judge a partial symmetry by
@@ -81,13 +82,16 @@ class _Judge:
         return np.exp(-np.minimum(square / _SURROUNDING_REACH**2, 30))
 
     @cached_property
+    def patch_area(self) -> Array:
+        """[N]: of each node's patch, as a share of the surface."""
+        return np.bincount(self.nodes.patch, self.nodes.area)[self.nodes.patch]
+
+    @cached_property
     def is_label(self) -> Array:
         """[N]: on the side of a box, a can or a bottle, whose print may well come round again."""
         patch = self.nodes.patch
         has_lettering = np.bincount(patch, self.look.lettered)[patch] > 0
-        return has_lettering | (
-            (np.bincount(patch, self.nodes.area)[patch] > _LABEL_SHARE) & ~round_patches(self.nodes)
-        )
+        return has_lettering | ((self.patch_area > _LABEL_SHARE) & ~round_patches(self.nodes))
 
     def option(self, own: Array, motion: Symmetry, is_whole: bool, is_bilateral: bool = False) -> _Option:
         nodes, look = self.nodes, self.look
@@ -102,6 +106,8 @@ class _Judge:
         both = area * fits * look.known[own] * look.known[node] * (travel > 2 * nodes.cell)
         if spins:
             both *= np.where(np.abs(turned @ self.up) > 0.5, _LID, 1)
+        if not upright:  # that plain walls match themselves upside down says nothing of the underside
+            both *= np.maximum(smoothstep(np.abs(turned @ self.up), 0.2, 0.5), look.telling[node])
         agrees = np.exp(-((length(self.tone[own] - self.tone[node]) / _COLOUR_TOLERANCE) ** 2))
 
         def trust_in(belief: Array | float) -> Array:
@@ -137,6 +143,7 @@ class _Judge:
         node = np.where(np.isfinite(distance), node, own)
         off_surface = np.abs(dot(nodes.points[node] - moved, turned))
         fits = np.isfinite(distance) * (1 - smoothstep(off_surface, slack, 2 * slack))
+        fits *= self.patch_area[own] < _OTHER_PATCH * self.patch_area[node]
         return node, fits * smoothstep(dot(turned, nodes.normals[node]), 0.6, 0.85), turned
 
     def _nearby(self, values: Array) -> Array:
@@ -228,7 +235,9 @@ def _level_seams(nodes: Nodes, look: Appearance, sources: Sources) -> None:
     is_seen = look.known > 0.5
     shown = np.log(np.where(is_seen[:, None], look.colour, look.colour[sources.node]) + 0.01)
     is_copy = ~is_seen & (sources.motion >= 0)
-    a, b = nodes.laplacian.nonzero()
+    one, other, _ = nodes.links
+    a = np.r_[one, other]
+    b = np.r_[other, one]
     step = shown[b] - shown[a]
     meets_other = is_seen[b] | (is_copy[b] & (sources.motion[a] != sources.motion[b]))
     seam = is_copy[a] & meets_other & (nodes.patch[a] == nodes.patch[b])

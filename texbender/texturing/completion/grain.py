@@ -24,7 +24,7 @@ _LEAST_FACING = 0.45  # a cosine; more slanting windows are too blurred to lend
 _PATTERN = 0.003, 0.008  # the contrast in most nodes of a window: under this it is flat paint, over it a pattern
 _OTHER_MATERIAL = 0.15, 0.35  # in tone, between a tile and its window
 _STRAY = 3.0  # times the material's usual deviation: an edge or a spot in a window is not stamped all over
-_STRAY_PER_CONTRAST = 4.0  # nor are borders between plain parts, which give a window a deviation but its nodes none
+_STRAY_PER_CONTRAST = 7.0  # nor are borders between plain parts, which give a window a deviation but its nodes none
 _STRENGTH = 0.9
 
 

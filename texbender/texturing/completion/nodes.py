@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import coo_matrix, csc_matrix, diags
+from scipy.sparse import coo_matrix, diags
 from scipy.sparse.linalg import splu
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array, compiled, dot, length, sum_by, unit
 from texbender.recovery.surface import Surface
 
+WITHIN_PATCH, OVER_CREASE, BETWEEN_PARTS = range(3)
+LEAST_FLOW = np.array([1, 0.02, 0.002])  # for paint that follows the modelling
+
 _NODES_ON_A_PLANE = 14_000
-_ACROSS_CREASE, _ACROSS_PARTS = 0.02, 0.002
+_THROUGH_A_SHEET = 0.2
 _CELLS = 1024  # per axis, in a key
 
 
@@ -93,8 +96,8 @@ class Nodes:
         return np.c_[points, 2 * self.cell * normals]
 
     @cached_property
-    def laplacian(self) -> csc_matrix:
-        """Colour flows freely within a patch, slowly over a crease, and hardly at all between parts."""
+    def links(self) -> tuple[Array, Array, Array]:
+        """Neighbours [E] and [E], and what lies between them [E]: WITHIN_PATCH, OVER_CREASE or BETWEEN_PARTS."""
         own, slot = np.nonzero(self._neighbours[:, :13] >= 0)
         within = np.c_[own, self._neighbours[own, slot]]
         within = within[length(self.points[within[:, 0]] - self.points[within[:, 1]]) < 1.5 * self.cell]
@@ -102,16 +105,20 @@ class Nodes:
         across = np.c_[np.nonzero(np.isfinite(distance))[0], nearest[np.isfinite(distance)]]
         region = self.keys // _CELLS**3
         across = across[region[across[:, 0]] != region[across[:, 1]]]
-        crossing = np.where(self.part[across[:, 0]] == self.part[across[:, 1]], _ACROSS_CREASE, _ACROSS_PARTS)
+        crossing = np.where(self.part[across[:, 0]] == self.part[across[:, 1]], OVER_CREASE, BETWEEN_PARTS)
         a, b = np.r_[within, across].T
-        weight = np.r_[np.ones(len(within)), crossing] * np.where(dot(self.normals[a], self.normals[b]) < -0.5, 0.2, 1)
+        return a, b, np.r_[np.full(len(within), WITHIN_PATCH), crossing]
+
+    def diffuse(self, values: Array, hold: Array, flow: Array = LEAST_FLOW) -> Array:
+        """The smoothest field [N, C] along the surface that stays near `values` as firmly as `hold` [N] > 0 says.
+
+        `flow` [3] says how freely it passes each kind of link.
+        """
+        a, b, kind = self.links
+        weight = flow[kind] * np.where(dot(self.normals[a], self.normals[b]) < -0.5, _THROUGH_A_SHEET, 1)
         links = coo_matrix((weight, (a, b)), (len(self),) * 2)
         links = links + links.T
-        return (diags(np.asarray(links.sum(1)).ravel()) - links).tocsc()
-
-    def diffuse(self, values: Array, hold: Array) -> Array:
-        """The smoothest field [N, C] along the surface that stays near `values` as firmly as `hold` [N] > 0 says."""
-        system = (self.laplacian + diags(hold)).tocsc()
+        system = (diags(np.asarray(links.sum(1)).ravel() + hold) - links).tocsc()
         solver = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
         return solver.solve(values * hold[:, None])
 

@@ -58,11 +58,10 @@ def make_shards(assets: Path, folder: Path, count: int) -> Iterator[Path]:
         examples = []
         for index in random.choice(len(subjects), _VIEWS_IN_A_SHARD // (1 if number else 3), p=chance):
             surface = Surface(load_asset(subjects[index].path).mesh)
-            made = photographs(surface, subjects[index].is_textured, props, _PICTURES_OF_A_VIEW, random)
-            examples += [{name: _small(values) for name, values in example.items()} for example in made]
+            examples += photographs(surface, subjects[index].is_textured, props, _PICTURES_OF_A_VIEW, random)
         unfinished = path.with_suffix(".part")
         with unfinished.open("wb") as file:
-            np.savez(file, allow_pickle=False, **{name: np.stack([e[name] for e in examples]) for name in examples[0]})
+            np.savez(file, allow_pickle=False, **stacked(examples))
         yield unfinished.replace(path)
 
 
@@ -70,6 +69,11 @@ def read_shards(paths: list[Path]) -> dict[str, Array]:
     """All their examples, stacked by field."""
     shards = [np.load(path) for path in paths]
     return {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
+
+
+def stacked(examples: list[dict[str, Array]]) -> dict[str, Array]:
+    """By field, at half precision."""
+    return {name: np.stack([_small(example[name]) for example in examples]) for name in examples[0]}
 
 
 def _small(values: Array) -> Array:

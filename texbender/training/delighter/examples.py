@@ -101,8 +101,8 @@ def _in_a_room(studio: Studio, colour: Array, props: Props, random: Generator) -
     scale, bias = studio.fresnel[own].T[..., None]
     roughness = studio.roughnesses[own[0]]
     # Rough paint sends light back at its rim, and smooth paint keeps it; fibres and dust reflect less than glass does.
-    rim = 1 + random.random() * (1.3 * roughness - 0.5) * (1 - studio.facing) ** 4
-    gloss = np.where(roughness > 0.55, min(random.uniform(0, 4), 1), random.uniform(0.8, 1.3))[:, None]
+    rim = 1 + random.uniform(0.3, 1.2) * (1.3 * roughness - 0.5) * (1 - studio.facing) ** 4
+    gloss = np.where(roughness > 0.55, min(random.uniform(0, 10), 1.1), random.uniform(0.8, 1.3))[:, None]
     reflectance = np.where(metallic, colour * scale + bias, gloss * (brdf.DIELECTRIC_F0 * scale + bias))
     sent = ~metallic * colour * light.diffuse * rim[:, None] + reflectance * light.reflected[own]
     backdrop = None if random.random() < _CUT_OUT else _cluttered(light.backdrop, props, random)

@@ -11,7 +11,7 @@ from scipy.linalg import lu_solve
 from torch import Tensor
 
 from texbender.arrays import Array
-from texbender.recovery.light.clues import SIDEWAYS_FEATURES, Clues
+from texbender.recovery.light.clues import Clues, mirror
 from texbender.recovery.light.network import ROUGHNESS_STEPS, Operations, factorised, read, read_pixels
 from texbender.recovery.light.regions import DARK, Neighbourhood
 
@@ -146,8 +146,8 @@ def _varied(batch: Batch, random: np.random.Generator) -> Batch:
             name: batch[name][..., channels] for name in ("colours", "pixel_colour", "pixel_truth", "true_colour")
         }
     if random.random() < 0.5:
-        for name in ("features", "basis"):
-            batch[name][..., [column for column in SIDEWAYS_FEATURES if column < batch[name].shape[-1]]] *= -1
+        mirror(batch["features"])
+        mirror(batch["basis"])
     finish = torch.stack([batch["true_metallic"], batch["true_roughness"]], 2)
     is_given = torch.as_tensor(random.random((len(finish), 1, 2)) < _GIVEN_SHARE).expand_as(finish).float()
     return batch | {"given": torch.cat([is_given, is_given * (finish - 0.5)], 2)}
