@@ -91,7 +91,7 @@ class PreparedView:
     def _split_sum(self, roughness: Tensor) -> Tensor:
         last = len(self.table) - 1
         y, x = self.n_dot_v * last, roughness * last
-        row, column = y.long().clamp_max(last - 1), x.detach().long().clamp_max(last - 1)
+        row, column = y.long().clamp_max(last - 1), x.detach().long().clamp(0, last - 1)
         pairs, at = torch.cat([self.table[:, :-1], self.table[:, 1:]], 2).flatten(0, 1), row * last + column
         left, right = torch.lerp(pairs.index_select(0, at), pairs.index_select(0, at + last), (y - row)[:, None]).split(
             2, 1
