@@ -24,6 +24,13 @@ STEPS = 3  # the first fills the caches, and is not timed
 # The keys that each recipe has at version 0.2, and its quickest data there: stored latents, with no variants.
 EARLIER_KEYS = {"kind", "width", "blocks", "image_encoder", "image_dropout", "objective", "rank", "alpha", "dropout"}
 EARLIER_DATA: dict[str, dict[str, Any]] = {"base": {}, "shipped-adapter": {"realism": {}}}
+SIZES: dict[str, dict[str, dict[str, Any]]] = {
+    "mini": {"base": {}, "shipped-adapter": {}},
+    "mini-32": {
+        "base": {"width": 128, "blocks": 4, "image_encoder": {}},
+        "shipped-adapter": {"rank": 16, "alpha": 16},
+    },
+}
 
 
 class StopTiming(Exception):
@@ -49,12 +56,30 @@ def write_config(folder: Path, recipe: str, precision: str | None) -> Path:
     task = tomllib.loads((ROOT / "configs" / "mini" / f"{recipe}.toml").read_text("utf-8"))["task"]
     if precision is None:
         task = {key: task[key] for key in EARLIER_KEYS & task.keys()} | {"data": EARLIER_DATA[recipe]}
-    task["model"] = str(folder / "model")
+    task |= {"model": str(folder / "model"), **SIZES[folder.name][recipe]}
     task["data"] = task["data"] | {"dataset": str(folder / "set"), "split": "train"}
     loop = {"steps": STEPS, "batch": ASSETS, "log_every": 1, "precision": precision or "auto"}
     path = folder / f"{recipe}-{precision}.json"
     path.write_text(json.dumps({"output": str(path.with_suffix("")), "task": task, "loop": loop}))
     return path
+
+
+def set_up(folder: Path, meshes: Path) -> None:
+    """A base model of the size that `folder` is named for, which both checkouts can read, and its data set."""
+    from texbender.models import bundled, small  # the earlier checkout imports this file too, and lacks these
+    from texbender.models.dit import DiT
+
+    views = {"views": 4, "view_size": 128, "rig": str(ROOT / "renderers" / "mini.toml")}
+    texbender.build_dataset(meshes, folder / "set", model=folder.name, test_share=0, workers=1, **views)
+    model = texbender.load_model(bundled.FOLDERS[folder.name], device="cpu")
+    config = model.dit.config
+    dit = DiT(config.model_copy(update={"in_channels": config.out_channels + len(model.shape_scale.mean)}))
+    (folder / "model").mkdir()
+    small.save_flow(folder / "model", model.folder, model.config, dit, model.image_encoder)
+    pipeline = folder / "model" / "texturing_pipeline.json"
+    stored = json.loads(pipeline.read_text("utf-8"))
+    stored["args"]["texbender"] = {"resolution": model.resolution}
+    pipeline.write_text(json.dumps(stored))
 
 
 def rates_in(checkout: Path, configs: list[Path]) -> list[float]:
@@ -65,34 +90,26 @@ def rates_in(checkout: Path, configs: list[Path]) -> list[float]:
     return [float(word) for word in printed.split()]
 
 
-def figures(meshes: Path, earlier: Path, folder: Path) -> Iterator[Figure]:
-    shutil.copytree(ROOT / "texbender" / "mini", folder / "model")
-    pipeline = folder / "model" / "texturing_pipeline.json"
-    stored = json.loads(pipeline.read_text("utf-8"))
-    stored["args"]["texbender"] = {"resolution": 64}  # the earlier checkout refuses the newer keys
-    pipeline.write_text(json.dumps(stored))
+def figures(meshes: Path, earlier: Path, folder: Path, precision: str) -> Iterator[Figure]:
     (chosen := folder / "meshes").mkdir()
     files = sorted(meshes.glob("*.glb"))
     for path in files[:: len(files) // ASSETS][:ASSETS]:
         shutil.copyfile(path, chosen / path.name)
-    views = {"views": 4, "view_size": 128, "rig": str(ROOT / "renderers" / "mini.toml")}
-    texbender.build_dataset(chosen, folder / "set", model=folder / "model", test_share=0, workers=1, **views)
-    before = dict(
-        zip(EARLIER_DATA, rates_in(earlier, [write_config(folder, r, None) for r in EARLIER_DATA]), strict=True)
-    )
-    runs = [(recipe, precision) for recipe in EARLIER_DATA for precision in ("fastest", "float32")]
-    for (recipe, precision), rate in zip(
-        runs, rates_in(ROOT, [write_config(folder, *run) for run in runs]), strict=True
-    ):
-        detail = f"{rate:.2f} samples/s against {before[recipe]:.2f}"
-        least = 3 if precision == "fastest" else None
-        yield Figure(f"{recipe}, precision {precision}", rate / before[recipe], "×", least=least, detail=detail)
+    for size in SIZES:
+        set_up(folder / size, chosen)
+    runs = [(folder / size, recipe) for size in SIZES for recipe in EARLIER_DATA]
+    before = rates_in(earlier, [write_config(*run, None) for run in runs])
+    now = rates_in(ROOT, [write_config(*run, precision) for run in runs])
+    for (size, recipe), old, new in zip(runs, before, now, strict=True):
+        detail = f"{new:.1f} samples/s against {old:.1f}"
+        yield Figure(f"{recipe} at {size.name}'s size", new / old, "×", least=3, detail=detail)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("meshes", type=Path, help="a folder of coloured GLB files")
     parser.add_argument("earlier", type=Path, help="the other checkout")
+    parser.add_argument("--precision", default="fastest", help="this checkout's; the recipe's by default")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not print_table(figures(given.meshes, given.earlier, Path(scratch))))
+        sys.exit(not print_table(figures(given.meshes, given.earlier, Path(scratch), given.precision)))

@@ -15,7 +15,15 @@ from scipy.spatial.transform import Rotation
 from texbender.errors import InputError
 from texbender.flow.feedback import NULL, Feedback
 from texbender.models import checkpoints
-from texbender.models.adapters import AdapterConfig, attach, digest_of, merge_adapter, save_adapter, trained_tensors
+from texbender.models.adapters import (
+    AdapterConfig,
+    attach,
+    digest_of,
+    fold,
+    merge_adapter,
+    save_adapter,
+    trained_tensors,
+)
 from texbender.models.attention import attention, by_padding
 from texbender.models.autoencoder import AutoencoderConfig, Decoder, Encoder
 from texbender.models.dit import DiT
@@ -145,6 +153,8 @@ def test_a_fresh_adapter_equals_the_base_and_a_trained_one_reloads(tiny, tmp_pat
     optimiser.step()
     trained = velocity_of(model, bool(feedback))
     assert (trained - base).abs().max() > 1e-3
+    fold(model.dit, config)
+    torch.testing.assert_close(velocity_of(model, bool(feedback)), trained)
     save_adapter(tmp_path / "adapter", config, trained_tensors(model.dit))
     torch.testing.assert_close(velocity_of(tiny(adapter=tmp_path / "adapter"), bool(feedback)), trained)
     merged = tiny()

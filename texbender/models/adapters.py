@@ -1,8 +1,9 @@
 """LoRA adapters for the DiT. One with feedback also trains the input layer, widened with zeros."""
 
 import hashlib
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -82,6 +83,22 @@ def attach(dit: DiT, config: AdapterConfig) -> None:
     for parameter in trained_tensors(dit).values():  # half precision would swallow small updates
         parameter.data = parameter.data.float()
     dit.train(dit.training)
+
+
+def fold(dit: DiT, config: AdapterConfig) -> None:
+    """Make each layer of an attached adapter without dropout add it to its weight, and then multiply once.
+
+    That is quicker when there are far more tokens than channels.
+    """
+
+    def folded(layer: Any, x: Tensor) -> Tensor:
+        down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
+        weight = layer.base_layer.weight + config.alpha / config.rank * (up @ down)
+        return F.linear(x, weight.to(x.dtype), layer.base_layer.bias.to(x.dtype))
+
+    for layer in dit.modules():
+        if hasattr(layer, "lora_A"):
+            layer.forward = partial(folded, layer)
 
 
 def trained_tensors(dit: DiT) -> dict[str, nn.Parameter]:

@@ -38,6 +38,7 @@ class DiTConfig(BaseModel):
 @dataclass(frozen=True)
 class _Context:
     sizes: tuple[int, ...]
+    owner: Tensor  # [N, B]: 1 for each token's item
     rotation: Tensor  # [N, 1, D / 2, 2]: cosine and sine
     image: Tensor  # [B, M, C]
     keys: ImageKeys | None
@@ -110,8 +111,11 @@ class Block(nn.Module):
         self.mlp = Perceptron(width, int(width * config.mlp_ratio), width, nn.GELU("tanh"))
 
     def forward(self, h: Tensor, timing: Tensor, context: _Context) -> Tensor:
-        """`timing` is [N, 6C], or [1, 6C] for a single item."""
-        shift_1, scale_1, gate_1, shift_2, scale_2, gate_2 = (timing + self.modulation).to(h.dtype).chunk(6, 1)
+        """`h` is [N, C], and `timing` [B, 6C]."""
+        modulation = (timing + self.modulation).to(h.dtype)
+        if len(timing) > 1:  # as a product, whose gradient is summed in float32; an index's would be in h's type
+            modulation = context.owner @ modulation
+        shift_1, scale_1, gate_1, shift_2, scale_2, gate_2 = modulation.chunk(6, 1)
         h = h.addcmul(gate_1, self.self_attn(_modulated(h, scale_1, shift_1), context))
         h = h + self.cross_attn(self.norm2(h), context)
         return h.addcmul(gate_2, self.mlp(_modulated(h, scale_2, shift_2)))
@@ -133,11 +137,11 @@ class DiT(nn.Module):
         """From `x` [N, in_channels], times [B] and image tokens [B, M, C], the velocity [N, out_channels]."""
         phase = 1000 * t[:, None] * 10000 ** -(torch.arange(_TIME_FREQUENCIES, device=t.device) / _TIME_FREQUENCIES)
         timing = self.adaLN_modulation(self.t_embedder(torch.cat([phase.cos(), phase.sin()], 1)))
-        if len(t) > 1:
-            timing = timing.index_select(0, tokens.coords[:, 0])
         h = self.input_layer(x).to(self.compute_dtype or x.dtype)
         head_size = self.config.model_channels // self.config.num_heads
-        context = _Context(tokens.sizes, _rotation(tokens.coords[:, 1:], head_size), image.to(h.dtype), keys)
+        rotation = _rotation(tokens.coords[:, 1:], head_size)
+        owner = (tokens.coords[:, :1] == torch.arange(len(t), device=t.device)).to(h.dtype)
+        context = _Context(tokens.sizes, owner, rotation, image.to(h.dtype), keys)
         for block in self.blocks:
             if self.checkpointing:
                 h = recomputed(block, h, timing, context, has_dropout=self.training)

@@ -115,6 +115,8 @@ class _Flow:
             model.recompute(Recomputing.BLOCKS)
         if loop.precision == "float32":
             model.dit.compute_dtype = model.decoder.compute_dtype = None
+        elif model.is_coarse and loop.halves(model.device):
+            model.dit.compute_dtype = torch.bfloat16
         _ = model.image_encoder  # read now, and not by several loader threads at once
 
     def prepare(self, samples: list[Sample]) -> _Prepared:
@@ -207,6 +209,8 @@ class Adapter(_Flow):
             **settings.model_dump(include={"rank", "alpha", "dropout", "feedback_weight", "guidance"}),
         )
         adapters.attach(model.dit, self.config)
+        if model.is_coarse and not settings.dropout:
+            adapters.fold(model.dit, self.config)
         self.network = model.dit
 
     def export(self, folder: Path) -> None:

@@ -13,7 +13,6 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from texbender.devices import has_bfloat16
 from texbender.errors import InputError
 from texbender.files import atomic_folder
 from texbender.training.journal import Journal
@@ -121,7 +120,7 @@ def _accumulate(
     task.network.train()
     for part in parts:
         _seed_dropout(part.seed, device)
-        with torch.autocast(device.type, torch.bfloat16) if _halves(state.settings, device) else nullcontext():
+        with torch.autocast(device.type, torch.bfloat16) if state.settings.halves(device) else nullcontext():
             outcome = task.loss(part.batch)
         (part.share * outcome.loss).backward()
         outcomes.append((part.share, replace(outcome, loss=outcome.loss.detach())))
@@ -138,11 +137,6 @@ def _accumulate(
         for name in {name for _, own, _ in notes for name in own}
     }
     return curves, [failure for *_, failures in notes for failure in failures]
-
-
-def _halves(settings: LoopSettings, device: torch.device) -> bool:
-    is_wanted = settings.precision == "fastest" or (settings.precision == "auto" and device.type == "cuda")
-    return is_wanted and has_bfloat16(device)
 
 
 def _seed_dropout(seed: int, device: torch.device) -> None:

@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from texbender.configs import Config
+from texbender.devices import has_bfloat16
 
 
 class LoopSettings(Config):
@@ -26,6 +28,11 @@ class LoopSettings(Config):
     seed: NonNegativeInt = 0
     save_every: PositiveInt = 1000
     log_every: PositiveInt = 50
+
+    def halves(self, device: torch.device) -> bool:
+        """Whether the run computes in bfloat16 on `device`."""
+        is_wanted = self.precision == "fastest" or (self.precision == "auto" and device.type == "cuda")
+        return is_wanted and has_bfloat16(device)
 
     def rate_at(self, step: int) -> float:
         rising = (step + 1) / (self.warmup_steps + 1)
