@@ -21,7 +21,10 @@ from texbender.datasets.loading import Dataset, Example
 from texbender.evaluation.images import ImageEvaluation
 from texbender.evaluation.settings import EvaluationSettings
 from texbender.evaluation.textures import TextureBenchmark
+from texbender.models import budget
+from texbender.models.layers import Recomputing
 from texbender.training.run import RunConfig
+from texbender.training.task import Sample
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 
@@ -120,6 +123,17 @@ def test_each_mode_trains_the_same_with_activation_checkpointing(given, tmp_path
     )
     assert kept["out_layer.lora_B.default.weight"].abs().max() > 0
     torch.testing.assert_close(kept, recomputed, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(("free", "expected"), [(1e12, Recomputing.NOTHING), (1e6, Recomputing.BLOCKS)])
+def test_training_recomputes_by_the_memory_that_is_free(given, monkeypatch, free, expected):
+    run = read_config(RunConfig, CONFIGS / "debug.toml", "config", given | {"loop.activation_checkpointing": "auto"})
+    task = run.task.task(run.loop, torch.device("cpu"))
+    monkeypatch.setattr(budget, "free_bytes", lambda _: free)
+    first, again = (task.prepare([Sample(0, (0,))]) for _ in range(2))
+    assert first.lesson.errors.operators[0] is again.lesson.errors.operators[0]  # a view that recurs is kept
+    task.loss(first).loss.backward()
+    assert task.model.dit.checkpointing == (expected == Recomputing.BLOCKS)
 
 
 def test_a_failed_render_is_counted_and_shown(given, tmp_path, monkeypatch):

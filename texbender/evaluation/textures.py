@@ -155,7 +155,7 @@ class TextureBenchmark:
             return method.method == "project"
         return self.settings.cameras == "recovered" or method.refine or self.model_for(method).needs_projection
 
-    def _weights(self, method: MethodSettings | None) -> list[str]:
+    def _weights(self, method: MethodSettings | None) -> list[str | None]:
         return contents_of(bundled.folder_of(self._name(method)), method.adapter if method else None)
 
     def _name(self, method: MethodSettings | None) -> str:

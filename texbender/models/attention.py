@@ -36,8 +36,8 @@ def by_padding(q: Tensor, k: Tensor, v: Tensor, query_sizes: tuple[int, ...], ke
     queries = _batch_of(query_sizes)
     keys = _batch_of(key_sizes)
     is_real = keys.padded(k.new_ones(len(k), dtype=torch.bool))[:, None, None]
-    padded = (x.transpose(1, 2) for x in (queries.padded(q), keys.padded(k), keys.padded(v)))
-    return queries.unpadded(F.scaled_dot_product_attention(*padded, is_real).transpose(1, 2))
+    q, k, v = (x.transpose(1, 2) for x in (queries.padded(q), keys.padded(k), keys.padded(v)))
+    return queries.unpadded(F.scaled_dot_product_attention(q, k, v, is_real).transpose(1, 2))
 
 
 @lru_cache(4)

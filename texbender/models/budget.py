@@ -21,6 +21,8 @@ _INDEX_BYTES = 220  # for each voxel: coordinates, keys and neighbour lists
 # In values for each channel of each voxel: a block's temporaries, and what it keeps for the backward pass.
 _TEMPORARIES = 9.0
 _KEPT = {Recomputing.NOTHING: 6.5, Recomputing.HIDDEN_LAYERS: 2.5, Recomputing.BLOCKS: 1.2}
+_CHILDREN = 4  # of the 8 that a voxel of a surface could have
+_TRAINING_FACTOR = 2.0  # trained layers also keep their inputs, and dropout its masks
 _COMFORTABLE_SHARE = 0.8  # of the free memory
 _IMAGE_TOKENS = {512: 1029, 1024: 4101}
 _EFFICIENCY = 0.65  # of the dense matrix rate, over a whole job
@@ -83,6 +85,12 @@ class Workload:
 
     def _config(self, kind: type[Encoder] | type[Decoder]) -> AutoencoderConfig:
         return checkpoints.read_autoencoder_config(self.model.stems[kind])
+
+
+def recomputing_to_train(model: TextureModel, tokens: int) -> Recomputing:
+    """For a micro-batch of this many tokens, in the memory that is free now."""
+    levels = [tokens * _CHILDREN**level for level in range(model.decoder.config.halvings, -1, -1)]
+    return Workload(model, levels, "x_t").recomputing_within(free_bytes(model.device) / _TRAINING_FACTOR)
 
 
 def _autoencoder_flops(config: AutoencoderConfig, levels: list[int]) -> float:

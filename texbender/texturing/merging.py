@@ -39,8 +39,11 @@ def merged(projection: Projection, generated: Generated, surface: Surface, optio
     paint = replace(projection.paint, colour=colour)
     if not generated.colour_only:
         paint = replace(paint, metallic=values[:, 3], roughness=values[:, 4], alpha=values[:, 5])
-    given = {name: getattr(options, name) for name in ("metallic", "roughness")}
-    return replace(paint, **{name: np.full(len(points), v, np.float32) for name, v in given.items() if v is not None})
+    if options.metallic is not None:
+        paint = replace(paint, metallic=np.full_like(paint.metallic, options.metallic))
+    if options.roughness is not None:
+        paint = replace(paint, roughness=np.full_like(paint.roughness, options.roughness))
+    return paint
 
 
 def under_the_pictures(generated: Array, projection: Projection, surface: Surface) -> Array:

@@ -120,7 +120,7 @@ class Autoencoders:
             raise InputError("The shape and texture networks need the same number of levels.")
         self.network = nn.ModuleList([*self.texture, *self.shape]).to(device)
         for network in (*self.texture, *self.shape):
-            network.checkpointing = loop.activation_checkpointing
+            network.checkpointing = bool(loop.activation_checkpointing)
             _start_as_resampling(network)
         nn.init.constant_(self.texture[0].to_latent.bias[settings.texture.latent :], -8)
 

@@ -16,7 +16,7 @@ from texbender.errors import InputError
 from texbender.flow.feedback import Mismatch
 from texbender.flow.objectives import Draw
 from texbender.flow.sampler import ClosedLoop, OpenLoop
-from texbender.models import adapters, bundled, hub, small
+from texbender.models import adapters, budget, bundled, hub, small
 from texbender.models.checkpoints import Correcting, Guidance
 from texbender.models.dit import DiT, DiTConfig
 from texbender.models.image_encoder import SmallEncoder, SmallEncoderConfig
@@ -111,6 +111,7 @@ class _Flow:
         else:
             self.source = Subjects(data, model)
         self.costs = self.source.costs
+        self.fits_to_memory = loop.activation_checkpointing == "auto"
         if loop.activation_checkpointing:
             model.recompute(Recomputing.BLOCKS)
         if loop.precision == "float32":
@@ -128,6 +129,8 @@ class _Flow:
 
     def loss(self, batch: _Prepared) -> Outcome:
         lesson = batch.lesson
+        if self.fits_to_memory:
+            self.model.recompute(budget.recomputing_to_train(self.model, len(lesson.tokens)))
         image = self.model.image_encoder(lesson.pixels) * batch.is_shown[:, None, None]
         velocity = self.model.velocity(Condition(lesson.tokens, lesson.shape, image, lesson.fill))
         operator = _Averaged(lesson) if self.settings.averages_error else lesson.errors

@@ -62,7 +62,9 @@ class ImageTask:
         if self.objective.mode == "alignment":
             self.model.operator.require_gradients("The alignment loss")
         self.network = self.model.network
-        self.network.prepare([photograph.caption for photograph in self.photographs], loop.activation_checkpointing)
+        self.network.prepare(
+            [photograph.caption for photograph in self.photographs], bool(loop.activation_checkpointing)
+        )
         self._square = lru_cache(_CACHED_BYTES // (3 * self.data.size**2))(Photograph.square)
 
     def _picture(self, sample: Sample) -> Tensor:

@@ -24,7 +24,7 @@ class LoopSettings(Config):
     clip: PositiveFloat = 1.0
     precision: Literal["auto", "float32", "fastest"] = "auto"  # bfloat16: on a GPU, nowhere, or on a CPU too
     loader_threads: NonNegativeInt | None = None  # by default none on a CPU, and up to 8 beside a GPU
-    activation_checkpointing: bool = False
+    activation_checkpointing: bool | Literal["auto"] = False  # auto: a texture flow decides by the free memory
     seed: NonNegativeInt = 0
     save_every: PositiveInt = 1000
     log_every: PositiveInt = 50
