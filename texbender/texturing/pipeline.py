@@ -107,7 +107,7 @@ def _announce(subject: Subject, progress: Progress) -> None:
     """Say what keeps its old look, unless the user asked for that."""
     for why in dict.fromkeys(entry["why"] for entry in subject.left_out if entry["kind"] != "not chosen"):
         nodes = listed([entry["node"] for entry in subject.left_out if entry["why"] == why])
-        progress.note(f"Left as it was, in {nodes}: {why}. Name it with --only to texture it.")
+        progress.note(f"Left as it was, in {nodes}: {why}. --only '*' textures everything.")
 
 
 def _lay_out(
