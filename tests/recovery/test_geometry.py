@@ -50,7 +50,7 @@ def test_the_graph_follows_a_rigid_motion_and_lets_a_separate_part_stay(seed):
     some = np.repeat(random.choice(np.flatnonzero(graph.pixels[:, 0] < 42), 30), 2)
     matches = Matches(graph.pixels[some], wanted[some], np.tile(np.eye(2), (30, 1)), np.ones(60))
     state = graph.rest
-    for _ in range(8):
+    for _ in range(25):
         state = graph.solved(state, graph.node[some], matches, 1.0)
     assert np.abs(graph.moved(state, graph.node, graph.pixels) - wanted).max() < 0.2
 

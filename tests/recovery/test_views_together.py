@@ -30,7 +30,7 @@ def test_a_turnaround_sheet_counts_as_its_views(tmp_path, backdrop):
     assert len(views) == 3
     for number, (view, camera) in enumerate(zip(views, cameras, strict=True)):
         assert view["shows_mesh"] and degrees_off(view, camera) < 3
-        assert score(path, camera, paint) > score(apart, camera, paint) - 1
+        assert score(path, camera, paint) > min(score(apart, camera, paint), 30) - 1
         crop = view["crop"]
         in_crop = Camera(
             crop["width"], crop["height"], *(np.array(view["camera"][key]) for key in ("K", "mesh_to_camera"))

@@ -20,7 +20,7 @@ from texbender.recovery.pose.search import PoseFinder
 from texbender.recovery.sheets import views_in_sheet
 from texbender.recovery.surface import Surface
 from texbender.recovery.symmetry import whole_symmetries
-from texbender.recovery.together.agreement import Member, agree
+from texbender.recovery.together.agreement import Member, Outcome, agree
 from texbender.recovery.verdict import Doubt
 from texbender.recovery.views import View
 from texbender.renderers.camera import Camera
@@ -115,28 +115,33 @@ class Aligner:
         return replace(assessed(view.picture, view.rgb, source, placing, self.finder, camera), crop=view.crop)
 
     def _agreed(self, placed: list[_Placed]) -> list[Alignment]:
-        alignments = [each.alignment for each in placed]
-        used = [index for index, alignment in enumerate(alignments) if alignment.shows_mesh]
         if all(each.view is None for each in placed):
-            return alignments
-        for index, outcome in zip(used, agree([_member(placed[index]) for index in used], self.finder), strict=True):
-            view = placed[index].view
-            placing = placed[index].placing
-            if view and placing and outcome.pose:
-                alignments[index] = replace(self._assessed(view, placing.moved(outcome.pose), None), shows_mesh=True)
-            if outcome.is_confirmed:
-                alignments[index] = replace(alignments[index], rivals=[])
-            if view and outcome.clashes:
-                clash = Doubt("Its colours differ from an earlier picture's on the surface that both show.", "pose")
-                alignments[index] = replace(alignments[index], doubts=[*alignments[index].doubts, clash])
-        return alignments
+            return [each.alignment for each in placed]
+        outcomes = agree([_member(each) for each in placed], self.finder)
+        return [self._settled(each, outcome) for each, outcome in zip(placed, outcomes, strict=True)]
+
+    def _settled(self, placed: _Placed, outcome: Outcome) -> Alignment:
+        alignment = placed.alignment
+        if placed.view is None or placed.placing is None or not (alignment.shows_mesh or outcome.is_vouched_for):
+            return alignment
+        if placed.is_movable and (outcome.pose or (outcome.is_vouched_for and alignment.doubts)):
+            placing = placed.placing.moved(outcome.pose or placed.placing.pose)
+            placing = replace(placing, prior=np.inf) if outcome.is_vouched_for else placing
+            again = self._assessed(placed.view, placing, None)
+            alignment = again if again.shows_mesh else alignment
+        if outcome.is_confirmed:
+            alignment = replace(alignment, rivals=[])
+        if outcome.clashes:
+            clash = Doubt("Its colours differ from an earlier picture's on the surface that both show.", "pose")
+            alignment = replace(alignment, doubts=[*alignment.doubts, clash])
+        return alignment
 
 
 def _member(placed: _Placed) -> Member:
     alignment = placed.alignment
-    placing = placed.placing
-    member = Member(alignment.rgb, alignment.matte, Pose.of(alignment.camera), alignment.fit, placed.is_movable)
-    if placing is None:
+    pose = Pose.of(alignment.camera)
+    member = Member(alignment.rgb, alignment.matte, pose, alignment.fit, placed.is_movable, not alignment.shows_mesh)
+    if (placing := placed.placing) is None:
         return member
     rivals = [rival.pose for rival in placing.found.rivals]
     alternatives = rivals if alignment.verdict == "sure" else [*rivals, *placing.found.others]

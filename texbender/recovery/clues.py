@@ -7,7 +7,7 @@ import numpy as np
 from texbender.arrays import Array, length
 from texbender.recovery.cutout.reconcile import Outline
 from texbender.recovery.edges import Lines, PictureEdges
-from texbender.recovery.frames import Bounds, bounds_of
+from texbender.recovery.frames import Bounds, Frame, bounds_of
 from texbender.recovery.outlines import crossings, nearest, overlap_of, thick_parts, values_at
 from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.sketch import Proxy
@@ -15,6 +15,7 @@ from texbender.recovery.pose.sketch import Proxy
 _THICK = 0.012  # of the object's size: a disagreement of a smaller radius is a sliver along the outline
 _MEETS = 0.004  # of the object's size, within which two outlines are the same; but at least a pixel
 _SAMPLING = 0.4  # pixels by which points on one outline lie apart
+_CLOSEST = 0.7  # in perspective; what a closer camera shows of the mesh is counted only this far out
 _FEW_LINES = 0.3  # inner lines that are this share of the outline's length count as half the evidence
 
 
@@ -26,6 +27,7 @@ class Clues:
     shared: float  # of the cut-out's outline, what lies on the mesh's
     missing: float  # of the silhouette, what the cut-out clearly lacks
     extra: float  # of the cut-out, what lies clearly outside the silhouette
+    in_frame: float  # of the whole silhouette, what lies inside the picture
     # Of the picture itself, whatever the cut-out:
     outline_support: float  # of the mesh's outline, what has an edge along it
     inner_support: float  # of its creases and inner contours, how much more has an edge along it than beside it
@@ -45,7 +47,7 @@ class Clues:
         outlines = [crossings(each) for each in (cut, cover)]
         theirs, ours = (points[values_at(edges.clear_of_frame, points)] for points in outlines)
         gaps = [_distances(theirs, ours, span), _distances(ours, theirs, span)]
-        mean_gap = np.mean([each.mean() for each in gaps])
+        mean_gap = np.sqrt(gaps[0].mean() * gaps[1].mean())  # a fringe that only one of them has counts for little
         lines = overlay.lines
         along, beside = edges.support(lines.at, lines.normals)
         inner = ~lines.is_outline
@@ -56,6 +58,7 @@ class Clues:
             shared=float(np.mean(gaps[0] < max(_MEETS * span, edges.grain) + _SAMPLING)),
             missing=missing,
             extra=extra,
+            in_frame=overlay.in_frame,
             outline_support=float(along[~inner].sum() / outline_points),
             inner_support=float((along - beside)[inner].sum() / (inner.sum() + _FEW_LINES * outline_points)),
             inner_length=float(inner.sum() / outline_points),
@@ -76,18 +79,27 @@ class Overlay:
     edges: PictureEdges
     cover: Array  # [h, w]
     lines: Lines
+    in_frame: float
 
     @classmethod
     def of(cls, rgb: Array, matte: Array, proxy: Proxy, pose: Pose) -> "Overlay":
         """For the object `matte` [H, W] in `rgb` [H, W, 3]."""
         bounds = joint_bounds(matte, proxy, pose)
         edges = PictureEdges.around(rgb, bounds)
+        in_frame = _share_in_frame(proxy, pose, matte.shape)
         pose = pose.into(edges.frame)
-        return cls(bounds, edges, proxy.cover(pose, edges.frame.shape), Lines.of(proxy, pose, edges.visible))
+        return cls(bounds, edges, proxy.cover(pose, edges.frame.shape), Lines.of(proxy, pose, edges.visible), in_frame)
 
     @property
     def outline(self) -> Outline:
         return Outline.of(self.edges, self.cover, self.lines)
+
+
+def _share_in_frame(proxy: Proxy, pose: Pose, shape: tuple[int, ...]) -> float:
+    reach = int(np.clip(pose.scale / (1 - min(pose.perspective, _CLOSEST)), 1, 1e6))
+    frame = Frame.around((int(pose.centre[0]) - reach, int(pose.centre[1]) - reach, 2 * reach, 2 * reach), 96, 0)
+    cover = proxy.cover(pose.into(frame), frame.shape)
+    return float((cover * frame.reach(shape)).sum() / max(cover.sum(), 1e-6))
 
 
 def joint_bounds(matte: Array, proxy: Proxy, pose: Pose) -> Bounds:

@@ -38,6 +38,8 @@ _TILT_COST = 3.6
 _PARTIAL_BIAS = -6.3
 _SHARED_WORTH = 8.0
 _PARTIAL_TILT_COST = 0.5
+# A corner of anything fits a corner of something else.
+_CUT_OFF_COST = 7.0  # for each factor of e by which the frame shrinks the silhouette
 
 _EXACT_GAP = 0.004  # of the object's size
 _EXACT_SHARED = 0.75  # of the cut-out's outline
@@ -78,7 +80,7 @@ def likeness(clues: Clues, fit: Fit, is_partial: bool) -> float:
         + _EDGE_MATCH_WORTH * max(fit.edge_match, clues.inner_support)
         - _PARTIAL_TILT_COST * tilted
     )
-    return float(max(whole, partial) if is_partial else whole)
+    return float((max(whole, partial) if is_partial else whole) + _CUT_OFF_COST * np.log(clues.in_frame + 1e-3))
 
 
 def doubts_about(clues: Clues, as_cut: Clues, fit: Fit, cut_is_ours: bool) -> list[Doubt]:

@@ -12,14 +12,14 @@ from texbender.recovery.pose.refine import Pulls, Tolerance, matte_pulls, measur
 from texbender.recovery.pose.target import FEWEST_POINTS, Target
 from texbender.recovery.together.sights import Shared, Sight
 
-_ROUNDS = 3
+_ROUNDS = 4
 _STEPS = 4
 _CORNERS = 200
 _CORNER_QUALITY = 0.02
 _CORNER_SPACING = 4  # pixels
 _CLEAR_OF_EDGE = 4  # pixels
 _WINDOW = (17, 17)
-_PYRAMID_LEVELS = 2
+_PYRAMID_LEVELS = 3
 _CONTRAST = 5  # levels of 255 for each unit of CIELAB
 _ROUND_TRIP = 0.7  # pixels by which a match may miss its start when tracked back
 _IN_REGISTER = 0.25  # pixels

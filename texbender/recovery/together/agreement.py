@@ -13,18 +13,21 @@ from texbender.recovery.together.adjusting import adjusted
 from texbender.recovery.together.choosing import best_agreeing
 from texbender.recovery.together.sights import Sight
 
+_SWEEPS = 2
+_SAME_PRINT = 0.45  # agreement
 _CLASH = 0.5  # of the shared surface
 
 
 @dataclass(frozen=True)
 class Member:
-    """A picture that shows the mesh."""
+    """A picture that shows the mesh, or may."""
 
     rgb: Array  # [H, W, 3]
     matte: Array  # [H, W]
     pose: Pose
     fit: float  # higher is surer
     is_movable: bool
+    is_doubtful: bool = False  # on its own, it seems to show some other object
     tolerance: Tolerance = "whole"
     alternatives: Sequence[Pose] = field(default_factory=list)
 
@@ -33,39 +36,48 @@ class Member:
 class Outcome:
     pose: Pose | None = None  # a new one, if it moved
     is_confirmed: bool = False  # its print tells its pose from the rivals
+    is_vouched_for: bool = False  # its print is that of the other pictures, so it shows the same object
     clashes: bool = False  # its colours contradict those of the pictures before it
 
 
 def agree(members: Sequence[Member], finder: PoseFinder) -> list[Outcome]:
     """What the other pictures mean for each of the `members`."""
     outcomes = [Outcome() for _ in members]
-    if len(members) < 2:
+    trusted = [index for index, member in enumerate(members) if not member.is_doubtful]
+    if len(members) < 2 or not trusted:
         return outcomes
     sights = [Sight.of(member.rgb, member.matte, finder.medium, member.pose) for member in members]
     targets = [fine_target(member.rgb, member.matte) for member in members]
 
-    def move(index: int, pose: Pose) -> None:
-        outcomes[index].pose = pose
-        sights[index] = sights[index].posed(pose.into(sights[index].frame))
+    def move(index: int, pose: Pose | None) -> None:
+        if pose is not None and not np.allclose(pose.rotation, sights[index].pose.rotation):
+            outcomes[index].pose = pose
+            sights[index] = sights[index].posed(pose.into(sights[index].frame))
+
+    def besides(index: int, numbers: Sequence[int]) -> list[Sight]:
+        return [sights[other] for other in numbers if other != index]
 
     # The user's cameras are settled from the start. Without any, the first picture is.
-    settled = [index for index, member in enumerate(members) if not member.is_movable] or [0]
-    for index, member in enumerate(members):
+    settled = [index for index in trusted if not members[index].is_movable] or trusted[:1]
+    for index, member in sorted(enumerate(members), key=lambda entry: entry[1].is_doubtful):
         if index not in settled:
-            others = [sights[other] for other in settled]
-            if pose := best_agreeing(sights[index], others, targets[index], member.alternatives, finder):
-                outcomes[index].is_confirmed = True
-                if not np.allclose(pose.rotation, member.pose.rotation):
-                    move(index, pose)
-            settled.append(index)
-    # The worst fit gives way first.
-    for index in sorted(range(len(members)), key=lambda index: members[index].fit):
-        others = sights[:index] + sights[index + 1 :]
-        if members[index].is_movable and (
-            pose := adjusted(sights[index], others, targets[index], members[index].tolerance)
-        ):
+            others = besides(index, settled)
+            pose = best_agreeing(sights[index], others, targets[index], member.alternatives, member.tolerance, finder)
+            outcomes[index].is_confirmed = pose is not None
             move(index, pose)
-    for index in range(1, len(members)):
-        shared = sights[index].as_others_show_it(sights[:index])
+            settled += [] if member.is_doubtful else [index]
+    for _ in range(_SWEEPS):
+        # The worst fit gives way first.
+        for index, member in sorted(enumerate(members), key=lambda entry: entry[1].fit):
+            if member.is_movable and (index not in trusted or len(trusted) > 1):
+                move(index, adjusted(sights[index], besides(index, trusted), targets[index], member.tolerance))
+            agreement = sights[index].as_others_show_it(besides(index, trusted)).agreement
+            outcomes[index].is_vouched_for |= agreement > _SAME_PRINT
+            if outcomes[index].is_vouched_for and index not in trusted:
+                trusted.append(index)
+        if not any(outcome.pose for outcome in outcomes):
+            break
+    for place, index in enumerate(trusted):
+        shared = sights[index].as_others_show_it(besides(index, trusted[:place]))
         outcomes[index].clashes = shared.evidence == 1 and shared.clash > _CLASH
     return outcomes

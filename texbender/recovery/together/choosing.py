@@ -7,10 +7,11 @@ from scipy.spatial.transform import Rotation
 
 from texbender.arrays import dot, length, unit
 from texbender.recovery.pose.model import Pose
-from texbender.recovery.pose.refine import measure, refine
+from texbender.recovery.pose.refine import Tolerance, measure, refine
 from texbender.recovery.pose.search import PoseFinder
 from texbender.recovery.pose.target import Target
 from texbender.recovery.symmetry import Symmetry
+from texbender.recovery.together.adjusting import adjusted
 from texbender.recovery.together.sights import Sight
 
 _REFIT_STEPS = 6
@@ -21,12 +22,14 @@ _ROUND_ERROR = 0.02  # mesh radii
 _SAME_AXIS = 0.995  # cosine
 _SAME_VIEW = np.cos(np.radians(12))
 _LEAST_AGREEMENT = 0.3
+_IN_REGISTER = 0.5  # agreement
+_MOST_ADJUSTED = 4
 _LEAST_GAIN = 0.15
 _MOST_REFITTED = 3  # of a round shape's turns
 
 
 def best_agreeing(
-    sight: Sight, others: Sequence[Sight], target: Target, alternatives: Sequence[Pose], finder: PoseFinder
+    sight: Sight, others: Sequence[Sight], target: Target, alternatives: Sequence[Pose], tolerance: Tolerance, finder: PoseFinder
 ) -> Pose | None:
     """The pose, in the picture's pixels, whose print clearly agrees best with the `others`'.
 
@@ -49,9 +52,13 @@ def best_agreeing(
         flipped = starts[1:2]  # a can may also be upside down
         spun = [start.through(turn) for start in (own, *flipped) for turn in round_turns]
         starts = [own, *alternatives, *sorted(spun, key=agreement)[-_MOST_REFITTED:]]
-    refitted = (refine(start, finder.medium, target, _REFIT_STEPS, start.slant) for start in starts[1:])
+    refitted = (refine(start, finder.medium, target, _REFIT_STEPS, start.slant, tolerance=tolerance) for start in starts[1:])
     equals = [pose for pose in refitted if measure(pose, finder.medium, target).overlap > least_overlap]
     scores = np.array([agreement(pose) for pose in (own, *equals)])
+    if scores.max() < _IN_REGISTER:  # an outline alone can leave a bottle some way off, and then no pose agrees
+        for index, pose in enumerate((own, *equals[:_MOST_ADJUSTED])):
+            if closer := adjusted(sight.posed(pose.into(sight.frame)), others, target, tolerance):
+                scores[index] = agreement(closer)
     best = int(scores.argmax())
     if scores[best] < _LEAST_AGREEMENT:
         return None
