@@ -8,7 +8,7 @@ from texbender.arrays import Array, length
 from texbender.recovery.cutout.reconcile import Outline
 from texbender.recovery.edges import Lines, PictureEdges
 from texbender.recovery.frames import Bounds, Frame, bounds_of
-from texbender.recovery.outlines import crossings, nearest, overlap_of, thick_parts, values_at
+from texbender.recovery.outlines import crossings, distance_inside, nearest, overlap_of, thick_parts, values_at
 from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.sketch import Proxy
 
@@ -16,6 +16,7 @@ _THICK = 0.012  # of the object's size: a disagreement of a smaller radius is a 
 _MEETS = 0.004  # of the object's size, within which two outlines are the same; but at least a pixel
 _SAMPLING = 0.4  # pixels by which points on one outline lie apart
 _CLOSEST = 0.7  # in perspective; what a closer camera shows of the mesh is counted only this far out
+_CLEAR_OF_OUTLINE = 3  # pixels
 _FEW_LINES = 0.3  # inner lines that are this share of the outline's length count as half the evidence
 
 
@@ -50,7 +51,9 @@ class Clues:
         mean_gap = np.sqrt(gaps[0].mean() * gaps[1].mean())  # a fringe that only one of them has counts for little
         lines = overlay.lines
         along, beside = edges.support(lines.at, lines.normals)
-        inner = ~lines.is_outline
+        # A crease right beside the outline would borrow the outline's edge.
+        depth = values_at(distance_inside(overlay.cover > 0.5), lines.at)
+        inner = ~lines.is_outline & (depth > _CLEAR_OF_OUTLINE * edges.grain)
         outline_points = max(np.count_nonzero(lines.is_outline), 1)
         return cls(
             overlap=overlap_of(cover, cut),
@@ -59,7 +62,7 @@ class Clues:
             missing=missing,
             extra=extra,
             in_frame=overlay.in_frame,
-            outline_support=float(along[~inner].sum() / outline_points),
+            outline_support=float(along[lines.is_outline].sum() / outline_points),
             inner_support=float((along - beside)[inner].sum() / (inner.sum() + _FEW_LINES * outline_points)),
             inner_length=float(inner.sum() / outline_points),
         )

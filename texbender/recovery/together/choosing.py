@@ -29,7 +29,12 @@ _MOST_REFITTED = 3  # of a round shape's turns
 
 
 def best_agreeing(
-    sight: Sight, others: Sequence[Sight], target: Target, alternatives: Sequence[Pose], tolerance: Tolerance, finder: PoseFinder
+    sight: Sight,
+    others: Sequence[Sight],
+    target: Target,
+    alternatives: Sequence[Pose],
+    tolerance: Tolerance,
+    finder: PoseFinder,
 ) -> Pose | None:
     """The pose, in the picture's pixels, whose print clearly agrees best with the `others`'.
 
@@ -52,7 +57,9 @@ def best_agreeing(
         flipped = starts[1:2]  # a can may also be upside down
         spun = [start.through(turn) for start in (own, *flipped) for turn in round_turns]
         starts = [own, *alternatives, *sorted(spun, key=agreement)[-_MOST_REFITTED:]]
-    refitted = (refine(start, finder.medium, target, _REFIT_STEPS, start.slant, tolerance=tolerance) for start in starts[1:])
+    refitted = (
+        refine(start, finder.medium, target, _REFIT_STEPS, start.slant, tolerance=tolerance) for start in starts[1:]
+    )
     equals = [pose for pose in refitted if measure(pose, finder.medium, target).overlap > least_overlap]
     scores = np.array([agreement(pose) for pose in (own, *equals)])
     if scores.max() < _IN_REGISTER:  # an outline alone can leave a bottle some way off, and then no pose agrees
