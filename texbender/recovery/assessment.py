@@ -41,7 +41,7 @@ def assessed(
     own = clues if placing.mended is None else Clues.of(overlay, placing.matte)
     fit = measure(placing.pose, finder.medium, fine_target(rgb, matte)) if given else placing.found.best
     odds = likeness(own, fit, placing.tolerance != "whole") + placing.prior
-    shows_mesh = given is not None or odds > 0
+    shows_mesh = given is not None or bool(odds > 0)
     doubts = doubts_about(clues, own, fit, cut_is_ours=source == "automatic")
     if given and clues.gap > _UNQUESTIONED_GAP:
         doubts += _better_pose(rgb, matte, placing.pose, finder)

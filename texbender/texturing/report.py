@@ -65,7 +65,7 @@ def _describe_view(mesh: Mesh, alignment: Alignment, psnr: float | None) -> dict
         "rivals": [
             {
                 "camera": as_file(rival.camera),
-                "silhouette_iou": round(rival.overlap, 4),
+                "silhouette_iou": round(float(rival.overlap), 4),
                 "degrees": round(rival.degrees, 1),
             }
             for rival in alignment.rivals
