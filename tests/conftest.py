@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 
 def present(path):
     if not path.exists():
+        assert not os.environ.get("CI"), f"CI must have the reference data in {path}"
         pytest.skip(f"needs the reference data in {path}, which is not part of the repository")
     return path
 

@@ -4,8 +4,12 @@ Shapes in comments use the same letters everywhere: V vertices, F faces, P surfa
 H and W image rows and columns, C channels, L lights or levels, B batch items.
 """
 
+import os
+import stat
+import tempfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -21,7 +25,24 @@ def compiled(function: Function) -> Function:
     """Compile a hot loop with numba, once per installation."""
     import numba
 
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    jit = partial(numba.njit, nogil=True, error_model="numpy")
+    try:
+        return cast(Function, jit(cache=True)(function))
+    except RuntimeError:  # neither the package nor the home folder can be written, as in a container
+        numba.config.CACHE_DIR = _private_cache()
+        return cast(Function, jit(cache=bool(numba.config.CACHE_DIR))(function))
+
+
+def _private_cache() -> str:
+    """A temporary folder that only this user can write, or "". numba runs what it finds there."""
+    try:
+        folder = Path(tempfile.gettempdir(), f"texbender-cache-{os.getuid()}")
+        folder.mkdir(0o700, exist_ok=True)
+        found = folder.lstat()
+    except (OSError, AttributeError):  # Windows has no user ids, and always has a cache folder
+        return ""
+    is_private = found.st_uid == os.getuid() and found.st_mode == stat.S_IFDIR | 0o700
+    return str(folder) if is_private and os.access(folder, os.W_OK) else ""
 
 
 def dot(a: Array, b: Array) -> Array:

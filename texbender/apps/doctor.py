@@ -21,7 +21,7 @@ from texbender.renderers.visibility import NvdiffrastVisibility, RayVisibility, 
 
 _LIBRARIES = ("torch", "numpy", "numba", "transformers", "peft", "huggingface-hub", "trimesh")
 _EXTRAS = (
-    ("More formats", ("DracoPy", "alktx2", "collada", "pi_heif", "pxr", "ufbx"), "formats"),
+    ("More formats", ("DracoPy", "alktx2", "collada", "pillow_heif", "pxr", "ufbx"), "formats"),
     ("Stable Diffusion", ("diffusers",), "diffusers"),
 )
 _TRIANGLE = np.array([[-0.5, -0.5, 0], [0.5, -0.5, 0], [0, 0.5, 0]]), np.array([[0, 1, 2]])

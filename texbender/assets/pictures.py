@@ -34,7 +34,7 @@ def open_image(data: bytes) -> Image.Image:
         except RuntimeError as error:
             raise OSError(str(error)) from error
     elif data[4:8] == b"ftyp" and b"avif" not in data[8:32]:
-        optional_library("pi_heif", "HEIC").register_heif_opener()
+        optional_library("pillow_heif", "HEIC").register_heif_opener()
     # Pillow's own limit is below what phones take, so ours is checked in its place.
     with _PILLOW_LIMIT:
         theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
