@@ -8,7 +8,7 @@ from texbender.arrays import Array, length
 from texbender.recovery.cutout.reconcile import Outline
 from texbender.recovery.edges import Lines, PictureEdges
 from texbender.recovery.frames import Bounds, Frame, bounds_of
-from texbender.recovery.outlines import crossings, distance_inside, nearest, overlap_of, thick_parts, values_at
+from texbender.recovery.outlines import area_of, crossings, distance_inside, nearest, overlap_of, thick_parts, values_at
 from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.sketch import Proxy
 
@@ -42,7 +42,7 @@ class Clues:
         cover = overlay.cover * edges.visible
         span = max(bounds_of(np.maximum(cut, cover))[2:]) + 1
         missing, extra = (
-            np.count_nonzero(thick_parts((a > 0.5) & (b < 0.5), _THICK * span)) / max(np.count_nonzero(a > 0.5), 1)
+            area_of(thick_parts((a > 0.5) & (b < 0.5), _THICK * span)) / max(area_of(a > 0.5), 1)
             for a, b in ((cover, cut), (cut, cover))
         )
         outlines = [crossings(each) for each in (cut, cover)]
@@ -54,7 +54,7 @@ class Clues:
         # A crease right beside the outline would borrow the outline's edge.
         depth = values_at(distance_inside(overlay.cover > 0.5), lines.at)
         inner = ~lines.is_outline & (depth > _CLEAR_OF_OUTLINE * edges.grain)
-        outline_points = max(np.count_nonzero(lines.is_outline), 1)
+        outline_points = max(area_of(lines.is_outline), 1)
         return cls(
             overlap=overlap_of(cover, cut),
             gap=float(max(mean_gap - _SAMPLING * edges.grain, 0) / span),

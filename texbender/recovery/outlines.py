@@ -36,11 +36,16 @@ def distance_inside(mask: Array) -> Array:
     return cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 5)
 
 
+def area_of(mask: Array) -> int:
+    """How many pixels of `mask` are set."""
+    return int(np.count_nonzero(mask))
+
+
 def overlap_of(first: Array, second: Array) -> float:
     """Intersection over union of two mattes [H, W]."""
     a = first >= 0.5
     b = second >= 0.5
-    return np.count_nonzero(a & b) / max(np.count_nonzero(a | b), 1)
+    return area_of(a & b) / max(area_of(a | b), 1)
 
 
 def typical_gap(silhouette: Array, matte: Array) -> float:

@@ -33,6 +33,8 @@ _WHOLE_FIT = 0.003  # an outline error under this leaves nothing for a hidden or
 _SAME_CUT = 0.985  # overlap
 _OTHER_CUT = 0.93  # a cut that has changed more is searched anew
 _KEYED_EXTRA = 0.01  # of a keyed matte; with more outside the mesh, it holds a shadow or another thing
+_KEYED_POSES = 12
+_WORTH_FITTING = 0.75  # overlap of a quick fit
 _KEYED_OVERLAP = 0.96
 _MOST_TRIES = 3
 _RETRY_MARGIN = 2.0  # nats by which a sighting may trail the best, and still be tried
@@ -104,8 +106,8 @@ class Placer:
 
     def _by_key(self, keyed: Array, given: Found | None) -> Placing | None:
         """None unless the mesh explains all that differs from the backdrop."""
-        rough = given.best if given else self.finder.rough_fits(self.view.rgb, keyed, 12)[0]
-        if not given and rough.overlap < 0.75:
+        rough = given.best if given else self.finder.rough_fits(self.view.rgb, keyed, _KEYED_POSES)[0]
+        if not given and rough.overlap < _WORTH_FITTING:
             return None
         placing = Placing(keyed, given) if given else self._snapped(self.fitted(keyed))
         overlay = Overlay.of(self.view.rgb, keyed, self.finder.fine, placing.pose)

@@ -16,6 +16,7 @@ from texbender.recovery.views import FEWEST_PIXELS, View
 _SIDE = 900  # pixels
 _MOST_VIEWS = 12
 _MOST_NOISE = 3.0  # CIELAB; paper and vignettes pass, and tables and rooms do not
+_CLEAR_BORDER = 0.8  # of the border; views and captions may touch the rest
 _LEAST_CONTRAST = 1.5
 _NOISE_CONTRAST = 4  # times the backdrop's noise
 _GUIDE_LINE = 1  # pixels: thinner things, such as height lines and lettering, join no views
@@ -25,6 +26,7 @@ _POSES = 12
 _LEAST_OVERLAP = 0.8  # of each view with the mesh
 _LEAST_SHARE = 0.6  # of the pieces' area that must be views
 _MOST_SCALE_RATIO = 2.0
+_WHOLE_ALLOWANCE = 0.03  # in overlap
 _MARGIN = 0.15  # of a view's size
 
 
@@ -46,7 +48,7 @@ def views_in_sheet(view: View, finder: PoseFinder) -> list[View]:
         return []
     # A mesh of several separate parts may fit all the pieces at once.
     whole = finder.rough_fits(rgb, np.any(pieces, 0).astype(np.float32), 2 * _POSES)[0]
-    if whole.overlap > np.mean([fit.overlap for fit in fits]) - 0.03:
+    if whole.overlap > np.mean([fit.overlap for fit in fits]) - _WHOLE_ALLOWANCE:
         return []
     return [_cropped(view, frame, pieces, index) for index in _reading_order(pieces) if is_view[index]]
 
@@ -61,7 +63,7 @@ def _off_smooth_backdrop(rgb: Array) -> Array | None:
     for _ in range(3):
         weights = np.linalg.lstsq(rim_terms[kept], rim[kept])[0]
         miss = length(rim - rim_terms @ weights)
-        kept = miss <= np.quantile(miss, 0.8)
+        kept = miss <= np.quantile(miss, _CLEAR_BORDER)
     noise = miss[kept].max()
     if noise > _MOST_NOISE:
         return None
@@ -70,9 +72,9 @@ def _off_smooth_backdrop(rgb: Array) -> Array | None:
 
 def _pieces(foreground: Array) -> list[Array]:
     """The large, separate pieces, each with its thin and loose parts."""
-    count, labels = cv2.connectedComponents(thick_parts(foreground, _GUIDE_LINE).view(np.uint8))
+    _, labels = cv2.connectedComponents(thick_parts(foreground, _GUIDE_LINE).view(np.uint8))
     areas = np.bincount(labels.ravel())[1:]
-    large = np.flatnonzero(areas > _LEAST_VIEW * areas.max()) + 1 if count > 2 else []
+    large = np.flatnonzero(areas > _LEAST_VIEW * areas.max(initial=0)) + 1
     if not 1 < len(large) <= _MOST_VIEWS:
         return []
     distances = np.array([cv2.distanceTransform((labels != label).view(np.uint8), cv2.DIST_L2, 3) for label in large])

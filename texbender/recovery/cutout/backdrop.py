@@ -11,7 +11,7 @@ _BORDER_SHARE = 0.55  # of the border; the object may cross the rest
 _LEAST_TOLERANCE = 0.8  # CIELAB
 _MOST_TOLERANCE = 6.0
 _NOISE_TOLERANCE = 3  # times the border's noise
-_FAINT_OUTLINE = 0.35  # of the strongest contrast nearby: fainter pixels beside the backdrop are JPEG's ringing
+_FAINT_OUTLINE = 0.0875  # of the strongest contrast nearby: fainter pixels beside the backdrop are JPEG's ringing
 _SPECK = 0.002  # of the object's area
 _FEWEST_PIXELS = 16
 
@@ -29,7 +29,7 @@ def off_plain_backdrop(rgb: Array) -> Array | None:
     difference = length(cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab) - backdrop)
     strongest = cv2.dilate(difference, np.ones((5, 5), np.uint8))
     tolerance = min(_LEAST_TOLERANCE + _NOISE_TOLERANCE * noise, _MOST_TOLERANCE)
-    ringing = np.minimum(_FAINT_OUTLINE * cv2.dilate(difference, np.ones((11, 11), np.uint8)) / 4, _MOST_TOLERANCE)
+    ringing = np.minimum(_FAINT_OUTLINE * cv2.dilate(difference, np.ones((11, 11), np.uint8)), _MOST_TOLERANCE)
     mask = difference > np.maximum(tolerance, ringing)
     if np.count_nonzero(mask) < _FEWEST_PIXELS:
         return None

@@ -12,6 +12,7 @@ from texbender.recovery.cutout.prompting import prompted_by
 from texbender.recovery.cutout.proposals import is_background
 from texbender.recovery.cutout.regions import SURE_QUALITY, Region, Regions
 from texbender.recovery.edges import PictureEdges
+from texbender.recovery.outlines import area_of
 from texbender.recovery.pose.model import Pose, tilt
 from texbender.recovery.pose.refine import Fit
 from texbender.recovery.pose.search import PoseFinder
@@ -30,6 +31,8 @@ _FIRST_POSES = 6
 _PROMPTED = (5, 3)  # fits that prompt the segmenter, in each round
 _LATER_POSES = 12
 _SAME_OVERLAP = 0.9
+_SAME_UNION = 0.94
+_MOSTLY_INSIDE = 0.8  # of a region, for another to be a larger reading of it and not a neighbour
 _SAME_THING = 0.5  # overlap
 
 _INSIDE = 0.9  # of a region, for it to lie inside another
@@ -113,7 +116,7 @@ class Chooser:
         screen(self.proposals, _SCREENED)
         for _ in range(_JOINING_ROUNDS):
             leaders = sorted(scores, key=lambda region: -scores[region])[:_JOINED]
-            unions = _unlike_each_other([*scores, *self._unions(leaders)], _SAME_OVERLAP + 0.04)
+            unions = _unlike_each_other([*scores, *self._unions(leaders)], _SAME_UNION)
             screen([union for union in unions if union not in scores], _MOST_UNIONS)
         return sorted(scores, key=lambda region: -scores[region])
 
@@ -124,7 +127,11 @@ class Chooser:
             around = Region(cv2.dilate(leader.mask.view(np.uint8), reach) > 0, 0)
             for other in self.things:
                 added = other.area * (1 - other.share_in(leader))
-                if other.share_in(around) > 0 and added > _LEAST_ADDED * leader.area and leader.share_in(other) < 0.8:
+                if (
+                    other.share_in(around) > 0
+                    and added > _LEAST_ADDED * leader.area
+                    and leader.share_in(other) < _MOSTLY_INSIDE
+                ):
                     joined = cv2.morphologyEx((leader.mask | other.mask).view(np.uint8), cv2.MORPH_CLOSE, reach[:3, :3])
                     unions.append(Region(joined > 0, leader.quality * other.quality))
         return sorted(unions, key=lambda union: -union.quality)
@@ -172,9 +179,9 @@ class Chooser:
 def _intricacy(mask: Array) -> float:
     """The logarithm of how many times longer the outline of `mask` [H, W] is than that of a disc of its area."""
     contours = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
-    tolerance = 0.01 * np.sqrt(np.count_nonzero(mask)) + 1
+    tolerance = 0.01 * np.sqrt(area_of(mask)) + 1
     perimeter = sum(cv2.arcLength(cv2.approxPolyDP(contour, tolerance, True), True) for contour in contours)
-    return float(np.log(max(perimeter / np.sqrt(4 * np.pi * max(np.count_nonzero(mask), 1)), 1)))
+    return float(np.log(max(perimeter / np.sqrt(4 * np.pi * max(area_of(mask), 1)), 1)))
 
 
 def _unlike_each_other(regions: list[Region], overlap: float) -> list[Region]:

@@ -10,7 +10,7 @@ from texbender.recovery.cutout.prompting import prompted_by
 from texbender.recovery.cutout.regions import SURE_QUALITY, Region, Segmenter
 from texbender.recovery.edges import PictureEdges
 from texbender.recovery.frames import Bounds, Frame
-from texbender.recovery.outlines import overlap_of
+from texbender.recovery.outlines import area_of, overlap_of
 from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.sketch import Proxy
 from texbender.recovery.views import FEWEST_PIXELS
@@ -69,7 +69,7 @@ class CloseUp:
 
 def is_something(matte: Array) -> bool:
     """Whether `matte` [H, W] has an outline to work with."""
-    return FEWEST_PIXELS <= np.count_nonzero(matte > 0.5) < matte.size
+    return FEWEST_PIXELS <= area_of(matte > 0.5) < matte.size
 
 
 def _if_any(matte: Array, is_sure: bool, is_keyed: bool) -> Cut | None:

@@ -9,6 +9,7 @@ from texbender.arrays import Array
 
 _BINS = 12  # for each of two chromaticities
 _DARK = 0.08  # keeps the noise in dark pixels from reading as colour
+_PUREST = 0.9  # no channel has a larger share, once `_DARK` is added to all
 _PIXELS = 4000
 
 
@@ -22,7 +23,7 @@ class Palette:
         step = int(np.sqrt(np.count_nonzero(mask) / _PIXELS)) + 1
         colours = rgb[::step, ::step][mask[::step, ::step]] + _DARK
         chroma = colours[:, :2] / colours.sum(1, keepdims=True)
-        counts = np.histogram2d(*chroma.T, _BINS, [[0, 0.8], [0, 0.8]])[0]
+        counts = np.histogram2d(chroma[:, 0], chroma[:, 1], _BINS, [[0, _PUREST]] * 2)[0]
         counts = cv2.GaussianBlur(counts, (3, 3), 0.5)
         return cls(counts / max(counts.sum(), 1e-9))
 

@@ -6,7 +6,6 @@ from itertools import product
 import cv2
 import numpy as np
 
-from texbender.arrays import Array
 from texbender.recovery.cutout.regions import SURE_QUALITY, Prompt, Region, Regions, box_of, without_specks
 from texbender.recovery.outlines import distance_inside
 from texbender.recovery.views import Box, Point
@@ -100,7 +99,7 @@ def _islands(found: list[Region], shape: tuple[int, ...]) -> list[Region]:
         return []
     rest = ~np.any([region.mask for region in background], 0)
     opened = cv2.morphologyEx(rest.view(np.uint8), cv2.MORPH_OPEN, np.ones((_ISLAND_OPENING,) * 2, np.uint8)) > 0
-    count, labels = cv2.connectedComponents(without_specks(opened, _LEAST_AREA * rest.size).view(np.uint8))
-    largest: Array = np.argsort(-np.bincount(labels.ravel())[1:])[:_MOST_ISLANDS] + 1 if count > 1 else np.zeros(0)
+    _, labels = cv2.connectedComponents(without_specks(opened, _LEAST_AREA * rest.size).view(np.uint8))
+    largest = np.argsort(-np.bincount(labels.ravel())[1:])[:_MOST_ISLANDS] + 1
     quality = min(region.quality for region in background)
     return [Region(labels == label, quality) for label in largest]

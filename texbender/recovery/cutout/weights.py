@@ -32,7 +32,7 @@ def weights_on_disk() -> Path | None:
 
 def fetch_weights(advance: Callable[[float], None]) -> Path:
     """Download the weights, telling `advance` the share that has come, and return their folder."""
-    from huggingface_hub import constants, hf_hub_download
+    from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url
     from huggingface_hub.utils.tqdm import tqdm
 
     interruptions: list[Exception] = []
@@ -52,6 +52,8 @@ def fetch_weights(advance: Callable[[float], None]) -> Path:
                 raise
 
     try:
+        # A download retries for half a minute, which every job on a machine with no network would wait for.
+        get_hf_file_metadata(hf_hub_url(REPOSITORY, FILES[0], revision=REVISION))
         paths = [hf_hub_download(REPOSITORY, name, revision=REVISION, tqdm_class=Bar) for name in FILES]
     except Exception as error:  # the hub's client raises its HTTP library's errors too, and which library varies
         if interruptions:

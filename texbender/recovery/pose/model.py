@@ -64,8 +64,8 @@ class Pose:
 
     def jacobian(self, at: Array, nearness: Array, normals: Array) -> Array:
         """[P, 9]: how each number of `stepped` moves the surface points showing `at` [P, 2] along `normals` [P, 2]."""
-        arrays = (np.ascontiguousarray(values, float) for values in (at, nearness, normals))
-        return _jacobian(*arrays, self._numbers)
+        at, nearness, normals = (np.ascontiguousarray(values, float) for values in (at, nearness, normals))
+        return _jacobian(at, nearness, normals, self._numbers)
 
     @property
     def _numbers(self) -> tuple[float, ...]:

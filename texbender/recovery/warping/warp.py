@@ -8,7 +8,7 @@ import numpy as np
 from texbender.arrays import Array, dot, length, smoothstep
 from texbender.recovery.edges import Lines, PictureEdges
 from texbender.recovery.frames import Bounds, Frame
-from texbender.recovery.outlines import crossings, nearest, normals_at, values_at
+from texbender.recovery.outlines import area_of, crossings, nearest, normals_at, values_at
 from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.sketch import STEP_PIXELS, Proxy
 from texbender.recovery.pose.target import FEWEST_POINTS
@@ -68,7 +68,7 @@ def find_warp(rgb: Array, matte: Array, covered: Array | None, proxy: Proxy, pos
     nearness = proxy.sketch(pose, frame.width, frame.height).nearness
     ours = _Outline.of(proxy.cover(pose, frame.shape), clear)
     theirs = _Outline.of(frame.view(matte), clear)
-    if min(len(ours.at), len(theirs.at), np.count_nonzero(nearness)) < FEWEST_POINTS:
+    if min(len(ours.at), len(theirs.at), area_of(nearness)) < FEWEST_POINTS:
         return None
     step = STEP_PIXELS * pose.perspective / pose.scale
     graph = Graph(nearness, step)
