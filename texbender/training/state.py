@@ -46,7 +46,7 @@ class TrainingState:
     @torch.no_grad()
     def advance(self) -> float:
         """Take a step with the gradients in place, unless they are not finite. Returns their norm."""
-        norm = float(nn.utils.clip_grad_norm_(self.weights.values(), self.clip_level, foreach=True))
+        norm = float(nn.utils.clip_grad_norm_(self.weights.values(), self.clip_level))
         if math.isfinite(norm):
             self.norms.append(norm)
             self.optimiser.param_groups[0]["lr"] = self.settings.rate_at(self.step)
