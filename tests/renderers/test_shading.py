@@ -35,6 +35,11 @@ def test_material_gradients_match_finite_differences(tmp_path, tone):
     assert torch.autograd.gradcheck(lambda x: view.render(x).colour, attributes.requires_grad_(), atol=1e-6)
 
 
+def test_a_material_that_is_not_a_number_renders_as_such(tmp_path):
+    view, _ = view_of(save(trimesh.creation.icosphere(1), tmp_path / "a.glb"), 4)
+    assert view.render(torch.full((len(view.n_dot_v), 6), torch.nan)).colour.isnan().any()
+
+
 @pytest.mark.parametrize("convex", ["sphere", "box"])
 @pytest.mark.parametrize(("metallic", "roughness", "tolerance"), [(0, 0.5, 0.04), (1, 0.15, 0.04), (1, 0.4, 0.09)])
 def test_shading_matches_mitsuba(tmp_path, convex, metallic, roughness, tolerance):

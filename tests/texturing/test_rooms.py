@@ -9,7 +9,7 @@ from scenes import camera_for, psnr
 
 from texbender.arrays import to_srgb
 from texbender.assets.mesh import Mesh
-from texbender.recovery.finish import FinishVotes, Places
+from texbender.recovery.finish import FinishVotes, Places, unlike_bare_metal
 from texbender.recovery.light import network
 from texbender.recovery.light.clues import Clues
 from texbender.recovery.light.white import back_to_white, printedness, white_balance
@@ -100,6 +100,11 @@ def test_finish_follows_colour_to_places_that_no_picture_shows(shape):
     )
     assert np.abs(metallic - is_ring).max() < 0.05
     assert roughness[is_ring].max() < 0.3 < 0.6 < roughness[~is_ring].min()
+
+
+def test_bare_metals_are_grey_gold_or_copper():
+    gold, red = (1, 0.77, 0.34), (0.7, 0.03, 0.03)
+    assert unlike_bare_metal(np.array([GREY, COPPER, gold, TEAL, red])).tolist() == [0, 0, 0, 1, 1]
 
 
 @pytest.mark.parametrize(

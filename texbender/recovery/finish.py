@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from texbender.arrays import Array, length
+from texbender.arrays import Array, length, smoothstep
 from texbender.recovery.light.network import ROUGHNESS_STEPS
 from texbender.recovery.light.regions import tone_of
 from texbender.recovery.surface import Surface
@@ -19,8 +19,11 @@ _NEAR = 0.3  # mesh radii
 _FAR_SHARE = 0.2  # what a vote from far away counts, against one from near by
 _OTHER_PATCH, _OTHER_PART = 0.6, 0.4  # likewise
 _WHOLE_SHARE = 0.35  # of a region's roughness is the whole object's: one region says little about it
-_LEAST_SHARE = 0.06  # of the pictures; less metal than this, or less of anything else, is taken for a mistake
-_METAL_ODDS = 0.0  # log odds above which a region is metal
+_LEAST_SHARE = 0.04  # of the pictures must be clearly metal, and as much clearly not, for an object to be both
+_CLEAR_ODDS = 0.6  # log odds
+_SHARPNESS = 5  # on log odds
+_METAL_TINT = 0.05, 0.15  # in tone, relative to the brightest channel: from a bare metal's colours to clearly not
+_REDDEST_METAL = 0.55  # copper's green over its red, in tone
 _CHUNK = 2048
 
 
@@ -63,15 +66,15 @@ class FinishVotes:
     def finish_at(self, surface: Surface, places: Places) -> Array:
         """[N, 2]: metallic and roughness, at seen and unseen `places` alike."""
         odds = self._pooled(surface, places)
-        metal_share = self.area @ (self._pooled(surface, self.places)[:, 0] > _METAL_ODDS)
-        metallic = expit(6 * (odds[:, 0] - _METAL_ODDS))
-        if not _LEAST_SHARE < metal_share < 1 - _LEAST_SHARE:
-            metallic[:] = round(metal_share)
+        seen = self._pooled(surface, self.places)[:, 0]
+        metallic = expit(_SHARPNESS * odds[:, 0])
+        if min(self.area @ (seen > _CLEAR_ODDS), self.area @ (seen < -_CLEAR_ODDS)) < _LEAST_SHARE:
+            metallic[:] = self.area @ seen > 0
         rougher = odds[:, 1:] + _WHOLE_SHARE * (self.area @ self.odds[:, 1:] - odds[:, 1:])
         steps = np.array(ROUGHNESS_STEPS)
         levels = np.r_[_SMOOTHEST, (steps[1:] + steps[:-1]) / 2, MATTE_ROUGHNESS + 0.04]
         # Sharpened odds give about the median, without its jumps.
-        return np.c_[metallic, _SMOOTHEST + expit(4 * rougher) @ np.diff(levels)]
+        return np.c_[metallic, _SMOOTHEST + expit(_SHARPNESS * rougher) @ np.diff(levels)]
 
     def _pooled(self, surface: Surface, places: Places) -> Array:
         own = self.places
@@ -85,6 +88,13 @@ class FinishVotes:
                 weight *= np.where(region[places.face[part], None] == region[own.face], 1, share)
             pooled[part] = weight @ self.odds / weight.sum(1, keepdims=True)
         return pooled
+
+
+def unlike_bare_metal(colour: Array) -> Array:
+    """[N], from 0 to 1, for linear colours [N, 3]. Bare metals run from grey to gold and copper."""
+    tone = tone_of(colour)
+    red, green, blue = (tone / tone.max(1, keepdims=True)).T
+    return smoothstep(np.max([green - red, blue - green, blue - red, _REDDEST_METAL - green], 0), *_METAL_TINT)
 
 
 def _likeness(a: Array, b: Array, reach: float) -> Array:

@@ -15,6 +15,10 @@ _GRID = 96
 _NORMAL_SCALE = 0.05  # how far apart a point counts as for each unit of difference between normals
 _MOST_POLISHED = 40
 _MOST_PARTS = 24
+_STRETCHES, _STRETCH_RADIUS = 24, 0.33  # how many, and how wide in mesh radii, are tried for a mirror of their own
+_STRETCH_COVERAGE = 0.8
+_CLEARLY_WORSE = 1.25  # times the best mirror's miss: any other must miss by this, or a face might be taken for a nape
+_LIMB = 0.07  # mesh radii from its mirror; a stretch this thin has no front or back to confuse
 
 
 @dataclass(frozen=True)
@@ -61,10 +65,46 @@ def whole_symmetries(surface: Surface) -> list[Symmetry]:
             break
         if _is_new(linear[index], tried):
             tried.append(linear[index])
-            polished = _polish(Symmetry(linear[index], shift[index]), samples, tree)
+            polished = _polish(Symmetry(linear[index], shift[index]), samples, tree, samples)
             if polished.coverage > 0.5 and _is_new(polished.linear, [s.linear for s in found]):
                 found.append(polished)
     return sorted(found[1:], key=lambda symmetry: symmetry.error - 0.05 * symmetry.coverage)
+
+
+@dataclass(frozen=True)
+class LocalMirror:
+    """The mirror between left and right of the surface within a ball."""
+
+    centre: Array  # [3]
+    radius: float
+    mirror: Symmetry
+
+
+def local_mirrors(surface: Surface) -> list[LocalMirror]:
+    """For a posed or bent figure: its head, trunk and limbs each keep a mirror, though the whole has none."""
+    samples = surface.sample(20_000)
+    tree = cKDTree(np.c_[samples.points, _NORMAL_SCALE * samples.normals])
+    angle = np.radians(np.arange(0, 180, 15))
+    planes = np.c_[np.cos(angle), 0 * angle, np.sin(angle)]
+    found = []
+    remoteness = np.full(len(samples.points), np.inf)
+    for _ in range(_STRETCHES):
+        centre = samples.points[remoteness.argmax()]
+        for _ in range(2):  # from the skin to the core
+            inside = np.flatnonzero(length(samples.points - centre) < _STRETCH_RADIUS)
+            centre = samples.points[inside].mean(0)
+        remoteness = np.minimum(remoteness, length(samples.points - samples.points[remoteness.argmax()]))
+        own = Samples(samples.face[inside], samples.points[inside], samples.normals[inside])
+        guesses = [Symmetry(np.eye(3) - 2 * np.outer(plane, plane), 2 * (plane @ centre) * plane) for plane in planes]
+        keys = [np.c_[guess.move(own.points[:120]), _NORMAL_SCALE * guess.turn(own.normals[:120])] for guess in guesses]
+        miss = np.minimum(tree.query(keys, eps=0.3, distance_upper_bound=0.1)[0], 0.1).mean(1)
+        plane = planes[miss.argmin()]
+        is_clear = miss[np.abs(planes @ plane) < 0.6].min() > _CLEARLY_WORSE * miss.min()
+        if is_clear or np.median(np.abs((own.points - centre) @ plane)) < _LIMB / 2:
+            mirror = _polish(guesses[miss.argmin()], samples, tree, own)
+            if mirror.coverage > _STRETCH_COVERAGE:
+                found.append(LocalMirror(centre, _STRETCH_RADIUS, mirror))
+    return found
 
 
 def part_symmetries(surface: Surface, seen_share: Array) -> list[tuple[int, Symmetry]]:
@@ -140,12 +180,12 @@ def _is_new(linear: Array, known: list[Array]) -> bool:
     return bool((np.einsum("kab,ab->k", np.array(known), linear) < 1 + 2 * np.cos(np.radians(24))).all())
 
 
-def _polish(guess: Symmetry, samples: Samples, tree: cKDTree) -> Symmetry:
-    """Point-to-plane ICP. The guess stands if it fits about as well, so exact symmetries stay exact."""
+def _polish(guess: Symmetry, samples: Samples, tree: cKDTree, moving: Samples) -> Symmetry:
+    """ICP of `moving` onto `samples`. The guess stands if it fits about as well, so exact symmetries stay exact."""
 
     def misses(symmetry: Symmetry) -> tuple[Array, Array, Array, Array]:
-        moved = symmetry.move(samples.points[:700])
-        _, nearest = tree.query(np.c_[moved, _NORMAL_SCALE * symmetry.turn(samples.normals[:700])], eps=0.3)
+        moved = symmetry.move(moving.points[:700])
+        _, nearest = tree.query(np.c_[moved, _NORMAL_SCALE * symmetry.turn(moving.normals[:700])], eps=0.3)
         offset, normals = samples.points[nearest] - moved, samples.normals[nearest]
         return moved, normals, dot(offset, normals), np.maximum(np.abs(dot(offset, normals)), length(offset) - 0.02)
 

@@ -2,14 +2,16 @@
 
 import importlib.util
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
-import torch
 
 from texbender.arrays import Array, length
 from texbender.renderers.camera import Camera
 from texbender.renderers.rays import RayCaster, ray_caster
+
+if TYPE_CHECKING:  # a job with no model casts rays without waiting for torch to load
+    import torch
 
 _STEP = 2e-5  # how far past a hit the search for the next layer starts, in the unit frame
 
@@ -69,8 +71,9 @@ def clip_positions(vertices: Array, camera: Camera) -> Array:
 class NvdiffrastVisibility:
     name = "nvdiffrast"
 
-    def __init__(self, vertices: Array, faces: Array, device: torch.device) -> None:
+    def __init__(self, vertices: Array, faces: Array, device: "torch.device") -> None:
         import nvdiffrast.torch
+        import torch
 
         self.library = nvdiffrast.torch
         self.context = self.library.RasterizeCudaContext(device=device)
@@ -78,6 +81,8 @@ class NvdiffrastVisibility:
         self.faces = torch.as_tensor(faces, dtype=torch.int32, device=device).contiguous()
 
     def layers(self, camera: Camera, count: int = 1, see_through: Array | None = None) -> list[Layer]:
+        import torch
+
         clip = torch.as_tensor(clip_positions(self.vertices, camera)[None], dtype=torch.float32).to(self.faces.device)
         pixel = np.arange(camera.width * camera.height)
         found: list[Layer] = []
@@ -93,7 +98,7 @@ class NvdiffrastVisibility:
         return found
 
 
-def visibility_for(vertices: Array, faces: Array, device: torch.device) -> Visibility:
+def visibility_for(vertices: Array, faces: Array, device: "torch.device") -> Visibility:
     if device.type == "cuda" and importlib.util.find_spec("nvdiffrast"):
         return NvdiffrastVisibility(vertices, faces, device)
     return RayVisibility(ray_caster(vertices, faces))

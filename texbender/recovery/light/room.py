@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from scipy.optimize import nnls
 
-from texbender.arrays import Array, mixed, to_linear
+from texbender.arrays import Array, mixed, smoothstep, to_linear
 from texbender.parallel import in_threads
 from texbender.recovery.alignment import Alignment
-from texbender.recovery.finish import FinishVotes, KnownFinish, Places
+from texbender.recovery.finish import FinishVotes, KnownFinish, Places, unlike_bare_metal
 from texbender.recovery.light import network
 from texbender.recovery.light.clues import Clues, Outlook, gather_clues
 from texbender.recovery.light.lamps import Lamp, Lamps, Receivers
@@ -28,6 +28,13 @@ _SURVEY_BLUR = 0.35  # of a survey pixel: about what the training pictures had
 _FAINT_DETAIL = 0.05  # sRGB; finer and fainter detail than the survey sees is kept as paint
 _LAMP_RADIUS = 0.25  # radians: the lamps of an outlook's directions about touch
 _LAMP_STIFFNESS = 0.02  # shares light among neighbouring lamps, and gives none to those that no region faces
+_CLOSE_OVERLAP = 0.92, 0.96  # of mesh and matte
+# Log odds, with no misfit and with the most. Shade that the mesh cannot explain looks like reflections in metal,
+# and highlights that miss their normals look like none.
+_COLOURED_METAL_DOUBT = 0.0, 3.5
+_ROUGHER = 0.5, -0.5
+_WELL_LIT = 0.92  # a quantile
+_WHITE = 0.85  # linear; nothing is brightened beyond this
 _CHUNK = 1 << 14
 
 
@@ -51,6 +58,7 @@ class RoomReading:
     outlook: Outlook
     clues: Clues  # a batch of one
     reading: network.Reading
+    misfit: float = 0.0  # from 0, where the mesh has the object's very shape, to 1, where it is only similar
 
     @classmethod
     def of(
@@ -67,7 +75,9 @@ class RoomReading:
         batch = Clues(**{name: values[None] for name, values in vars(clues).items()})
         pixels = Pixels(picture.reshape(-1, 3)[survey.pixel], survey.at.points, survey.receivers.normals)[usable]
         reading = network.read_steadily(batch, _given(known.metallic, known.roughness))
-        return cls(survey, survey.at.face[usable[regions.middle]], pixels, regions, outlook, batch, reading)
+        return cls(
+            survey, survey.at.face[usable[regions.middle]], pixels, regions, outlook, batch, reading, _misfit(alignment)
+        )
 
     @property
     def drawn_odds(self) -> float:
@@ -92,7 +102,10 @@ class RoomReading:
 
     @property
     def votes(self) -> FinishVotes:
-        odds = np.c_[self.reading.metallic[0], self.reading.rougher[0]]
+        """The network's odds, corrected for what it never met: a mesh that is only similar to the object."""
+        doubt = np.interp(self.misfit, [0, 1], _COLOURED_METAL_DOUBT) * unlike_bare_metal(self.colour)
+        rougher = self.reading.rougher[0] + np.interp(self.misfit, [0, 1], _ROUGHER)
+        odds = np.c_[self.reading.metallic[0] - doubt, rougher]
         return FinishVotes(Places(self.face, self.regions.means.points, self.colour), self.regions.area, odds)
 
     def told(self, metallic: Array | float | None, roughness: Array | float | None) -> "RoomReading":
@@ -108,9 +121,14 @@ class RoomReading:
         return replace(self, reading=replace(self.reading, splits=[moved]))
 
     def whitened(self) -> "RoomReading":
-        """With blown-out white kept white, unless it is metal."""
-        change = back_to_white(self.regions.means.colour, self.colour, self.regions.area)
-        return self.shifted(change * (self.reading.metallic[0, :, None] < 0))
+        """With white kept white: paint is as bright as where it is well lit, and has no tint if it is blown out."""
+        area = self.regions.area
+        is_paint = self.votes.odds[:, 0] < 0
+        tint = back_to_white(self.regions.means.colour, self.colour, area) * is_paint[:, None]
+        levels = np.c_[self.log_shading.mean(1), np.log(self.colour.max(1) + DARK)]
+        well_lit, brightest = np.quantile(levels, _WELL_LIT, 0, weights=np.c_[area, area], method="inverted_cdf")
+        lift = max(min(well_lit * (area @ is_paint), np.log(_WHITE) - brightest), 0)
+        return self.shifted(tint + lift)
 
     def base_colour(self, pixels: Pixels) -> tuple[Array, Array]:
         """For `pixels` of this picture: linear base colours [P, 3], and the shading [P, 3] that they were under."""
@@ -154,6 +172,12 @@ class RoomReading:
         lamps = [Lamp(direction, _LAMP_RADIUS) for direction in self.outlook.directions[used]]
         colours = np.r_[colours[:1] + 0.01, np.zeros((1, 3)), colours[1 + used]]
         return Lamps(self.survey.surface, likely_smoothing(self.survey.surface), lamps, colours, is_reflected=True)
+
+
+def _misfit(alignment: Alignment) -> float:
+    if alignment.warp:
+        return 1.0
+    return 0.0 if alignment.is_exact else 1 - float(smoothstep(np.array(alignment.overlap), *_CLOSE_OVERLAP))
 
 
 def _given(metallic: Array | float | None, roughness: Array | float | None) -> Array:

@@ -9,7 +9,7 @@ from texbender.arrays import Array, compiled, mixed, smoothstep
 from texbender.recovery.evidence import Evidence
 from texbender.recovery.observation import SURE, Seen
 from texbender.recovery.surface import Surface
-from texbender.recovery.symmetry import Symmetry, part_symmetries
+from texbender.recovery.symmetry import Symmetry
 from texbender.texturing.completion.appearance import Appearance
 from texbender.texturing.completion.copies import Sources, choose_copies
 from texbender.texturing.completion.grain import Grain
@@ -40,9 +40,7 @@ class Completion:
         """`seen` is what the evidence says of the texels that the nodes were gathered from."""
         look = Appearance.of(nodes, evidence, seen)
         known = look.known
-        parts = surface.part.max() + 1
-        seen_area, area = (np.bincount(nodes.part, share * nodes.area, parts) for share in (known, 1))
-        sources = choose_copies(nodes, look, symmetries, part_symmetries(surface, seen_area / (area + 1e-30)))
+        sources = choose_copies(surface, nodes, look, symmetries)
         copied = (1 - known) * sources.strength * known[sources.node]
         merged = known[:, None] * look.colour + copied[:, None] * look.colour[sources.node] * sources.gain
         merged /= np.maximum(known + copied, 1e-9)[:, None]

@@ -8,7 +8,8 @@ import numpy as np
 
 from texbender.arrays import Array, dot, length, smoothstep, sum_by
 from texbender.parallel import in_threads
-from texbender.recovery.symmetry import Symmetry
+from texbender.recovery.surface import Surface
+from texbender.recovery.symmetry import Symmetry, local_mirrors, part_symmetries
 from texbender.texturing.completion.appearance import Appearance, round_patches
 from texbender.texturing.completion.nodes import Nodes
 
@@ -20,6 +21,7 @@ _PRIOR_AREA = 0.03  # the share of surface, seen at both ends, whose colours cou
 _COLOUR_TOLERANCE = 0.14  # in tone
 _BRIGHTNESS_DISCOUNT = 0.45  # brightness counts for less than hue: some shading is always left
 _OTHER_PATCH = 15  # a wall this many times larger than the patch that it lands on has met a window, not its twin
+_NEARLY_WHOLE = 0.85  # the share of surface that a mirror must fit, for no local ones to be sought
 _LID = 0.03  # that the print on a lid does not repeat says this little about the sides
 _LEAST_FITS = 0.5, 0.15  # good copies are all placed before poor ones
 _SURROUNDINGS, _SURROUNDING_REACH = 160, 0.16  # how many, and how wide in mesh radii, to judge a partial symmetry by
@@ -98,7 +100,9 @@ class _Judge:
         node, fits, turned = self._landing(own, motion)
         area = nodes.area[own] / nodes.area[own].sum()
         travel = length(nodes.points[node] - nodes.points[own])
-        is_twin = not is_whole and area @ (nodes.part[node] != nodes.part[own]) > 0.5  # onto another, like part
+        is_twin = (
+            not (is_whole or is_bilateral) and area @ (nodes.part[node] != nodes.part[own]) > 0.5
+        )  # onto another, like part
         upright = is_twin or self.up @ motion.turn(self.up) > 0.5
         spins = upright and not motion.mirrors
         geometry = float(area @ fits)
@@ -113,7 +117,7 @@ class _Judge:
         def trust_in(belief: Array | float) -> Array:
             return (_PRIOR_AREA * belief + both @ agrees * np.sqrt(belief)) / (_PRIOR_AREA + both.sum())
 
-        belief = geometry ** (2 if spins else 4) * (1 if upright else _UPSIDE_DOWN)
+        belief = geometry ** (2 if spins or (is_bilateral and not is_whole) else 4) * (1 if upright else _UPSIDE_DOWN)
         trust = float(trust_in(belief))
         if is_whole and upright:  # it may hold for a body though not for a spout, or for the walls but not a door
             nearby = self._nearby(fits)
@@ -153,13 +157,14 @@ class _Judge:
         return sums[:, 0] / (sums[:, 1] + 1e-30)
 
 
-def choose_copies(
-    nodes: Nodes, look: Appearance, whole: list[Symmetry], by_part: list[tuple[int, Symmetry]]
-) -> Sources:
-    """Sources by the symmetries of the `whole` mesh, best first, and then by the guesses for single parts.
+def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry]) -> Sources:
+    """Sources by the symmetries of the `whole` mesh, given best first; then by those of its parts and stretches.
 
     One symmetry takes all that it can before the next is tried, so that a label comes over in one piece.
     """
+    parts = surface.part.max() + 1
+    seen_area, area = (np.bincount(nodes.part, share * nodes.area, parts) for share in (look.known, 1))
+    by_part = part_symmetries(surface, seen_area / (area + 1e-30))
     judge = _Judge(nodes, look, _standing_axis(whole))
     whole = whole[:_MOST_SYMMETRIES]
     bilateral = _bilateral(whole, judge.up)
@@ -168,6 +173,9 @@ def choose_copies(
     for part, guesses in groupby(by_part, key=lambda guess: guess[0]):
         own = np.flatnonzero(nodes.part == part)
         groups.append([judge.option(own, motion, False) for _, motion in guesses if len(own)])
+    if bilateral is None or bilateral.coverage < _NEARLY_WHOLE:
+        balls = [(length(nodes.points - own.centre) < own.radius, own.mirror) for own in local_mirrors(surface)]
+        groups.append([judge.option(every[ball], mirror, False, True) for ball, mirror in balls if ball.any()])
     groups = [[option for option in group if option.fits.any()] for group in groups]
     sources = Sources.none(len(nodes))
     for least, group in product(_LEAST_FITS, groups):
