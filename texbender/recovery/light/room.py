@@ -31,8 +31,8 @@ _LAMP_STIFFNESS = 0.02  # shares light among neighbouring lamps, and gives none 
 _CLOSE_OVERLAP = 0.92, 0.96  # of mesh and matte
 # Log odds, with no misfit and with the most. Shade that the mesh cannot explain looks like reflections in metal,
 # and highlights that miss their normals look like none.
-_COLOURED_METAL_DOUBT = 0.0, 3.5
-_ROUGHER = 0.5, -0.5
+_COLOURED_METAL_DOUBT = 0.4, 4.0
+_ROUGHER = 0.8, -0.5
 _WELL_LIT = 0.92  # a quantile
 _WHITE = 0.85  # linear; nothing is brightened beyond this
 _CHUNK = 1 << 14
