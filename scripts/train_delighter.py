@@ -9,6 +9,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import torch
 from safetensors.numpy import load_file, save
 
 from texbender.files import write_bytes
@@ -34,6 +35,8 @@ def main() -> None:
     held_out, *shards = sorted(args.folder.glob("*.npz"))[: 1 + args.shards]
     validation = read_shards([held_out])
     ops = TorchOperations(load_file(args.start) if args.start else None)
+    # Faster, but set only now and only in this process: it makes SciPy's k-d trees crash on repeated points.
+    torch.set_flush_denormal(True)
     recent = []
     for step, losses in enumerate(fit(ops, read_shards(shards), args.steps, args.rate), 1):
         recent.append(losses)

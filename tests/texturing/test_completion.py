@@ -166,7 +166,7 @@ def test_a_pattern_goes_on_behind_at_its_own_contrast_and_direction(depth):
     if depth:
         points = result.points[invented]
         along, across = (
-            cKDTree(points * stretch).query(points * stretch, [6])[1][:, 0] for stretch in ([1, 8, 1], [8, 1, 8])
+            cKDTree(points * stretch).query(points * stretch, [2])[1][:, 0] for stretch in ([1, 8, 1], [8, 1, 8])
         )
         assert np.abs(level - level[along]).mean() < 0.6 * np.abs(level - level[across]).mean()
 

@@ -98,7 +98,6 @@ def fit(ops: TorchOperations, examples: Examples, steps: int, rate: float = RATE
     """Train `ops` in place, and yield each step's losses."""
     random = np.random.default_rng(steps)
     torch.manual_seed(0)
-    torch.set_flush_denormal(True)
     losses_of(ops, batch_of(examples, np.arange(1)))
     wide = {name for name, values in ops.weights.items() if values.ndim == 2 and min(values.shape) >= 16}
     matrices, others = ([v for name, v in ops.weights.items() if (name in wide) == kind] for kind in (True, False))
