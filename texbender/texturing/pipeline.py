@@ -1,8 +1,8 @@
 """The main job: a mesh and pictures in, the same file out, textured."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,7 +30,8 @@ from texbender.texturing.delighting import gather_evidence
 from texbender.texturing.generation import Preview
 from texbender.texturing.inputs import PictureInput
 from texbender.texturing.keeping import KeptViews
-from texbender.texturing.matching import match_known, match_subject
+from texbender.texturing.matching import Match, match_known, match_subject
+from texbender.texturing.memory import Basis, StageMemory
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.painting import Painter, Painting
 from texbender.texturing.projection import face_priority
@@ -47,33 +48,37 @@ def run_job(
     options: TextureOptions,
     progress: Progress,
     on_step: Callable[[Preview], None] | None = None,
+    memory: StageMemory | None = None,
 ) -> Result:
-    """`mesh` textured to look like `pictures`. `on_step` is shown each step of a model."""
+    """`mesh` textured to look like `pictures`. `on_step` is shown each step of a model.
+
+    A stage that `memory` knows from an earlier job is not run again. The result is the same either way.
+    """
+    memory = memory or StageMemory()
     with progress.stage("load"):
         asset = mesh if isinstance(mesh, Asset) else load_asset(mesh)
         for warning in asset.warnings:
             progress.warn(warning)
         environment = None if options.light is None else Environment.load(options.light)
         views = [picture.load() for picture in pictures]
-        survey = Survey.of(asset, options.only, options.exclude)
-        subject = asset.subject or survey.subject(survey.readings()[0])
+        survey = None
+        if (subject := asset.subject) is None:
+            survey = Survey.of(asset, options.only, options.exclude)
+            subject = survey.subject(survey.readings()[0])
         painter = Painter.planned(subject.mesh, options, progress, on_step)
 
     with ExitStack() as unwrapping:  # which runs in the background, while the camera is found
-        finished_atlas = unwrapping.enter_context(preparing_atlas(subject.mesh, options.uv, options.texture_size))
-        if asset.subject or any(isinstance(view, Alignment) for view in views):
-            match = match_known(subject, views, options.device, progress)
-        else:
-            match = match_subject(survey, [view for view in views if isinstance(view, View)], options.device, progress)
+        finished_atlas = unwrapping.enter_context(_preparing_atlas(subject.mesh, options, memory))
+        match = _match(subject, survey, views, options, progress, memory)
         if match.subject.left_out != subject.left_out or len(match.subject.mesh.faces) != len(subject.mesh.faces):
             unwrapping.close()
             shape = match.subject.mesh
             painter = Painter.planned(shape, options, progress, on_step)
-            finished_atlas = unwrapping.enter_context(preparing_atlas(shape, options.uv, options.texture_size))
+            finished_atlas = unwrapping.enter_context(_preparing_atlas(shape, options, memory))
         subject = match.subject
         _announce(subject, progress)
         with progress.stage("light"):
-            evidence = gather_evidence(match.aligner, match.alignments, environment, options)
+            evidence = _evidence(match, environment, options, memory)
         with progress.stage("unwrap"):
             atlas = finished_atlas(progress)
 
@@ -101,6 +106,39 @@ def run_job(
     }
     inputs = _inputs(asset, pictures, options)
     return Result(document, maps, report, inputs, comparisons, KeptViews(subject.mesh, match.alignments))
+
+
+def _match(
+    subject: Subject,
+    survey: Survey | None,
+    views: Sequence[View | Alignment],
+    options: TextureOptions,
+    progress: Progress,
+    memory: StageMemory,
+) -> Match:
+    """With a `survey`, the pictures may overrule `subject`, unless some of them are aligned to it already."""
+    if survey and not any(isinstance(view, Alignment) for view in views):
+        return match_subject(survey, [view for view in views if isinstance(view, View)], options.device, progress)
+    if memory.aligner and memory.aligner.surface.mesh is subject.mesh:
+        return Match(subject, memory.aligner, memory.aligner.align(views, progress))
+    return match_known(subject, views, options.device, progress)
+
+
+@contextmanager
+def _preparing_atlas(mesh: Mesh, options: TextureOptions, memory: StageMemory) -> Iterator[Callable[[Progress], Atlas]]:
+    basis = Basis((mesh,), (options.uv, options.texture_size))
+    if known := memory.recall("unwrap", basis):
+        yield lambda _: known
+        return
+    with preparing_atlas(mesh, options.uv, options.texture_size) as finished_atlas:
+        yield lambda progress: memory.keep("unwrap", basis, finished_atlas(progress))
+
+
+def _evidence(match: Match, environment: Environment | None, options: TextureOptions, memory: StageMemory) -> Evidence:
+    objects = (match.aligner, environment, *match.alignments)
+    basis = Basis(objects, (options.texture_size, options.metallic, options.roughness))
+    known = memory.recall("light", basis)
+    return known or memory.keep("light", basis, gather_evidence(match.aligner, match.alignments, environment, options))
 
 
 def _announce(subject: Subject, progress: Progress) -> None:
