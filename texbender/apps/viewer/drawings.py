@@ -1,5 +1,7 @@
 """The pictures and 3D previews that the viewer shows."""
 
+import base64
+import io
 from pathlib import Path
 
 import cv2
@@ -7,14 +9,18 @@ import numpy as np
 import torch
 from PIL import Image
 
+from texbender.apps.viewer.form import Lighting
 from texbender.arrays import Array, smoothstep, to_bytes, unit
 from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
+from texbender.assets.movies import write_movie
 from texbender.assets.pictures import encode_png
 from texbender.assets.prune import drop_textures, prune
+from texbender.progress import Progress
 from texbender.recovery import overlays
 from texbender.recovery.aligner import Aligner
 from texbender.recovery.alignment import Alignment
+from texbender.recovery.frames import Frame, bounds_of
 from texbender.renderers.asset import AssetRenderer
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import Environment, map_directions, studio
@@ -28,60 +34,91 @@ _SKIES = {
     "Overcast": ((1, 1, 1.05), (0.3, 0.3, 0.3), (0, 1, 0), (0, 0, 0)),
     "Night": ((0.04, 0.06, 0.12), (0.01, 0.01, 0.02), (0.8, 0.6, 0.5), (14, 18, 30)),
 }
+_SUN_EDGE = (0.992, 0.998)  # cosines, between which its disc fades in
 LIGHTS = ["Studio", *_SKIES]
-_PICTURE_SIDE = 768  # pixels
+
+_PICTURE_SIDE = 1280  # pixels: enough to zoom in on an edge
+_THUMBNAIL_SIDE = 128
+_THUMBNAIL_MARGIN = 1.2  # times the object's size
+_ORBIT_DISTANCE = 3.6  # mesh radii, from which the whole mesh fits in the field of view below
+_ORBIT_FOV = 35  # degrees
+_CLAY_LIGHT = unit(np.array([0.4, 0.6, 1]))  # in the camera's frame
+_JPEG_QUALITY = 88
+_LIT_SIDE = 512  # pixels
+_TURNTABLE_SIDE = 384
+_TURNTABLE_FRAMES = 36
+_ELEVATION = 15  # degrees
+_MARKED_SIDE = 1024  # texels
 _INVENTED = np.array([255, 0, 200])
+_INVENTED_OPACITY = 0.75
 
 
-def matted(alignment: Alignment) -> Array:
-    """The picture, faded to blue outside its matte."""
-    return overlays.matted(alignment, _PICTURE_SIDE)
+def as_address(pixels: Array) -> str:
+    """A data URL of the RGB or grey bytes `pixels`."""
+    encoded = io.BytesIO()
+    Image.fromarray(pixels).save(encoded, "JPEG", quality=_JPEG_QUALITY, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
 def outlined(aligner: Aligner, alignment: Alignment) -> Array:
-    """The same, with the mesh's outline and creases."""
+    """The picture, faded outside its cut-out, with the mesh's outline. The picture alone, if nothing is cut out."""
+    if not alignment.matte.any():
+        return to_bytes(Frame.whole(alignment.matte.shape, _PICTURE_SIDE).view(alignment.rgb))
     return overlays.outlined(alignment, aligner.finder.fine, _PICTURE_SIDE)
 
 
+def picture_thumbnail(alignment: Alignment) -> Array:
+    """The whole picture, small."""
+    return to_bytes(Frame.whole(alignment.matte.shape, _THUMBNAIL_SIDE).view(alignment.rgb))
+
+
 def pose_thumbnail(aligner: Aligner, alignment: Alignment, camera: Camera) -> Array:
-    """The bare mesh from that camera, cropped to the matte."""
-    left, top, width, height = cv2.boundingRect((alignment.matte > 0.5).astype(np.uint8))
-    side = round(1.2 * max(width, height))
-    camera = camera.cropped(left + (width - side) // 2, top + (height - side) // 2, side, side).resized(256, 256)
-    layer, pixels = aligner.visibility.layers(camera)[0], np.full(256 * 256, 0.95)
-    pixels[layer.pixel] = 0.2 + 0.6 * np.abs(
-        aligner.surface.normals[layer.face] @ unit(camera.rotation.T @ [0.4, 0.6, 1])
-    )
-    return cv2.resize(to_bytes(pixels.reshape(256, 256)), (128, 128), interpolation=cv2.INTER_AREA)
+    """The bare mesh from that camera, cropped to the cut-out."""
+    left, top, width, height = bounds_of(alignment.matte)
+    side = round(_THUMBNAIL_MARGIN * max(width, height))
+    return _in_clay(aligner, camera.cropped(left + (width - side) // 2, top + (height - side) // 2, side, side))
+
+
+def orbit_camera(azimuth: float, elevation: float) -> Camera:
+    """A camera in the unit frame that sees the whole mesh from these angles, in degrees."""
+    return Camera.orbit(np.zeros(3), _ORBIT_DISTANCE, azimuth, elevation, _ORBIT_FOV, _THUMBNAIL_SIDE)
+
+
+def orbit_thumbnail(aligner: Aligner, azimuth: float, elevation: float) -> Array:
+    """The whole bare mesh from these angles, in degrees."""
+    return _in_clay(aligner, orbit_camera(azimuth, elevation))
+
+
+def _in_clay(aligner: Aligner, camera: Camera) -> Array:
+    side = 2 * _THUMBNAIL_SIDE  # for smooth edges
+    layer = aligner.visibility.layers(camera.resized(side, side))[0]
+    pixels = np.full(side * side, 0.95)
+    pixels[layer.pixel] = 0.2 + 0.6 * np.abs(aligner.surface.normals[layer.face] @ camera.rotation.T @ _CLAY_LIGHT)
+    return cv2.resize(to_bytes(pixels.reshape(side, side)), (_THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA)
 
 
 def error_curve(errors: list[float], steps: int) -> str:
-    """As SVG."""
+    """The `errors` of the first of a model's `steps`, as SVG."""
     top = max(errors) + 1e-9
     points = [(20 + 270 * n / max(steps - 1, 1), 130 - 105 * error / top) for n, error in enumerate(errors)]
     dots = "".join(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3"/>' for x, y in points)
     line = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
     return (
-        '<svg viewBox="0 0 300 150" role="img" aria-label="Error by step" fill="currentColor" font-size="12">'
+        '<svg viewBox="0 0 300 150" role="img" aria-label="Error by step" fill="currentColor" font-size="16">'
         f'<text x="20" y="14">Error at step {len(errors)} of {steps}: {errors[-1]:.1%}</text>{dots}'
         '<g fill="none" stroke="currentColor"><path d="M20 20V130H295" opacity=".4"/>'
         f'<polyline points="{line}"/></g></svg>'
     )
 
 
-def enlarged(picture: Array, side: int = 288) -> Array:
-    zoom = max(side // max(picture.shape[:2]), 1)
-    return picture.repeat(zoom, 0).repeat(zoom, 1)
-
-
 def on_grey(rgba: Array) -> Array:
-    return np.asarray(Image.alpha_composite(Image.new("RGBA", rgba.shape[1::-1], "#d8d8d8"), Image.fromarray(rgba)))[
-        ..., :3
-    ]
+    """RGBA bytes as RGB, on a light grey."""
+    backdrop = Image.new("RGBA", rgba.shape[1::-1], "#d8d8d8")
+    return np.asarray(Image.alpha_composite(backdrop, Image.fromarray(rgba)))[..., :3]
 
 
 def write_preview(document: Document, path: Path) -> Path:
-    """For the browser, which would fetch a decoder for KTX2 from the internet."""
+    """Write `document` without its KTX2 maps, for which the browser would fetch a decoder from the internet."""
     document = document.copy()
     textures = document.json.get("textures", [])
     drop_textures(
@@ -95,22 +132,46 @@ def write_preview(document: Document, path: Path) -> Path:
 
 
 def with_invented_marked(result: Result) -> Document:
-    """What no picture shows is tinted magenta."""
+    """The result's document, in which what no picture shows is tinted magenta."""
     document = result.document.copy()
     for maps in result.maps:
         assert maps.seen is not None
-        step = max(len(maps.seen) // 1024, 1)
-        marked, unseen = maps.base_colour[::step, ::step].copy(), 0.75 * (1 - maps.seen[::step, ::step, None] / 255)
+        step = max(len(maps.seen) // _MARKED_SIDE, 1)
+        marked = maps.base_colour[::step, ::step].copy()
+        unseen = _INVENTED_OPACITY * (1 - maps.seen[::step, ::step, None] / 255)
         marked[..., :3] = marked[..., :3] + unseen * (_INVENTED - marked[..., :3])
         document.views = [encode_png(marked) if view is maps.png["base_color"] else view for view in document.views]
     return document
 
 
-def renderer_for(mesh: Mesh, light: str, device: torch.device) -> AssetRenderer:
+def write_lit(mesh: Mesh, lighting: Lighting, device: torch.device, folder: Path) -> Path:
+    """A picture of `mesh` under `lighting`, as a file in `folder`."""
+    renderer = _renderer_for(mesh, lighting.name, device)
+    image = renderer.image(renderer.orbit(lighting.degrees, _ELEVATION, _LIT_SIDE))
+    path = folder / f"{lighting.name.lower()}.png"
+    path.write_bytes(encode_png(on_grey(np.asarray(image))))
+    return path
+
+
+def write_turntable(mesh: Mesh, device: torch.device, folder: Path, progress: Progress) -> Path:
+    """A movie of `mesh` from all around, as a file in `folder`."""
+    path = folder / "turntable.mp4"
+    with progress.stage("turntable"):
+        renderer = _renderer_for(mesh, "Studio", device)
+        frames = []
+        for share in np.arange(_TURNTABLE_FRAMES) / _TURNTABLE_FRAMES:
+            progress.advance(share)
+            frames.append(renderer.image(renderer.orbit(Lighting.degrees + 360 * share, _ELEVATION, _TURNTABLE_SIDE)))
+        write_movie(path, frames)
+    return path
+
+
+def _renderer_for(mesh: Mesh, light: str, device: torch.device) -> AssetRenderer:
     environment = studio()
     if light in _SKIES:
-        (sky, ground, sun, colour), directions = map(np.array, _SKIES[light]), map_directions(64)
+        sky, ground, sun, colour = map(np.array, _SKIES[light])
+        directions = map_directions(64)
         radiance = ground + smoothstep(directions[..., 1:2], -0.1, 0.1) * (sky - ground)
-        radiance += smoothstep(directions @ unit(sun), 0.992, 0.998)[..., None] * colour
+        radiance += smoothstep(directions @ unit(sun), *_SUN_EDGE)[..., None] * colour
         environment = Environment(radiance.astype(np.float32))
     return AssetRenderer(mesh, Rig(RenderSettings(occlusion_samples=12), environment), device)

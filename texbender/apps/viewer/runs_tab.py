@@ -11,7 +11,7 @@ import gradio as gr
 import numpy as np
 
 from texbender.apps.viewer.drawings import on_grey
-from texbender.apps.viewer.session import QUICK, plain_errors
+from texbender.apps.viewer.widgets import QUICK, plain_errors
 from texbender.assets.pictures import load_picture
 from texbender.datasets.layout import MANIFEST_FILE
 from texbender.datasets.loading import Dataset
@@ -20,7 +20,13 @@ from texbender.evaluation.report import PAGE_FILE
 from texbender.files import read_bytes
 from texbender.jobs.tables import read_table
 
-_DEEPEST, _MOST_SHEET_BYTES = 3, 24 << 20
+_DEEPEST = 3  # folders below the root
+_MOST_SHEET_BYTES = 24 << 20
+_MOST_FAILURES = 500
+_NARROW_STYLE = (
+    "table, figure { max-width: 100%; overflow-x: auto } html table { display: block }"
+    "@media (max-width: 600px) { html body { margin: .5rem } }"
+)
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -32,11 +38,13 @@ class RunsTab:
         self.views = gr.Gallery(label="Views", columns=6, visible=False, buttons=[], elem_id="views")
         self.page = gr.HTML(elem_id="report")
         outputs = [self.asset, self.views, self.page]
-        tab.select(self._listed, None, self.run, **QUICK).then(self._opened, self.run, outputs, **QUICK)
-        self.run.input(self._opened, self.run, outputs, **QUICK)
-        self.asset.input(self._views, [self.run, self.asset], self.views, **QUICK)
+        listed = tab.select(self._listed, self.run, self.run, **QUICK)
+        listed.then(self._opened, [self.run, self.asset], outputs, **QUICK)
+        self.run.input(self._opened, self.run, outputs, trigger_mode="always_last", **QUICK)
+        self.asset.input(self._views, [self.run, self.asset], self.views, trigger_mode="always_last", **QUICK)
 
     def found(self) -> dict[str, Path]:
+        """The folder of each run, by its name."""
         runs = {}
         for top, folders, files in os.walk(self.root):
             relative = Path(top).relative_to(self.root)
@@ -50,12 +58,12 @@ class RunsTab:
             raise InputError(f"{path.name} is a link that leads out of the folder of runs.")
         return path
 
-    def _listed(self) -> gr.Dropdown:
+    def _listed(self, chosen: str | None) -> gr.Dropdown:
         names = list(self.found())
-        return gr.Dropdown(names, value=names[0] if names else None)
+        return gr.Dropdown(names, value=chosen if chosen in names else next(iter(names), None))
 
-    def _opened(self, name: str | None) -> list[Any]:
-        hidden = [gr.Dropdown(visible=False), gr.Gallery(visible=False)]
+    def _opened(self, name: str | None, number: int | None = None) -> list[Any]:
+        hidden = [gr.Dropdown(value=None, visible=False), gr.Gallery(visible=False)]
         if (folder := self.found().get(name or "")) is None:
             return [*hidden, "<p>The folder has no data set or evaluation yet.</p>"]
         with plain_errors(lambda text: text.replace(f"{self.root}{os.sep}", "")):
@@ -63,12 +71,14 @@ class RunsTab:
                 return [*hidden, self._report(folder)]
             assets = [(row["file_identifier"], number) for number, row in enumerate(Dataset(folder).rows)]
             failures = read_table(self._inside(folder / "failures.csv"), ["cause"])
-        rows = [list(failures[0]), *(row.values() for row in failures[:500])] if failures else []
+        rows = [list(failures[0]), *(row.values() for row in failures[:_MOST_FAILURES])] if failures else []
         cells = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows)
+        number = number if number is not None and number < len(assets) else 0
         return [
-            gr.Dropdown(assets, value=0 if assets else None, visible=True),
-            gr.Gallery(self._views(name, 0) if assets else None, visible=True),
-            f"<p>{len(assets)} assets were built, and {len(failures)} failed.</p><table>{cells}</table>",
+            gr.Dropdown(assets, value=number if assets else None, visible=True),
+            gr.Gallery(self._views(name, number) if assets else None, visible=True),
+            f"<p>{len(assets)} assets were built, and {len(failures)} failed.</p>"
+            f'<div class="wide" tabindex="0"><table>{cells}</table></div>',
         ]
 
     def _views(self, name: str | None, number: int) -> list[np.ndarray]:
@@ -91,5 +101,5 @@ class RunsTab:
         page = re.sub(
             r'src="(sheets/\d+\.png)"', embedded, read_bytes(self._inside(folder / PAGE_FILE)).decode(errors="replace")
         )
-        page = f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">{page}'
+        page = f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><style>{_NARROW_STYLE}</style>{page}'
         return f'<iframe sandbox title="Report" style="width:100%;height:80vh" srcdoc="{escape(page)}"></iframe>'

@@ -10,10 +10,13 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from texbender.apps.console import say
 from texbender.errors import InputError
+
+if TYPE_CHECKING:
+    from texbender.apps.viewer.visits import Visits
 
 KEEP_SECONDS = 2 * 3600
 
@@ -50,29 +53,36 @@ def serve(settings: ServerSettings, loading: dict[str, Any]) -> None:
         served.mkdir()
         os.environ.update(GRADIO_TEMP_DIR=str(served), GRADIO_ANALYTICS_ENABLED="False", HF_HUB_DISABLE_TELEMETRY="1")
         os.environ.pop("GRADIO_ALLOWED_PATHS", None)
-        app = _launched(settings, loading, Path(folder))
+        # Gradio reads those variables when it is imported, and the checks above should not wait for torch.
+        from texbender.apps.viewer.studio import Studio
+        from texbender.apps.viewer.visits import Visits
+
+        visits = Visits(Studio(loading, Path(folder)))
+        app = _launched(settings, visits)
         try:
             while True:
                 time.sleep(60)
+                visits.end_idle(KEEP_SECONDS)
                 remove_stale(served, KEEP_SECONDS)
         except KeyboardInterrupt:
             pass
         finally:
+            visits.end_idle(0)  # or a job would keep the process alive
             app.close(verbose=False)
 
 
-def _launched(settings: ServerSettings, loading: dict[str, Any], folder: Path) -> Any:
+def _launched(settings: ServerSettings, visits: "Visits") -> Any:
     import gradio as gr
     from starlette.middleware import Middleware
     from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-    from texbender.apps.viewer.page import STYLE, build_page
-    from texbender.apps.viewer.studio import Studio
+    from texbender.apps.viewer.page import build_page
+    from texbender.apps.viewer.widgets import static_text
 
     def admits(user: str, password: str) -> bool:
         return secrets.compare_digest(password.encode(), (settings.password or "").encode())
 
-    app = build_page(Studio(loading, folder), settings.runs)
+    app = build_page(visits, settings.runs)
     # Or a web page could point a name of its own at this machine, and use the viewer from the user's browser.
     names = ["localhost", "127.0.0.1", settings.host] if settings.is_local and not settings.password else ["*"]
     try:
@@ -84,9 +94,10 @@ def _launched(settings: ServerSettings, loading: dict[str, Any], folder: Path) -
             app_kwargs={"middleware": [] if settings.allow_anyone else [Middleware(TrustedHostMiddleware, names)]},
             inbrowser=settings.browser and sys.stderr.isatty(),
             theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
-            css=STYLE,
+            css=static_text("page.css"),
+            head=f"<script>{static_text('page.js')}</script>",
             footer_links=[],
-            state_session_capacity=64,
+            state_session_capacity=visits.capacity,
             **dict.fromkeys(("share", "ssr_mode", "mcp_server", "run_history", "enable_monitoring", "pwa"), False),
             quiet=True,
             prevent_thread_lock=True,
@@ -98,9 +109,12 @@ def _launched(settings: ServerSettings, loading: dict[str, Any], folder: Path) -
 
 
 def remove_stale(folder: Path, seconds: float) -> None:
+    """Remove each entry of `folder` in which nothing has changed for that long."""
     for entry in folder.iterdir():
-        if (
-            max((path.lstat().st_mtime for path in (entry, *entry.rglob("*")) if path.exists()), default=0)
-            < time.time() - seconds
-        ):
-            shutil.rmtree(entry, ignore_errors=True) if entry.is_dir() else entry.unlink(missing_ok=True)
+        changed = max((path.lstat().st_mtime for path in (entry, *entry.rglob("*")) if path.exists()), default=0)
+        if changed > time.time() - seconds:
+            continue
+        if entry.is_dir():
+            shutil.rmtree(entry, ignore_errors=True)
+        else:
+            entry.unlink(missing_ok=True)

@@ -1,155 +1,306 @@
-"""One user's uploads, their alignments, and what was made of them."""
+"""The owner of one visitor's state. The page tells it what the visitor does, and shows its snapshots.
 
-import os
-import shutil
-from collections.abc import Sequence
-from dataclasses import replace
+Three rules keep the page true:
+
+- The form says what the visitor wants. A scene is current while its inputs equal the form's, and a result while its
+  scene and settings do. A snapshot holds only what is current.
+- An action returns at once, and slow work becomes a job. Jobs run in the order asked.
+- A change stops the jobs that it outdates, and a job that was stopped publishes nothing.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-import cv2
-import numpy as np
-
+from texbender.apps.viewer import drawings
+from texbender.apps.viewer.aligning import scene_for
+from texbender.apps.viewer.corrections import Correction, Turn, settled
+from texbender.apps.viewer.form import SLOTS, Form, Lighting, Slot
+from texbender.apps.viewer.jobs import Job, Kind, StoppedError
+from texbender.apps.viewer.outcomes import Outcome, Texturer
+from texbender.apps.viewer.scene import Scene, Shot
 from texbender.apps.viewer.studio import Studio
-from texbender.arrays import Array
-from texbender.assets.formats.archives import mesh_among
-from texbender.assets.loading import MESH_SUFFIXES, load_asset
-from texbender.assets.subject.finding import Survey
-from texbender.errors import InputError
-from texbender.progress import Progress
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.views import Box, Point, View
-from texbender.texturing.api import texture
-from texbender.texturing.inputs import PictureInput
-from texbender.texturing.keeping import KeptViews
-from texbender.texturing.matching import match_subject
-from texbender.texturing.result import Result
+from texbender.apps.viewer.uploads import Uploads
+from texbender.errors import InputError, plain_disk_errors
+from texbender.texturing.generation import Preview
 
-_MOST_FILES, _MOST_PICTURES = 200, 12
+Tab = Literal["alignment", "result"]
+
+_CORRECTING: tuple[Kind, ...] = ("correct", "turn", "search")
+_SHOWING: tuple[Kind, ...] = ("light", "turntable")
+
+
+@dataclass(frozen=True)
+class Notice:
+    """How the last job ended, if not well."""
+
+    text: str
+    is_failure: bool
+    holds_for: Callable[[Form], bool]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that is current at one moment."""
+
+    form: Form
+    scene: Scene | None
+    part_names: list[str]
+    outcomes: dict[Slot, Outcome]
+    outdated: set[Slot]  # a result was asked for there, and something has changed since
+    jobs: list[Job]  # copies of those that have not ended, the running one first
+    notice: Notice | None
+    previews: list[Preview]  # the model's steps towards the main result
+    lit: tuple[Lighting, Path] | None
+    turntable: Path | None
+    focus: tuple[int, Tab]  # the tab to bring forward, each time that the number changes
+
+    def is_running(self, *kinds: Kind) -> bool:
+        """Whether a job of one of these kinds runs or waits."""
+        return any(job.kind in kinds and not job.is_stopped for job in self.jobs)
+
+    @property
+    def is_correcting(self) -> bool:
+        return self.is_running(*_CORRECTING)
 
 
 class Workspace:
-    def __init__(
-        self,
-        studio: Studio,
-        mesh_files: Sequence[str] | None,
-        picture_files: Sequence[str] | None,
-        at: Point | None = None,
-        box: Box | None = None,
-    ) -> None:
-        """`at` or `box` says where the object is in the first picture."""
-        if not mesh_files or not picture_files:
-            raise InputError("Add a mesh and at least one picture of it.")
-        if len(mesh_files) > _MOST_FILES or len(picture_files) > _MOST_PICTURES:
-            raise InputError(f"The viewer takes up to {_MOST_FILES} files for a mesh, and {_MOST_PICTURES} pictures.")
-        self.studio, self.uploads = studio, (tuple(mesh_files), tuple(picture_files))
-        self._folder = studio.private_folder()
-        self.folder = Path(self._folder.name)
-        try:
-            self._open(mesh_files, picture_files, at, box)
-        except InputError as error:
-            self.close()
-            raise InputError(self.scrubbed(str(error))) from error
-        self.alignments: list[Alignment] = []
-        self.edited: set[int] = set()
+    def __init__(self, studio: Studio) -> None:
+        self._studio = studio
+        self._uploads = Uploads(studio.private_folder())
+        self._texturer = Texturer(studio, self._uploads)
+        self._lock = threading.RLock()  # never held during slow work
+        self._form = Form()
+        self._lighting = Lighting()
+        self._jobs: list[Job] = []
+        self._notice: Notice | None = None
+        self._focus: tuple[int, Tab] = (0, "alignment")
+        self._asked: set[Slot] = set()
+        # The newest of each kind, current or not.
+        self._scene: Scene | None = None
+        self._outcomes: dict[Slot, Outcome] = {}
+        self._previews: list[Preview] = []
+        self._lit: tuple[Outcome, Lighting, Path] | None = None
+        self._turntable: tuple[Outcome, Path] | None = None
 
-    def _open(self, mesh_files: Sequence[str], picture_files: Sequence[str], at: Point | None, box: Box | None) -> None:
-        meshes = [self._copied(file, "mesh") for file in mesh_files]
-        self.pictures = [self._copied(file, f"picture{number}") for number, file in enumerate(picture_files)]
-        if len(meshes) > 1:
+    # What the visitor does.
+
+    def set_form(self, form: Form) -> None:
+        """Take `form` as what the visitor now wants, and align its files if they are new."""
+        with self._lock:
+            old = self._form
+            self._form = form
+            self._stop(lambda job: not job.holds_for(form))
+            if self._notice and not self._notice.holds_for(form):
+                self._notice = None
+            if form.inputs != old.inputs:
+                self._bring_forward("alignment")
+                self._ask_for_scene()
+
+    def correct(self, name: str, correction: Correction) -> None:
+        """Change the shot of that `name`, if it is on the page."""
+        with self._lock:
+            if (scene := self._current_scene()) is None or scene.shot(name) is None:
+                return
+            kind: Kind = "turn" if isinstance(correction, Turn) else "correct"
+            superseded = ("search", "turn") if kind == "turn" else ("search",)
+            self._stop(lambda job: job.kind in superseded and job.target == name)
+            self._stop(lambda job: job.kind in ("texture", *_SHOWING))
+            self._submit(Job(kind, name), lambda job: self._correct(job, correction))
+            self._submit(Job("search", name), self._search)
+
+    def texture(self, *slots: Slot) -> None:
+        """Make the results for `slots`, unless they are current or on their way."""
+        with self._lock:
+            form = self._form
             try:
-                meshes = [mesh_among(self.folder / "mesh", MESH_SUFFIXES)]
+                if not form.inputs.is_complete:
+                    raise InputError("Add a mesh and at least one picture of it.")
+                for slot in slots:
+                    form.settings[slot].options()
             except InputError as error:
-                raise InputError(f"Cannot read the upload: {error}.") from error
-        self.asset = load_asset(meshes[0], root=self.folder / "mesh")
-        given = [PictureInput(self.pictures[0], at=at, box=box), *map(PictureInput, self.pictures[1:])]
-        self.views = [view for picture in given if isinstance(view := picture.load(), View)]
+                self._notice = Notice(str(error), True, self._as_now())
+                return
+            self._ask_for_scene()
+            for slot in slots:
+                self._ask_for_outcome(slot)
 
-    def _copied(self, file: str, subfolder: str) -> Path:
-        (self.folder / subfolder).mkdir(exist_ok=True)
-        try:
-            return Path(shutil.copyfile(file, self.folder / subfolder / Path(file).name))
-        except FileNotFoundError as error:
-            raise InputError(f"{Path(file).name} is no longer on the server. Add it again.") from error
+    def relight(self, lighting: Lighting) -> None:
+        """Render the main result under `lighting`."""
+        with self._lock:
+            self._lighting = lighting
+            self._stop(lambda job: job.kind == "light")
+            if outcome := self._current_outcome("main"):
+                job = Job("light", holds_for=self._while_unchanged("main"))
+                self._submit(job, lambda job: self._relight(job, outcome, lighting))
+
+    def make_turntable(self) -> None:
+        """Render the main result from all around."""
+        with self._lock:
+            if (outcome := self._current_outcome("main")) and not self._live(("turntable",)):
+                job = Job("turntable", holds_for=self._while_unchanged("main"))
+                self._submit(job, lambda job: self._make_turntable(job, outcome))
+
+    def cancel(self) -> None:
+        """Stop every job. With none running, nothing changes."""
+        with self._lock:
+            if live := [job for job in self._jobs if not job.is_stopped]:
+                self._asked -= {job.target for job in live if job.kind == "texture"}
+                self._stop(lambda _: True)
+                self._notice = Notice("Cancelled.", False, self._as_now())
 
     def close(self) -> None:
-        self._folder.cleanup()
+        """Stop every job, and then remove the visitor's private files."""
+        self.cancel()
+        self._studio.worker.submit(self._uploads.close)
 
-    def scrubbed(self, text: str) -> str:
-        """With files named as the user knows them."""
-        for subfolder in sorted(
-            ["mesh", *(f"picture{number}" for number in range(len(self.uploads[1])))], reverse=True
-        ):
-            text = text.replace(f"{self.folder / subfolder}{os.sep}", "")
-        return text
+    # What the page shows.
 
-    def align(self, progress: Progress) -> None:
-        if not self.alignments:
-            match = match_subject(Survey.of(self.asset), self.views, self.studio.loading["device"], progress)
-            self.asset = replace(self.asset, subject=match.subject)
-            self.aligner = match.aligner
-            self.alignments = match.alignments
-            self.views = []
-
-    def edit(self, number: int, alignment: Alignment) -> None:
-        self.alignments[number] = alignment
-        self.edited.add(number)
-
-    def brushed(self, number: int, added: Array, removed: Array) -> Alignment:
-        """From strokes [H, W] between 0 and 1, at any size."""
-        alignment = self.alignments[number]
-        added, removed = (cv2.resize(strokes, alignment.matte.shape[::-1]) for strokes in (added, removed))
-        matte = np.maximum(alignment.matte, added) * (1 - removed)
-        if (matte > 0.5).sum() < 16 or (matte > 0.5).all():
-            raise InputError("The matte must keep some of the object, and leave out some of the background.")
-        return self.aligner.refitted(replace(alignment, matte=matte.astype(np.float32), matte_source="mask"))
-
-    def corrections(self) -> dict[str, bytes]:
-        """Camera and mask files for every picture, once the user has changed any, so that a command can repeat it."""
-        if not self.edited:
-            return {}
-        kept = KeptViews(self.aligner.surface.mesh, self.alignments).files()
-        files = {}
-        for number, alignment in enumerate(self.alignments, 1):
-            if alignment.shows_mesh:
-                files[f"camera_{number}.json"] = kept[f"view{number}_camera.json"]
-                files[f"mask_{number}.png"] = kept[f"view{number}_mask.png"]
-                if alignment.crop:
-                    files[f"view_{number}.png"] = kept[f"view{number}_picture.png"]
-        return files
-
-    def run(self, options: dict[str, Any], **listeners: Any) -> tuple[Result, str]:
-        """The result, and the command line that gives it."""
-        files, corrections = [_as_argument(path.name) for path in (self.asset.path, *self.pictures)], self.corrections()
-        given: dict[str, Any] = {"images": self.alignments or self.pictures}
-        if corrections:
-            for name, data in corrections.items():
-                (self.folder / name).write_bytes(data)
-            used = [number for number, alignment in enumerate(self.alignments) if alignment.shows_mesh]
-            sources = [
-                self.folder / f"view_{n + 1}.png" if a.crop else Path(a.picture.name)
-                for n, a in enumerate(self.alignments)
-            ]
-            given = {"images": [sources[n] for n in used]}
-            files = [files[0], *(_as_argument(sources[n].name) for n in used)]
-            for kind, suffix in (("camera", "json"), ("mask", "png")):
-                given[f"{kind}s"] = [self.folder / f"{kind}_{n + 1}.{suffix}" for n in used]
-                files += [word for path in given[f"{kind}s"] for word in (f"--{kind}", path.name)]
-        model = self.studio.model_options(options["method"], options["alpha"])
-        result = texture(self.asset, **given, **options, **model, **listeners)
-        result.report["warnings"] = [self.scrubbed(warning) for warning in result.warnings]
-        for view in result.report["views"]:
-            view["image"] = self.scrubbed(view["image"])
-        if generation := result.report["generation"]:
-            result.report["model"], generation["adapter"] = (
-                n and Path(n).name for n in (result.report["model"], generation["adapter"])
+    def snapshot(self) -> Snapshot:
+        """All that is current now."""
+        with self._lock:
+            outcomes = {slot: outcome for slot in SLOTS if (outcome := self._current_outcome(slot))}
+            main = outcomes.get("main")
+            running = self._live(("texture",), "main")
+            known = self._scene
+            is_same_mesh = known and known.inputs.mesh_files == self._form.inputs.mesh_files
+            lit = self._lit
+            return Snapshot(
+                form=self._form,
+                scene=self._current_scene(),
+                part_names=known.part_names if known and is_same_mesh else [],
+                outcomes=outcomes,
+                outdated={slot for slot in self._asked if slot not in outcomes and not self._live(("texture",), slot)},
+                jobs=[replace(job, previews=[]) for job in self._jobs],
+                notice=self._notice,
+                previews=list(running[0].previews) if running else self._previews if main else [],
+                lit=lit[1:] if lit and lit[:2] == (main, self._lighting) else None,
+                turntable=self._turntable[1] if self._turntable and self._turntable[0] is main else None,
+                focus=self._focus,
             )
-        return result, self.studio.command(files, self.output_name, options)
 
-    @property
-    def output_name(self) -> str:
-        return f"{self.asset.path.stem.lstrip('-.')}_textured.glb"
+    def _current_scene(self) -> Scene | None:
+        return self._scene if self._scene and self._scene.inputs == self._form.inputs else None
 
+    def _current_outcome(self, slot: Slot) -> Outcome | None:
+        scene = self._current_scene()
+        outcome = self._outcomes.get(slot)
+        if scene is None or outcome is None or self._live(_CORRECTING) or not outcome.glb.exists():
+            return None
+        return outcome if outcome.made_from == (scene.identity, self._form.settings[slot]) else None
 
-def _as_argument(name: str) -> str:
-    return f"./{name}" if name.startswith("-") else name
+    def _bring_forward(self, tab: Tab) -> None:
+        self._focus = (self._focus[0] + 1, tab)
+
+    # Asking for jobs. The lock is held.
+
+    def _ask_for_scene(self) -> None:
+        inputs = self._form.inputs
+        if inputs.mesh_files and self._current_scene() is None and not self._live(("align",)):
+            self._submit(Job("align", holds_for=lambda form: form.inputs == inputs), self._align)
+
+    def _ask_for_outcome(self, slot: Slot) -> None:
+        self._asked.add(slot)
+        if not self._live(("texture",), slot):
+            job = Job("texture", slot, self._while_unchanged(slot))
+            self._submit(job, lambda job: self._texture(job, slot))
+
+    def _while_unchanged(self, slot: Slot) -> Callable[[Form], bool]:
+        asked = self._form
+        return lambda form: form.inputs == asked.inputs and form.settings[slot] == asked.settings[slot]
+
+    def _live(self, kinds: Sequence[Kind], target: str | None = None) -> list[Job]:
+        return [job for job in self._jobs if job.kind in kinds and target in (None, job.target) and not job.is_stopped]
+
+    def _stop(self, is_unwanted: Callable[[Job], bool]) -> None:
+        for job in filter(is_unwanted, self._jobs):
+            job.is_stopped = True
+        self._jobs = [job for job in self._jobs if job.stage is not None or not job.is_stopped]
+
+    def _submit(self, job: Job, work: Callable[[Job], None]) -> None:
+        self._notice = None
+        self._jobs.append(job)
+        self._studio.worker.submit(self._run, job, work)
+
+    # The jobs, on the worker's thread.
+
+    def _run(self, job: Job, work: Callable[[Job], None]) -> None:
+        failure = None
+        try:
+            with self._lock:
+                job.advance("start", 0)
+            with plain_disk_errors():
+                work(job)
+        except StoppedError:
+            pass
+        except InputError as error:
+            failure = self._uploads.scrubbed(str(error))
+        except Exception:
+            logging.getLogger(__name__).exception("A job failed.")
+            failure = "TexBender met a fault of its own. The terminal that runs it has the details."
+        with self._lock:
+            if failure and not job.is_stopped:
+                self._notice = Notice(failure, True, job.holds_for if job.kind not in _CORRECTING else self._as_now())
+                if job.kind in ("align", "texture"):
+                    self._asked -= set(SLOTS) if job.kind == "align" else {job.target}
+            self._jobs = [other for other in self._jobs if other is not job]
+
+    def _as_now(self) -> Callable[[Form], bool]:
+        form = self._form
+        return lambda now: now == form
+
+    @contextmanager
+    def _unless_stopped(self, job: Job) -> Iterator[None]:
+        with self._lock:
+            job.check()
+            yield
+
+    def _align(self, job: Job) -> None:
+        with self._unless_stopped(job):
+            inputs = self._form.inputs
+        scene = scene_for(inputs, self._scene, self._uploads, self._studio.loading["device"], job.progress())
+        with self._unless_stopped(job):
+            self._scene = scene
+
+    def _correct(self, job: Job, correction: Correction) -> None:
+        scene = self._scene
+        if scene and scene.aligner and (shot := scene.shot(job.target)):
+            self._publish_shot(job, scene, correction.applied(shot, scene.aligner, job.progress()))
+
+    def _search(self, job: Job) -> None:
+        scene = self._scene
+        if scene and (shot := scene.shot(job.target)) and shot.step.is_rough:
+            self._publish_shot(job, scene, settled(shot, scene, job.progress()))
+
+    def _publish_shot(self, job: Job, scene: Scene, shot: Shot) -> None:
+        with self._unless_stopped(job):
+            self._scene = scene.with_shot(shot)
+
+    def _texture(self, job: Job, slot: Slot) -> None:
+        with self._unless_stopped(job):
+            scene = self._current_scene()
+            settings = self._form.settings[slot]
+            outcome = self._current_outcome(slot)
+        if scene is None:  # its alignment failed, and has said why
+            return
+        outcome = outcome or self._texturer.textured(scene, settings, slot, job.progress(), job.previews.append)
+        with self._unless_stopped(job):
+            if slot == "main":
+                self._previews = self._previews if outcome is self._outcomes.get(slot) else job.previews
+                self._bring_forward("result")
+            self._outcomes[slot] = outcome
+
+    def _relight(self, job: Job, outcome: Outcome, lighting: Lighting) -> None:
+        job.advance("relight", 0)
+        path = drawings.write_lit(outcome.mesh, lighting, self._studio.device, self._studio.served_folder())
+        with self._unless_stopped(job):
+            self._lit = (outcome, lighting, path)
+
+    def _make_turntable(self, job: Job, outcome: Outcome) -> None:
+        path = drawings.write_turntable(outcome.mesh, self._studio.device, self._studio.served_folder(), job.progress())
+        with self._unless_stopped(job):
+            self._turntable = (outcome, path)

@@ -1,0 +1,254 @@
+"""The viewer's real work, without a browser: aligning, correcting and texturing."""
+
+import re
+import shlex
+import shutil
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+from photographs import clutter, on_background
+from PIL import Image
+from scenes import CREAM, RED, box, camera_for, degrees_off, photograph, plain, save, truck, truck_paint
+
+from texbender.apps import cli
+from texbender.apps.viewer import wording
+from texbender.apps.viewer.corrections import Brush, Click, Refit, Turn, Undo
+from texbender.apps.viewer.form import SIDES, SLOTS, Form, Inputs, Settings
+from texbender.apps.viewer.inputs_panel import status_html
+from texbender.apps.viewer.studio import Studio
+from texbender.apps.viewer.workspace import Workspace
+from texbender.assets.building import add_object, add_primitive, new_document
+from texbender.assets.loading import load_asset
+from texbender.errors import InputError
+from texbender.recovery import placing
+from texbender.recovery.alignment import silhouette_of
+from texbender.recovery.cutout.grabcut import GrabCut
+from texbender.recovery.cutout.regions import Region
+from texbender.recovery.outlines import overlap_of
+from texbender.recovery.verdict import ADVICE, Doubt
+from texbender.texturing import pipeline
+
+LOADING = {"model": "auto", "adapter": None, "resolution": None, "dinov3": None, "device": "cpu"}
+SMALL = Settings("project", texture_size=128)
+
+
+class Visitor:
+    """Each action's jobs are run to their end before the page is looked at."""
+
+    def __init__(self, folder):
+        self.waiting = []
+        (folder / "server").mkdir()
+        studio = Studio(LOADING, folder / "server")
+        studio.worker = SimpleNamespace(submit=lambda *call: self.waiting.append(call))
+        self.space = Workspace(studio)
+
+    def look(self):
+        while self.waiting:
+            work, *arguments = self.waiting.pop(0)
+            work(*arguments)
+        return self.space.snapshot()
+
+    def give(self, meshes, pictures, settings=SMALL, **parts):
+        inputs = Inputs(tuple(map(str, meshes)), tuple(map(str, pictures)), **parts)
+        self.space.set_form(Form(inputs, dict.fromkeys(SLOTS, settings)))
+        return self.look()
+
+    def correct(self, *corrections):
+        for correction in corrections:
+            self.space.correct(self.space.snapshot().scene.shots[0].name, correction)
+        return self.look().scene.shots[0]
+
+    def texture(self, slot="main"):
+        self.space.texture(slot)
+        assert slot in self.look().outcomes, status_html(self.look())
+        return self.look().outcomes[slot]
+
+
+@pytest.fixture
+def visitor(tmp_path):
+    return Visitor(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """A truck in two nodes, and two pictures of it that have one name."""
+    folder = tmp_path_factory.mktemp("files")
+    shape = truck()
+    document = new_document()
+    for name, faces in (("body", shape.faces[:24]), ("wheels", shape.faces[24:])):
+        add_object(document, name, [add_primitive(document, {"POSITION": np.asarray(shape.vertices)}, faces, None)])
+    (folder / "truck.glb").write_bytes(document.to_glb())
+    for side, azimuth in (("front", 55), ("back", 215)):
+        (folder / side).mkdir()
+        photograph(shape, camera_for(shape, azimuth, size=128), truck_paint).save(folder / side / "image.png")
+    return SimpleNamespace(mesh=folder / "truck.glb", front=folder / "front/image.png", back=folder / "back/image.png")
+
+
+def by_command(outcome, uploads, folder, monkeypatch):
+    """The file that the shown command makes, from the uploads and the downloads."""
+    folder.mkdir()
+    for path in (*uploads, *outcome.files):
+        shutil.copy(path, folder)
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "argv", shlex.split(outcome.command))
+    with pytest.raises(SystemExit) as ending:
+        cli.main()
+    assert not ending.value.code
+    return (folder / outcome.glb.name).read_bytes()
+
+
+def test_a_turn_is_used_and_outlives_other_pictures_parts_and_meshes(visitor, files, tmp_path, monkeypatch):
+    found = visitor.give([files.mesh], [files.front]).scene.shots[0].alignment.camera
+    visitor.correct(Turn((3, 0, 0)), Turn((8, 0, 0)))
+    assert visitor.correct(Undo()).alignment.camera is found
+    visitor.correct(Turn((3, 0, 0)))
+    step = visitor.correct(Turn((8, 0, 0))).step
+
+    shots = visitor.give([files.mesh], [files.front, files.back]).scene.shots
+    assert [shot.name for shot in shots] == ["image.png", "image_2.png"] and shots[0].step is step
+    outcome = visitor.texture()
+    assert degrees_off(outcome.report["views"][0], step.alignment.camera) < 0.01
+    assert degrees_off(outcome.report["views"][0], found) == pytest.approx(8, abs=0.1)
+    assert outcome.command.startswith("texbender texture truck.glb image.png image_2.png --camera camera_1.json")
+    assert by_command(outcome, [files.mesh, files.front], tmp_path / "shell", monkeypatch) == outcome.glb.read_bytes()
+    assert "--" not in status_html(visitor.look()) and str(tmp_path) not in str(outcome.report)
+
+    (tmp_path / "bad.png").write_bytes(b"not a picture")
+    assert "Cannot read bad.png" in status_html(visitor.give([files.mesh], [files.front, tmp_path / "bad.png"]))
+    assert visitor.give([files.mesh], [files.front], exclude=("wheels",)).scene.shots[0].step is step
+    outcome = visitor.texture()
+    assert [entry["node"] for entry in outcome.report["left_out"]] == [
+        "wheels"
+    ] and "--except wheels" in outcome.command
+    assert degrees_off(outcome.report["views"][0], step.alignment.camera) < 0.01
+
+    visitor.give([], [files.front])
+    now = visitor.give([save(truck(), tmp_path / "other.glb")], [files.front])
+    assert "corrected pictures kept their cut-outs" in status_html(now) and now.scene.shots[0].step.is_corrected
+    assert visitor.correct(Turn((8, 0, 0)), Refit()).alignment.overlap > 0.97
+
+
+def test_a_small_change_repeats_few_stages_and_gives_the_commands_file(visitor, files, tmp_path, monkeypatch):
+    now = visitor.give([files.mesh], [files.front])
+    assert now.part_names == ["body", "wheels"] and now.scene.shots[0].alignment.verdict == "sure"
+    ran = []
+    for name in ("match_known", "match_subject", "gather_evidence", "preparing_atlas"):
+        real = getattr(pipeline, name)
+        monkeypatch.setattr(pipeline, name, lambda *given, name=name, real=real: ran.append(name) or real(*given))
+    first = visitor.texture()
+    assert re.search(r"show \d+% of the surface.*Take it from behind", first.next_picture)
+
+    ran.clear()
+    visitor.give([files.mesh], [files.front], replace(SMALL, metallic=1.0, roughness=0.2))
+    metal = load_asset(visitor.texture().glb).mesh.attributes(np.array([0]), np.full((1, 3), 1 / 3))[0, 3:5]
+    assert ran == ["gather_evidence"] and metal == pytest.approx([1, 0.2], abs=0.01)
+
+    ran.clear()
+    visitor.give([files.mesh], [files.front], replace(SMALL, metallic=1.0, roughness=0.2, seed=4))
+    sides = [visitor.texture(slot) for slot in SIDES]
+    assert not ran and [side.glb.name for side in sides] == ["truck_textured_A.glb", "truck_textured_B.glb"]
+    assert by_command(sides[1], [files.mesh, files.front], tmp_path / "sh", monkeypatch) == sides[1].glb.read_bytes()
+
+
+def test_bad_files_are_named_as_the_visitor_knows_them(visitor, files, tmp_path):
+    (tmp_path / "broken.zip").write_bytes(b"PK\x03\x04 and no more")
+    (tmp_path / "notes.txt").write_text("beside it")
+    for names, message in (
+        (["broken.zip", "notes.txt"], "Cannot read broken.zip: it is damaged"),
+        (["broken.zip"], "Cannot read broken.zip: it is damaged"),
+        (["notes.txt"], "Cannot read notes.txt as a mesh"),
+    ):
+        assert message in status_html(visitor.give([tmp_path / name for name in names], []))
+    now = visitor.give([files.mesh], [])
+    assert "Add a picture" in status_html(now)
+    now = visitor.give([files.mesh], [], only=("<b>",))
+    assert "“Only these parts” &lt;b&gt; names no part" in status_html(now) and now.part_names == ["body", "wheels"]
+
+
+def test_painting_the_whole_can_turns_the_mesh_and_renews_the_poses(visitor, shared, tmp_path):
+    folder = shared / "assets" / "photos" / "hope_alphabet_soup"
+    can = np.asarray(Image.open(folder / "mask.png").convert("L")) > 127
+    picture = Image.open(folder / "image.png").convert("RGB")
+    picture.putalpha(Image.fromarray(can & (np.arange(len(can))[:, None] > np.nonzero(can)[0].mean())))
+    picture.save(tmp_path / "half.png")
+    visitor.give([folder / "mesh.glb"], [tmp_path / "half.png"])
+
+    radius = 3
+    inner = cv2.erode(can.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2))
+    rows = [(row, np.flatnonzero(line)) for row, line in enumerate(inner) if line.any()]
+    zigzag = (np.array([(own[end], row) for row, own in rows for end in (0, -1)]) + 0.5) / can.shape[::-1]
+    alignment = visitor.correct(Brush(tuple(map(tuple, zigzag)), radius / can.shape[1], adds=True)).alignment
+
+    visibility = visitor.look().scene.aligner.visibility
+    overlaps = [overlap_of(silhouette_of(visibility, camera), can) for camera in alignment.candidates]
+    assert overlaps[0] > 0.93 and len(overlaps) > 1 and min(overlaps) > 0.75
+
+
+class ByColour:
+    """A segmenter that finds the patch of flat colour at a point, and counts the pictures that it takes in."""
+
+    name = "by colour"
+    looks = 0
+
+    def look(self, rgb, closely):
+        self.looks += 1
+
+        def select(prompt):
+            x, y = map(int, prompt.inside[0]) if prompt.inside else (0, 0)
+            return [Region(np.abs(rgb - rgb[y, x]).max(2) < 0.1, 1.0)]
+
+        return SimpleNamespace(select=select)
+
+
+@pytest.fixture
+def nothing_found(monkeypatch):
+    def fail(placer, given):
+        raise InputError(f"No object stands out from the background of {placer.view.picture.name}.")
+
+    monkeypatch.setattr(placing.Placer, "placed", fail)
+
+
+def test_clicks_select_add_remove_and_undo_with_one_encoding(visitor, tmp_path, monkeypatch, nothing_found):
+    segmenter = ByColour()
+    monkeypatch.setattr("texbender.recovery.aligner.load_segmenter", lambda *_: segmenter)
+    shape = truck()
+    camera = camera_for(shape, size=160)
+    picture = photograph(shape, camera, lambda at: np.where(at[:, 1:2] > 0.2505, CREAM, RED), ambient=1)
+    whole = np.asarray(picture)[..., 3] / 255
+    on_background(picture, "navy").save(tmp_path / "truck.png")
+    body, cab = (tuple((camera.project(np.array([at]))[0, :2] + 0.5) / 160) for at in ([0.4, 0, 0], [0.35, 0.5, 0.45]))
+
+    now = visitor.give([save(shape, tmp_path / "truck.glb")], [tmp_path / "truck.png"])
+    assert "click the object" in wording.verdict_html(now.scene.shots[0].alignment)
+    visitor.space.texture("main")
+    assert "No picture is placed" in status_html(visitor.look())
+
+    both = visitor.correct(Click(body, "select"), Click(cab, "add"))
+    assert overlap_of(both.alignment.matte, whole) > 0.94 and not both.step.is_rough
+    assert degrees_off({"camera": both.alignment.camera.to_json()}, camera) < 3
+    assert visitor.correct(Click(cab, "add")).step is both.step and "already part" in status_html(visitor.look())
+    assert overlap_of(visitor.correct(Click(cab, "remove")).alignment.matte, whole) < 0.85
+    assert visitor.correct(Undo()).step is both.step and segmenter.looks == 1
+    assert visitor.correct(Brush(((0.5, 0.5),), 2, adds=False)).step is both.step
+    assert "must keep some of the object" in status_html(visitor.look())
+
+
+def test_a_click_works_without_sam_and_says_so(visitor, tmp_path, monkeypatch, nothing_found):
+    monkeypatch.setattr("texbender.recovery.aligner.load_segmenter", lambda *_: GrabCut())
+    shape = box((1, 2, 3))
+    picture = photograph(shape, camera_for(shape, size=100), plain(RED))
+    on_background(picture, clutter((160, 160), seed=1).convert("L"), (30, 30)).save(tmp_path / "box.png")
+    visitor.give([save(shape, tmp_path / "box.glb")], [tmp_path / "box.png"])
+    alignment = visitor.correct(Click((0.5, 0.5), "select")).alignment
+    assert overlap_of(alignment.matte, np.pad(np.asarray(picture)[..., 3] / 255, 30)) > 0.9
+    assert "by colour alone" in wording.verdict_html(alignment)
+
+
+@pytest.mark.parametrize("remedy", ADVICE)
+def test_verdicts_need_no_jargon(remedy):
+    doubted = SimpleNamespace(verdict="check", doubts=[Doubt("Why.", remedy)], rivals=[SimpleNamespace(degrees=90)])
+    assert not re.search("matte|dB|--|texbender ", wording.verdict_html(doubted))

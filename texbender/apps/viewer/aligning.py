@@ -1,0 +1,149 @@
+"""Make the scene for a visitor's inputs, keeping all that still holds of the scene before."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from texbender.apps.viewer.form import Inputs
+from texbender.apps.viewer.scene import Scene, Shot, Step
+from texbender.apps.viewer.uploads import Upload, Uploads
+from texbender.arrays import to_bytes
+from texbender.assets.mesh import Mesh
+from texbender.assets.subject.carving import Role, Subject
+from texbender.assets.subject.finding import Survey
+from texbender.errors import InputError
+from texbender.progress import Progress
+from texbender.recovery.aligner import Aligner
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.verdict import Doubt
+from texbender.recovery.views import View
+from texbender.renderers.camera import Camera
+from texbender.texturing.matching import Match, match_known, match_subject
+
+_MOST_FILES = 200
+_MOST_PICTURES = 12
+_STAND_IN_DISTANCE = 4  # mesh radii, for the camera of a picture in which nothing was found
+_STAND_IN_FOV = 35  # degrees
+
+
+def scene_for(inputs: Inputs, before: Scene | None, uploads: Uploads, device: str, progress: Progress) -> Scene:
+    """The scene for `inputs`, which name a mesh and any number of pictures.
+
+    A picture that is in `before` keeps its alignment while the shape stays the same. Otherwise it keeps its
+    corrections, as far as they can apply.
+    """
+    if len(inputs.mesh_files) > _MOST_FILES or len(inputs.pictures) > _MOST_PICTURES:
+        raise InputError(f"The viewer takes up to {_MOST_FILES} files for a mesh, and {_MOST_PICTURES} pictures.")
+    old = [shot for shot in before.shots if shot.upload.source in inputs.pictures] if before else []
+    same_mesh = before if before and before.inputs.mesh_files == inputs.mesh_files else None
+    with progress.stage("load"):
+        asset = replace(same_mesh.asset, subject=None) if same_mesh else uploads.mesh(inputs.mesh_files)
+        survey = Survey.of(asset, inputs.only, inputs.exclude)
+        pictures = _pictures(inputs.pictures, old, uploads)
+    names = [name for own in survey.names for name in (own.node, own.material) if name]
+    scene = Scene(inputs, asset, list(dict.fromkeys(names)))
+    if not pictures:
+        return scene
+    if same_mesh and old and (subject := _unchanged_subject(same_mesh, old, inputs, survey)):
+        aligner = same_mesh.aligner
+        if aligner is None or aligner.surface.mesh is not subject.mesh:
+            aligner = match_known(subject, [], device, progress).aligner
+        return _extended(replace(scene, asset=replace(asset, subject=subject)), aligner, pictures, old, progress)
+
+    carried = {shot.upload for shot in old if shot.step.is_corrected}
+    old_mesh = same_mesh.aligner.surface.mesh if same_mesh and same_mesh.aligner else None
+    views = []
+    for upload in pictures:
+        own = [shot.alignment for shot in old if shot.upload in carried and shot.upload is upload]
+        views += [_as_given(alignment, old_mesh) for alignment in own] or [upload.view]
+    match = _matched(survey, views, device, progress)
+    shots = [
+        Shot(upload, (Step(alignment, upload in carried),))
+        for upload in pictures
+        for alignment in match.alignments
+        if alignment.picture.name == upload.path.name
+    ]
+    note = "The mesh is new, so corrected pictures kept their cut-outs, and their poses were searched again."
+    return replace(
+        scene,
+        asset=replace(asset, subject=match.subject),
+        aligner=match.aligner,
+        shots=tuple(shots),
+        is_automatic=not carried and all(alignment.matte.any() for alignment in match.alignments),
+        notes=(note,) if carried and not same_mesh else (),
+    )
+
+
+def _pictures(sources: Sequence[str], old: list[Shot], uploads: Uploads) -> list[Upload]:
+    known = {shot.upload.source: shot.upload for shot in old}
+    for source in sources:
+        if source not in known:
+            known[source] = uploads.picture(source, [upload.path.name for upload in known.values()])
+    return [known[source] for source in dict.fromkeys(sources)]
+
+
+def _unchanged_subject(before: Scene, old: list[Shot], inputs: Inputs, survey: Survey) -> Subject | None:
+    """The subject for `inputs`, if the `old` shots' alignments hold for it."""
+    subject = before.asset.subject
+    assert subject is not None
+    # New pictures must be matched to the subject with its covers on, and old ones that failed settle no subject.
+    if Role.COVER in subject.roles.values() or not any(shot.alignment.shows_mesh for shot in old):
+        return None
+    if (inputs.only, inputs.exclude) == (before.inputs.only, before.inputs.exclude):
+        return subject
+    other = survey.subject(survey.readings()[0])
+    is_same = len(other.mesh.faces) == len(subject.mesh.faces) and np.array_equal(
+        other.mesh.bounds, subject.mesh.bounds
+    )
+    # A doubt may come of a part that is not in the pictures, and that the visitor has now named.
+    is_settled = all(shot.step.is_corrected or not shot.alignment.doubts for shot in old)
+    return other if is_same and is_settled else None
+
+
+def _extended(scene: Scene, aligner: Aligner, pictures: list[Upload], old: list[Shot], progress: Progress) -> Scene:
+    """`scene` with the `old` shots as they are, and the other `pictures` placed with their help."""
+    shots = list(old)
+    for upload in pictures:
+        if not any(shot.upload is upload for shot in old):
+            found = _aligned(upload.view, [shot.alignment for shot in shots], aligner, progress)
+            shots += [Shot(upload, (Step(alignment),)) for alignment in found]
+    shots.sort(key=lambda shot: pictures.index(shot.upload))
+    return replace(scene, aligner=aligner, shots=tuple(shots), is_automatic=False)
+
+
+def _matched(survey: Survey, views: list[View], device: str, progress: Progress) -> Match:
+    """All pictures together, as on the command line. If one of them fails, it must not take the others with it."""
+    try:
+        return match_subject(survey, views, device, progress)
+    except InputError:
+        match = match_known(survey.subject(survey.readings()[0]), [], device, progress)
+    alignments: list[Alignment] = []
+    for view in views:
+        alignments += _aligned(view, alignments, match.aligner, progress)
+    return replace(match, alignments=alignments)
+
+
+def _aligned(view: View, others: list[Alignment], aligner: Aligner, progress: Progress) -> list[Alignment]:
+    """`view`'s alignments. If nothing is found in it, one with an empty cut-out, on which the visitor can click."""
+    helpers = [other for other in others if other.shows_mesh]
+    try:
+        return aligner.align([*helpers, view], progress)[len(helpers) :]
+    except InputError as error:
+        width, height = view.size
+        camera = Camera.orbit(np.zeros(3), _STAND_IN_DISTANCE, 0, 0, _STAND_IN_FOV, width)
+        camera = camera.cropped(0, (width - height) // 2, width, height)
+        empty = np.zeros((height, width), np.float32)
+        doubt = Doubt(str(error), "point")
+        return [Alignment(view.picture, view.rgb, empty, "automatic", camera, 0, False, crop=view.crop, doubts=[doubt])]
+
+
+def _as_given(alignment: Alignment, mesh: Mesh | None) -> View:
+    """With its cut-out as a mask. Its camera is given too, if it was fitted to `mesh`, which is of the same file."""
+    height, width = alignment.picture.rgb.shape[:2]
+    mask = cv2.resize(to_bytes(alignment.matte), (width, height)) if alignment.matte.any() else None
+    camera = None
+    if mesh and alignment.shows_mesh:
+        camera = alignment.camera.resized(width, height).to_file_frame(mesh.centre, mesh.radius)
+    return View(alignment.picture, mask, camera, crop=alignment.crop)

@@ -1,0 +1,41 @@
+"""One piece of slow work for one visitor, which can be watched and stopped."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from texbender.apps.viewer.form import Form
+from texbender.progress import Progress
+from texbender.texturing.generation import Preview
+
+Kind = Literal["align", "correct", "turn", "search", "texture", "light", "turntable"]
+
+
+class StoppedError(Exception):
+    """Raised inside a job that nobody wants any more."""
+
+
+@dataclass(eq=False)
+class Job:
+    kind: Kind
+    target: str = ""  # the shot or the slot that it works on
+    holds_for: Callable[[Form], bool] = lambda _: True  # whether it is still wanted, once the form has changed
+    is_stopped: bool = False
+    stage: str | None = None  # None while it waits
+    fraction: float = 0.0
+    previews: list[Preview] = field(default_factory=list)
+
+    def progress(self) -> Progress:
+        """For the work to report to. Its next report after a stop raises a StoppedError."""
+        return Progress(self.advance)
+
+    def advance(self, stage: str, fraction: float) -> None:
+        """Note how far the work has come, or end it if it was stopped."""
+        self.check()
+        self.stage = stage
+        self.fraction = fraction
+
+    def check(self) -> None:
+        """End the work if it was stopped."""
+        if self.is_stopped:
+            raise StoppedError

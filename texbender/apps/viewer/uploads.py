@@ -1,0 +1,80 @@
+"""Read a visitor's files, from private copies that outlive the uploads."""
+
+import itertools
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from texbender.assets.formats.archives import mesh_among
+from texbender.assets.loading import MESH_SUFFIXES, Asset, load_asset
+from texbender.assets.pictures import load_picture
+from texbender.errors import InputError
+from texbender.recovery.views import View
+
+
+@dataclass(frozen=True, eq=False)
+class Upload:
+    """One picture file."""
+
+    source: str  # as the page names it
+    path: Path  # our copy, whose name no other of the visitor's pictures has
+    view: View
+
+    @property
+    def is_renamed(self) -> bool:
+        return self.path.name != Path(self.source).name
+
+
+class Uploads:
+    """Each copy lies one folder below `folder`."""
+
+    def __init__(self, folder: tempfile.TemporaryDirectory[str]) -> None:
+        self._folder = folder
+
+    def new_folder(self) -> Path:
+        """An empty private folder."""
+        return Path(tempfile.mkdtemp(dir=self._folder.name))
+
+    def scrubbed(self, text: str) -> str:
+        """`text` with files named as the visitor knows them."""
+        separator = re.escape(os.sep)
+        return re.sub(rf"{re.escape(self._folder.name)}{separator}\w+{separator}", "", text)
+
+    def mesh(self, sources: Sequence[str]) -> Asset:
+        """The one mesh among `sources`, which may use no file but the others."""
+        folder = self.new_folder()
+        path, *side_files = (_copied(source, folder / Path(source).name) for source in sources)
+        if side_files:
+            try:
+                path = mesh_among(folder, MESH_SUFFIXES)
+            except InputError as error:
+                raise InputError(f"Cannot read the upload: {error}.") from error
+            except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+                name = next(Path(source).name for source in sources if source.lower().endswith(".zip"))
+                raise InputError(f"Cannot read {name}: it is damaged, or not a .zip file ({error}).") from error
+        return load_asset(path, root=folder)
+
+    def picture(self, source: str, taken: Collection[str]) -> Upload:
+        """The picture in `source`, under a name that is not among those `taken`."""
+        given = Path(source)
+        names = itertools.chain([given.name], (f"{given.stem}_{n}{given.suffix}" for n in itertools.count(2)))
+        name = next(name for name in names if name.casefold() not in map(str.casefold, taken))
+        path = _copied(source, self.new_folder() / name)
+        return Upload(source, path, View(replace(load_picture(path), name=name)))
+
+    def close(self) -> None:
+        """Remove every copy."""
+        self._folder.cleanup()
+
+
+def _copied(source: str, path: Path) -> Path:
+    try:
+        return Path(shutil.copyfile(source, path))
+    except FileNotFoundError as error:
+        raise InputError(f"{Path(source).name} is no longer on the server. Add it again.") from error

@@ -1,0 +1,137 @@
+"""What the page says: in plain words, with no command-line flags. All text is escaped here."""
+
+from collections.abc import Iterable
+from html import escape
+from typing import Any
+
+from texbender.apps.viewer import drawings
+from texbender.apps.viewer.jobs import Job
+from texbender.apps.viewer.scene import Scene
+from texbender.arrays import Array, unit
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.verdict import Remedy, Verdict
+
+VERDICTS: dict[Verdict, str] = {"sure": "Placed", "check": "Check it", "not used": "Not used"}
+
+_LEADS: dict[Verdict, str] = {
+    "sure": "Placed. The mesh's outline, in yellow, follows the object.",
+    "check": "Placed, but check that the mesh's outline, in yellow, follows the object.",
+    "not used": "This picture is not used.",
+}
+_ADVICE: dict[Remedy, str] = {
+    "point": "Choose “Select” and click the object. To use the picture as it is, choose a pose.",
+    "outline": "If the bright area is not the object, click or paint to correct it.",
+    "pose": "If the mesh faces the wrong way, choose another pose, or turn it.",
+    "picture": "Another picture can fill that in.",
+    "download": "Check the bright area, and correct it with the brush.",
+}
+_STAGES = {
+    "load": "Reading the files",
+    "download": "Downloading SAM 2.1, once, to cut objects out",
+    "shape": "Studying the shape",
+    "look": "Taking in the picture",
+    "matte": "Cutting out the object",
+    "camera": "Finding the pose",
+    "model": "Loading the model",
+    "light": "Finding the light",
+    "unwrap": "Laying out UVs",
+    "project": "Projecting the pictures",
+    "complete": "Filling in the unseen sides",
+    "voxelise": "Preparing the model's input",
+    "encode": "Preparing the model's input",
+    "sample": "Generating",
+    "correct": "Applying the model's changes",
+    "bake": "Baking the maps",
+    "check": "Checking the result",
+    "save": "Writing the files",
+    "relight": "Rendering it in that light",
+    "turntable": "Rendering the turntable",
+}
+# The library's messages are written for the command line.
+_CONTROLS = {
+    " Give a mask with --mask.": "",
+    "--only": "“Only these parts”",
+    "--except": "“Not these parts”",
+    "--alpha generate and --adapter need": "Generated transparency needs",
+    "--alpha generate": "generated transparency",
+    "--method project": "“Project the pictures”",
+    "--method open-loop": "“Model, open loop”",
+    "--method feedback": "“Model, closed loop”",
+    "--method guidance": "“Model, guidance”",
+    "or give a camera": "or choose a pose",
+}
+_NOTABLE_SLANT = 0.35  # a component of a unit direction, from which it is worth naming
+
+
+def in_page_terms(text: str) -> str:
+    """`text` with the page's controls in place of the command line's options."""
+    for option, control in _CONTROLS.items():
+        text = text.replace(option, control)
+    return text
+
+
+def paragraphs(texts: Iterable[str], style: str = "status") -> str:
+    """HTML for `texts`. The `style` is status, warning or failure."""
+    return "".join(f'<p class="{style}">{escape(in_page_terms(text))}</p>' for text in texts)
+
+
+def activity_html(jobs: list[Job]) -> str:
+    """What the first of `jobs` is doing. Empty if there is none."""
+    if not jobs:
+        return ""
+    job = jobs[0]
+    if job.is_stopped:
+        return paragraphs(["Stopping…" if len(jobs) == 1 else "Stopping, and then starting again…"])
+    if job.stage is None:
+        return paragraphs(["Waiting for its turn…"])
+    side = f"{job.target}: " if job.kind == "texture" and job.target != "main" else ""
+    stage = _STAGES.get(job.stage, "Working")
+    return f'<p class="status">{side}{stage}… <progress value="{job.fraction:.2f}"></progress></p>'
+
+
+def verdict_html(alignment: Alignment) -> str:
+    """A picture's verdict, with the reasons for it and what to do."""
+    notes = [doubt.reason for doubt in alignment.doubts]
+    remedies = [doubt.remedy for doubt in alignment.doubts]
+    if alignment.rivals:
+        notes.append(f"Another pose, {alignment.rivals[0].degrees:.0f}° away, fits almost as well.")
+        remedies.append("pose")
+    notes += [_ADVICE[remedy] for remedy in dict.fromkeys(remedies)]
+    return paragraphs([_LEADS[alignment.verdict]]) + paragraphs([" ".join(notes)] if notes else [], "warning")
+
+
+def doubts_html(scene: Scene) -> str:
+    """A line for each picture that is not surely placed."""
+    lines = {"check": "Check {} under Alignment.", "not used": "{} is not used. Alignment says why."}
+    doubted = [shot for shot in scene.shots if shot.alignment.verdict != "sure"]
+    return paragraphs((lines[shot.alignment.verdict].format(shot.name) for shot in doubted), "warning")
+
+
+def summary(report: dict[str, Any]) -> str:
+    """How a result was made."""
+    how = f"{report['model']}, {report['method']}" if report["model"] else "projection"
+    return f"Done, by {how}."
+
+
+def next_picture_html(surface: dict[str, Any], scene: Scene) -> str:
+    """How much the pictures show, by the report's `surface`, and the side that one more should show."""
+    text = (
+        f"The pictures show {surface['seen']:.0%} of the surface. "
+        f"{surface['copied']:.0%} is copied from them, and {surface['invented']:.0%} is invented."
+    )
+    first = next((shot for shot in scene.shots if shot.alignment.shows_mesh), None)
+    if not (view := surface["next_view"]) or first is None or scene.aligner is None:
+        return paragraphs([text])
+    towards = unit(drawings.orbit_camera(view["azimuth"], view["elevation"]).position)
+    text += f" One more picture would show another {view['would_show']:.0%}."
+    text += f" Take it {side_in_words(first.alignment, towards)}, as {first.name} sees the object."
+    sketch = drawings.as_address(drawings.orbit_thumbnail(scene.aligner, view["azimuth"], view["elevation"]))
+    return f'<div class="next"><img src="{sketch}" alt="The mesh from that side">{paragraphs([text])}</div>'
+
+
+def side_in_words(alignment: Alignment, towards: Array) -> str:
+    """Where a camera in the mesh's unit direction `towards` [3] stands, for someone who looks at the picture."""
+    right, down, away = alignment.camera.rotation @ towards
+    axes = ((away, "behind", "the front"), (right, "the right", "the left"), (down, "below", "above"))
+    words = [plus if value > 0 else minus for value, plus, minus in axes if abs(value) > _NOTABLE_SLANT]
+    return "from " + " and ".join(words)
