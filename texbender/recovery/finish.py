@@ -67,8 +67,10 @@ class FinishVotes:
         """[N, 2]: metallic and roughness, at seen and unseen `places` alike."""
         odds = self._pooled(surface, places)
         seen = self._pooled(surface, self.places)[:, 0]
-        metallic = expit(_SHARPNESS * odds[:, 0])
-        if min(self.area @ (seen > _CLEAR_ODDS), self.area @ (seen < -_CLEAR_ODDS)) < _LEAST_SHARE:
+        # On a metal object everything leans to metal, so a glass bulb is told by leaning less.
+        border = np.clip((self.area @ seen) / 2, 0, 2 * _CLEAR_ODDS)
+        metallic = expit(_SHARPNESS * (odds[:, 0] - border))
+        if min(self.area @ (seen > border + _CLEAR_ODDS), self.area @ (seen < border - _CLEAR_ODDS)) < _LEAST_SHARE:
             metallic[:] = self.area @ seen > 0
         rougher = odds[:, 1:] + _WHOLE_SHARE * (self.area @ self.odds[:, 1:] - odds[:, 1:])
         steps = np.array(ROUGHNESS_STEPS)
