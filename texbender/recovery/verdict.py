@@ -25,17 +25,19 @@ CONVINCING = 3.0  # in likeness
 
 # The log odds that a picture shows this mesh or one much like it, and not some other object. These are rounded from a
 # logistic regression on meshes paired with their own pictures, with distorted ones, and with other objects'.
-_LIKENESS_BIAS = -6.9
+_LIKENESS_BIAS = -9.5
 _USUAL_GAP = 0.0136  # of the object's size
 _GAP_FLOOR = 0.003
-_GAP_COST = 7.4  # for each factor of e
-_INTRICACY_WORTH = 3.0  # few things fit an intricate outline by chance
+_GAP_COST = 4.5  # for each factor of e
+_INTRICACY_WORTH = 4.8  # few things fit an intricate outline by chance
 _OVERLAP_FLOOR = 0.02
-_ERROR_FLOOR = 0.002
-_EDGE_MATCH_WORTH = 15.0
-_TILT_COST = 3.6
+_INTRICACY_FLOOR = 0.002
+_LUMP_COST = 4.5  # if all the disagreement is in lumps, as of other parts, and none in slivers
+_EDGE_MATCH_WORTH = 12.3
+_TILT_COST = 5.3
+_Z_UP_TILT = 0.35  # how tilted an upright mesh counts as, if its file has Z up, as CAD and printing files do
 # The same where only a part of the outline can fit.
-_PARTIAL_BIAS = -6.3
+_PARTIAL_BIAS = -5.8
 _SHARED_WORTH = 8.0
 _PARTIAL_TILT_COST = 0.5
 # A corner of anything fits a corner of something else.
@@ -64,13 +66,15 @@ def is_exact(clues: Clues) -> bool:
 
 def likeness(clues: Clues, fit: Fit, is_partial: bool) -> float:
     """Log odds that the picture shows this mesh. `is_partial` says that only a part of the outline was fitted."""
-    tilted = float(tilt(fit.pose.rotation))
-    gap = np.sqrt(clues.gap * fit.outline_error) + _GAP_FLOOR
-    intricacy = (1 - clues.overlap + _OVERLAP_FLOOR) / (fit.outline_error + _ERROR_FLOOR)
+    rotation = fit.pose.rotation
+    tilted = float(min(tilt(rotation), tilt(rotation[:, [0, 2, 1]]) + _Z_UP_TILT))
+    gap = np.sqrt(clues.gap * fit.outline_error)
+    misfit = 1 - clues.overlap + _OVERLAP_FLOOR
     whole = (
         _LIKENESS_BIAS
-        - _GAP_COST * np.log(gap / _USUAL_GAP)
-        + _INTRICACY_WORTH * np.log(intricacy)
+        - _GAP_COST * np.log((gap + _GAP_FLOOR) / _USUAL_GAP)
+        + _INTRICACY_WORTH * np.log(misfit / (gap + _INTRICACY_FLOOR))
+        - _LUMP_COST * (clues.missing + clues.extra) / misfit
         + _EDGE_MATCH_WORTH * fit.edge_match
         - _TILT_COST * tilted
     )

@@ -43,6 +43,7 @@ _EXACT_ERROR = 0.001  # an outline error, as a share of the object's size, that 
 _LOOSE_ERROR = 0.002
 _FAR_OFF_AXIS = 0.1  # tangent
 _FREE_SLANT_MARGIN = 0.15  # nats that two more free numbers must gain
+_FREE_SLANT_GAIN = 3e-4  # and in outline error; less is about a tenth of a pixel, which rounding explains
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,8 @@ class PoseFinder:
         uncropped = measure(refine(pose, self.fine, target, 8, off_centre), self.fine, target)
         fit = min(fit, uncropped, key=lambda option: option.evidence)
         anywhere = _polished(fit.pose, self.fine, target, 10, free_slant=True)
-        return anywhere if anywhere.evidence < fit.evidence - _FREE_SLANT_MARGIN else fit
+        is_closer = anywhere.outline_error < fit.outline_error - _FREE_SLANT_GAIN
+        return anywhere if is_closer and anywhere.evidence < fit.evidence - _FREE_SLANT_MARGIN else fit
 
 
 def fine_target(rgb: Array, matte: Array) -> Target:
