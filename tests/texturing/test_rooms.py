@@ -1,5 +1,7 @@
 """Light as rooms have it, and finish. The pictures are path-traced, by a renderer that trained nothing."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -18,6 +20,7 @@ from texbender.training.delighter.corpus import stacked
 from texbender.training.delighter.examples import Props, photographs
 from texbender.training.delighter.fit import TorchOperations, batch_of, fit, validate
 from texbender.training.delighter.rooms import Room
+from texbender.training.kinship import Specimen, fit_kinship
 
 GREY, COPPER, TEAL = np.array([[0.6, 0.6, 0.6], [0.9, 0.5, 0.3], [0.05, 0.3, 0.35]])
 
@@ -159,3 +162,13 @@ def test_training_from_nothing_lowers_the_error(examples):
     ops = TorchOperations()
     first, *_ = fit(ops, examples, 12, rate=0.03)
     assert validate(ops, examples)["regions"] < first["regions"] - 0.2
+
+
+def test_the_kinship_scorer_learns_that_colour_follows_parts(shape):
+    vertices = np.asarray(shape.vertices)
+    specimen = Specimen.of(
+        Surface(Mesh.bare(vertices, np.asarray(shape.faces), 0 * vertices)), np.random.default_rng(0)
+    )
+    specimen = replace(specimen, tone=np.where(specimen.traits.groups[:, 3:] == 0, COPPER, TEAL))
+    losses = list(fit_kinship(TorchOperations(), [specimen], 50))
+    assert np.mean(losses[-5:]) < losses[0] - 1

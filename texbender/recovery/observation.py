@@ -157,7 +157,7 @@ def _divided(registered: Registered, light: Lamps) -> Unlit:
     shading = np.where(
         raster.cover[..., None] > 0, raster.gridded(lit.diffuse.astype(np.float32)).sum(2) / per_pixel, 1
     )
-    usable = np.ones(raster.shape, np.float32)
+    usable: Array = np.ones(raster.shape, np.float32)
     if light.highlight:
         facing = dot(lit.normals, raster.at.towards_camera).clip(0, 1)
         scale, bias = brdf.split_sum(facing, light.highlight.roughness).T

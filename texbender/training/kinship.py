@@ -45,7 +45,7 @@ class Specimen:
 
         def eyes(lowest: float) -> list[Array]:
             angles = random.uniform([0, lowest], [360, 50], (_VIEWS, 2))
-            return [Camera.orbit(np.zeros(3), 3.5, *pair, 40, 1).position for pair in angles]
+            return [Camera.orbit(np.zeros(3), 3.5, around, above, 40, 1).position for around, above in angles]
 
         corners = cKDTree(surface.vertices)
         some = random.choice(surface.vertices, 200)
@@ -68,7 +68,8 @@ def fit_kinship(ops: TorchOperations, specimens: list[Specimen], steps: int) -> 
     _loss(ops, *views[0], random)
     optimiser = torch.optim.AdamW(ops.weights.values(), _RATE, betas=(0.9, 0.99), weight_decay=0.05, fused=True)
     for step in range(steps):
-        loss = torch.stack([_loss(ops, *views[n], random) for n in random.integers(len(views), size=_BATCH)]).mean()
+        batch = [views[int(number)] for number in random.integers(len(views), size=_BATCH)]
+        loss = torch.stack([_loss(ops, specimen, known, random) for specimen, known in batch]).mean()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(ops.weights.values(), 1.0, foreach=True)
         optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 30, 1 - step / steps)

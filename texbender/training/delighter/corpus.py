@@ -55,7 +55,7 @@ def make_shards(assets: Path, folder: Path, count: int) -> Iterator[Path]:
         subjects = subjects_of(assets / "corpus", held_out=number == 0)
         textured = np.array([subject.is_textured for subject in subjects])
         chance = np.where(textured, _TEXTURED_SHARE / textured.sum(), (1 - _TEXTURED_SHARE) / (~textured).sum())
-        examples = []
+        examples: list[dict[str, Array]] = []
         for index in random.choice(len(subjects), _VIEWS_IN_A_SHARD // (1 if number else 3), p=chance):
             surface = Surface(load_asset(subjects[index].path).mesh)
             examples += photographs(surface, subjects[index].is_textured, props, _PICTURES_OF_A_VIEW, random)

@@ -86,7 +86,7 @@ def _random_camera(random: Generator) -> Camera:
 
 def _in_a_room(studio: Studio, colour: Array, props: Props, random: Generator) -> _Shot:
     count = len(studio.survey.pixel)
-    groups = random.integers(2, 4) if random.random() < _MIXED_FINISH else 1
+    groups = int(random.integers(2, 4)) if random.random() < _MIXED_FINISH else 1
     group = material_groups(studio.blank, colour, groups, random) if groups > 1 else np.zeros(len(colour), int)
     is_metal = random.random(groups) < _METAL
     level = np.where(is_metal, *(random.choice(3, groups, p=p) for p in ([0.5, 0.45, 0.05], [0.24, 0.28, 0.48])))

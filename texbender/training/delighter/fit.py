@@ -16,7 +16,7 @@ from texbender.recovery.light.network import ROUGHNESS_STEPS, Operations, factor
 from texbender.recovery.light.regions import DARK, Neighbourhood
 
 Examples = dict[str, Array]
-Batch = dict[str, Tensor]
+Batch = dict[str, Any]  # tensors, which stand in for the arrays of `Clues` and `Neighbourhood`
 
 _BATCH = 6
 RATE = 4e-3
@@ -167,7 +167,7 @@ def losses_of(ops: Operations, batch: Batch) -> dict[str, Tensor]:
     )
     rougher = ((batch["true_roughness"][..., None] - torch.tensor(ROUGHNESS_STEPS)) / 0.02).sigmoid()
     entropy = F.binary_cross_entropy_with_logits
-    pasted = _error(pixels.colour, batch["pixel_truth"], even)[0]
+    pasted = _error(batch["pixel_colour"], batch["pixel_truth"], even)[0]
     return {
         "pixels": (error + _GOOD_ENOUGH).log().mean(),
         "regions": (torch.stack(by_round) + _GOOD_ENOUGH).log().mean(1).sum(),
