@@ -71,7 +71,7 @@ def fit_kinship(ops: TorchOperations, specimens: list[Specimen], steps: int) -> 
         batch = [views[int(number)] for number in random.integers(len(views), size=_BATCH)]
         loss = torch.stack([_loss(ops, specimen, known, random) for specimen, known in batch]).mean()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(ops.weights.values(), 1.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(ops.weights.values(), 1.0)
         optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 30, 1 - step / steps)
         optimiser.step()
         optimiser.zero_grad()

@@ -113,7 +113,7 @@ def fit(ops: TorchOperations, examples: Examples, steps: int, rate: float = RATE
         order = order[_BATCH:]
         losses = losses_of(ops, batch)
         torch.stack([weight * losses[name] for name, weight in _LOSS_WEIGHTS.items()]).sum().backward()
-        is_sound = torch.nn.utils.clip_grad_norm_(ops.weights.values(), 2.0, foreach=True).isfinite()
+        is_sound = torch.nn.utils.clip_grad_norm_(ops.weights.values(), 2.0).isfinite()
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = rate * min((step + 1) / _WARM_UP_STEPS, 1, 1.3 * (1 - step / steps))
             if is_sound:
