@@ -172,6 +172,7 @@ def check_download(page, outline, photos, folder, assert_valid):
 
 def test_from_upload_through_a_click_and_a_turn_to_the_file(page, shared, tmp_path, assert_valid):
     photos = shared / "assets" / "photos" / "shampoo"
+    page.route("**/preview.glb", lambda _: None)  # the tour tests the 3D view, which is slow without a GPU
     status = page.locator("#status")
     page.get_by_text("Advanced").click()
     page.get_by_label("512", exact=True).check()
@@ -207,9 +208,6 @@ def test_from_upload_through_a_click_and_a_turn_to_the_file(page, shared, tmp_pa
     expect(page.locator("#steps")).to_contain_text("Error at step")
     page.evaluate("scrollTo(0, 0)")
     check_download(page, turned, photos, tmp_path, assert_valid)
-    page.evaluate("scrollTo(0, 0)")
-    draws(page, "#model", reddish)
-    screenshot(page, "mini")
 
 
 def refuses_bad_input(page, folder):
@@ -250,6 +248,11 @@ def cancels_and_then_textures(page):
     expect(status).to_contain_text("Cancelled")
     page.get_by_label("512", exact=True).check()
     page.get_by_text("Advanced").click()
+    page.get_by_text("Metal and roughness").click()
+    page.get_by_label("Set the roughness myself").check()
+    expect(page.locator("#roughness input[type=range]")).to_be_enabled()
+    page.locator("#roughness input[type=range]").press("ArrowRight")
+    page.get_by_text("Metal and roughness").click()
     held = []
     page.route("**/preview.glb", lambda route: held.append(route))
     page.locator("#start").click()
@@ -258,7 +261,7 @@ def cancels_and_then_textures(page):
     assert "Loading" in page.locator("#model").evaluate("view => getComputedStyle(view, '::after').content")
     page.unroute("**/preview.glb")  # which lets those through that were held
     expect(page.locator("#command textarea")).to_have_value(
-        "texbender texture locomotive.glb locomotive.png -o locomotive_textured.glb --texture-size 512"
+        "texbender texture locomotive.glb locomotive.png -o locomotive_textured.glb --texture-size 512 --roughness 0.55"
     )
     draws(page, "#model", reddish)
     screenshot(page, "result")
@@ -313,6 +316,19 @@ def fits_a_phone(page):
         open_tab(page, "Runs")
 
 
+def chooses_a_part_and_a_pose(page):
+    open_tab(page, "Texture")
+    page.get_by_text("Choose another pose", exact=True).click()
+    corrected(page, page.get_by_role("button", name="Pose 2").click)
+    expect(page.locator("#status")).to_contain_text("Something has changed")
+    page.get_by_text("Parts", exact=True).click()
+    page.locator("#not input").click()
+    expect(page.get_by_role("option").first).to_be_visible()
+    page.locator("#not input").fill("*")
+    page.locator("#not input").press("Enter")
+    expect(page.locator("#status")).to_contain_text("leave no surface to texture")
+
+
 def test_a_tour_of_the_example(page, tmp_path):
     """One page serves all these steps, since each needs the slow work of those before it."""
     refuses_bad_input(page, tmp_path)
@@ -321,6 +337,7 @@ def test_a_tour_of_the_example(page, tmp_path):
     shows_the_result(page)
     compares(page)
     fits_a_phone(page)
+    chooses_a_part_and_a_pose(page)
     with page.expect_event("dialog") as asked:
         page.evaluate("setTimeout(() => location.reload())")
     assert asked.value.type == "beforeunload"

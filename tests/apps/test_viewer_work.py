@@ -15,7 +15,7 @@ from PIL import Image
 from scenes import CREAM, RED, box, camera_for, degrees_off, photograph, plain, save, truck, truck_paint
 
 from texbender.apps import cli
-from texbender.apps.viewer import wording
+from texbender.apps.viewer import drawings, wording
 from texbender.apps.viewer.corrections import Brush, Click, Refit, Turn, Undo
 from texbender.apps.viewer.form import SIDES, SLOTS, Form, Inputs, Settings
 from texbender.apps.viewer.inputs_panel import status_html
@@ -141,6 +141,9 @@ def test_a_small_change_repeats_few_stages_and_gives_the_commands_file(visitor, 
         monkeypatch.setattr(pipeline, name, lambda *given, name=name, real=real: ran.append(name) or real(*given))
     first = visitor.texture()
     assert re.search(r"show \d+% of the surface.*Take it from behind", first.next_picture)
+    monkeypatch.setattr(drawings, "_TURNTABLE_FRAMES", 2)
+    visitor.space.make_turntable()
+    assert b"ftyp" in visitor.look().turntable.read_bytes()[:12]
 
     ran.clear()
     visitor.give([files.mesh], [files.front], replace(SMALL, metallic=1.0, roughness=0.2))

@@ -64,7 +64,7 @@ class CompareTab:
 
     def shown(self, now: Snapshot) -> Properties:
         """How this tab should look."""
-        properties = {
+        properties: Properties = {
             self.status: {"value": progress_html(now)},
             self.cancel: {"interactive": any(not job.is_stopped for job in now.jobs)},
             self.identity: {"value": str(_chosen_models(now))},

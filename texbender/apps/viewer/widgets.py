@@ -63,7 +63,7 @@ class Wiring:
 
         def drawn(request: gr.Request, *values: Any) -> dict[Any, str | None]:
             paths = chosen(self.visit(request).workspace.snapshot(), *values)
-            addresses = [path and self.visits.studio.served_anew(path) for path in paths]
+            addresses = [self.visits.studio.served_anew(path) if path else None for path in paths]
             return dict(zip(views, addresses, strict=True))
 
         gr.on(triggers, drawn, inputs, views, **LATEST)

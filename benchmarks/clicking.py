@@ -1,0 +1,65 @@
+"""How well and how fast one click cuts an object out: `python benchmarks/clicking.py PHOTOS`.
+
+Each folder in PHOTOS holds mesh.glb, image.png or image.jpg, and the true mask.png. The click is on the point that lies
+deepest in that mask. Where the cut-out then overlaps it by under 0.9, a second click adds the deepest missing point.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from texbender.arrays import Array
+from texbender.assets.loading import load_asset
+from texbender.progress import Progress
+from texbender.recovery.aligner import Aligner
+from texbender.recovery.alignment import Alignment
+from texbender.recovery.clicking import Selector, searched
+from texbender.recovery.outlines import distance_inside, overlap_of
+from texbender.recovery.views import Point, View
+from texbender.renderers.camera import Camera
+from texbender.texturing.inputs import PictureInput
+
+GOOD_OVERLAP = 0.9
+
+
+def deepest(mask: Array) -> Point:
+    row, column = np.unravel_index(distance_inside(mask).argmax(), mask.shape)
+    return float(column), float(row)
+
+
+def measured(folder: Path) -> list[float]:
+    """The overlap after one click and after two, and the CPU seconds to encode, to click and to search."""
+    view = PictureInput(next(folder.glob("image.*")), folder / "mask.png").load()
+    assert isinstance(view, View) and view.matte is not None
+    truth = view.matte > 0.5
+    aligner = Aligner(load_asset(folder / "mesh.glb").mesh, "cpu")
+    assert aligner.finder.templates  # in the viewer, the first alignment has made them
+    camera = Camera.orbit(np.zeros(3), 4, 0, 0, 35, view.size[0]).cropped(0, 0, *view.size)
+    blank = Alignment(view.picture, view.rgb, 0 * view.matte, "automatic", camera, 0, False)
+    times = [time.process_time()]
+    selector = Selector(view.rgb, aligner.segmenter(Progress()))
+    times.append(time.process_time())
+    first = selector.clicked(blank, deepest(truth), "select", aligner.finder)
+    times.append(time.process_time())
+    second = searched(first, aligner, [], Progress())
+    times.append(time.process_time())
+    if overlap_of(first.matte, truth) < GOOD_OVERLAP:
+        second = selector.clicked(second, deepest(truth & (first.matte < 0.5)), "add", aligner.finder)
+    return [overlap_of(first.matte, truth), overlap_of(second.matte, truth), *np.diff(times)]
+
+
+def main() -> None:
+    rows = []
+    for mask in sorted(Path(sys.argv[1]).glob("*/mask.png")):
+        rows.append(measured(mask.parent))
+        print(mask.parent.name, np.round(rows[-1], 2), flush=True)
+    one, two = (np.array(rows)[:, :2] >= GOOD_OVERLAP).sum(0)
+    encode, click, search = np.median(rows, 0)[2:]
+    print(f"Of {len(rows)} pictures, {one} overlap by {GOOD_OVERLAP} after one click, and {two} after two.")
+    print(f"Median CPU seconds: {encode:.1f} to encode, {click:.1f} for a click, {search:.1f} for the full search.")
+
+
+if __name__ == "__main__":
+    main()
