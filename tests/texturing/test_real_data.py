@@ -21,6 +21,13 @@ def test_photograph(shared, tmp_path, assert_valid, name, masked):
     assert_valid(path)
 
 
+@pytest.mark.parametrize("name", ["ycb_sugar_box", "ycb_master_chef_can"])
+def test_a_small_picture_of_a_printed_pack_is_not_taken_for_metal(shared, tmp_path, name):
+    folder = shared / "assets" / "photos" / name
+    _, result = textured(tmp_path, None, folder / "image.png", mesh=folder / "mesh.glb", masks=folder / "mask.png")
+    assert result.report["finish"]["metallic"] < 0.1
+
+
 @pytest.mark.parametrize(
     "name",
     [

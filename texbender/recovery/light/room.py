@@ -10,12 +10,13 @@ from texbender.arrays import Array, mixed, smoothstep, to_linear
 from texbender.parallel import in_threads
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.finish import FinishVotes, KnownFinish, Places, unlike_bare_metal
+from texbender.recovery.frames import bounds_of
 from texbender.recovery.light import network
 from texbender.recovery.light.clues import Clues, Outlook, gather_clues
 from texbender.recovery.light.lamps import Lamp, Lamps, Receivers
 from texbender.recovery.light.regions import DARK, REGIONS, Neighbourhood, Pixels, Regions
 from texbender.recovery.light.survey import Backdrop, Survey, likely_smoothing
-from texbender.recovery.light.white import back_to_white
+from texbender.recovery.light.white import back_to_white, printedness
 from texbender.recovery.registration import Registered
 from texbender.recovery.surface import Surface
 from texbender.renderers.lighting import ShadingPoints
@@ -32,7 +33,12 @@ _CLOSE_OVERLAP = 0.92, 0.96  # of mesh and matte
 # Log odds, with no misfit and with the most. Shade that the mesh cannot explain looks like reflections in metal,
 # and highlights that miss their normals look like none.
 _COLOURED_METAL_DOUBT = 0.4, 4.0
+# Log odds against metal on a printed thing, whose paper and ink look like reflections; most so in a small picture.
+_PRINT_DOUBT = 3.0, 1.5
+_PRINT_DOUBT_SPANS = 200, 280  # pixels across the object
 _ROUGHER = 0.8, -0.5
+_NO_METAL = 10.0  # log odds
+_OVERRULED_SHARE = 0.1  # of the picture
 _WELL_LIT = 0.92  # a quantile
 _WHITE = 0.85  # linear; nothing is brightened beyond this
 _CHUNK = 1 << 14
@@ -59,6 +65,7 @@ class RoomReading:
     clues: Clues  # a batch of one
     reading: network.Reading
     misfit: float = 0.0  # from 0, where the mesh has the object's very shape, to 1, where it is only similar
+    print_doubt: float = 0.0  # log odds against metal
 
     @classmethod
     def of(
@@ -75,9 +82,14 @@ class RoomReading:
         batch = Clues(**{name: values[None] for name, values in vars(clues).items()})
         pixels = Pixels(picture.reshape(-1, 3)[survey.pixel], survey.at.points, survey.receivers.normals)[usable]
         reading = network.read_steadily(batch, _given(known.metallic, known.roughness))
-        return cls(
-            survey, survey.at.face[usable[regions.middle]], pixels, regions, outlook, batch, reading, _misfit(alignment)
-        )
+        face = survey.at.face[usable[regions.middle]]
+        doubt = _print_doubt(registered, alignment)
+        room = cls(survey, face, pixels, regions, outlook, batch, reading, _misfit(alignment), doubt)
+        # Print that was read as metal has been taken for reflections, and removed.
+        is_overruled = regions.area @ (reading.metallic[0] > 0) > _OVERRULED_SHARE
+        if doubt and known.metallic is None and is_overruled and regions.area @ room.votes.odds[:, 0] < 0:
+            return replace(room.told(0.0, known.roughness), print_doubt=_NO_METAL)
+        return room
 
     @property
     def drawn_odds(self) -> float:
@@ -105,7 +117,7 @@ class RoomReading:
         """The network's odds, corrected for what it never met: a mesh that is only similar to the object."""
         doubt = np.interp(self.misfit, [0, 1], _COLOURED_METAL_DOUBT) * unlike_bare_metal(self.colour)
         rougher = self.reading.rougher[0] + np.interp(self.misfit, [0, 1], _ROUGHER)
-        odds = np.c_[self.reading.metallic[0] - doubt, rougher]
+        odds = np.c_[self.reading.metallic[0] - doubt - self.print_doubt, rougher]
         return FinishVotes(Places(self.face, self.regions.means.points, self.colour), self.regions.area, odds)
 
     def told(self, metallic: Array | float | None, roughness: Array | float | None) -> "RoomReading":
@@ -178,6 +190,11 @@ def _misfit(alignment: Alignment) -> float:
     if alignment.warp:
         return 1.0
     return 0.0 if alignment.is_exact else 1 - float(smoothstep(np.array(alignment.overlap), *_CLOSE_OVERLAP))
+
+
+def _print_doubt(registered: Registered, alignment: Alignment) -> float:
+    printed = printedness(registered.picture, registered.raster.patch[..., 0], registered.trust > 0.5)
+    return printed * float(np.interp(max(bounds_of(alignment.matte)[2:]), _PRINT_DOUBT_SPANS, _PRINT_DOUBT))
 
 
 def _given(metallic: Array | float | None, roughness: Array | float | None) -> Array:
