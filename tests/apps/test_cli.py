@@ -8,9 +8,10 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from PIL import Image
-from scenes import EXAMPLE, camera_for, degrees_off, photograph, save, truck, truck_paint
+from scenes import EXAMPLE, camera_for, colours_seen, degrees_off, photograph, psnr, save, truck, truck_paint
 
 from texbender.apps.cli import main
+from texbender.arrays import to_linear
 from texbender.renderers.camera import Camera
 
 
@@ -115,5 +116,11 @@ def test_the_installed_wheel_textures_the_example_outside_the_checkout(request, 
     )
     view = json.loads((tmp_path / "r.json").read_text())["views"][0]
     assert degrees_off(view, Camera.orbit(np.zeros(3), 1, 48.4, 17.2, 32, 8)) < 1.5  # where the picture was taken from
-    assert view["masked_psnr"] > 28
+    # The roof is red and the boiler's front is coal, in the sun and in the shade.
+    points, colours = colours_seen(tmp_path / "out.glb", Camera.orbit(np.array([0, 0.8, 0]), 6, 48, 17, 32, 128))
+    _, y, z = points.T
+    roof = (y > 1.52) & (z < -0.2)
+    front = (np.abs(y - 0.85) < 0.25) & (z > 0.7) & (z < 0.95)
+    paint = np.where(roof[:, None], [205, 45, 40], [52, 52, 60]) / 255
+    assert psnr(colours[roof | front], to_linear(paint[roof | front])) > 28
     assert_valid(tmp_path / "out.glb")

@@ -27,6 +27,9 @@ SURE = 0.7  # the confidence from which a picture alone gives a point its colour
 
 _LIGHT_POINTS = 6000
 _BLINDING_GLARE = 0.15, 0.35  # as a share of the shading: too little of the surface's own colour is left to measure
+# By how much one sun explains. With nothing, the picture is flat artwork, and with much, the sun is exact. Between,
+# it is a printed or mottled thing, whose pattern the sun can take for shade, and the network has its say too.
+_NETWORK_SHARE = (0.012, 0.03, 0.1, 0.2), (0, 0.65, 0.5, 0)
 _SHADOW_EDGE = 0.15  # a step in log shading; pixels on one are divided wrongly by the least error in register
 
 
@@ -113,10 +116,13 @@ def observe_all(
     """
     pictures = [register(surface, visibility, alignment, largest_span) for alignment in alignments]
     rooms: dict[int, RoomReading] = {}
+    drawings: dict[int, RoomReading] = {}
     for number, (picture, alignment) in enumerate(zip(pictures, alignments, strict=True)):
         room = None if isinstance(known, Lamps) else RoomReading.of(surface, picture, alignment, finish)
         if room and (not room.is_drawn or (finish.metallic or 0) > 0.5):
             rooms[number] = room
+        elif room:
+            drawings[number] = room
     rooms = dict(zip(rooms, reconciled(list(rooms.values()), finish), strict=True))
     observations = []
     for number, picture in enumerate(pictures):
@@ -127,9 +133,18 @@ def observe_all(
             observation = _balanced(_observation(surface, picture, room.lamps(), room.unlit(picture), votes))
         else:
             light = known if isinstance(known, Lamps) else _fitted_lamps(surface, picture, known)
-            observation = _observation(surface, picture, light, _divided(picture, light), votes)
+            unlit = _divided(picture, light)
+            if number in drawings and (share := float(np.interp(light.explained, *_NETWORK_SHARE))):
+                unlit = _between(unlit, drawings[number].whitened().unlit(picture), share)
+            observation = _observation(surface, picture, light, unlit, votes)
         observations.append(observation)
     return observations
+
+
+def _between(first: Unlit, second: Unlit, share: float) -> Unlit:
+    """Their geometric mean, in which the `second` has this `share`."""
+    colour = first.colour.clip(0) ** (1 - share) * second.colour.clip(0) ** share
+    return Unlit(colour, first.shading ** (1 - share) * second.shading**share, first.usable)
 
 
 def _balanced(observation: Observation) -> Observation:

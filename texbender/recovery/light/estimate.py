@@ -25,6 +25,8 @@ _UNUSUAL_SUN = 0.004  # the price, in the pairs' cost, of a sun at right angles 
 _OTHER_SUN = 0.85  # a cosine
 _FILLS = 0.25, 0.6  # first guesses at the share of light that is not the sun's
 _SUN_RADII = 0.1, 0.25  # radians
+_SKY_WORTH = 0.002  # what a sky that outshines the fill must take off the cost
+_FILL_SHARES = np.linspace(0.1, 0.8, 15)  # of the median shading
 _LENIENCE = 0.3  # a log ratio
 _SECTORS = 48  # of a panorama
 _POINT_LIKE = 0.06  # radians
@@ -67,12 +69,13 @@ def estimate_light(surface: Surface, at: ShadingPoints, colour: Array, environme
         pairs = Pairs.find(colour, at.points, receivers["flat"].normals)
         model = _one_sun(pairs, receivers, front)
     # Artwork and bold print leave most of their contrast unexplained; then the light is partly or wholly flattened.
-    belief = float(np.interp(1 - model.cost / (pairs.cost(np.ones(len(colour))) + 1e-9), *_BELIEF))
+    explained = float(1 - model.cost / (pairs.cost(np.ones(len(colour))) + 1e-9))
+    belief = float(np.interp(explained, *_BELIEF))
     if not belief:
         return Lamps(surface, highlight=highlight)
     mix = belief * model.mix / np.quantile(model.shading, _WELL_LIT)
     mix[0] += 1 - belief
-    light = Lamps(surface, model.smoothing, model.lamps, np.repeat(mix[:, None], 3, 1), highlight)
+    light = Lamps(surface, model.smoothing, model.lamps, np.repeat(mix[:, None], 3, 1), highlight, explained=explained)
     return light.scaled(_exposure(colour, model.responses @ light.colours))
 
 
@@ -123,11 +126,31 @@ def _one_sun(pairs: Pairs, options: dict[Smoothing, Receivers], front: Array) ->
     starts = sorted((_aimed(pairs, start, (10, 5)) for start in starts), key=lambda model: model.cost)
     best = min((_aimed(pairs, start, (5, 2.5, 1.2)) for start in starts[:2]), key=lambda model: model.cost)
     best = min(best, _by_shadows(pairs, best, directions), key=lambda model: model.cost)
+    best = _without_needless_sky(pairs, best)
     sun = best.lamps[-1]
     for other in (replace(sun, shadows=False), *(replace(sun, radius=radius) for radius in _SUN_RADII)):
         trial = _remixed(pairs, _with_last(pairs, best, other))
         best = trial if trial.cost < 0.99 * best.cost else best
     return _aimed(pairs, best, (4, 2) if best.lamps[-1] is not sun else (0.6, 0.3))
+
+
+def _without_needless_sky(pairs: Pairs, model: _Model) -> _Model:
+    """With few distinct normals, a low sun and a strong sky can stand in for a high sun. Undersides then go pale."""
+    fill, sky, _ = model.mix
+    if sky < fill or not model.responses[:, -1].any():
+        return model
+
+    def skyless(lamp: Lamp) -> _Model:
+        responses = np.c_[model.responses[:, 0], np.zeros(len(model.responses)), model.receivers.response(lamp)]
+        mix = nnls(responses / model.shading[:, None], np.ones(len(responses)))[0] + [1e-3, 0, 0]
+        return replace(model, lamps=[lamp], responses=responses, mix=mix, cost=pairs.cost(responses @ mix))
+
+    # For each even fill, the sun that gives the lit faces the same shading.
+    is_lit = model.responses[:, -1] > 0
+    excess = model.shading[is_lit, None] - _FILL_SHARES * np.median(model.shading)
+    suns = unit(np.linalg.lstsq(model.receivers.normals[is_lit], excess)[0].T)
+    trial = _aimed(pairs, min((skyless(Lamp(sun)) for sun in suns), key=lambda option: option.cost), (1.2,))
+    return replace(trial, mix=trial.mix * [1, 0, 1]) if trial.cost < model.cost + _SKY_WORTH else model
 
 
 def _by_shadows(pairs: Pairs, model: _Model, directions: Array) -> _Model:

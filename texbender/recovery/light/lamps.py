@@ -106,6 +106,7 @@ class Lamps:
     colours: Array = field(default_factory=lambda: np.array([[1.0] * 3, [0.0] * 3]))  # ambient, sky, then each lamp
     highlight: Highlight | None = None
     is_reflected: bool = False  # whether non-metals mirror some of it, even with no highlight
+    explained: float = 0.0  # of the picture's differences in brightness, for a sun that was fitted to them
 
     def scaled(self, gain: Array | float) -> "Lamps":
         return replace(self, colours=self.colours * gain)
