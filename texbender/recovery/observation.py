@@ -7,29 +7,20 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from texbender.arrays import Array, compiled, dot, smoothstep, to_linear
+from texbender.arrays import Array, compiled
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.finish import MATTE_ROUGHNESS, FinishVotes, KnownFinish
 from texbender.recovery.lettering import find_lettering
-from texbender.recovery.light.agreement import reconciled
-from texbender.recovery.light.estimate import estimate_light
 from texbender.recovery.light.lamps import Lamps
-from texbender.recovery.light.room import RoomReading, Unlit
-from texbender.recovery.light.white import printedness, white_balance
+from texbender.recovery.light.removal import Separation, separate_light
 from texbender.recovery.registration import Registered, register
 from texbender.recovery.surface import Surface
-from texbender.renderers import brdf
 from texbender.renderers.camera import Camera
-from texbender.renderers.lighting import Environment, ShadingPoints
+from texbender.renderers.lighting import Environment
 from texbender.renderers.visibility import Visibility
 
 SURE = 0.7  # the confidence from which a picture alone gives a point its colour
 
-_LIGHT_POINTS = 6000
-_BLINDING_GLARE = 0.15, 0.35  # as a share of the shading: too little of the surface's own colour is left to measure
-# By how much one sun explains. With nothing, the picture is flat artwork, and with much, the sun is exact. Between,
-# it is a printed or mottled thing, whose pattern the sun can take for shade, and the network has its say too.
-_NETWORK_SHARE = (0.012, 0.03, 0.1, 0.2), (0, 0.65, 0.5, 0)
 _SHADOW_EDGE = 0.15  # a step in log shading; pixels on one are divided wrongly by the least error in register
 
 
@@ -115,78 +106,12 @@ def observe_all(
     What is `known` of the light: a panorama whose turn and strength are to be fitted, or the lamps themselves.
     """
     pictures = [register(surface, visibility, alignment, largest_span) for alignment in alignments]
-    rooms: dict[int, RoomReading] = {}
-    drawings: dict[int, RoomReading] = {}
-    for number, (picture, alignment) in enumerate(zip(pictures, alignments, strict=True)):
-        room = None if isinstance(known, Lamps) else RoomReading.of(surface, picture, alignment, finish)
-        if room and (not room.is_drawn or (finish.metallic or 0) > 0.5):
-            rooms[number] = room
-        elif room:
-            drawings[number] = room
-    rooms = dict(zip(rooms, reconciled(list(rooms.values()), finish), strict=True))
-    observations = []
-    for number, picture in enumerate(pictures):
-        room = rooms.get(number)
-        votes = room.votes if room else None
-        if room and known is None:
-            room = room.whitened()
-            observation = _balanced(_observation(surface, picture, room.lamps(), room.unlit(picture), votes))
-        else:
-            light = known if isinstance(known, Lamps) else _fitted_lamps(surface, picture, known)
-            unlit = _divided(picture, light)
-            if number in drawings and (share := float(np.interp(light.explained, *_NETWORK_SHARE))):
-                unlit = _between(unlit, drawings[number].whitened().unlit(picture), share)
-            observation = _observation(surface, picture, light, unlit, votes)
-        observations.append(observation)
-    return observations
+    separations = separate_light(surface, pictures, alignments, known, finish)
+    return [_observation(surface, *pair) for pair in zip(pictures, separations, strict=True)]
 
 
-def _between(first: Unlit, second: Unlit, share: float) -> Unlit:
-    """Their geometric mean, in which the `second` has this `share`."""
-    colour = first.colour.clip(0) ** (1 - share) * second.colour.clip(0) ** share
-    return Unlit(colour, first.shading ** (1 - share) * second.shading**share, first.usable)
-
-
-def _balanced(observation: Observation) -> Observation:
-    trusted = observation.trust > 0.5
-    printed = printedness(observation.picture, observation.patch[..., 0], trusted)
-    if not printed:
-        return observation
-    return observation.exposed(white_balance(observation.picture[trusted], observation.albedo[trusted, :3]) ** printed)
-
-
-def _fitted_lamps(surface: Surface, registered: Registered, environment: Environment | None) -> Lamps:
-    raster = registered.raster
-    chosen = _calm_points(registered.picture, registered.trust, raster.patch, raster.slot)
-    some = ShadingPoints(*(values[chosen] for values in vars(raster.at).values()))
-    colour = to_linear(registered.picture[raster.slot[0][chosen], raster.slot[1][chosen]])
-    return estimate_light(surface, some, colour, environment)
-
-
-def _divided(registered: Registered, light: Lamps) -> Unlit:
-    """The picture less the lamps' highlight, over their shading."""
-    raster = registered.raster
-    colour = to_linear(registered.picture)
-    lit = light.illuminate(raster.at)
-    per_pixel = np.maximum(raster.cover * raster.factor**2, 1)[..., None]
-    shading = np.where(
-        raster.cover[..., None] > 0, raster.gridded(lit.diffuse.astype(np.float32)).sum(2) / per_pixel, 1
-    )
-    usable: Array = np.ones(raster.shape, np.float32)
-    if light.highlight:
-        facing = dot(lit.normals, raster.at.towards_camera).clip(0, 1)
-        scale, bias = brdf.split_sum(facing, light.highlight.roughness).T
-        level = brdf.ROUGHNESS_LEVELS.index(light.highlight.roughness)
-        reflected = lit.specular[:, level] * (brdf.DIELECTRIC_F0 * scale + bias)[:, None]
-        glare = raster.gridded(reflected.astype(np.float32)).sum(2) / per_pixel
-        usable = 1 - 0.98 * smoothstep(glare.mean(2) / shading.mean(2), *_BLINDING_GLARE)
-        colour = colour - np.minimum(glare, colour.min(2, keepdims=True))
-    return Unlit(colour / shading, shading.mean(2), usable)
-
-
-def _observation(
-    surface: Surface, registered: Registered, light: Lamps, unlit: Unlit, votes: FinishVotes | None
-) -> Observation:
+def _observation(surface: Surface, registered: Registered, separation: Separation) -> Observation:
+    unlit = separation.unlit
     raster = registered.raster
     usable = (registered.trust * unlit.usable).astype(np.float32)
     contrast = cv2.morphologyEx(np.log(unlit.shading), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
@@ -196,26 +121,14 @@ def _observation(
         picture=registered.picture,
         matte=registered.matte,
         trust=registered.trust,
-        light=light,
+        light=separation.light,
         albedo=np.dstack([unlit.colour, preference]).astype(np.float32),
         usable=usable,
         patch=raster.patch,
         geometry=raster.gridded(np.c_[raster.at.points, surface.normals[raster.at.face]].astype(np.float32)),
         fringe=registered.fringe,
-        votes=votes,
+        votes=separation.votes,
     )
-
-
-def _calm_points(picture: Array, trust: Array, patch: Array, slot: tuple[Array, Array, Array]) -> Array:
-    """Surface points, in random order, whose pixels lie on one patch and clear of the picture's own edges."""
-    row, column, within = slot
-    contrast = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(2)
-    mixed = (patch != patch[..., :1]).any(2)
-    trouble = (np.minimum(contrast, 0.3) + 0.1 * mixed + 0.1 * (picture.max(2) > 0.995))[row, column]
-    candidates = np.flatnonzero((within == 0) & (trust[row, column] > 0.9))
-    if len(candidates):
-        candidates = candidates[trouble[candidates] <= max(np.quantile(trouble[candidates], 0.6), 0.09)]
-    return np.random.default_rng(0).permutation(candidates)[:_LIGHT_POINTS]
 
 
 @compiled
