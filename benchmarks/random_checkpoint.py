@@ -11,6 +11,7 @@ from transformers import DINOv3ViTConfig, DINOv3ViTModel
 from texbender.models import checkpoints
 from texbender.models.autoencoder import Decoder, Encoder
 from texbender.models.dit import DiT
+from texbender.models.pipeline_file import PIPELINE_FILE, TEXTURE_ENCODER
 
 WIDTHS, BLOCKS = [64, 128, 256, 512, 1024], [0, 4, 8, 16, 4]
 FLOW = {"in_channels": 64, "out_channels": 32, "model_channels": 1536, "cond_channels": 1024}
@@ -45,7 +46,7 @@ def write(folder: Path, tiny: bool = False) -> None:
         save_file(tensors, folder / f"{name}.safetensors")
     (folder / "ckpts").mkdir(exist_ok=True)
     for suffix in (".json", ".safetensors"):
-        (folder / f"{checkpoints.TEXTURE_ENCODER}{suffix}").hardlink_to(folder / f"encoder{suffix}")
+        (folder / f"{TEXTURE_ENCODER}{suffix}").hardlink_to(folder / f"encoder{suffix}")
     large = DINOv3ViTConfig(
         hidden_size=1024, intermediate_size=4096, num_hidden_layers=24, num_attention_heads=16, num_register_tokens=4
     )
@@ -69,7 +70,7 @@ def write(folder: Path, tiny: bool = False) -> None:
         "tex_slat_sampler": {"args": {"sigma_min": 1e-5}, "params": sampler},
         "image_cond_model": {"args": {"model_name": "random"}},
     }
-    (folder / checkpoints.PIPELINE_FILE).write_text(json.dumps({"args": pipeline}))
+    (folder / PIPELINE_FILE).write_text(json.dumps({"args": pipeline}))
 
 
 if __name__ == "__main__":

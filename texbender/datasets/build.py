@@ -25,8 +25,9 @@ from texbender.jobs.folders import DATA_SET, claim_folder, working_in
 from texbender.jobs.isolation import TaskError
 from texbender.jobs.outputs import Inputs
 from texbender.jobs.workers import Workers, default_count
-from texbender.models import bundled, checkpoints, hub
+from texbender.models import bundled, hub
 from texbender.models.autoencoder import Encoder
+from texbender.models.pipeline_file import TEXTURE_ENCODER
 from texbender.models.trellis import TextureModel, load_model
 from texbender.parallel import in_threads
 from texbender.renderers.rig import Rig, load_rig
@@ -164,5 +165,5 @@ def _latent_space(model: TextureModel) -> LatentSpace:
     return LatentSpace(
         digest=model.latent_digest,
         shape_encoder=model.stems[Encoder].name,
-        texture_encoder=Path(checkpoints.TEXTURE_ENCODER).name,
+        texture_encoder=Path(TEXTURE_ENCODER).name,
     )

@@ -14,9 +14,10 @@ from torch import Tensor, nn
 from texbender.configs import Config, read_versioned
 from texbender.errors import InputError
 from texbender.files import PathLike, atomic_folder
-from texbender.models.checkpoints import Guidance, check_tensors, read_tensors
+from texbender.models.checkpoints import check_tensors, read_tensors
 from texbender.models.dit import DiT
 from texbender.models.layers import Linear
+from texbender.models.pipeline_file import Guidance
 
 FORMAT_VERSION = 1
 CONFIG_FILE, WEIGHTS_FILE = "adapter.json", "adapter.safetensors"

@@ -7,6 +7,7 @@ from torch import Tensor
 from texbender.files import PathLike
 from texbender.models import checkpoints, small
 from texbender.models.adapters import AdapterConfig, digest_of, latent_digest_of
+from texbender.models.pipeline_file import TEXTURE_ENCODER
 
 MINI = Path(__file__).parents[1] / "mini"
 FOLDERS = {"mini": MINI, "mini-32": MINI / "mini-32"}
@@ -35,7 +36,7 @@ def matching_set(model: PathLike, latent_digest: str) -> PathLike:
 def _latent_digest(folder: Path) -> str:
     return latent_digest_of(
         _weight(folder / small.SHAPE_ENCODER, "to_latent"),
-        _weight(folder / checkpoints.TEXTURE_ENCODER, "to_latent"),
+        _weight(folder / TEXTURE_ENCODER, "to_latent"),
         _weight(folder / small.DECODER, "output_layer"),
     )
 

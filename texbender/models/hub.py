@@ -4,18 +4,15 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
 from texbender.errors import InputError
 from texbender.files import PathLike
-from texbender.models.checkpoints import PIPELINE_FILE, TEXTURE_ENCODER, PipelineConfig, read_pipeline
+from texbender.models.pipeline_file import PIPELINE_FILE, TEXTURE_ENCODER, FlowSize, PipelineConfig, read_pipeline
 
 REPOSITORY = "microsoft/TRELLIS.2-4B"
 REVISION = "af44b45f2e35a493886929c6d786e563ec68364d"
 DINO_FILES = ("config.json", "model.safetensors")
 DINO_VARIABLE = "TEXBENDER_DINOV3"
-
-FlowSize = Literal[512, 1024]
 
 
 def weight_files(config: PipelineConfig, sizes: Sequence[FlowSize], training: bool = False) -> list[str]:

@@ -11,7 +11,9 @@ from safetensors.torch import save_file
 from torch import nn
 
 from texbender.models.autoencoder import Decoder, Encoder
-from texbender.models.checkpoints import (
+from texbender.models.dit import DiT
+from texbender.models.image_encoder import SmallEncoder
+from texbender.models.pipeline_file import (
     PIPELINE_FILE,
     SMALL_IMAGE_ENCODER,
     TEXTURE_ENCODER,
@@ -19,8 +21,6 @@ from texbender.models.checkpoints import (
     PipelineConfig,
     Statistics,
 )
-from texbender.models.dit import DiT
-from texbender.models.image_encoder import SmallEncoder
 
 SHAPE_ENCODER, DECODER, FLOW = "ckpts/shape_enc", "ckpts/tex_dec", "ckpts/flow"
 _SAMPLER = {

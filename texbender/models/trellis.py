@@ -24,15 +24,24 @@ from texbender.flow.sampler import ClosedLoop, Descent, OpenLoop, Steering, Step
 from texbender.models import adapters, bundled, checkpoints, hub, speedups
 from texbender.models.adapters import read_adapter_config
 from texbender.models.autoencoder import Decoder, Encoder, shape_features
-from texbender.models.checkpoints import Correcting, Guidance, SamplerSettings, Statistics
 from texbender.models.dit import DiT, ImageKeys
 from texbender.models.image_encoder import Box, DinoEncoder, SmallEncoder, crop_to_frame, crop_to_object, pixel_values
 from texbender.models.layers import Recomputing
+from texbender.models.pipeline_file import (
+    PIPELINE_FILE,
+    SMALL_IMAGE_ENCODER,
+    TEXTURE_ENCODER,
+    Correcting,
+    Guidance,
+    SamplerSettings,
+    Statistics,
+    flow_size,
+    read_pipeline,
+)
 from texbender.voxels.cone import Cone
 from texbender.voxels.dual_grid import DualGrid
 from texbender.voxels.sparse import Trilinear, Voxels
 
-MOST_RESOLUTION = 1024
 _PIXELS_PER_VOXEL = 2  # a small model's renders are compared no finer than this, which is as it trains
 
 
@@ -85,7 +94,7 @@ class TextureModel:
         self.resolution = resolution
         self.device = device
         self.halves_on_cpu = False  # set before the DiT is read, to run its blocks in bfloat16
-        self.config = checkpoints.read_pipeline(folder)
+        self.config = read_pipeline(folder)
         self.size = flow_size(resolution)
         self.own = self.config.texbender
         self.native_resolution: int = self.own.resolution if self.own else self.size
@@ -109,7 +118,7 @@ class TextureModel:
 
     @cached_property
     def texture_encoder(self) -> Encoder:
-        return checkpoints.load(Encoder, self.folder / checkpoints.TEXTURE_ENCODER, self.device)
+        return checkpoints.load(Encoder, self.folder / TEXTURE_ENCODER, self.device)
 
     @cached_property
     def decoder(self) -> Decoder:
@@ -139,7 +148,7 @@ class TextureModel:
     @cached_property
     def image_encoder(self) -> DinoEncoder | SmallEncoder:
         if self.own:
-            return checkpoints.load(SmallEncoder, self.folder / checkpoints.SMALL_IMAGE_ENCODER, self.device)
+            return checkpoints.load(SmallEncoder, self.folder / SMALL_IMAGE_ENCODER, self.device)
         encoder = DinoEncoder(hub.fetch_dino(self.config, self.dinov3))
         wanted = checkpoints.read_dit_config(self.stems[DiT]).cond_channels
         if encoder.width != wanted:
@@ -378,12 +387,6 @@ class TextureModel:
         )
 
 
-def flow_size(resolution: int) -> hub.FlowSize:
-    if resolution % 16 or not 32 <= resolution <= MOST_RESOLUTION:
-        raise InputError(f"The resolution must be a multiple of 16 from 32 to {MOST_RESOLUTION}, not {resolution}.")
-    return 512 if resolution <= 512 else 1024
-
-
 def load_model(
     model: PathLike = "trellis2",
     *,
@@ -405,7 +408,7 @@ def load_model(
     Returns:
         The model, for `texture`'s `model`.
     """
-    size = flow_size(512 if resolution is None else resolution)
+    size = flow_size(resolution)
     where = resolve_device(device)
     if adapter is not None:
         config = read_adapter_config(adapter)  # before any download
@@ -416,12 +419,10 @@ def load_model(
     elif model in bundled.NAMES:
         folder = bundled.folder_of(model)
         adapter = adapter or folder / bundled.ADAPTER
-    elif Path(model, checkpoints.PIPELINE_FILE).is_file():
+    elif Path(model, PIPELINE_FILE).is_file():
         folder = Path(model)
     else:
-        raise InputError(
-            f"There is no model {model}: give mini, trellis2, or a folder with a {checkpoints.PIPELINE_FILE}."
-        )
-    own = checkpoints.read_pipeline(folder).texbender
+        raise InputError(f"There is no model {model}: give mini, trellis2, or a folder with a {PIPELINE_FILE}.")
+    own = read_pipeline(folder).texbender
     resolution = resolution or (own.resolution if own else 512)
     return TextureModel(str(model), folder, resolution, where, adapter, None if own else hub.local_dino(dinov3))

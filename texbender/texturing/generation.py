@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from texbender.arrays import Array, to_bytes
+from texbender.arrays import to_bytes
 from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
 from texbender.flow.sampler import Step
@@ -24,6 +24,7 @@ from texbender.texturing.fill import ProjectedVoxels, Projection
 from texbender.texturing.operator import PictureView, RenderOperator, VoxelField
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.planning import Plan
+from texbender.texturing.preview import Preview
 from texbender.voxels.dual_grid import dual_grid
 from texbender.voxels.frame import to_model_frame
 
@@ -38,17 +39,6 @@ class Generated:
     )  # [N, 3]: projection's colours on the same voxels, where these are too coarse to stand alone
     is_pictured: bool  # some picture shows this mesh
     account: dict[str, Any]  # for the report
-
-
-@dataclass(frozen=True)
-class Preview:
-    """The model's guess at one sampling step, seen as the first picture shows the mesh."""
-
-    step: int
-    steps: int
-    render: Array  # [H, W, 3] sRGB, from 0 to 1
-    picture: Array  # the same shape
-    error: float  # the root-mean-square difference over all pictures
 
 
 @dataclass(frozen=True)

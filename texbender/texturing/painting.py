@@ -2,30 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import torch
+from typing import TYPE_CHECKING, Any
 
 from texbender.assets.mesh import Mesh
-from texbender.devices import resolve_device
-from texbender.models.trellis import TextureModel
 from texbender.progress import Progress
 from texbender.recovery.aligner import Aligner
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.evidence import Evidence
 from texbender.recovery.observation import Seen
-from texbender.renderers.visibility import visibility_for
 from texbender.texturing.bake import Canvas
-from texbender.texturing.fill import Projection
-from texbender.texturing.generation import Generation, Preview, generate
-from texbender.texturing.merging import merged
+from texbender.texturing.methods import may_use_model
 from texbender.texturing.options import TextureOptions
-from texbender.texturing.planning import Plan, Request, announce, method_asked, plan_job, without_steering
+from texbender.texturing.preview import Preview
 from texbender.texturing.projection import Paint, project, read_pictures
+
+if TYPE_CHECKING:  # these load torch, which a job without a model does not wait for
+    import torch
+
+    from texbender.texturing.model_painting import ModelPainter
 
 
 @dataclass(frozen=True)
 class Painting:
+    """Each texel's material, and what the pictures showed of it."""
+
     paint: Paint
     seen: Seen
     report: dict[str, Any]  # this stage's entries
@@ -36,49 +36,68 @@ class Painter:
     """The model and the method of one job."""
 
     options: TextureOptions
-    plan: Plan | None  # None for projection
-    device: torch.device
-    on_step: Callable[[Preview], None] | None
-    finish_loading: Callable[[], None]
+    model: "ModelPainter | None"  # None for projection
 
     @classmethod
     def planned(
         cls, mesh: Mesh, options: TextureOptions, progress: Progress, on_step: Callable[[Preview], None] | None
     ) -> "Painter":
-        """Settle what will paint `mesh`, and check that it fits. A model then loads while the job goes on."""
-        model = options.model
-        device = model.device if isinstance(model, TextureModel) else resolve_device(options.device)
-        needs_model = options.alpha == "generate"
-        request = Request(
-            model, method_asked(options), options.adapter, options.resolution, options.dinov3, device, needs_model
-        )
-        plan = plan_job(request, mesh, progress)
-        announce(plan, progress)
-        if plan is None and not options.refine:
+        """Settle what will paint, and check that it fits. A model then loads while the job goes on.
+
+        Args:
+            mesh: What will be painted.
+            options: The job's choices.
+            progress: Told of the choice, and of any doubts about it.
+            on_step: Shown a model's guess at each sampling step.
+
+        Returns:
+            The painter.
+        """
+        if may_use_model(options):
+            from texbender.texturing.model_painting import ModelPainter
+
+            if model := ModelPainter.planned(mesh, options, progress, on_step):
+                return cls(options, model)
+        if options.device not in ("auto", "cpu"):  # a bad one is refused now, though only the segmenter may need it
+            from texbender.devices import resolve_device
+
+            resolve_device(options.device)
+        progress.note("Model: none. Method: project.")
+        if not options.refine:
             progress.warn("--no-refine has no effect without a model: projection always uses the pictures' pixels.")
-        return cls(options, plan, device, on_step, plan.model.start_loading() if plan else lambda: None)
+        return cls(options, None)
+
+    @property
+    def device(self) -> "torch.device":
+        """Where torch runs for this job. Asking loads torch."""
+        from texbender.devices import resolve_device
+
+        return self.model.plan.model.device if self.model else resolve_device(self.options.device)
 
     def paint(
         self, aligner: Aligner, alignments: Sequence[Alignment], evidence: Evidence, canvas: Canvas, progress: Progress
     ) -> Painting:
-        """A material at each of `canvas`'s points."""
-        options = self.options
+        """Project the pictures, complete the unseen side, and let any model paint under both.
+
+        Args:
+            aligner: Holds the mesh's surface and symmetries.
+            alignments: Every picture, also those that show another object.
+            evidence: The pictures that show the mesh, each with its light.
+            canvas: The texels to paint.
+            progress: Times the stages.
+
+        Returns:
+            A material at each of the canvas's points.
+        """
         surface = aligner.surface
+        seed = self.options.seed
         with progress.stage("project"):
             seen = read_pictures(surface, canvas, evidence)
         with progress.stage("complete"):
-            paint = project(surface, aligner.symmetries, canvas, evidence, seen, alignments[0], options.seed, progress)
-        if self.plan is None:
+            paint = project(surface, aligner.symmetries, canvas, evidence, seen, alignments[0], seed, progress)
+        if self.model is None:
             return Painting(paint, seen, {"model": None, "method": "project", "generation": None})
-        plan = self.plan if evidence.observations else without_steering(self.plan, method_asked(options), progress)
-        with progress.stage("encode"):
-            self.finish_loading()
-        reference = next((alignment for alignment in alignments if alignment.shows_mesh), alignments[0])
-        drawer = visibility_for(surface.mesh.unit_vertices, surface.mesh.faces, self.device)
-        projection = Projection(canvas, paint, seen)
-        job = Generation(plan, surface, drawer, reference, evidence.observations, projection, options, self.on_step)
-        generated = generate(job, progress)
-        with progress.stage("correct"):
-            paint = merged(projection, generated, surface, options)
-        account = generated.account | {"visibility": drawer.name, "refined": options.refine}
-        return Painting(paint, seen, {"model": plan.model.name, "method": plan.method, "generation": account})
+        from texbender.texturing.fill import Projection
+
+        paint, report = self.model.paint_over(Projection(canvas, paint, seen), surface, alignments, evidence, progress)
+        return Painting(paint, seen, report)

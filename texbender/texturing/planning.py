@@ -11,9 +11,10 @@ from texbender.models import budget, bundled, checkpoints, hub, speedups
 from texbender.models.adapters import read_adapter_config
 from texbender.models.autoencoder import Encoder
 from texbender.models.layers import Recomputing
-from texbender.models.trellis import TextureModel, flow_size, load_model
+from texbender.models.pipeline_file import flow_size
+from texbender.models.trellis import TextureModel, load_model
 from texbender.progress import Progress
-from texbender.texturing.options import Method, TextureOptions
+from texbender.texturing.options import Method
 from texbender.voxels.crossings import Occupancy
 from texbender.voxels.frame import to_grid, to_model_frame
 
@@ -48,10 +49,6 @@ class Request:
 
 def plan_job(request: Request, mesh: Mesh, progress: Progress) -> Plan | None:
     """None means projection."""
-    if request.method == "project":
-        if request.needs_model or request.adapter is not None:
-            raise InputError("--alpha generate and --adapter need a model, and --method project uses none.")
-        return None
     if isinstance(request.model, TextureModel) and any((request.adapter, request.resolution, request.dinov3)):
         raise InputError("A loaded model has its own adapter, resolution and DINOv3: give those to load_model.")
     if (model := model_for(request, progress)) is None:
@@ -81,7 +78,7 @@ def _automatic_model(request: Request, progress: Progress) -> str | None:
     optional = request.leaves_it_open
     if request.adapter is not None and (base := bundled.base_of(read_adapter_config(request.adapter))):
         return base
-    if hub.missing_files([flow_size(512 if request.resolution is None else request.resolution)], request.dinov3):
+    if hub.missing_files([flow_size(request.resolution)], request.dinov3):
         if request.needs_model or request.adapter is not None or (request.resolution and not optional):
             raise InputError("These options need trellis2. Run `texbender download trellis2`, or give --model.")
         return None if optional else "mini"
@@ -134,17 +131,6 @@ def _plan_for(model: TextureModel, request: Request, mesh: Mesh, progress: Progr
     return Plan(model, method, occupancy, workload, workload.recomputing_within(free))
 
 
-def method_asked(options: TextureOptions) -> Method:
-    """The method, given that a feedback weight or a shortcut asks for feedback."""
-    if options.feedback_weight is None and options.shortcut is None:
-        return options.method
-    if options.method not in ("auto", "feedback"):
-        raise InputError(f"--feedback-weight and --shortcut are for --method feedback, not {options.method}.")
-    if options.shortcut not in (None, 1) and options.feedback_weight not in (None, 1):
-        raise InputError("A --shortcut step has no look-ahead to weight, so --feedback-weight must be 1 or left out.")
-    return "feedback"
-
-
 def without_steering(plan: Plan, asked: Method, progress: Progress) -> Plan:
     """For pictures that all show some other object: there is no render error to steer by."""
     if asked in ("guidance", "feedback"):
@@ -174,10 +160,7 @@ def _refusal(workload: budget.Workload, free: float) -> str:
     )
 
 
-def announce(plan: Plan | None, progress: Progress) -> None:
-    if plan is None:
-        progress.note("Model: none. Method: project.")
-        return
+def announce(plan: Plan, progress: Progress) -> None:
     voxels, tokens = plan.workload.levels[0], plan.workload.levels[-1]
     progress.note(
         f"Model: {plan.model.name}. Method: {plan.method}. {voxels:,} voxels, {tokens:,} tokens, {plan.model.device}."

@@ -13,8 +13,8 @@ from texbender.configs import Config
 from texbender.datasets.loading import Dataset
 from texbender.errors import InputError
 from texbender.models import small
-from texbender.models.checkpoints import OwnSettings, Statistics
 from texbender.models.layers import Recomputing
+from texbender.models.pipeline_file import OwnSettings, Statistics
 from texbender.models.trellis import load_model
 from texbender.training.augment import Variant
 from texbender.training.autoencoders import Sizes, reconstructions

@@ -17,10 +17,10 @@ from texbender.flow.feedback import Mismatch
 from texbender.flow.objectives import Draw
 from texbender.flow.sampler import ClosedLoop, OpenLoop
 from texbender.models import adapters, budget, bundled, hub, small
-from texbender.models.checkpoints import Correcting, Guidance
 from texbender.models.dit import DiT, DiTConfig
 from texbender.models.image_encoder import SmallEncoder, SmallEncoderConfig
 from texbender.models.layers import Recomputing
+from texbender.models.pipeline_file import Correcting, Guidance
 from texbender.models.trellis import Condition, TextureModel, load_model
 from texbender.training.batched import BatchedSource
 from texbender.training.lesson import DataSettings, Lesson, Source

@@ -1,0 +1,30 @@
+"""What a job's options ask of a model. This module needs no torch, so that a job without a model never loads it."""
+
+from texbender.errors import InputError
+from texbender.models import hub
+from texbender.models.pipeline_file import flow_size
+from texbender.texturing.options import Method, TextureOptions
+
+
+def method_asked(options: TextureOptions) -> Method:
+    """Return the method that `options` name, given that a feedback weight or a shortcut asks for feedback."""
+    if options.feedback_weight is None and options.shortcut is None:
+        return options.method
+    if options.method not in ("auto", "feedback"):
+        raise InputError(f"--feedback-weight and --shortcut are for --method feedback, not {options.method}.")
+    if options.shortcut not in (None, 1) and options.feedback_weight not in (None, 1):
+        raise InputError("A --shortcut step has no look-ahead to weight, so --feedback-weight must be 1 or left out.")
+    return "feedback"
+
+
+def may_use_model(options: TextureOptions) -> bool:
+    """Return False if `options` and the files on disk leave only projection, whatever the device is."""
+    method = method_asked(options)
+    needs_model = options.alpha == "generate" or options.adapter is not None
+    if method == "project" and needs_model:
+        raise InputError("--alpha generate and --adapter need a model, and --method project uses none.")
+    if method == "project":
+        return False
+    if needs_model or method != "auto" or options.model != "auto":
+        return True
+    return not hub.missing_files([flow_size(options.resolution)], options.dinov3)
