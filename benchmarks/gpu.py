@@ -150,7 +150,7 @@ def launches(bench: Bench) -> Iterator[Figure]:
         counter = Launches()
         with (
             mock.patch.object(speedups, "in_use", lambda name, _: name in names),  # noqa: B023
-            mock.patch.object(speedups.kernels(), "launch", zero_output),
+            mock.patch.object(speedups.kernels().launching, "launch", zero_output),
         ):
             steering.step(*step)  # it makes the tables and the picture's keys
             with counter:

@@ -36,11 +36,12 @@ TINY = {
 def write(folder: Path, tiny: bool = False) -> None:
     """A `tiny` one is as deep, but narrow."""
     torch.manual_seed(0)
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")  # a CPU takes half a minute to draw them
     folder.mkdir(parents=True, exist_ok=True)
     for name, (kind, dtype, args) in NETWORKS.items():
         (folder / f"{name}.json").write_text(json.dumps({"args": args | TINY[name] if tiny else args}))
         tensors = {
-            key: (torch.randn(meta.shape) * 0.5 * meta[0].numel() ** -0.5).to(dtype)
+            key: (torch.randn(meta.shape, device=device) * 0.5 * meta[0].numel() ** -0.5).to("cpu", dtype)
             for key, meta in checkpoints.build(kind, folder / name).state_dict().items()
         }
         save_file(tensors, folder / f"{name}.safetensors")
@@ -53,7 +54,8 @@ def write(folder: Path, tiny: bool = False) -> None:
     small = DINOv3ViTConfig(
         hidden_size=16, intermediate_size=16, num_hidden_layers=1, num_attention_heads=1, patch_size=128
     )
-    DINOv3ViTModel(small if tiny else large).save_pretrained(folder / "dinov3")
+    with device:
+        DINOv3ViTModel(small if tiny else large).save_pretrained(folder / "dinov3")
     unit = {"mean": [0] * 32, "std": [1] * 32}
     sampler = {
         "steps": 12,

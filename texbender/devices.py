@@ -3,6 +3,7 @@
 import os
 
 import torch
+from torch import Tensor
 
 from texbender.errors import InputError
 
@@ -20,6 +21,11 @@ def resolve_device(name: str | torch.device = "auto") -> torch.device:
         cause = str(error).splitlines()[0].split(". ")[0][:160]
         raise InputError(f"Cannot use the device {name} ({cause}). Try auto, cpu, cuda or mps.") from error
     return device
+
+
+def sent_to(values: Tensor, device: torch.device) -> Tensor:
+    """Return a copy of a CPU's `values` on `device`. On CUDA it does not wait for the device's earlier work."""
+    return values.to(device, non_blocking=device.type == "cuda")  # MPS could read them after they are freed
 
 
 def has_bfloat16(device: torch.device) -> bool:

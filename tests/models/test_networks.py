@@ -19,15 +19,15 @@ from texbender.models.adapters import (
     AdapterConfig,
     attach,
     digest_of,
-    fold,
     merge_adapter,
+    read_weights,
     save_adapter,
     trained_tensors,
 )
 from texbender.models.attention import attention, by_padding
 from texbender.models.autoencoder import AutoencoderConfig, Decoder, Encoder
+from texbender.models.convolution import SparseConv
 from texbender.models.dit import DiT
-from texbender.models.layers import SparseConv
 from texbender.models.paper_import import import_adapter
 from texbender.models.trellis import Condition, load_model
 from texbender.voxels.crossings import Occupancy
@@ -153,9 +153,14 @@ def test_a_fresh_adapter_equals_the_base_and_a_trained_one_reloads(tiny, tmp_pat
     optimiser.step()
     trained = velocity_of(model, bool(feedback))
     assert (trained - base).abs().max() > 1e-3
-    fold(model.dit, config)
-    torch.testing.assert_close(velocity_of(model, bool(feedback)), trained)
     save_adapter(tmp_path / "adapter", config, trained_tensors(model.dit))
+    for layer in model.dit.modules():
+        vars(layer).pop("forward", None)  # which leaves peft's own
+    torch.testing.assert_close(velocity_of(model, bool(feedback)), trained)
+    folded = tiny()
+    attach(folded.dit, config, folds=True)
+    read_weights(folded.dit, tmp_path / "adapter", config)
+    torch.testing.assert_close(velocity_of(folded, bool(feedback)), trained)
     torch.testing.assert_close(velocity_of(tiny(adapter=tmp_path / "adapter"), bool(feedback)), trained)
     merged = tiny()
     merge_adapter(merged.dit.float(), tmp_path / "adapter")

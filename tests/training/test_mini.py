@@ -13,15 +13,19 @@ from scenes import camera_for, photograph, textured, truck, truck_paint
 import texbender
 from texbender.arrays import to_bytes
 from texbender.datasets.loading import Dataset
+from texbender.models import bundled
+from texbender.models.autoencoder import Encoder
 from texbender.renderers.lighting import Illumination, studio
-from texbender.renderers.rig import Rig
-from texbender.training.augment import Variant
-from texbender.training.batched import ONE_LAYER, BatchedSource, shaded
+from texbender.renderers.rig import RenderSettings, Rig
+from texbender.training import asset_tables
+from texbender.training.augment import TURNS, Variant
+from texbender.training.batched import BatchedSource, shaded
 from texbender.training.lesson import Batched
 from texbender.training.lights import random_camera
 from texbender.training.resident import with_finish
 from texbender.training.task import Sample
 
+ONE_LAYER = RenderSettings(supersampling=1, layers=1, occlusion_samples=0, tone="srgb")
 ROOT = Path(__file__).parents[2]
 
 
@@ -61,6 +65,28 @@ def test_the_recipe_makes_a_model_that_textures(voxel_set, tmp_path, monkeypatch
     assert texbender.load_model(model).colour_only
 
 
+def test_an_adapter_is_trained_further_from_its_own_weights(voxel_set, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shipped = bundled.MINI / bundled.ADAPTER
+    changes = {"task__data__dataset": str(voxel_set), "task__data__batched__view_size": 32}
+    changes |= {"task__start_from": str(shipped), "loop__steps": 1, "loop__warmup_steps": 0}
+    further = train("mini/further", loop__learning_rate=1e-4, **changes)
+    before, after = (load_file(folder / "adapter.safetensors") for folder in (shipped, further))
+    assert 0 < max((after[name] - before[name]).abs().max() for name in before) < 2e-4
+    with pytest.raises(texbender.InputError, match="rank = 64, not 8"):
+        train("mini/further", output="narrow", task__rank=8, **changes)
+
+
+def test_workers_make_the_same_tables_as_first_use_does(source, monkeypatch):
+    monkeypatch.setattr(asset_tables, "_ASSETS_A_WORKER", 1)
+    monkeypatch.setattr(asset_tables, "available_cores", lambda: 2)
+    store = asset_tables.TableStore(source.dataset, source.settings, source.model.stems[Encoder])
+    store.make_all()
+    monkeypatch.setattr(store, "_encoder", None)  # so nothing more can be made here
+    torch.testing.assert_close(store[2].shapes, source.tables[2].shapes, atol=2e-3, rtol=0)
+    torch.testing.assert_close(vars(store[2].views[1]), vars(source.tables[2].views[1]))
+
+
 def test_the_correcting_recipe_still_trains(toy_meshes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     options = {
@@ -92,7 +118,7 @@ def test_a_resident_batch_encodes_as_its_turned_assets_do(source, flip_x, flip_y
     torch.testing.assert_close(found.voxels.coords[first:][order, 1:], expected.voxels.coords[:, 1:])
     torch.testing.assert_close(found.mean[first:][order], expected.mean, atol=1e-4, rtol=0)
     shape = source.model.shape_encoder(turned.shape, turned.voxels).mean
-    torch.testing.assert_close(source._shape(1, variant)[order].float(), shape, atol=5e-3, rtol=0)
+    torch.testing.assert_close(source.tables[1].shapes[variant][order].float(), shape, atol=5e-3, rtol=0)
 
 
 def test_a_batch_is_its_samples_side_by_side_and_their_true_latents_have_little_error(source):
@@ -113,7 +139,7 @@ def test_the_batched_crop_is_what_texturing_shows_the_model(source):
         lesson, errors, shot = source._scene([Sample(1, (seed,))], 0)
         picture = source._pictures(errors.target, [shot])[0].numpy()
         rgba = to_bytes(np.dstack([picture, picture.any(2)]))
-        mirrors = Variant.drawn(Sample(1, (seed,)).random()).mirrors
+        mirrors = TURNS[Sample(1, (seed,)).random().integers(len(TURNS))].mirrors
         expected = source.model.pixels_of(np.ascontiguousarray(rgba[:, ::-1]) if mirrors else rgba)
         assert (lesson.pixels - expected).abs().mean() < 0.1
 

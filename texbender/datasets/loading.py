@@ -41,6 +41,11 @@ class Example:
     sha256: str
     device: torch.device
 
+    @property
+    def seed(self) -> int:
+        """For random choices that belong to this asset, whichever set it is in."""
+        return int(self.sha256[:16], 16)
+
     @cached_property
     def mesh(self) -> Mesh:
         stored = load_arrays(self.layout.mesh(self.sha256))

@@ -6,6 +6,14 @@ import torch
 from torch import Tensor
 
 
+def scattered(x: Tensor, place: Tensor, count: int) -> Tensor:
+    """Return `count` rows of zeros, with those of `x` [N, ...] at the distinct rows `place` [N]."""
+    rows = x.new_zeros(count, *x.shape[1:])
+    if x.is_mps:  # whose index_copy is missing or wrong in some versions of torch
+        return rows.index_put_((place,), x)
+    return rows.index_copy_(0, place, x)
+
+
 @dataclass(frozen=True)
 class Batch:
     """Items of one size are [B, ...]. With `sizes`, items are runs of rows in [N, ...], one after another."""
@@ -23,8 +31,8 @@ class Batch:
     def padded(self, x: Tensor) -> Tensor:
         """A packed [N, ...] as [B, longest, ...], filled up with zeros."""
         assert self.sizes is not None
-        rows = x.new_zeros(len(self.sizes) * max(self.sizes), *x.shape[1:])
-        return rows.index_copy(0, self._layout(x.device)[1], x).unflatten(0, (len(self.sizes), max(self.sizes)))
+        rows = scattered(x, self._layout(x.device)[1], len(self.sizes) * max(self.sizes))
+        return rows.unflatten(0, (len(self.sizes), max(self.sizes)))
 
     def unpadded(self, x: Tensor) -> Tensor:
         """The inverse of `padded`."""
@@ -66,7 +74,7 @@ class Batch:
         """Each row's item, and its row when padded."""
         assert self.sizes is not None
         if device not in self._layouts:
-            sizes = torch.tensor(self.sizes).to(device, non_blocking=True)
+            sizes = torch.tensor(self.sizes).to(device, non_blocking=device.type == "cuda")
             owner = torch.repeat_interleave(sizes, output_size=sum(self.sizes))
             within = torch.arange(len(owner), device=device) - (sizes.cumsum(0) - sizes)[owner]
             self._layouts[device] = owner, owner * max(self.sizes) + within

@@ -72,13 +72,23 @@ def _widen_input(dit: DiT) -> None:
     dit.input_layer.bias = nn.Parameter(narrow.bias.detach().float().clone())
 
 
-def attach(dit: DiT, config: AdapterConfig) -> None:
-    """Add a fresh adapter in place. The model's output does not change until it is trained or loaded."""
+def attach(dit: DiT, config: AdapterConfig, folds: bool = False) -> None:
+    """Add a fresh adapter in place. The model's output does not change until it is trained or loaded.
+
+    Args:
+        dit: The transformer.
+        config: The adapter's sizes, and whether it takes feedback.
+        folds: Make each layer add the adapter to its weight, and then multiply once. That is quicker when there are
+            far more tokens than channels, but allows no dropout.
+    """
     from peft import LoraConfig, inject_adapter_in_model
 
     targets = list(_targets(dit, config))
     lora = LoraConfig(r=config.rank, lora_alpha=config.alpha, lora_dropout=config.dropout, target_modules=targets)
     inject_adapter_in_model(lora, dit)
+    for name in targets:
+        layer = dit.get_submodule(name)
+        layer.forward = partial(_forward, layer, folds)
     if config.feedback:
         _widen_input(dit)
     for parameter in trained_tensors(dit).values():  # half precision would swallow small updates
@@ -86,20 +96,17 @@ def attach(dit: DiT, config: AdapterConfig) -> None:
     dit.train(dit.training)
 
 
-def fold(dit: DiT, config: AdapterConfig) -> None:
-    """Make each layer of an attached adapter without dropout add it to its weight, and then multiply once.
-
-    That is quicker when there are far more tokens than channels.
-    """
-
-    def folded(layer: Any, x: Tensor) -> Tensor:
-        down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
-        weight = layer.base_layer.weight + config.alpha / config.rank * (up @ down)
+def _forward(layer: Any, folds: bool, x: Tensor) -> Tensor:
+    """In place of peft's, which copies the input to float32 and back, and takes five passes over the output."""
+    down = layer.lora_A["default"].weight
+    up = layer.lora_B["default"].weight
+    scale = layer.scaling["default"]
+    if folds:
+        weight = layer.base_layer.weight + scale * (up @ down)
         return F.linear(x, weight.to(x.dtype), layer.base_layer.bias.to(x.dtype))
-
-    for layer in dit.modules():
-        if hasattr(layer, "lora_A"):
-            layer.forward = partial(folded, layer)
+    y = layer.base_layer(x)
+    narrow = F.linear(layer.lora_dropout["default"](x), down.to(x.dtype))
+    return y.addmm_(narrow, up.to(y.dtype).T, alpha=scale)
 
 
 def trained_tensors(dit: DiT) -> dict[str, nn.Parameter]:
@@ -134,14 +141,24 @@ def check_base(output_weight: Tensor, folder: PathLike) -> None:
         )
 
 
-def load_adapter(dit: DiT, folder: PathLike) -> None:
-    """Add the adapter in `folder` beside the DiT's own weights, which stay as they are stored."""
+def read_weights(dit: DiT, folder: PathLike, attached: AdapterConfig) -> None:
+    """Give the adapter that is `attached` to `dit` the weights of the one in `folder`, which must be of its kind."""
     check_base(dit.out_layer.weight, folder)
+    stored = read_adapter_config(folder)
+    for key in ("feedback", "rank", "alpha"):
+        if getattr(stored, key) != getattr(attached, key):
+            raise InputError(f"The adapter {folder} has {key} = {getattr(stored, key)}, not {getattr(attached, key)}.")
     path = Path(folder, WEIGHTS_FILE)
     tensors = read_tensors(path, dit.out_layer.weight.device)
-    attach(dit, read_adapter_config(folder))
     check_tensors(trained_tensors(dit), tensors, path)
     dit.load_state_dict(tensors, strict=False)
+
+
+def load_adapter(dit: DiT, folder: PathLike) -> None:
+    """Add the adapter in `folder` beside the weights of `dit`, which stay as they are stored."""
+    config = read_adapter_config(folder)
+    attach(dit, config)
+    read_weights(dit, folder, config)
     dit.requires_grad_(False)
 
 

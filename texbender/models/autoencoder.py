@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
-import torch.nn.functional as F
 from pydantic import BaseModel, PositiveInt, model_validator
 from torch import Tensor, nn
 
+from texbender.flow.batch import scattered
+from texbender.models.convolution import SparseConv, at_outputs
 from texbender.models.layers import (
     LayerNorm,
     Linear,
     Recomputing,
-    SparseConv,
-    at_outputs,
     normalised,
     recomputed,
+    silu_of_normalised,
     widened,
     with_scaled_gradient,
 )
 from texbender.voxels.cone import Cone, Growth, Region
-from texbender.voxels.sparse import Packing, Voxels
+from texbender.voxels.sparse import CHILDREN, Packing, Voxels
 
 # Hidden activations held at a time. A CPU wants them in its cache; a GPU wants few launches, within 1 GB.
 _CPU_HIDDEN_VALUES = 1 << 21
@@ -82,13 +82,10 @@ class DownBlock(nn.Module):
         parents, place = voxels.packing.parents, voxels.packing.place
 
         def packed(children: Tensor) -> Tensor:
-            return (
-                children.new_zeros(8 * len(parents), children.shape[1])
-                .index_copy_(0, place, children)
-                .view(len(parents), -1)
-            )
+            return scattered(children, place, CHILDREN * len(parents)).view(len(parents), -1)
 
-        h = self.conv2(F.silu(normalised(packed(self.conv1(F.silu(self.norm1(x)), voxels)))), parents)
+        h = packed(self.conv1(self.norm1(x, silu=True), voxels))
+        h = self.conv2(silu_of_normalised(h), parents)
         return h + packed(x).view(*h.shape, -1).mean(2)
 
 
@@ -103,9 +100,10 @@ class UpBlock(nn.Module):
         step, children = _growth_of(where)
 
         def unpacked(values: Tensor) -> Tensor:
-            return values.reshape(8 * len(values), -1).index_select(0, step.place)
+            return values.reshape(CHILDREN * len(values), -1).index_select(0, step.place)
 
-        h = self.conv2(F.silu(normalised(unpacked(self.conv1(F.silu(self.norm1(x)), step.parents)))), children)
+        h = unpacked(self.conv1(self.norm1(x, silu=True), step.parents))
+        h = self.conv2(silu_of_normalised(h), children)
         skip = at_outputs(unpacked(at_outputs(x, step.parents)), children)
         return (h.view(*skip.shape, -1) + skip[..., None]).view(h.shape)
 
@@ -183,7 +181,7 @@ class Decoder(_Stages):
         levels = voxels.pyramid(self.config.halvings)[::-1]
         h = self.from_latent(latent[cone.tokens] if cone else latent)
         values = 0.5 * self.output_layer(self._through(h, levels, cone)) + 0.5
-        return values.new_zeros(len(voxels), values.shape[1]).index_copy(0, cone.outputs, values) if cone else values
+        return scattered(values, cone.outputs, len(voxels)) if cone else values
 
     def prepare(self, voxels: Voxels, cone: Cone | None) -> None:
         """Make every table that decoding on `voxels` needs."""

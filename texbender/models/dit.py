@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from texbender.models import speedups
 from texbender.models.attention import attention
-from texbender.models.layers import LayerNorm, Linear, normalised, recomputed, widened
+from texbender.models.layers import LayerNorm, Linear, fuses_norm, normalised, recomputed, widened
 from texbender.voxels.sparse import Voxels
 
 _TIME_FREQUENCIES = 128
@@ -51,7 +51,7 @@ class HeadNorm(nn.Module):
 
     def forward(self, x: Tensor, rotation: Tensor | None = None) -> Tensor:
         """`x` [N, heads, D] at unit size in each head, then turned by any `rotation`."""
-        if _fuses(x):
+        if fuses_norm(x, self.gamma):
             return speedups.kernels().normed_heads(x, self.gamma, rotation)
         normed = F.normalize(widened(x), dim=-1) * x.shape[-1] ** 0.5 * self.gamma
         return (normed if rotation is None else _rotated(normed, rotation)).to(x.dtype)
@@ -150,13 +150,8 @@ class DiT(nn.Module):
         return self.out_layer(normalised(widened(h), 1e-5))
 
 
-def _fuses(x: Tensor) -> bool:
-    """The fused kernels have no gradient."""
-    return not torch.is_grad_enabled() and speedups.in_use("norms", x.device)
-
-
 def _modulated(h: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    if _fuses(h):
+    if fuses_norm(h, h, scale, shift):  # this kernel has no gradient at all
         return speedups.kernels().modulated(h, scale, shift)
     return shift.addcmul(normalised(h), 1 + scale)
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from texbender.arrays import Array
 from texbender.configs import Config
+from texbender.devices import sent_to
 from texbender.errors import InputError
 from texbender.models.layers import Linear, normalised
 
@@ -55,7 +56,7 @@ def pixel_values(crop: Array, size: int) -> Tensor:
 
 def standardised(pictures: Tensor, statistics: tuple[tuple[float, ...], ...] = _IMAGENET) -> Tensor:
     """From pictures [B, 3, H, W] between 0 and 1, and their channels' means and deviations."""
-    mean, std = pictures.new_tensor(statistics)[..., None, None]
+    mean, std = sent_to(torch.tensor(statistics, dtype=pictures.dtype), pictures.device)[..., None, None]
     return (pictures - mean) / std
 
 

@@ -44,7 +44,7 @@ def triton_problem(device: torch.device) -> str | None:
     try:
         voxel = Voxels(torch.zeros(1, 4, dtype=torch.long, device=device))
         weight = torch.zeros(128, 27, 128, dtype=torch.float16, device=device)
-        kernels().convolve(weight[:1, 0], weight, voxel)
+        kernels().convolve(weight[:1, 0], weight, weight[:, 0, 0].contiguous(), voxel)
     except Exception as error:  # its compiler's errors have no common type
         return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
     return None

@@ -1,7 +1,7 @@
 """Variants of an asset: turned or mirrored about the vertical, and recoloured."""
 
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import torch
@@ -63,6 +63,10 @@ class Variant:
         return np.ascontiguousarray((rgba[:, ::-1] if self.mirrors else rgba)[..., [*self.channels, 3]])
 
 
+TURNS = [Variant((x, y), swaps) for x, y, swaps in product((False, True), repeat=3)]
+"""The grid's eight symmetries about the vertical."""
+
+
 def restyled(attributes: Tensor, voxels: Voxels, random: np.random.Generator) -> Tensor:
     """Attributes [N, 6] from 0 to 1 in any other colours and finish, for autoencoders, which need no picture."""
     colour, finish = attributes[:, :3], attributes[:, 3:].clone()
@@ -85,9 +89,7 @@ def restyled(attributes: Tensor, voxels: Voxels, random: np.random.Generator) ->
 
 def patchwork(attributes: Tensor, voxels: Voxels, halvings: int) -> Tensor:
     """With another mean material for each token, for networks that cannot see from one token to the next."""
-    token = torch.arange(len(voxels), device=attributes.device)
-    for level in voxels.pyramid(halvings)[:-1]:
-        token = level.packing.place[token] // 8
+    token = voxels.tokens_of_voxels(halvings)
     shift = 0.05 + 0.9 * torch.rand(int(token.max()) + 1, 6, device=token.device) - attributes.mean(0)
     shift *= shift.new_tensor([1, 1, 1, 0.3, 0.7, 0.1]) * torch.rand_like(shift[:, :1]).sqrt()
     return (attributes + shift[token]).clamp(0, 1)

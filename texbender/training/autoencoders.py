@@ -17,7 +17,7 @@ from texbender.datasets.loading import Dataset
 from texbender.errors import InputError
 from texbender.models import small
 from texbender.models.autoencoder import AutoencoderConfig, Decoder, DownBlock, Encoder, PlainBlock, UpBlock
-from texbender.models.layers import SparseConv
+from texbender.models.convolution import SparseConv
 from texbender.models.pipeline_file import OwnSettings, Statistics
 from texbender.renderers.rig import load_rig
 from texbender.training.augment import Variant, patchwork, restyled

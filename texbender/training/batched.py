@@ -1,7 +1,7 @@
 """Lessons for a small colour-only model, made a whole batch at a time from data that stays on the device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,36 +11,23 @@ from torch import Tensor
 from texbender.arrays import Array, unit
 from texbender.datasets.loading import Dataset
 from texbender.errors import InputError
-from texbender.flow.batch import Batch
+from texbender.flow.batch import Batch, scattered
 from texbender.flow.feedback import Mismatch
 from texbender.models.adapters import ANY_RIG
+from texbender.models.autoencoder import Encoder
 from texbender.models.image_encoder import SmallEncoder, standardised
 from texbender.models.trellis import TextureModel
 from texbender.renderers import tone
-from texbender.renderers.lighting import studio
-from texbender.renderers.rig import RenderSettings, Rig
-from texbender.training.augment import Variant
+from texbender.training.asset_tables import TableStore, ViewTable
+from texbender.training.augment import TURNS, Variant
 from texbender.training.lesson import Batched, Lesson
-from texbender.training.lights import random_camera
 from texbender.training.resident import Resident, on_device, with_finish
 from texbender.training.task import Sample
 from texbender.voxels.sparse import Trilinear, Voxels
 
-ONE_LAYER = RenderSettings(supersampling=1, layers=1, occlusion_samples=0, tone="srgb")
 _USUAL_LAMP = (0.0, -0.5, -0.8)  # in the camera's frame: above it, and behind it
 _LAMP_SCATTER = 0.6
 _AMBIENT = (0.25, 1.0)  # the share of all light
-
-
-@dataclass(frozen=True)
-class _View:
-    """What one camera sees of one asset, in small types."""
-
-    pixel: Tensor  # [P]
-    index: Tensor  # [P, 8], the voxels around each pixel's point
-    weight: Tensor  # [P, 8]
-    normals: Tensor  # [P, 3], in the camera's frame
-    crop: Array  # the object's middle and half side, where the picture spans −1 to 1
 
 
 @dataclass(frozen=True)
@@ -48,9 +35,13 @@ class _Shot:
     """One picture of one sample."""
 
     item: int  # in the batch
-    view: _View
+    view: ViewTable
     light: Array  # [7]: ambient, then the operator's lamp and the picture's
-    noise: Array  # [P, 3]
+    noise: Array | None  # [P, 3]
+
+    @property
+    def pixels(self) -> int:
+        return self.view.pixel.shape[0]
 
 
 @dataclass(frozen=True)
@@ -78,7 +69,7 @@ def shaded(colours: Tensor, shading: Tensor) -> Tensor:
 
 
 class BatchedSource:
-    """It needs only a data set's voxels. Views and shape latents are made on first use, and kept."""
+    """It needs only a data set's voxels."""
 
     rig = ANY_RIG
 
@@ -91,8 +82,9 @@ class BatchedSource:
         self.model = model
         self.resident = Resident(dataset, model.decoder.config.halvings)
         self.costs = self.resident.token_counts
-        self._views: dict[int, list[_View]] = {}
-        self._shapes: dict[tuple[int, Variant], Tensor] = {}
+        self.tables = TableStore(dataset, settings, model.stems[Encoder])
+        if model.device.type != "cpu":
+            self.tables.make_all()
 
     @torch.no_grad()
     def lesson(self, samples: list[Sample], renders: bool = True) -> Lesson:
@@ -112,18 +104,20 @@ class BatchedSource:
         model = self.model
         indices = [sample.index for sample in samples]
         randoms = [sample.random() for sample in samples]
-        variants = [replace(Variant.drawn(random), channels=(0, 1, 2)) for random in randoms]
+        variants = [TURNS[random.integers(len(TURNS))] for random in randoms]
         voxels = self.resident.voxels(indices, variants)
         colours = self.resident.colours(indices, voxels, randoms)
         shots = [self._shots(item, index, randoms[item], later) for item, index in enumerate(indices)]
         errors = self._errors(shots, voxels, colours)
         given = [own[0] for own in shots]
         pieces = errors.target.split(list(errors.pixels.sizes or ()))
-        pictures = self._pictures(torch.cat([p[: len(s.noise)] for p, s in zip(pieces, given, strict=True)]), given)
+        pictures = self._pictures(torch.cat([p[: s.pixels] for p, s in zip(pieces, given, strict=True)]), given)
         lesson = Lesson(
             names=[self.dataset.rows[index]["file_identifier"] for index in indices],
             tokens=voxels.pyramid(self.resident.halvings)[-1],
-            shape=torch.cat([self._shape(*pair) for pair in zip(indices, variants, strict=True)]).float(),
+            shape=torch.cat(
+                [self.tables[index].shapes[turn] for index, turn in zip(indices, variants, strict=True)]
+            ).float(),
             x_1=model.encode_texture(with_finish(colours), voxels),
             fill=None,
             pixels=self._cropped(pictures, given, variants),
@@ -137,17 +131,17 @@ class BatchedSource:
         first = int(random.integers(settings.views)) + later
         shots = []
         for number in range(first, first + 1 + (random.random() < settings.second_picture)):
-            view = self._views_of(index)[number % settings.views]
+            view = self.tables[index].views[number % settings.views]
             lamp = unit(random.normal(_USUAL_LAMP, _LAMP_SCATTER))
             light = np.r_[random.uniform(*_AMBIENT), lamp, unit(random.normal(lamp, settings.light_error))]
-            noise = settings.pixel_noise * random.standard_normal((len(view.pixel), 3), np.float32)
+            noise = random.standard_normal((len(view.pixel), 3), np.float32) if settings.pixel_noise else None
             shots.append(_Shot(item, view, light, noise))
         return shots
 
     def _errors(self, by_item: list[list[_Shot]], voxels: Voxels, colours: Tensor) -> MatteErrors:
         device = self.model.device
         shots = [shot for own in by_item for shot in own]
-        owner = Batch(tuple(len(shot.noise) for shot in shots)).owner(device)
+        owner = Batch(tuple(shot.pixels for shot in shots)).owner(device)
         first_voxel = (np.cumsum(voxels.sizes) - voxels.sizes)[[shot.item for shot in shots]]
         index = torch.cat([shot.view.index for shot in shots]) + on_device(first_voxel, device)[owner, None]
         sampler = Trilinear(index, torch.cat([shot.view.weight for shot in shots]).float())
@@ -155,16 +149,18 @@ class BatchedSource:
         lights = on_device(np.array([shot.light for shot in shots], np.float32), device).index_select(0, owner)
         ambient, *lamps = lights.split([1, 3, 3], 1)
         assumed, actual = (ambient + (1 - ambient) * (normals * lamp).sum(1, keepdim=True).relu() for lamp in lamps)
-        target = shaded(sampler(colours), actual) + on_device(np.concatenate([shot.noise for shot in shots]), device)
-        pixels = Batch(tuple(sum(len(shot.noise) for shot in own) for own in by_item))
+        target = shaded(sampler(colours), actual)
+        if noises := [shot.noise for shot in shots if shot.noise is not None]:
+            target += self.settings.pixel_noise * on_device(np.concatenate(noises), device)
+        pixels = Batch(tuple(sum(shot.pixels for shot in own) for own in by_item))
         return MatteErrors(lambda x_1: self.model.decode(x_1, voxels), sampler, assumed, target, pixels)
 
     def _pictures(self, rows: Tensor, shots: list[_Shot]) -> Tensor:
         """[B, S, S, 3] on black, from the shots' pixels [P, 3], one after another."""
         side = self.settings.view_size
-        owner = Batch(tuple(len(shot.noise) for shot in shots)).owner(rows.device)
+        owner = Batch(tuple(shot.pixels for shot in shots)).owner(rows.device)
         place = torch.cat([shot.view.pixel for shot in shots]) + side**2 * owner
-        return rows.new_zeros(len(shots) * side**2, 3).index_copy_(0, place, rows[: len(place)]).view(-1, side, side, 3)
+        return scattered(rows[: len(place)], place, len(shots) * side**2).view(-1, side, side, 3)
 
     def _cropped(self, pictures: Tensor, shots: list[_Shot], variants: list[Variant]) -> Tensor:
         """As `crop_to_object` would, and mirrored with the asset."""
@@ -179,36 +175,3 @@ class BatchedSource:
             on_device(np.array(frames, np.float32), pictures.device), [len(shots), 3, side, side], False
         )
         return standardised(F.avg_pool2d(F.grid_sample(pictures.movedim(3, 1), where, align_corners=False), 2))
-
-    def _shape(self, index: int, variant: Variant) -> Tensor:
-        if (index, variant) not in self._shapes:
-            turned = variant.turned(self.dataset[index].grid, self.model.resolution, self.model.device)
-            features = torch.empty_like(turned.shape).index_copy_(0, turned.source, turned.shape)
-            voxels = self.resident.voxels([index], [variant])
-            self._shapes[index, variant] = self.model.shape_encoder(features, voxels).mean.half()
-        return self._shapes[index, variant]
-
-    def _views_of(self, index: int) -> list[_View]:
-        if index not in self._views:
-            example = self.dataset[index]
-            random = np.random.default_rng(int(example.sha256[:16], 16))
-            side = self.settings.view_size
-            views = []
-            for _ in range(self.settings.views):
-                camera = random_camera(random, side)
-                seen = example.seen_through(
-                    camera.to_file_frame(example.mesh.centre, example.mesh.radius), Rig(ONE_LAYER, studio())
-                )
-                pixel = seen.view.pixels[0]
-                normals = on_device(seen.view.surface.normals @ camera.rotation.T, pixel.device).half()
-                crop = _square_around(pixel.cpu().numpy(), side)
-                views.append(_View(pixel.int(), seen.sampler.index.int(), seen.sampler.weight.half(), normals, crop))
-            self._views[index] = views
-        return self._views[index]
-
-
-def _square_around(pixel: Array, side: int) -> Array:
-    if not len(pixel):  # a flat asset, seen edge on
-        return np.array([0, 0, 1])
-    at = np.stack([pixel % side, pixel // side]) * 2 / side - 1
-    return np.r_[(at.min(1) + at.max(1)) / 2, max(np.ptp(at, axis=1).max() / 2, 1 / side)]

@@ -44,7 +44,7 @@ class Projection:
 
 
 def random_for(example: Example, number: int) -> np.random.Generator:
-    return np.random.default_rng([int(example.sha256[:16], 16), number])
+    return np.random.default_rng([example.seed, number])
 
 
 def photograph(surface: Surface, random: np.random.Generator) -> tuple[Alignment, Lamps]:

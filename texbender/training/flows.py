@@ -12,6 +12,7 @@ from texbender.arrays import Array
 from texbender.configs import Config
 from texbender.datasets.layout import read_manifest
 from texbender.datasets.loading import Dataset
+from texbender.devices import sent_to
 from texbender.errors import InputError
 from texbender.flow.feedback import Mismatch
 from texbender.flow.objectives import Draw
@@ -69,6 +70,7 @@ class BaseSettings(_FlowSettings):
 class AdapterSettings(_FlowSettings):
     kind: Literal["adapter"]
     dinov3: Path | None = None
+    start_from: Path | None = None  # an adapter of the same base, rank and feedback, to train further
     rank: PositiveInt = 128
     alpha: PositiveFloat = 128.0
     dropout: float = Field(default=0.05, ge=0, lt=1)
@@ -125,7 +127,7 @@ class _Flow:
         lesson = self.source.lesson(samples, renders=objective.mode != "standard")
         draw = objective.draw(samples, list(lesson.x_1.split(list(lesson.tokens.sizes))))
         chances = torch.tensor([sample.random(_DROPOUT_STREAM).random() for sample in samples])
-        return _Prepared(lesson, draw, (chances >= self.settings.image_dropout).to(lesson.x_1, non_blocking=True))
+        return _Prepared(lesson, draw, sent_to((chances >= self.settings.image_dropout).float(), lesson.x_1.device))
 
     def loss(self, batch: _Prepared) -> Outcome:
         lesson = batch.lesson
@@ -211,9 +213,9 @@ class Adapter(_Flow):
             rig=self.source.rig,
             **settings.model_dump(include={"rank", "alpha", "dropout", "feedback_weight", "guidance"}),
         )
-        adapters.attach(model.dit, self.config)
-        if model.is_coarse and not settings.dropout:
-            adapters.fold(model.dit, self.config)
+        adapters.attach(model.dit, self.config, folds=model.is_coarse and not settings.dropout)
+        if settings.start_from:
+            adapters.read_weights(model.dit, settings.start_from, self.config)
         self.network = model.dit
 
     def export(self, folder: Path) -> None:

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from texbender.configs import Config
+from texbender.devices import sent_to
 from texbender.flow.feedback import FeedbackKind, Operator, Velocity
 from texbender.flow.objectives import AlignmentObjective, Draw, FeedbackObjective, Loss, StandardObjective
 from texbender.flow.schedule import Path
@@ -48,7 +49,7 @@ class ObjectiveSettings(Config):
             u = torch.special.ndtri(u).sigmoid()
         clean = torch.cat(x_1).float()
         t = u / (u + self.time_shift * (1 - u))
-        return Draw(clean, *(values.to(clean, non_blocking=True) for values in (noise, t, chance)))
+        return Draw(clean, *(sent_to(values, clean.device) for values in (noise, t, chance)))
 
     def loss(self, network: nn.Module, velocity: Velocity, operator: Operator, path: Path, draw: Draw) -> Loss:
         if kind := feedback_kind(self.mode):

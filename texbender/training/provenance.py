@@ -9,7 +9,7 @@ from texbender.datasets.loading import Dataset
 from texbender.jobs.done import contents_of, fingerprint
 from texbender.models import bundled
 
-_WEIGHT_KEYS = ("model", "base", "dinov3", "operator_weights")
+_WEIGHT_KEYS = ("model", "base", "dinov3", "operator_weights", "start_from")
 
 
 def input_fingerprints(settings: BaseModel, prefix: str = "task") -> Iterator[tuple[str, str]]:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from texbender.arrays import Array
 from texbender.datasets.loading import Dataset, Example
+from texbender.devices import sent_to
 from texbender.flow.batch import Batch
 from texbender.training.augment import Variant
 from texbender.voxels.sparse import Voxels
@@ -76,7 +77,7 @@ class Resident:
 
 def on_device(values: Array, device: torch.device) -> Tensor:
     """A copy that does not wait for the device's earlier work."""
-    return torch.as_tensor(values).to(device, non_blocking=True)
+    return sent_to(torch.as_tensor(values), device)
 
 
 def with_finish(colours: Tensor) -> Tensor:

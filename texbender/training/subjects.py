@@ -59,7 +59,7 @@ class Subject:
 
     @cached_property
     def variant(self) -> Variant:
-        seed = [int(self.example.sha256[:16], 16), self.copy]
+        seed = [self.example.seed, self.copy]
         return Variant.drawn(np.random.default_rng(seed)) if self.copy else Variant()
 
     @cached_property

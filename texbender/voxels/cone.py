@@ -1,20 +1,56 @@
 """The voxels that some of a decoder's outputs depend on, block by block, so that the rest need not be decoded."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from texbender.voxels.sparse import Link, Voxels
+from texbender.voxels.sparse import CENTRE, CHILDREN, OFFSETS, Link, Voxels
 
 
 @dataclass(frozen=True)
 class Region:
-    """One convolution, from some of a level's voxels to fewer. Both are numbered from zero."""
+    """One convolution, from some of a level's voxels to fewer. Its outputs are the first of its inputs."""
 
-    own: Tensor  # for each output, its own row among the inputs
-    links: list[Link]
-    inputs: int  # how many rows it reads
+    level: Voxels
+    inputs: Tensor  # the voxels that it reads, by their numbers in the level
+    outputs: int  # how many of those it gives
+
+    @classmethod
+    def giving(cls, level: Voxels, outputs: Tensor) -> "Region":
+        """Return the convolution that gives the `level`'s voxels numbered `outputs`, in that order."""
+        neighbours = level.givers.index_select(1, outputs).flatten().long()
+        is_extra = torch.zeros(len(level) + 1, dtype=torch.bool, device=outputs.device)
+        is_extra[neighbours] = True  # the -1 of a missing neighbour lands on the spare place at the end
+        is_extra[outputs] = False
+        return cls(level, torch.cat([outputs, is_extra[:-1].nonzero()[:, 0]]), len(outputs))
+
+    def __len__(self) -> int:
+        return self.outputs
+
+    @property
+    def givers(self) -> Tensor:
+        """[27, outputs]: the input row that each output reads at each offset, or -1."""
+        outputs = self.inputs[: self.outputs]
+        return _rows_among(self.inputs, self.level)[self.level.givers.index_select(1, outputs)]
+
+    @property
+    def receivers(self) -> Tensor:
+        """[27, inputs]: the output row that reads each input at each offset, or -1."""
+        outputs = self.inputs[: self.outputs]
+        return _rows_among(outputs, self.level)[self.level.givers.index_select(1, self.inputs).flip(0)]
+
+    @cached_property
+    def links(self) -> list[Link]:
+        """For all offsets but the centre."""
+        givers = self.givers
+        links = []
+        for offset in range(OFFSETS):
+            if offset != CENTRE:
+                receivers = (givers[offset] >= 0).nonzero()[:, 0]
+                links.append((offset, receivers, givers[offset, receivers].long()))
+        return links
 
 
 @dataclass(frozen=True)
@@ -28,42 +64,57 @@ class Growth:
 
 @dataclass(frozen=True)
 class Cone:
+    """All that a decoder must compute for some of its finest voxels."""
+
     tokens: Tensor  # the latent's rows that are needed
     blocks: list[Region | Growth]  # in the decoder's order
     outputs: Tensor  # the finest voxels that come out
 
     @classmethod
     def of(cls, voxels: Voxels, wanted: Tensor, plain_blocks: list[int]) -> "Cone":
-        """`wanted` numbers some of the finest `voxels`. `plain_blocks` is by level, from the coarsest."""
-        needed, blocks = _marked(len(voxels), wanted), list[Region | Growth]()
-        outputs = needed.nonzero()[:, 0]
+        """Work back through the decoder from its outputs.
+
+        Args:
+            voxels: The finest level.
+            wanted: Numbers of some of those voxels, in any order and with repeats.
+            plain_blocks: How many plain blocks each level has, from the coarsest.
+
+        Returns:
+            The cone.
+        """
+        outputs = _distinct(wanted, voxels)
+        needed = outputs
+        blocks: list[Region | Growth] = []
         finer = voxels
         for level, count in zip(voxels.pyramid(len(plain_blocks) - 1), plain_blocks[::-1], strict=True):
             if level is not voxels:
-                children, needed = _widened(finer, needed)
-                place = finer.packing.place[needed]
-                chosen = _marked(len(level), place // 8)
-                parents, needed = _widened(level, chosen)
-                blocks.append(Growth(parents, 8 * _rows(chosen)[place // 8] + place % 8, children))
+                growth = _growth(level, finer, needed)
+                blocks.append(growth)
+                needed = growth.parents.inputs
             for _ in range(count):
-                region, needed = _widened(level, needed)
+                region = Region.giving(level, needed)
                 blocks.append(region)
+                needed = region.inputs
             finer = level
-        return cls(needed.nonzero()[:, 0], blocks[::-1], outputs)
+        return cls(needed, blocks[::-1], outputs)
 
 
-def _marked(count: int, some: Tensor) -> Tensor:
-    return torch.zeros(count, dtype=torch.bool, device=some.device).index_fill_(0, some.flatten(), True)
+def _growth(level: Voxels, finer: Voxels, outputs: Tensor) -> Growth:
+    children = Region.giving(finer, outputs)
+    place = finer.packing.place[children.inputs]
+    parent = place // CHILDREN
+    chosen = _distinct(parent, level)
+    row = _rows_among(chosen, level)[parent].long()
+    return Growth(Region.giving(level, chosen), CHILDREN * row + place % CHILDREN, children)
 
 
-def _rows(marked: Tensor) -> Tensor:
-    return marked.cumsum(0) - 1
+def _distinct(numbers: Tensor, level: Voxels) -> Tensor:
+    is_named = torch.zeros(len(level), dtype=torch.bool, device=numbers.device)
+    return is_named.index_fill_(0, numbers.flatten(), True).nonzero()[:, 0]
 
 
-def _widened(level: Voxels, outputs: Tensor) -> tuple[Region, Tensor]:
-    """The convolution that gives the marked `outputs`, and the inputs that it reads."""
-    used = [(k, receiver[kept], giver[kept]) for k, receiver, giver in level.links for kept in [outputs[receiver]]]
-    inputs = outputs | _marked(len(level), torch.cat([giver for *_, giver in used]))
-    output_row, input_row = _rows(outputs), _rows(inputs)
-    links = [(k, output_row[receiver], input_row[giver]) for k, receiver, giver in used]
-    return Region(input_row[outputs], links, int(inputs.sum())), inputs
+def _rows_among(some: Tensor, level: Voxels) -> Tensor:
+    """[N + 1]: each of the level's voxels' row in `some`, or -1. The last is for the -1 of a missing voxel."""
+    rows = torch.full((len(level) + 1,), -1, dtype=torch.int32, device=some.device)
+    rows[some] = torch.arange(len(some), dtype=torch.int32, device=some.device)
+    return rows
