@@ -22,10 +22,14 @@ LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
 
 
 def compiled(function: Function) -> Function:
-    """Compile a hot loop with numba, once per installation."""
+    """Return `function`, a hot loop, compiled by numba on first use and once per installation.
+
+    The first job waits for that, and the wait doubles if the loop allocates, slices or calls NumPy's array functions.
+    So a kernel works on scalars, fills arrays that its caller made, and is always called with the same types.
+    """
     import numba
 
-    jit = partial(numba.njit, nogil=True, error_model="numpy")
+    jit = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
         return cast(Function, jit(cache=True)(function))
     except RuntimeError:  # neither the package nor the home folder can be written, as in a container
@@ -83,20 +87,21 @@ def interpolate(corners: Array, weights: Array) -> Array:
 
 def mixed(values: Array, index: Array, weights: Array) -> Array:
     """[P, C]: for each point, rows `index` [P, K] of `values` [N, C], added up by `weights` [P, K]."""
-    return _mixer()(np.asarray(values, np.float32), index, np.asarray(weights, np.float32))
-
-
-def _mix(values: Array, index: Array, weights: Array) -> Array:
     result = np.zeros((len(index), values.shape[1]), np.float32)
+    index = np.ascontiguousarray(index, np.int32)
+    _mixer()(np.ascontiguousarray(values, np.float32), index, np.ascontiguousarray(weights, np.float32), result)
+    return result
+
+
+def _mix(values: Array, index: Array, weights: Array, result: Array) -> None:
     for i in range(len(index)):
         for k in range(index.shape[1]):
             for c in range(values.shape[1]):
                 result[i, c] += weights[i, k] * values[index[i, k], c]
-    return result
 
 
 @cache
-def _mixer() -> Callable[[Array, Array, Array], Array]:
+def _mixer() -> Callable[[Array, Array, Array, Array], None]:
     return compiled(_mix)  # on first use, so that importing this module does not import numba
 
 

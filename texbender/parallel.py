@@ -3,23 +3,51 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-_MOST_THREADS = 8
+
+_MOST_THREADS = 8  # with more, they mostly wait for Python's lock
+_CHUNK_ROWS = 1 << 14  # NumPy's temporary arrays for this many points stay in the processor's cache
 
 
 def available_cores() -> int:
+    """How many cores this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
-    """In order. OMP_NUM_THREADS bounds the threads, as it does torch's."""
+def thread_count() -> int:
+    """How many threads share a piece of work. OMP_NUM_THREADS bounds them, as it does torch's."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    count = min(int(asked) if asked.isdigit() else available_cores(), _MOST_THREADS)
+    return max(min(int(asked) if asked.isdigit() else available_cores(), _MOST_THREADS), 1)
+
+
+def in_threads(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+    """Yield `function` of each of the `items`, in their order."""
+    items = list(items)
+    count = min(thread_count(), len(items))
     if count < 2:
         yield from map(function, items)
         return
     with ThreadPoolExecutor(count) as pool:
         yield from pool.map(function, items)
+
+
+def in_background(work: Callable[[], Outcome]) -> Callable[[], Outcome]:
+    """Start `work` in a thread, and return a function that waits for its result, or raises its error.
+
+    With only one thread allowed, the work is done when its result is first asked for.
+    """
+    if thread_count() < 2:
+        return cache(work)
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future.result
+
+
+def slices(count: int, size: int = _CHUNK_ROWS) -> list[slice]:
+    """Slices that cover `count` rows, `size` at a time. There is one even for no rows."""
+    return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]

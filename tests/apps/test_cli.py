@@ -90,6 +90,15 @@ def test_help_does_not_import_torch():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+def test_a_job_without_a_model_or_a_segmenter_does_not_import_torch(run, tmp_path):
+    code = (
+        "import sys, texbender, texbender.apps.cli; "
+        "texbender.texture('truck.glb', '[red]truck.png', texture_size=64).save('out.glb', report='r.json', keep='k'); "
+        "sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"HF_HUB_CACHE": str(tmp_path / "hub")})
+
+
 def test_the_installed_wheel_textures_the_example_outside_the_checkout(request, tmp_path, assert_valid):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, request.config.rootpath]
     subprocess.run(build, check=True, capture_output=True)

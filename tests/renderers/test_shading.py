@@ -12,6 +12,7 @@ from texbender.assets.loading import load_asset
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import Environment, map_directions, studio
 from texbender.renderers.rig import RenderSettings, load_rig
+from texbender.renderers.still import render_still
 from texbender.renderers.view import prepare_view
 from texbender.renderers.visibility import visibility_for
 
@@ -33,6 +34,21 @@ def test_material_gradients_match_finite_differences(tmp_path, tone):
     assert len(view.pixels) == 2
     attributes = 0.1 + 0.8 * torch.rand(len(view.n_dot_v), 6, dtype=torch.float64, generator=torch.manual_seed(0))
     assert torch.autograd.gradcheck(lambda x: view.render(x).colour, attributes.requires_grad_(), atol=1e-6)
+
+
+@pytest.mark.parametrize("supersampling", [1, 2])
+def test_a_still_in_numpy_matches_the_prepared_view(tmp_path, supersampling):
+    shape = trimesh.creation.icosphere(2)
+    colours = np.random.default_rng(0).random((len(shape.vertices), 4))
+    material = {"pbrMetallicRoughness": {"metallicFactor": 0.4, "roughnessFactor": 0.33}, "alphaMode": "BLEND"}
+    path = save(shape, tmp_path / "a.glb", material=material, COLOR_0=colours)
+    view, camera = view_of(path, 40, supersampling=supersampling, occlusion_samples=0, tone="srgb")
+    mesh = load_asset(path).mesh
+    expected = view.render(torch.as_tensor(mesh.attributes(view.surface.face, view.surface.weights))).straight()
+    visibility = visibility_for(mesh.unit_vertices, mesh.faces, CPU)
+    still = render_still(mesh, visibility, camera, studio(), supersampled=supersampling == 2)
+    assert len(view.pixels) == 2
+    np.testing.assert_allclose(still, expected, atol=1e-3)
 
 
 def test_a_material_that_is_not_a_number_renders_as_such(tmp_path):

@@ -6,8 +6,13 @@ import cv2
 import numpy as np
 
 from texbender.arrays import Array, compiled
+from texbender.parallel import in_threads, slices
 
 MARGIN_TEXELS = 1.5  # around an island, so that bilinear filtering stays inside it
+
+_BAND_TEXELS = 1 << 18  # are sampled at a time, so that their arrays stay in the processor's cache
+_NUDGE_X = 1.3e-7  # texels; these settle centres that lie exactly on an edge that two faces share
+_NUDGE_Y = 0.7e-7
 
 
 @dataclass(frozen=True)
@@ -20,15 +25,43 @@ class Texels:
 
 
 def rasterise_uv(corner_uv: Array, faces: Array, size: int, layers: int = 1, margin: float = 0.0) -> Texels:
-    """Sample `faces` at texel centres, with UVs [F, 3, 2] repeating outside the unit square.
+    """Sample faces at the centres of a map's texels.
 
-    The first `layers` faces over a texel get it. Free texels within `margin` texels of a face take its nearest point,
-    which gives slivers a colour and keeps bilinear filtering inside an island.
+    Args:
+        corner_uv: [F, 3, 2], repeating outside the unit square.
+        faces: The numbers of those to sample. The earlier ones come first where they overlap.
+        size: The map's width in texels.
+        layers: How many faces may share a texel.
+        margin: Free texels within this many of a face take its nearest point, which gives slivers a colour and keeps
+            bilinear filtering inside an island.
+
+    Returns:
+        The samples, by rising texel.
     """
     corners = np.ascontiguousarray(corner_uv[faces], np.float64) * size - 0.5
-    owner = _claim(corners, size, layers, float(margin))
-    index, local, weights = _samples(corners, owner, size)
-    return Texels(index, faces[local].astype(np.int32), weights)
+    faces = faces.astype(np.int32)
+    highest = np.ceil(np.minimum.reduce(list(corners[..., 1].T)) - margin).astype(np.int64)
+    lowest = np.floor(np.maximum.reduce(list(corners[..., 1].T)) + margin).astype(np.int64)
+
+    def of_band(rows: slice) -> Texels:
+        count = (rows.stop - rows.start) * size
+        depth = np.zeros(count, np.uint8)
+        gap = np.full(count, margin**2, np.float32)
+        owner = np.empty(layers * count, np.int32)
+        weights = np.empty((layers * count, 3), np.float32)
+        above = (highest - rows.start) % size  # rows from the band's top to each face's, around the repeating map
+        near = np.flatnonzero((above < rows.stop - rows.start) | (above + lowest - highest >= size))
+        spans = np.stack([near, highest[near], lowest[near]], 1)
+        _claim(corners, spans, size, rows.start, float(margin), depth, gap, owner, weights)
+        depth = np.maximum(depth, gap < np.float32(margin**2))
+        texel = slot = np.flatnonzero(depth)
+        if depth.max() > 1:
+            texel, layer = np.nonzero(depth[:, None] > np.arange(layers))
+            slot = layer * count + texel
+        return Texels((texel + rows.start * size).astype(np.int32), faces[owner[slot]], weights.take(slot, 0))
+
+    bands = list(in_threads(of_band, slices(size, max(_BAND_TEXELS // size, 1))))
+    return Texels(*(np.concatenate([getattr(band, name) for band in bands]) for name in ("index", "face", "weights")))
 
 
 def padded(index: Array, values: Array, size: int) -> Array:
@@ -44,89 +77,101 @@ def padded(index: Array, values: Array, size: int) -> Array:
     _, nearest = cv2.distanceTransformWithLabels(
         empty.reshape(size, size), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
-    return values[nearest - 1]
+    return values.take(nearest - 1, 0)
 
 
 @compiled
-def _barycentric(c: Array, x: float, y: float) -> tuple[float, float, float]:
-    area = (c[1, 0] - c[0, 0]) * (c[2, 1] - c[0, 1]) - (c[2, 0] - c[0, 0]) * (c[1, 1] - c[0, 1])
-    if abs(area) < 1e-12:
-        return -1.0, -1.0, -1.0
-    b = ((x - c[0, 0]) * (c[2, 1] - c[0, 1]) - (c[2, 0] - c[0, 0]) * (y - c[0, 1])) / area
-    g = ((c[1, 0] - c[0, 0]) * (y - c[0, 1]) - (x - c[0, 0]) * (c[1, 1] - c[0, 1])) / area
-    return 1 - b - g, b, g
+def _claim(
+    corners: Array,
+    spans: Array,
+    size: int,
+    top: int,
+    margin: float,
+    depth: Array,
+    gap: Array,
+    owner: Array,
+    weights: Array,
+) -> None:
+    """Give the T texels of a band of rows, from row `top` on, to faces.
 
-
-@compiled
-def _nearest_side(c: Array, x: float, y: float) -> tuple[float, int, float]:
-    """Squared distance to the triangle's outline, the side, and how far along it."""
-    best, best_side, best_along = np.inf, 0, 0.0
-    for side in range(3):
-        dx, dy = c[(side + 1) % 3, 0] - c[side, 0], c[(side + 1) % 3, 1] - c[side, 1]
-        px, py = x - c[side, 0], y - c[side, 1]
-        along = min(max((px * dx + py * dy) / (dx * dx + dy * dy + 1e-20), 0.0), 1.0)
-        distance = (px - along * dx) ** 2 + (py - along * dy) ** 2
-        if distance < best:
-            best, best_side, best_along = distance, side, along
-    return best, best_side, best_along
-
-
-@compiled
-def _row_span(c: Array, y: float, reach: float) -> tuple[int, int]:
-    """The columns within `reach` of the triangle on row y, so that long diagonal slivers stay cheap."""
-    low, high = np.inf, -np.inf
-    for side in range(3):
-        x0, y0, x1, y1 = c[side, 0], c[side, 1], c[(side + 1) % 3, 0], c[(side + 1) % 3, 1]
-        if min(y0, y1) <= y + reach and max(y0, y1) >= y - reach:
-            for level in (y - reach, y + reach):
-                t = min(max((level - y0) / (y1 - y0), 0.0), 1.0) if y1 != y0 else 0.0
-                low, high = min(low, x0 + t * (x1 - x0)), max(high, x0 + t * (x1 - x0))
-    return (int(np.ceil(low - reach - 1e-6)), int(np.floor(high + reach + 1e-6)) + 1) if low <= high else (0, 0)
-
-
-@compiled
-def _claim(corners: Array, size: int, layers: int, margin: float) -> Array:
-    """[size², layers, 3]: face, and the unwrapped column and row at which it covers the texel."""
-    owner = np.full((size * size, layers, 3), -1, np.int32)
-    gap = np.full(size * size, margin * margin, np.float32)
-    for face in range(len(corners)):
-        c = corners[face]
-        for y in range(int(np.ceil(c[:, 1].min() - margin)), int(np.floor(c[:, 1].max() + margin)) + 1):
-            first, last = _row_span(c, float(y), margin)
+    `corners` [F, 3, 2] are in texels, and each row of `spans` is a face with its first and last row. This fills in
+    `depth` [T], the faces over each texel; `gap` [T], a free texel's squared distance to the nearest face; and each
+    layer's `owner` [layers · T] and barycentric `weights` [layers · T, 3].
+    """
+    count = len(depth)
+    for number in range(len(spans)):
+        face = spans[number, 0]
+        x0 = corners[face, 0, 0]
+        y0 = corners[face, 0, 1]
+        x1 = corners[face, 1, 0] - x0
+        y1 = corners[face, 1, 1] - y0
+        x2 = corners[face, 2, 0] - x0
+        y2 = corners[face, 2, 1] - y0
+        area = x1 * y2 - x2 * y1
+        for y in range(spans[number, 1], spans[number, 2] + 1):
+            row_start = (y % size - top) * size
+            if not 0 <= row_start < count:
+                continue
+            first, last = _row_span(corners, face, float(y), margin)
+            column = first % size - 1
             for x in range(first, last):
-                texel = y % size * size + x % size
-                # The nudge settles texel centres that lie exactly on a shared edge.
-                a, b, g = _barycentric(c, x + 1.3e-7, y + 0.7e-7)
-                layer = 0
-                if min(a, b, g) >= 0:
-                    while gap[texel] < 0 and layer < layers and owner[texel, layer, 0] >= 0:
-                        layer += 1
-                    gap[texel] = -1
-                elif gap[texel] > 0 and _nearest_side(c, float(x), float(y))[0] < gap[texel]:
-                    gap[texel] = _nearest_side(c, float(x), float(y))[0]
+                column = column + 1 if column + 1 < size else 0
+                slot = texel = row_start + column
+                second = ((x + _NUDGE_X - x0) * y2 - x2 * (y + _NUDGE_Y - y0)) / area
+                third = (x1 * (y + _NUDGE_Y - y0) - (x + _NUDGE_X - x0) * y1) / area
+                if (second >= 0) & (third >= 0) & (second + third <= 1) & (abs(area) > 1e-12):
+                    slot += depth[texel] * count
+                    if slot >= len(owner):
+                        continue
+                    depth[texel] += 1
+                elif depth[texel] == 0 and margin > 0:
+                    squared, second, third = _nearest_on_outline(corners, face, float(x), float(y))
+                    if squared >= gap[texel]:
+                        continue
+                    gap[texel] = squared
                 else:
                     continue
-                if layer < layers:
-                    owner[texel, layer, 0], owner[texel, layer, 1], owner[texel, layer, 2] = face, x, y
-    return owner
+                owner[slot] = face
+                weights[slot, 0] = 1 - second - third
+                weights[slot, 1] = second
+                weights[slot, 2] = third
 
 
 @compiled
-def _samples(corners: Array, owner: Array, size: int) -> tuple[Array, Array, Array]:
-    count = int((owner[:, :, 0] >= 0).sum())
-    index, faces, weights = np.empty(count, np.int32), np.empty(count, np.int32), np.zeros((count, 3), np.float32)
-    at = 0
-    for texel in range(size * size):
-        for layer in range(owner.shape[1]):
-            face, x, y = owner[texel, layer, 0], float(owner[texel, layer, 1]), float(owner[texel, layer, 2])
-            if face < 0:
-                break
-            a, b, g = _barycentric(corners[face], x, y)
-            if min(a, b, g) >= 0:
-                weights[at, 0], weights[at, 1], weights[at, 2] = a, b, g
-            else:
-                _, side, along = _nearest_side(corners[face], x, y)
-                weights[at, side], weights[at, (side + 1) % 3] = 1 - along, along
-            index[at], faces[at] = texel, face
-            at += 1
-    return index, faces, weights
+def _row_span(corners: Array, face: int, y: float, reach: float) -> tuple[int, int]:
+    """The columns within `reach` of a face on row `y`, so that long diagonal slivers stay cheap."""
+    low = np.inf
+    high = -np.inf
+    for side in range(3):
+        x0 = corners[face, side - 1, 0]
+        y0 = corners[face, side - 1, 1]
+        x1 = corners[face, side, 0]
+        y1 = corners[face, side, 1]
+        if min(y0, y1) <= y + reach and max(y0, y1) >= y - reach:
+            for level in (y - reach, y + reach):
+                along = min(max((level - y0) / (y1 - y0), 0.0), 1.0) if y1 != y0 else 0.0
+                low = min(low, x0 + along * (x1 - x0))
+                high = max(high, x0 + along * (x1 - x0))
+    if low > high:
+        return 0, 0
+    return int(np.ceil(low - reach - 1e-6)), int(np.floor(high + reach + 1e-6)) + 1
+
+
+@compiled
+def _nearest_on_outline(corners: Array, face: int, x: float, y: float) -> tuple[float, float, float]:
+    """The squared distance to a face's outline, and the weights of its second and third corner at the nearest point."""
+    least = np.inf
+    second = third = 0.0
+    for side in range(3):
+        end = (side + 1) % 3
+        dx = corners[face, end, 0] - corners[face, side, 0]
+        dy = corners[face, end, 1] - corners[face, side, 1]
+        px = x - corners[face, side, 0]
+        py = y - corners[face, side, 1]
+        along = min(max((px * dx + py * dy) / (dx * dx + dy * dy + 1e-20), 0.0), 1.0)
+        squared = (px - along * dx) ** 2 + (py - along * dy) ** 2
+        if squared < least:
+            least = squared
+            second = (side == 1) * (1 - along) + (end == 1) * along
+            third = (side == 2) * (1 - along) + (end == 2) * along
+    return least, second, third

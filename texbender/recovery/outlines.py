@@ -5,7 +5,8 @@ import numpy as np
 
 from texbender.arrays import Array, compiled, dot
 
-_TYPICAL_SHARE = 0.67
+_TYPICAL_SHARE = 0.67  # of an outline; the rest may be hidden, or a moved limb
+_NORMAL_BLUR = 1.0  # pixels; evens out the steps of an outline
 
 
 def crossings(matte: Array) -> Array:
@@ -22,7 +23,14 @@ def crossings(matte: Array) -> Array:
 
 def normals_at(matte: Array, points: Array) -> Array:
     """[P, 2]: the direction in which `matte` [H, W] rises at `points` [P, 2]."""
-    return _slopes(cv2.GaussianBlur(matte, (5, 5), 1.0), np.ascontiguousarray(points, float))
+    height, width = matte.shape
+    smooth = cv2.GaussianBlur(matte, (5, 5), _NORMAL_BLUR).ravel()
+    column, row = np.minimum(np.maximum(points.astype(int), 0), (width - 2, height - 2)).T
+    corner = row * width + column
+    falling = smooth[corner + (width + 1)] - smooth[corner]
+    rising = smooth[corner + 1] - smooth[corner + width]
+    slopes = np.array([falling + rising, falling - rising], float)
+    return (slopes / np.maximum(np.hypot(*slopes), 1e-30)).T
 
 
 def values_at(image: Array, points: Array) -> Array:
@@ -61,15 +69,15 @@ def typical_gap(silhouette: Array, matte: Array) -> float:
 def nearest(keys: Array, queries: Array) -> Array:
     """For each of `queries` [Q, C], the index of the nearest of `keys` [K, C]. Column 1 is a picture's row."""
     order = np.argsort(keys[:, 1], kind="stable")
-    ordered = np.ascontiguousarray(keys[order], float)
-    starts = np.searchsorted(ordered[:, 1], queries[:, 1])
-    return order[_sweep(ordered, np.ascontiguousarray(queries, float), starts)]
+    ordered = np.ascontiguousarray(keys.take(order, 0), float)
+    found = np.zeros(len(queries), np.int64)
+    _sweep(ordered, np.ascontiguousarray(queries, float), ordered[:, 1].searchsorted(queries[:, 1]), found)
+    return order[found]
 
 
 @compiled
-def _sweep(keys: Array, queries: Array, starts: Array) -> Array:
+def _sweep(keys: Array, queries: Array, starts: Array, found: Array) -> None:
     """Look up and down from each query's row. For the few hundred points of an outline, this beats building a tree."""
-    found = np.zeros(len(queries), np.int64)
     for q in range(len(queries)):
         least = np.inf
         for direction in (1, -1):
@@ -82,21 +90,6 @@ def _sweep(keys: Array, queries: Array, starts: Array) -> Array:
                     least = squared
                     found[q] = k
                 k += direction
-    return found
-
-
-@compiled
-def _slopes(smooth: Array, points: Array) -> Array:
-    normals = np.zeros((len(points), 2))
-    for i in range(len(points)):
-        x = min(max(int(points[i, 0]), 0), smooth.shape[1] - 2)
-        y = min(max(int(points[i, 1]), 0), smooth.shape[0] - 2)
-        falling = smooth[y + 1, x + 1] - smooth[y, x]
-        rising = smooth[y, x + 1] - smooth[y + 1, x]
-        size = max(np.hypot(falling + rising, falling - rising), 1e-30)
-        normals[i, 0] = (falling + rising) / size
-        normals[i, 1] = (falling - rising) / size
-    return normals
 
 
 def thick_parts(mask: Array, radius: float) -> Array:

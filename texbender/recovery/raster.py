@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from texbender.arrays import Array, interpolate, unit
+from texbender.arrays import Array
 from texbender.recovery.surface import Surface
 from texbender.renderers.camera import Camera
+from texbender.renderers.geometry import shading_points
 from texbender.renderers.lighting import ShadingPoints
 from texbender.renderers.visibility import Visibility
 
@@ -29,12 +30,10 @@ class Raster:
         """What `camera`, in the unit frame, sees of `surface`."""
         factor = 2 if camera.height * camera.width < _MOST_SUBSAMPLED_PIXELS else 1
         layer = visibility.layers(camera.resized(factor * camera.width, factor * camera.height))[0]
-        points = interpolate(surface.corners[layer.face], layer.weights)
-        towards = unit(camera.position - points)
-        normals = surface.mesh.shading_normals(layer.face, layer.weights, towards)
-        at = ShadingPoints(layer.face, layer.weights, points, normals, towards)
+        at = shading_points(surface.mesh, camera, [layer])
         row, column = np.divmod(layer.pixel, factor * camera.width)
-        slot = row // factor, column // factor, row % factor * factor + column % factor
+        odd = factor - 1  # masks and shifts are far quicker than division, and the factor is 1 or 2
+        slot = (row >> odd, column >> odd, (row & odd) * factor + (column & odd))
         return cls((camera.height, camera.width), factor, at, slot, surface.patch[layer.face].astype(np.int32))
 
     def gridded(self, values: Array, empty: float = 0) -> Array:
@@ -51,4 +50,5 @@ class Raster:
     @cached_property
     def cover(self) -> Array:
         """[H, W]: the share of each pixel that the mesh covers."""
-        return (self.patch >= 0).mean(2, dtype=np.float32)
+        subsamples = self.factor**2
+        return sum((self.patch[..., within] >= 0) / np.float32(subsamples) for within in range(subsamples))

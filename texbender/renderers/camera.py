@@ -93,6 +93,12 @@ class Camera:
         at = np.stack([pixel % self.width, pixel // self.width, np.ones(len(pixel))], 1)
         return unit(at @ (np.linalg.inv(self.K).T @ self.rotation))
 
+    def ray_grid(self, rows: slice) -> Array:
+        """Unit directions [3, h, W] through all the pixels of some `rows`. This is far quicker than `rays`."""
+        per_column, per_row, corner = (np.linalg.inv(self.K).T @ self.rotation)[..., None, None]
+        directions = per_column * np.arange(self.width) + (per_row * np.arange(self.height)[rows, None] + corner)
+        return directions / np.sqrt((directions * directions).sum(0))
+
     def opposite(self) -> "Camera":
         """Half a turn further around the vertical through the origin."""
         return replace(self, mesh_to_camera=self.mesh_to_camera * [-1, 1, -1, 1])

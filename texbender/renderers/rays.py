@@ -41,6 +41,7 @@ class EmbreeCaster(RayCaster):
 
         self.scene = rtcore_scene.EmbreeScene(robust=True)
         mesh_construction.TriangleMesh(self.scene, np.ascontiguousarray(vertices[faces], np.float32))
+        self.blocked(np.zeros((1, 3)), np.ones(3))  # the first ray builds the tree, which threads must not race to do
 
     def cast(self, origins: Array, directions: Array) -> Hits:
         found = self.scene.run(*_rays(origins, directions), output=1)
@@ -62,6 +63,7 @@ class Open3DCaster(RayCaster):
         self.tensor = open3d.core.Tensor
         self.scene = open3d.t.geometry.RaycastingScene()
         self.scene.add_triangles(self.tensor(vertices.astype(np.float32)), self.tensor(faces.astype(np.uint32)))
+        self.blocked(np.zeros((1, 3)), np.ones(3))  # as for Embree
 
     def cast(self, origins: Array, directions: Array) -> Hits:
         found = self.scene.cast_rays(self.tensor(np.hstack(_rays(origins, directions))))

@@ -11,11 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from texbender.arrays import Array, dot, interpolate, unit
+from texbender.arrays import Array, dot
 from texbender.assets.mesh import Mesh
 from texbender.renderers import tone
 from texbender.renderers.brdf import DIELECTRIC_F0, ROUGHNESS_LEVELS, split_sum_table
 from texbender.renderers.camera import Camera
+from texbender.renderers.geometry import shading_points
 from texbender.renderers.lighting import Light, ShadingPoints
 from texbender.renderers.occlusion import occluded_fraction
 from texbender.renderers.rig import RenderSettings
@@ -125,10 +126,10 @@ def prepare_view(
     """`camera` is in the unit frame. Nothing is kept behind faces whose `see_through` [F] is false."""
     fine = camera.resized(camera.width * settings.supersampling, camera.height * settings.supersampling)
     layers = visibility.layers(fine, settings.layers, see_through)
-    face, weights = np.concatenate([x.face for x in layers]), np.concatenate([x.weights for x in layers])
-    points = interpolate(mesh.unit_vertices[mesh.faces[face]], weights)
-    towards = unit(camera.position - points)
-    surface = ShadingPoints(face, weights, points, mesh.shading_normals(face, weights, towards), towards)
+    surface = shading_points(mesh, camera, layers)
+    face = surface.face
+    points = surface.points
+    towards = surface.towards_camera
     lit = light.illuminate(surface)
     occluded = np.zeros(len(face))
     if settings.occlusion_samples:

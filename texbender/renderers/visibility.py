@@ -2,11 +2,13 @@
 
 import importlib.util
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from texbender.arrays import Array, length
+from texbender.arrays import Array
+from texbender.parallel import in_threads, slices
 from texbender.renderers.camera import Camera
 from texbender.renderers.rays import RayCaster, ray_caster
 
@@ -14,6 +16,9 @@ if TYPE_CHECKING:  # a job with no model casts rays without waiting for torch to
     import torch
 
 _STEP = 2e-5  # how far past a hit the search for the next layer starts, in the unit frame
+_CLEAR_RADIUS = 1.001  # a ray that passes further from the origin misses the mesh
+_START_RADIUS = 1.01  # all of the mesh lies deeper than this before the origin, with room for rounding
+_BAND_PIXELS = 1 << 15  # cast at a time, so that their arrays stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,13 @@ class Layer:
     pixel: Array  # [P], row * width + column, rising
     face: Array  # [P]
     weights: Array  # [P, 3] barycentric
+
+    @classmethod
+    def joined(cls, pieces: list["Layer"]) -> "Layer":
+        """The one layer that `pieces` of it make up, in order."""
+        return cls(
+            *(np.concatenate([getattr(piece, name) for piece in pieces]) for name in ("pixel", "face", "weights"))
+        )
 
 
 class Visibility(Protocol):
@@ -39,31 +51,45 @@ class RayVisibility:
         self.caster = caster
 
     def layers(self, camera: Camera, count: int = 1, see_through: Array | None = None) -> list[Layer]:
-        pixel = np.arange(camera.width * camera.height)
-        directions = camera.rays(pixel)
+        """As `Visibility.layers`."""
+        bands = slices(camera.height, max(_BAND_PIXELS // camera.width, 1))
+        pieces = in_threads(lambda rows: self._layers_of_band(camera, rows, count, see_through), bands)
+        by_depth = ([piece for piece in same_depth if piece] for same_depth in zip_longest(*pieces))
+        nothing = Layer(np.zeros(0, int), np.zeros(0, int), np.zeros((0, 3), np.float32))
+        return [Layer.joined(same_depth) for same_depth in by_depth] or [nothing]
+
+    def _layers_of_band(self, camera: Camera, rows: slice, count: int, see_through: Array | None) -> list[Layer]:
+        directions = camera.ray_grid(rows).reshape(3, -1)
+        position = camera.position
         # Start at the unit sphere: from a distant camera, single precision could not tell layers apart.
-        nearest = -directions @ camera.position
-        towards = np.flatnonzero(length(camera.position + nearest[:, None] * directions) < 1.001)
-        pixel, directions = pixel[towards], directions[towards]
-        origins = camera.position + np.maximum(nearest[towards] - 1.01, 0)[:, None] * directions
+        to_middle = -np.einsum("c,cp->p", position, directions)
+        pixel = np.flatnonzero(position @ position - to_middle**2 < _CLEAR_RADIUS**2)
+        directions = directions.take(pixel, 1)
+        origins = (position[:, None] + np.maximum(to_middle[pixel] - _START_RADIUS, 0) * directions).T
+        directions = directions.T
+        pixel += rows.start * camera.width
         found: list[Layer] = []
-        while len(found) < count and len(pixel):
+        while len(pixel):
             hits = self.caster.cast(origins, directions)
             hit = np.flatnonzero(hits.face >= 0)
             if not len(hit):
                 break
-            found.append(Layer(pixel[hit], hits.face[hit], hits.weights[hit]))
+            found.append(Layer(pixel[hit], hits.face[hit], hits.weights.take(hit, 0)))
+            if len(found) == count:
+                break
             on = hit if see_through is None else hit[see_through[hits.face[hit]]]
             origins = origins[on] + (hits.distance[on, None] + _STEP) * directions[on]
-            pixel, directions = pixel[on], directions[on]
-        return found or [Layer(pixel[:0], pixel[:0], np.zeros((0, 3), np.float32))]
+            directions = directions[on]
+            pixel = pixel[on]
+        return found
 
 
 def clip_positions(vertices: Array, camera: Camera) -> Array:
     """[V, 4] in OpenGL's clip space, with y following the picture's rows, so that nvdiffrast's row 0 is the top."""
     x, y, depth = (vertices @ camera.projection[:, :3].T + camera.projection[:, 3]).T
     middle = camera.translation[2]
-    near, far = max(middle - 1.01, 1e-3), max(middle + 1.01, 2e-3)
+    near = max(middle - _START_RADIUS, 1e-3)
+    far = max(middle + _START_RADIUS, 2e-3)
     z = (depth * (far + near) - 2 * far * near) / (far - near)
     return np.stack([(2 * x + depth) / camera.width - depth, (2 * y + depth) / camera.height - depth, z, depth], 1)
 

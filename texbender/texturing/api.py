@@ -1,19 +1,22 @@
 """`texbender.texture`: the main job with each choice as an argument."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from texbender.assets.loading import Asset
 from texbender.assets.pictures import PictureSource
 from texbender.files import PathLike
-from texbender.models.trellis import TextureModel
 from texbender.progress import Listener, Progress
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.views import Box, Point
-from texbender.texturing.generation import Preview
 from texbender.texturing.inputs import CameraSource, picture_inputs
 from texbender.texturing.options import AlphaChoice, Method, TextureOptions, UvChoice
 from texbender.texturing.pipeline import run_job
+from texbender.texturing.preview import Preview
 from texbender.texturing.result import Result
+
+if TYPE_CHECKING:  # it loads torch, which a job without a model does not wait for
+    from texbender.models.trellis import TextureModel
 
 
 def texture(
@@ -29,7 +32,7 @@ def texture(
     exclude: str | Sequence[str] = (),
     metallic: float | None = None,
     roughness: float | None = None,
-    model: PathLike | TextureModel = "auto",
+    model: "PathLike | TextureModel" = "auto",
     adapter: PathLike | None = None,
     resolution: int | None = None,
     dinov3: PathLike | None = None,

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from texbender.assets.subject.finding import Survey
 from texbender.assets.subject.names import listed
 from texbender.files import PathLike
 from texbender.jobs.done import files_of
+from texbender.parallel import in_threads
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.evidence import Evidence
@@ -27,13 +29,13 @@ from texbender.recovery.views import View
 from texbender.renderers.lighting import Environment
 from texbender.texturing.bake import Canvas, bake
 from texbender.texturing.delighting import gather_evidence
-from texbender.texturing.generation import Preview
 from texbender.texturing.inputs import PictureInput
 from texbender.texturing.keeping import KeptViews
 from texbender.texturing.matching import Match, match_known, match_subject
 from texbender.texturing.memory import Basis, StageMemory
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.painting import Painter, Painting
+from texbender.texturing.preview import Preview
 from texbender.texturing.projection import face_priority
 from texbender.texturing.report import Comparison, describe_views
 from texbender.texturing.result import Result
@@ -92,7 +94,7 @@ def run_job(
     with progress.stage("check"):
         textured = subject.mesh_in(document)
         visibility = match.aligner.visibility
-        comparisons = [Comparison.of(textured, visibility, seen, painter.device) for seen in evidence.observations]
+        comparisons = list(in_threads(partial(Comparison.of, textured, visibility), evidence.observations))
 
     report = {
         **painting.report,

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from texbender.arrays import Array, to_bytes
 from texbender.assets.mesh import Mesh
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.observation import Observation
 from texbender.renderers.camera import Camera
+from texbender.renderers.still import render_still
 from texbender.renderers.visibility import Visibility
-from texbender.texturing.operator import view_of
 
 _SMALL_SIDE = 384  # in a larger picture, so few pixels lie on an edge that one sample each will do
 
@@ -27,10 +26,20 @@ class Comparison:
     masked_psnr: float | None
 
     @classmethod
-    def of(cls, textured: Mesh, visibility: Visibility, observation: Observation, device: torch.device) -> "Comparison":
-        view = view_of(textured, visibility, observation, observation.camera, device, textured.see_through, _SMALL_SIDE)
-        frame = view.render(torch.as_tensor(textured.attributes(view.surface.face, view.surface.weights)).to(device))
-        rendered = frame.straight().cpu().numpy()
+    def of(cls, textured: Mesh, visibility: Visibility, observation: Observation) -> "Comparison":
+        """Render the finished asset as one picture shows it, and compare the two.
+
+        Args:
+            textured: The mesh with its new materials.
+            visibility: For that mesh.
+            observation: The picture, with its camera and light.
+
+        Returns:
+            Both images, and how alike they are on the object.
+        """
+        camera = observation.camera
+        is_small = max(camera.width, camera.height) <= _SMALL_SIDE
+        rendered = render_still(textured, visibility, camera, observation.light, supersampled=is_small)
         error = (rendered[..., :3] - observation.picture)[(observation.trust > 0.5) & (rendered[..., 3] > 0.5)]
         psnr = round(float(-10 * np.log10((error**2).mean() + 1e-8)), 2) if error.size else None
         return cls(to_bytes(np.dstack([observation.picture, observation.matte])), to_bytes(rendered), psnr)

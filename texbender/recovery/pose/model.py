@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from texbender.arrays import Array, compiled, unit
+from texbender.arrays import Array, unit
 from texbender.recovery.frames import Frame
 from texbender.recovery.symmetry import Symmetry
 from texbender.renderers.camera import Camera
@@ -52,9 +52,22 @@ class Pose:
         """In the pixels of the picture, from those of a window on it."""
         return self.zoomed(1 / frame.zoom, -frame.corner * frame.zoom)
 
+    @property
+    def projection(self) -> Array:
+        """[3, 4], from homogeneous points to (column, row, 1) / nearness."""
+        column, row = self.centre
+        lean_x, lean_y = self.perspective * self.centre - self.scale * self.slant
+        lens = np.array([[self.scale, 0, lean_x, column], [0, self.scale, lean_y, row], [0, 0, self.perspective, 1]])
+        lens[:, :3] = lens[:, :3] @ self.rotation
+        return lens
+
     def project(self, points: Array) -> Array:
-        """[P, 3]: column, row, and nearness 1 / (1 + z · perspective), which is linear across the picture."""
-        return _project(np.ascontiguousarray(points, float), np.ascontiguousarray(self.rotation), self._numbers)
+        """[P, 3]: the column, row and nearness 1 / (1 + z · perspective) of `points`. That is linear in the picture."""
+        projection = self.projection
+        shown = projection[:, :3] @ points.T + projection[:, 3:]
+        shown[2] = 1 / shown[2]
+        shown[:2] *= shown[2]
+        return shown.T
 
     def lift(self, at: Array, nearness: Array) -> Array:
         """The points [P, 3] that `project` takes to `at` [P, 2] and `nearness` [P]."""
@@ -64,12 +77,18 @@ class Pose:
 
     def jacobian(self, at: Array, nearness: Array, normals: Array) -> Array:
         """[P, 9]: how each number of `stepped` moves the surface points showing `at` [P, 2] along `normals` [P, 2]."""
-        at, nearness, normals = (np.ascontiguousarray(values, float) for values in (at, nearness, normals))
-        return _jacobian(at, nearness, normals, self._numbers)
-
-    @property
-    def _numbers(self) -> tuple[float, ...]:
-        return tuple(map(float, (*self.centre, *self.slant, self.scale, self.perspective)))
+        normal_x, normal_y = normals.T
+        from_centre = (at - self.centre).T
+        gain = self.scale * nearness
+        z = (1 / nearness - 1) / self.perspective
+        x, y = from_centre / gain + z * self.slant[:, None]
+        by_zoom = normal_x * from_centre[0] + normal_y * from_centre[1]
+        by_x = gain * normal_x
+        by_y = gain * normal_y
+        by_z = -by_x * self.slant[0] - by_y * self.slant[1] - by_zoom * nearness * self.perspective
+        by_turn = (y * by_z - z * by_y, z * by_x - x * by_z, x * by_y - y * by_x)
+        by_shift = (normal_x * self.scale, normal_y * self.scale)
+        return np.array([*by_turn, *by_shift, by_zoom, -by_zoom * nearness * z, -by_x * z, -by_y * z]).T
 
     def stepped(self, step: Array) -> "Pose":
         """Moved by a rotation vector, a shift in mesh units, a log zoom, and changes of perspective and slant."""
@@ -92,45 +111,6 @@ class Pose:
     @property
     def towards_camera(self) -> Array:
         return unit(-np.append(self.slant, 1) @ self.rotation)
-
-
-@compiled
-def _project(points: Array, rotation: Array, numbers: tuple[float, ...]) -> Array:
-    column, row, slant_x, slant_y, scale, perspective = numbers
-    projected = np.empty((len(points), 3))
-    for i in range(len(points)):
-        x = rotation[0, 0] * points[i, 0] + rotation[0, 1] * points[i, 1] + rotation[0, 2] * points[i, 2]
-        y = rotation[1, 0] * points[i, 0] + rotation[1, 1] * points[i, 1] + rotation[1, 2] * points[i, 2]
-        z = rotation[2, 0] * points[i, 0] + rotation[2, 1] * points[i, 1] + rotation[2, 2] * points[i, 2]
-        projected[i, 2] = nearness = 1 / (1 + perspective * z)
-        projected[i, 0] = column + scale * (x - z * slant_x) * nearness
-        projected[i, 1] = row + scale * (y - z * slant_y) * nearness
-    return projected
-
-
-@compiled
-def _jacobian(at: Array, nearness: Array, normals: Array, numbers: tuple[float, ...]) -> Array:
-    column, row, slant_x, slant_y, scale, perspective = numbers
-    rows = np.empty((len(at), 9))
-    for i in range(len(at)):
-        nx = normals[i, 0]
-        ny = normals[i, 1]
-        gain = scale * nearness[i]
-        z = (1 / nearness[i] - 1) / perspective
-        x = (at[i, 0] - column) / gain + z * slant_x
-        y = (at[i, 1] - row) / gain + z * slant_y
-        outward = nx * (at[i, 0] - column) + ny * (at[i, 1] - row)
-        by_z = -gain * (nx * slant_x + ny * slant_y) - outward * nearness[i] * perspective
-        rows[i, 0] = y * by_z - z * gain * ny
-        rows[i, 1] = z * gain * nx - x * by_z
-        rows[i, 2] = gain * (x * ny - y * nx)
-        rows[i, 3] = nx * scale
-        rows[i, 4] = ny * scale
-        rows[i, 5] = outward
-        rows[i, 6] = -outward * nearness[i] * z
-        rows[i, 7] = -nx * gain * z
-        rows[i, 8] = -ny * gain * z
-    return rows
 
 
 def degrees_between(a: Array, b: Array) -> Array:

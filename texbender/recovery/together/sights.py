@@ -49,7 +49,7 @@ class Sight:
     @cached_property
     def _drawn(self) -> tuple[Array, Array]:
         sketch = self.proxy.sketch(self.pose, self.frame.width, self.frame.height)
-        return sketch.nearness, sketch.normals[sketch.face]
+        return sketch.nearness, sketch.normals()
 
     @property
     def nearness(self) -> Array:

@@ -1,0 +1,162 @@
+"""Read a picture at points of the mesh, using only the pixels that show the very surface that each point is on."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from texbender.arrays import Array, compiled
+from texbender.parallel import in_threads, slices
+from texbender.recovery.raster import Raster
+from texbender.recovery.surface import Surface
+from texbender.renderers.camera import Camera
+
+# A subsample shows a point's surface if it passes three tests.
+_LEAST_NORMAL_COSINE = 0.3  # between their normals
+_OFF_PLANE = 1.5  # pixel widths from the point's tangent plane
+_REACH = 3.0  # pixel widths from the point, on a surface that faces the camera
+_LEAST_FACING = 0.15  # cosine; the reach grows as the surface turns away, but no further than this
+
+_WINDOW = 4  # pixels across the square that is read around each point
+_WINDOW_WEIGHT = 0.03  # against the bilinear weights, so that a point whose own pixels are unusable takes the next ones
+# The weight of a pixel that the point's patch only partly fills, and of one that shows only a neighbouring patch.
+_MIXED_WEIGHT = 0.002
+_NEIGHBOUR_WEIGHT = 1e-4
+# The confidence that those give.
+_MIXED_CONFIDENCE = 0.05
+_NEIGHBOUR_CONFIDENCE = 0.15
+_GRAZING_FADE = (1 / 3, 11 / 6)  # times the grazing cosine: from no confidence to full
+_EVEN_DEPTH = 1.0  # pixel widths; subsamples of one patch whose depths differ by less are tested as one
+
+
+@dataclass(frozen=True)
+class PixelGeometry:
+    """The surface under each of a picture's pixels, which have S subsamples each."""
+
+    camera: Camera  # unit frame
+    patch: Array  # [H, W, S], -1 on the background
+    placement: Array  # [H, W, S, 6]: position and outward normal
+    tested: Array  # [H, W]: how many of its subsamples need testing
+    farthest: Array  # [H, W]: the greatest depth that is shown near each pixel
+
+    @classmethod
+    def of(cls, surface: Surface, camera: Camera, raster: Raster) -> "PixelGeometry":
+        """Lay out the points of `raster`, which is what `camera` sees of `surface`, for `read`."""
+        subsamples = raster.factor**2
+        placement = np.zeros((raster.patch.size, 6), np.float32)
+        depth = np.zeros((subsamples, *raster.shape), np.float32)
+        normals = surface.normals
+
+        def fill(part: slice) -> None:
+            row, column, within = (numbers[part] for numbers in raster.slot)
+            points = raster.at.points[part]
+            slot = (row * raster.shape[1] + column) * subsamples + within
+            placement[slot] = np.concatenate([points, normals.take(raster.at.face[part], 0)], 1)
+            depth[within, row, column] = points @ camera.rotation[2] + camera.translation[2]
+
+        list(in_threads(fill, slices(len(raster.point_patch))))
+        deepest = depth.max(0)
+        is_even = deepest - depth.min(0) <= _EVEN_DEPTH * deepest / camera.K[0, 0]
+        for within in range(1, subsamples):
+            is_even &= raster.patch[..., within] == raster.patch[..., 0]
+        tested = np.where(is_even, deepest > 0, np.uint8(subsamples))
+        farthest = cv2.dilate(deepest, np.ones((_WINDOW + 1,) * 2, np.uint8))
+        return cls(camera, raster.patch, placement.reshape(*raster.patch.shape, 6), tested, farthest)
+
+    def read(self, values: Array, points: Array, normals: Array, patch: Array, slack: Array, grazing: float) -> Array:
+        """Interpolate a picture at points of the mesh.
+
+        Args:
+            values: [H, W, 5] float32: colour, how much to prefer each pixel to its neighbours, and how usable it is.
+            points: [P, 3], in the unit frame.
+            normals: [P, 3], outward.
+            patch: [P], the smooth patch of each.
+            slack: [P], how far off the surface each may lie.
+            grazing: The cosine to the camera around which confidence fades out.
+
+        Returns:
+            [P, 5]: colour, confidence, and pixels per unit of surface. All are zero for a point that is not shown.
+        """
+        camera = self.camera
+        found = np.zeros((len(points), 5), np.float32)
+        _read(
+            camera.projection,
+            (*map(float, camera.position), float(camera.K[0, 0])),
+            (self.patch, self.placement, self.tested, self.farthest, values),
+            np.ascontiguousarray(points, np.float32),
+            np.ascontiguousarray(normals, np.float32),
+            np.ascontiguousarray(patch, np.int32),
+            np.ascontiguousarray(slack, np.float32),
+            float(grazing),
+            found,
+        )
+        return found
+
+
+@compiled
+def _read(
+    projection: Array,
+    lens: tuple[float, ...],
+    images: tuple[Array, ...],
+    points: Array,
+    normals: Array,
+    patch: Array,
+    slack: Array,
+    grazing: float,
+    found: Array,
+) -> None:
+    """See `PixelGeometry.read`. `lens` is the camera's position and focal length.
+
+    This is one long function because numba compiles each function by itself, which a first job waits for.
+    """
+    eye_x, eye_y, eye_z, focal = lens
+    patches, placement, tested, farthest, values = images
+    height, width = tested.shape
+    for i in range(len(points)):
+        px = points[i, 0]
+        py = points[i, 1]
+        pz = points[i, 2]
+        depth = projection[2, 0] * px + projection[2, 1] * py + projection[2, 2] * pz + projection[2, 3]
+        x = (projection[0, 0] * px + projection[0, 1] * py + projection[0, 2] * pz + projection[0, 3]) / depth
+        y = (projection[1, 0] * px + projection[1, 1] * py + projection[1, 2] * pz + projection[1, 3]) / depth
+        if not (depth > 0 and 1 <= x < width - 2 and 1 <= y < height - 2):
+            continue
+        nx = normals[i, 0]
+        ny = normals[i, 1]
+        nz = normals[i, 2]
+        distance = np.sqrt((eye_x - px) ** 2 + (eye_y - py) ** 2 + (eye_z - pz) ** 2)
+        cosine = abs((eye_x - px) * nx + (eye_y - py) * ny + (eye_z - pz) * nz) / distance
+        off_plane = _OFF_PLANE * depth / focal + slack[i]
+        reach = _REACH * depth / focal / max(cosine, _LEAST_FACING) + 2 * slack[i]
+        if depth > farthest[int(y), int(x)] + reach + 1e-4:
+            continue
+        red = green = blue = total = confidence = 0.0
+        for row in range(int(y) - 1, int(y) + _WINDOW - 1):
+            for column in range(int(x) - 1, int(x) + _WINDOW - 1):
+                near = own = 0.0  # the shares of the pixel that show this surface, and this very patch
+                for within in range(tested[row, column]):
+                    dx = placement[row, column, within, 0] - px
+                    dy = placement[row, column, within, 1] - py
+                    dz = placement[row, column, within, 2] - pz
+                    alike = placement[row, column, within, 3] * nx + placement[row, column, within, 4] * ny
+                    alike += placement[row, column, within, 5] * nz
+                    is_level = abs(dx * nx + dy * ny + dz * nz) < off_plane
+                    if (alike >= _LEAST_NORMAL_COSINE) & is_level & (dx * dx + dy * dy + dz * dz < reach * reach):
+                        near += 1 / tested[row, column]
+                        own += (patches[row, column, within] == patch[i]) / tested[row, column]
+                window = (1 - abs(column - x) / 2) * (1 - abs(row - y) / 2)
+                weight = max(1 - abs(column - x), 0.0) * max(1 - abs(row - y), 0.0) + _WINDOW_WEIGHT * window
+                weight *= values[row, column, 3] * (own**8 + _MIXED_WEIGHT * own + _NEIGHBOUR_WEIGHT * near)
+                red += weight * values[row, column, 0]
+                green += weight * values[row, column, 1]
+                blue += weight * values[row, column, 2]
+                total += weight
+                share = own**4 + _MIXED_CONFIDENCE * own + _NEIGHBOUR_CONFIDENCE * (near - own) * window * near**3
+                confidence = max(confidence, values[row, column, 4] * min(4 * window, 1.0) * min(share, 1.0))
+        if total > 0:
+            facing = min(max((cosine / grazing - _GRAZING_FADE[0]) / (_GRAZING_FADE[1] - _GRAZING_FADE[0]), 0.0), 1.0)
+            found[i, 0] = red / total
+            found[i, 1] = green / total
+            found[i, 2] = blue / total
+            found[i, 3] = confidence * facing * facing * (3 - 2 * facing)
+            found[i, 4] = cosine * focal / depth
