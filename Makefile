@@ -4,7 +4,14 @@ EXAMPLE := texbender/example/locomotive
 
 CORPUS ?= ../shared/assets/corpus
 
-.PHONY: demo test lint mini mini-table
+LOWEST ?= .venv-lowest
+# Between them, these call every library but Dask, in a few minutes.
+QUICK_TESTS := tests/assets tests/conformance tests/flow tests/imaging tests/renderers tests/test_installed.py \
+	tests/apps/test_cli.py tests/apps/test_viewer_state.py tests/evaluation/test_metrics.py \
+	tests/models/test_bundled.py tests/models/test_networks.py tests/recovery/test_weights.py
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+
+.PHONY: demo test test-lowest lint mini mini-table
 
 demo: .venv/installed
 	$(BIN)/texbender texture $(EXAMPLE).glb $(EXAMPLE).jpg --mask $(EXAMPLE)_mask.png -o out/locomotive.glb --model mini --report out/locomotive.json
@@ -12,11 +19,19 @@ demo: .venv/installed
 	@echo "The textured mesh is out/locomotive.glb, and out/locomotive.gif turns it around."
 
 test: .venv/installed-dev tests/validator/node_modules
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(ONE_THREAD) $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
+
+# The lower bounds are those for Python 3.11: later Pythons have no wheels of them.
+test-lowest: tests/validator/node_modules
+	test -x $(LOWEST)/bin/pip || python3.11 -m venv $(LOWEST)
+	$(LOWEST)/bin/python scripts/make_lowest_pins.py > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/lowest.txt --editable '.[test]'
+	$(ONE_THREAD) $(LOWEST)/bin/pytest $(QUICK_TESTS) $(PYTEST_FLAGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 # Every step resumes where it stopped.
@@ -41,7 +56,7 @@ mini-table: runs/mini/base/done
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[metrics,train]'
 	touch $@
 
 .venv/installed-dev: .venv/installed

@@ -3,7 +3,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import linalg, stats
+from PIL import Image
+from scipy import linalg, ndimage, stats
 
 from texbender.evaluation import metrics, perceptual
 from texbender.evaluation.textures import evaluation_camera
@@ -32,6 +33,27 @@ def test_masked_psnr_counts_either_pictures_object():
     reference, predicted, alpha = np.zeros((4, 4, 3)), np.zeros((4, 4, 3)), np.zeros((4, 4))
     reference[0, 0], alpha[1, 1] = 0.2, 1
     assert metrics.masked_psnr(reference, predicted, alpha) == pytest.approx(-10 * np.log10(0.02))
+
+
+def test_gaussian_ssim_is_wangs():
+    from skimage.metrics import structural_similarity
+
+    random = np.random.default_rng(0)
+    a = ndimage.gaussian_filter(random.random((128, 96, 3), np.float32), (1, 1, 0))
+    b = a + random.normal(0, 0.1, a.shape).astype(np.float32)
+    wang = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}
+    wanted = structural_similarity(a, b, data_range=1, channel_axis=2, **wang)
+    # The two libraries treat the border differently. The uniform window is much further off.
+    assert metrics.gaussian_ssim(a, b) == pytest.approx(wanted, abs=0.005)
+    assert metrics.ssim(a, b) != pytest.approx(wanted, abs=0.02)
+
+
+@pytest.mark.parametrize("side", [64, 640])
+def test_pictures_for_2d_fid_are_resized_as_pillow_resizes_floats(side):
+    picture = torch.rand(1, 3, side, side, generator=torch.Generator().manual_seed(0))
+    channels = [Image.fromarray(channel.numpy()) for channel in (255 * picture[0]).round()]
+    wanted = np.stack([channel.resize((299, 299), Image.Resampling.BICUBIC) for channel in channels]).clip(0, 255)
+    np.testing.assert_allclose(255 * perceptual.resized_as_clean_fid(picture)[0], wanted, atol=0.05)
 
 
 def test_evaluation_cameras_are_the_papers():

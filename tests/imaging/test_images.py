@@ -1,6 +1,7 @@
 import io
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +110,24 @@ def test_a_fresh_feedback_model_equals_stable_diffusion(networks):
     wanted = -base(x, *network.text.of([""]), timestep=torch.tensor([750.0])).sample
     for feedback in (NULL, Feedback(torch.randn_like(x), y - 0.5)):
         torch.testing.assert_close(network.velocity(y, [""])(x, t, feedback), wanted)
+
+
+def test_a_base_with_dual_attention_starts_its_controlnet_and_trains(pictures, networks, tmp_path):
+    """As SD3.5 Medium has."""
+    import diffusers
+
+    base = shutil.copytree(networks["sd3"]["base"], tmp_path / "medium")
+    config = diffusers.SD3Transformer2DModel.load_config(base, subfolder="transformer")
+    dual = diffusers.SD3Transformer2DModel.from_config(config | {"dual_attention_layers": [0]})
+    dual.save_pretrained(base / "transformer")
+    settings = {"kind": "sd3", "base": str(base), "text_cache": str(tmp_path / "text")}
+    fresh = ImageModel(ImageModelConfig(operator="jpeg", network=settings, feedback=None, sampling_steps=2), CPU)
+    tokens = torch.randn(1, 4, 16)
+    timing = torch.randn(1, 16)
+    copied = fresh.network.controlnet.transformer_blocks[0].norm1(tokens, emb=timing)
+    torch.testing.assert_close(copied, dual.transformer_blocks[0].norm1(tokens, emb=timing)[: len(copied)])
+    export = train(pictures, tmp_path / "run", "super-resolution", "combined-clean", network=settings)
+    assert run_image_model(export, PICTURE.resize((4, 4)), device="cpu").size == (32, 32)
 
 
 def test_the_manuals_own_operator_trains_and_runs_only_when_named(pictures, tmp_path):

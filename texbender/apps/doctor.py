@@ -12,6 +12,7 @@ from texbender import __version__
 from texbender.assets.formats.blender import find_blender
 from texbender.devices import resolve_device
 from texbender.errors import InputError
+from texbender.extras import EXTRAS, missing_modules, remedy_for
 from texbender.models import budget, hub
 from texbender.models.attention import xformers_problem
 from texbender.recovery.cutout.weights import weights_on_disk
@@ -20,10 +21,6 @@ from texbender.renderers.rays import ray_caster
 from texbender.renderers.visibility import NvdiffrastVisibility, RayVisibility, Visibility
 
 _LIBRARIES = ("torch", "numpy", "numba", "transformers", "peft", "huggingface-hub", "trimesh")
-_EXTRAS = (
-    ("More formats", ("DracoPy", "alktx2", "collada", "pillow_heif", "pxr", "ufbx"), "formats"),
-    ("Stable Diffusion", ("diffusers",), "diffusers"),
-)
 _TRIANGLE = np.array([[-0.5, -0.5, 0], [0.5, -0.5, 0], [0, 0.5, 0]]), np.array([[0, 1, 2]])
 
 
@@ -58,13 +55,7 @@ def examine() -> Iterator[Finding]:
         "xatlas", has_xatlas, "unwraps UVs" if has_xatlas else "Box projection is used. Try: pip install xatlas"
     )
     yield from _cuda_extras(device)
-    for topic, modules, extra in _EXTRAS:
-        absent = [module for module in modules if not util.find_spec(module)]
-        yield Finding(
-            topic,
-            not absent,
-            f"No {', '.join(absent)}. Try: pip install 'texbender[{extra}]'" if absent else "installed",
-        )
+    yield from map(_extra, EXTRAS)
     try:
         yield Finding("Blender", True, f"{find_blender()} reads .blend files")
     except InputError as error:
@@ -98,6 +89,12 @@ def _cuda_extras(device: torch.device) -> Iterator[Finding]:
     yield Finding(
         "xformers", not problem, f"{problem}. Optional: torch's attention is used." if problem else "packs batches"
     )
+
+
+def _extra(name: str) -> Finding:
+    missing = missing_modules(name)
+    detail = f"No {', '.join(missing)}: {remedy_for(missing[0])}" if missing else "installed"
+    return Finding(EXTRAS[name].topic, not missing, detail)
 
 
 def _segmenter() -> Finding:

@@ -22,7 +22,7 @@ def download(
             folder = weights_on_disk() or fetch_weights(lambda share: show("download", share))
     else:
         from texbender.models.hub import fetch_trellis2
-        from texbender.models.trellis import flow_size
+        from texbender.models.pipeline_file import flow_size
 
         folder = fetch_trellis2([flow_size(resolution)], dinov3, training)
     say(f"{model} is in {folder}")

@@ -6,12 +6,24 @@ from pathlib import Path
 
 from PIL import Image
 
+from texbender.extras import missing_modules, optional_library, require_extra
 from texbender.files import PathLike, atomic_path
 
 MOVIE_SUFFIXES = (".gif", ".mp4")
 _FRAMES_PER_SECOND = 12.5  # GIF counts in hundredths of a second, and this is a whole number of them
 _BACKDROP = (236, 236, 238, 255)
 _H264_RATE_FACTOR = 10  # low enough that texture detail shows no blocks
+
+
+def best_movie_suffix() -> str:
+    """The suffix of MP4 where its extra is installed, and otherwise that of GIF."""
+    return ".gif" if missing_modules("mp4") else ".mp4"
+
+
+def check_writer(path: PathLike) -> None:
+    """Raise an InputError if `path` is an MP4 and its extra is missing. Call it before rendering the frames."""
+    if Path(path).suffix.lower() == ".mp4":
+        require_extra("mp4", "MP4, unlike GIF,")
 
 
 def write_movie(path: PathLike, frames: Iterable[Image.Image]) -> None:
@@ -27,8 +39,7 @@ def write_movie(path: PathLike, frames: Iterable[Image.Image]) -> None:
 
 def _write_mp4(path: Path, frames: list[Image.Image]) -> None:
     """imageio-ffmpeg's own writer ignores ffmpeg's exit status, and so would pass off a cut file as whole."""
-    import imageio_ffmpeg
-
+    imageio_ffmpeg = optional_library("imageio_ffmpeg", "MP4")
     width, height = frames[0].size
     source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {_FRAMES_PER_SECOND} -i -"
     even_sides = "scale=ceil(iw/2)*2:ceil(ih/2)*2"

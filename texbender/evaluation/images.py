@@ -30,6 +30,7 @@ from texbender.evaluation.scores import (
     frechet_features,
     strip_of,
 )
+from texbender.extras import require_extra
 from texbender.files import PathLike
 from texbender.imaging.model import GRID, ImageModel, Sampling
 from texbender.imaging.operators import SCALE
@@ -38,7 +39,7 @@ from texbender.jobs.done import contents_of
 from texbender.jobs.workers import Workers, default_count
 
 _SIDES = {"operator": "through the operator, against the condition", "original": "against the original"}
-_NAMES = {"psnr": "PSNR in dB", "ssim": "SSIM", "lpips": "LPIPS-VGG (lower is better)"}
+_NAMES = {"psnr": "PSNR in dB", "ssim": "SSIM with a Gaussian window", "lpips": "LPIPS-VGG (lower is better)"}
 _LEGEND = {
     **{f"{name}_{side}": f"{text}, {where}." for side, where in _SIDES.items() for name, text in _NAMES.items()},
     "mae_operator": f"Mean absolute error, {_SIDES['operator']}.",
@@ -47,6 +48,7 @@ _LEGEND = {
     "fid": "FID against the originals (lower is better).",
     "frechet_dinov2": "Fréchet distance on DINOv2-S features against the originals (lower is better). It is not FID.",
 }
+_PROTOCOL = 2  # raised when a metric's definition changes, so that stored scores are made again
 _WITHOUT_MODEL = {"super-resolution": "bicubic", "jpeg": "untouched JPEG"}
 
 
@@ -102,7 +104,7 @@ class ImageBenchmark:
     def fingerprint(self, method: str, item: int) -> str:
         own, photograph = self.settings.methods.get(method), self.photographs[item]
         source = Path(self.task.rpartition(":")[0]) if self.task.rpartition(":")[0].endswith(".py") else None
-        facts = [self.task, self.settings.size, self.settings.seed + item, self.learned, photograph.caption]
+        facts = [_PROTOCOL, self.task, self.settings.size, self.settings.seed + item, self.learned, photograph.caption]
         facts += [
             own.model_dump(mode="json") if own else method,
             contents_of(photograph.path, own.model if own else None, source),
@@ -140,15 +142,23 @@ class ImageBenchmark:
             if values and perceived is not None:
                 distances = (embedded("lpips", list(made.values()), first.device) - perceived).square_().sum(1)
                 values |= {f"lpips_{side}": float(distance) for side, distance in zip(made, distances, strict=True)}
-            return Scores(values, frechet_features([made["original"]], self.learned, first.device), strip)
+            return Scores(values, self._features(picture, first.device), strip)
 
         return score
+
+    def _features(self, picture: Tensor, device: torch.device) -> dict[str, Array]:
+        """For the Fréchet distances. FID takes the picture as the paper's clean-fid would."""
+        features: dict[str, Array] = {}
+        for name in self.learned:
+            given = perceptual.resized_as_clean_fid(picture.float().cpu()) if name == "fid" else picture
+            features |= frechet_features([_pixels(given)], [name], device)
+        return features
 
     def _values(self, made: dict[str, Array], wanted: dict[str, Array], restores: bool) -> dict[str, float]:
         values: dict[str, float] = {}
         for side in _SIDES if restores else ():
             pair = made[side], wanted[side]
-            values |= {f"psnr_{side}": metrics.psnr(*pair), f"ssim_{side}": metrics.ssim(*pair)}
+            values |= {f"psnr_{side}": metrics.psnr(*pair), f"ssim_{side}": metrics.gaussian_ssim(*pair)}
         a, b = made["operator"], wanted["operator"]
         if not restores:
             values["mae_operator"] = float(np.abs(a - b).mean())
@@ -176,6 +186,7 @@ def evaluate_images(
     **settings: Any,
 ) -> dict[str, Any]:
     """Returns the contents of metrics.json. `settings` replace the config's keys."""
+    require_extra("metrics", "Evaluation")
     if not (models or config):
         raise InputError("Say what to evaluate, with --model or --config.")
     changes = {key: value for key, value in settings.items() if value is not None}

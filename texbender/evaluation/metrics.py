@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import stats
-from skimage.metrics import structural_similarity
 
 from texbender.arrays import Array
+from texbender.extras import optional_library
 
 
 def psnr(a: Array, b: Array) -> float:
@@ -21,7 +22,16 @@ def masked_psnr(reference: Array, predicted: Array, predicted_alpha: Array) -> f
 
 
 def ssim(a: Array, b: Array) -> float:
-    return float(structural_similarity(a, b, data_range=1, channel_axis=2))
+    """The SSIM of pictures `a` and `b` as in the paper's 3D tables: scikit-image's, with a uniform 7×7 window."""
+    library = optional_library("skimage.metrics", "SSIM")
+    return float(library.structural_similarity(a, b, data_range=1, channel_axis=2))
+
+
+def gaussian_ssim(a: Array, b: Array) -> float:
+    """The SSIM of pictures `a` and `b` as in the paper's 2D tables: torchmetrics', with a Gaussian 11×11 window."""
+    library = optional_library("torchmetrics.functional.image", "SSIM")
+    batches = (torch.tensor(picture).permute(2, 0, 1)[None] for picture in (a, b))
+    return float(library.structural_similarity_index_measure(*batches, data_range=1.0))
 
 
 def frechet_distance(a: Array, b: Array) -> float:

@@ -17,6 +17,7 @@ Embedder = Callable[[Tensor], Tensor]
 
 VGG, CLIP, DINOV2 = "timm/vgg16.tv_in1k", "openai/clip-vit-base-patch32", "facebook/dinov2-small"
 _CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+_INCEPTION_SIDE = 299  # pixels
 _VGG_STAGES = (0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)
 
 
@@ -77,6 +78,15 @@ def _fid(device: torch.device) -> Embedder:
 
     network = InceptionV3().to(device).eval()
     return lambda pictures: network(pictures)[0].flatten(1)
+
+
+def resized_as_clean_fid(pictures: Tensor) -> Tensor:
+    """`pictures` [B, 3, H, W] as clean-fid hands them to Inception: rounded to bytes, and resized as Pillow does.
+
+    pytorch-fid's own resizing does not smooth, so it aliases a large picture. It leaves one of this size alone.
+    """
+    rounded = (255 * pictures).round() / 255
+    return F.interpolate(rounded, _INCEPTION_SIDE, mode="bicubic", antialias=True).clamp(0, 1)
 
 
 @cache

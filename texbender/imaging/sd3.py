@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from texbender.configs import Config
 from texbender.errors import InputError
+from texbender.extras import optional_library
 from texbender.flow.feedback import Feedback, FeedbackKind, Velocity
 from texbender.imaging.captions import TextEmbeddings
 
@@ -30,17 +31,29 @@ class StableDiffusionSettings(Config):
 
 @contextmanager
 def _loading(base: str) -> Iterator[Any]:
-    try:
-        import diffusers
-    except ImportError as error:
-        raise InputError("Stable Diffusion needs diffusers: pip install 'texbender[diffusers]'") from error
+    diffusers = optional_library("diffusers", "Stable Diffusion")
     try:
         yield diffusers
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot load Stable Diffusion from {base} ({' '.join(str(error).split())[:200]}). It is gated: ask for "
-            f"access at https://huggingface.co/{REPOSITORY} and run `hf auth login`, or name a folder as `base`."
-        ) from error
+        cause = " ".join(str(error).split())[:200]
+        advice = (
+            "The folder must be in diffusers' layout."
+            if Path(base).is_dir()
+            else f"It is gated: ask for access at https://huggingface.co/{base} and run `hf auth login`, "
+            "or name a folder as `base`."
+        )
+        raise InputError(f"Cannot load Stable Diffusion from {base} ({cause}). {advice}") from error
+
+
+def _copy_shared_weights(transformer: nn.Module, controlnet: nn.Module) -> None:
+    """Start `controlnet` from those weights of `transformer` that it has too."""
+    own = controlnet.state_dict()
+    shared = {name: weight for name, weight in transformer.state_dict().items() if name in own}
+    for name in shared:
+        # SD3.5 Medium's blocks have a second attention, which the ControlNet lacks. Its modulation comes last.
+        if ".norm1.linear." in name:
+            shared[name] = shared[name][: len(own[name])]
+    controlnet.load_state_dict(shared, strict=False)
 
 
 class ControlledDiffusion(nn.Module):
@@ -91,7 +104,7 @@ class ControlledDiffusion(nn.Module):
             extra_conditioning_channels=config.in_channels * self.takes_residual,
             force_zeros_for_pooled_projection=False,
         )
-        self.controlnet.load_state_dict(self.transformer.state_dict(), strict=False)
+        _copy_shared_weights(self.transformer, self.controlnet)
         if self.takes_gradient:
             entry = self.transformer.pos_embed.proj.float().requires_grad_()
             entry.weight = nn.Parameter(F.pad(entry.weight.detach(), (0, 0, 0, 0, 0, config.in_channels)))

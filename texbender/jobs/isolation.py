@@ -107,15 +107,28 @@ def _cause_of_death(status: int) -> str:
     return f"Its worker crashed ({name}{', as when memory runs out' if name == 'SIGKILL' else ''})."
 
 
+def _take_standard_input() -> IO[bytes]:
+    """Move standard input to a descriptor that no child inherits, and leave an empty one in its place.
+
+    A thread is always waiting for the next request. On Windows, whatever else touches that pipe waits with it: a new
+    process, or a library as it loads. Elsewhere a process could read a request that was meant for this one.
+    """
+    private = os.fdopen(os.dup(0), "rb")
+    with open(os.devnull, "rb") as empty:
+        os.dup2(empty.fileno(), 0)
+    return private
+
+
 def _serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not get into the replies
+    incoming = _take_standard_input()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, and is no fault of the asset
     requests: queue.Queue[Any] = queue.Queue()
 
     def listen() -> None:
         try:
-            _relay(sys.stdin.buffer, requests)
+            _relay(incoming, requests)
         finally:
             for process in _family(os.getpid()):
                 process.kill()

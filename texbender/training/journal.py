@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from texbender.arrays import Array
 from texbender.assets.pictures import encode_png
+from texbender.extras import optional_library
 from texbender.files import write_bytes, writing
 
 
@@ -21,15 +19,17 @@ class Journal:
     """It writes events itself, since SummaryWriter does so in a thread, where a full disk cannot be caught."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
+        self._events = optional_library("tensorboard.compat.proto.event_pb2", "Training")
+        writers = optional_library("tensorboard.summary.writer.record_writer", "Training")
         self.folder = folder
         self.path = folder / "tensorboard" / f"events.out.tfevents.{time.time():.6f}.{os.getpid()}"
         self.pending: defaultdict[str, list[float]] = defaultdict(list)
         with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.records = RecordWriter(self.path.open("xb"))
+            self.records = writers.RecordWriter(self.path.open("xb"))
         self._write(0, file_version="brain.Event:2")
         # This makes TensorBoard drop what a killed run logged after its last checkpoint.
-        self._write(first_step + 1, session_log=SessionLog(status=SessionLog.START))
+        self._write(first_step + 1, session_log={"status": "START"})
 
     def add(self, curves: dict[str, float]) -> None:
         for name, value in curves.items():
@@ -39,16 +39,16 @@ class Journal:
         """Writes the means since the last call, and `levels` as they stand."""
         values = {name: float(np.mean(values)) for name, values in self.pending.items()} | levels
         self.pending.clear()
-        scalars = [Summary.Value(tag=name, simple_value=value) for name, value in values.items()]
-        self._write(step, summary=Summary(value=scalars))
+        scalars = [{"tag": name, "simple_value": value} for name, value in values.items()]
+        self._write(step, summary={"value": scalars})
         return values
 
     def sheet(self, step: int, picture: Array) -> None:
         """`picture` is [H, W, 3] bytes."""
         png = encode_png(picture)
         height, width, channels = picture.shape
-        image = Summary.Image(height=height, width=width, colorspace=channels, encoded_image_string=png)
-        self._write(step, summary=Summary(value=[Summary.Value(tag="samples", image=image)]))
+        image = {"height": height, "width": width, "colorspace": channels, "encoded_image_string": png}
+        self._write(step, summary={"value": [{"tag": "samples", "image": image}]})
         write_bytes(self.folder / "samples" / f"{step:07d}.png", png)
 
     def close(self) -> None:
@@ -56,6 +56,7 @@ class Journal:
             self.records.close()
 
     def _write(self, step: int, **contents: Any) -> None:
+        event = self._events.Event(wall_time=time.time(), step=step, **contents)
         with writing(self.path):
-            self.records.write(Event(wall_time=time.time(), step=step, **contents).SerializeToString())
+            self.records.write(event.SerializeToString())
             self.records.flush()
