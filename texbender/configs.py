@@ -13,15 +13,29 @@ from texbender.files import PathLike, read_bytes
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_MOST_FAULTS_LISTED = 4  # in one message
+
 
 class Config(BaseModel):
+    """The base of all settings: immutable, with no unknown keys, and no NaN or infinity."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 def read_config(kind: type[Model], path: PathLike, what: str, changes: Mapping[str, Any] | None = None) -> Model:
-    """From a .toml file, or else from JSON. `what` names the kind of file in messages.
+    """Read and validate a settings file.
 
-    `changes` take the place of the file's values. Their keys are dotted, as in `loop.steps`.
+    Args:
+        kind: The class of the settings.
+        path: A .toml file, or else JSON.
+        what: What the file is, for messages, such as "recipe".
+        changes: Values that replace the file's. Their keys are dotted, as in `loop.steps`.
+
+    Returns:
+        The settings.
+
+    Raises:
+        InputError: If the file cannot be read, or a key or a value is wrong.
     """
     data = read_bytes(path)
     try:
@@ -46,12 +60,24 @@ class _Versioned(BaseModel):
 
 
 def read_versioned(kind: type[Model], path: PathLike, what: str, newest: int) -> Model:
+    """Read a settings file that has a `format_version`, and refuse one from a later release.
+
+    Args:
+        kind: The class of the settings.
+        path: A .toml file, or else JSON.
+        what: What the file is, for messages.
+        newest: The highest format version that this release can read.
+
+    Returns:
+        The settings.
+    """
     if (version := read_config(_Versioned, path, what).format_version) > newest:
         raise InputError(f"{path} has format version {version}, which needs a newer TexBender.")
     return read_config(kind, path, what)
 
 
 def validated(kind: type[Model], values: Mapping[str, Any]) -> Model:
+    """The settings of the class `kind` that hold `values`. Raises an InputError that names the wrong keys."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -59,11 +85,15 @@ def validated(kind: type[Model], values: Mapping[str, Any]) -> Model:
 
 
 def _faults(error: ValidationError) -> str:
-    return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".lstrip(": ") for fault in error.errors()[:4])
+    described = []
+    for fault in error.errors()[:_MOST_FAULTS_LISTED]:
+        key = ".".join(map(str, fault["loc"]))  # empty for a fault of the settings as a whole
+        described.append(f"{key}: {fault['msg']}".lstrip(": "))
+    return "; ".join(described)
 
 
 def parse_changes(assignments: Iterable[str]) -> dict[str, Any]:
-    """From KEY=VALUE texts. A value is read as TOML, or else as plain text."""
+    """The values by key of `assignments`, which are KEY=VALUE texts. A value is TOML, or else plain text."""
     changes = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")

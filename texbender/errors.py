@@ -18,7 +18,7 @@ class OutputError(InputError):
 
 
 def lack_of_room(error: BaseException) -> str | None:
-    """The system's words for it, if `error` or its cause comes of a full disk, a quota or a limit on file size."""
+    """The system's message, if `error` or its cause is a full disk, a quota or a file size limit; otherwise None."""
     # Libraries written in Rust, such as safetensors, give the system's error number only in their message.
     in_message = re.search(r"\(os error (\d+)\)", str(error))
     number = int(in_message[1]) if in_message else getattr(error, "errno", None)

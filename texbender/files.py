@@ -13,16 +13,22 @@ from texbender.errors import InputError, OutputError, lack_of_room
 
 PathLike = str | os.PathLike[str]
 
-_SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")
+_SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")  # what macOS and Windows add to folders and zips
 
 
 def is_hidden(relative: PurePath) -> bool:
-    """Whether a path, relative to the folder or archive being searched, is in or is a dot file or a system's litter."""
+    """Whether any part of a path is a dot file or an operating system's own.
+
+    The path is `relative` to the folder or archive being searched, so that a dot in a folder above that hides nothing.
+    """
     return any(part.startswith(".") or part.casefold() in _SYSTEM_NAMES for part in relative.parts)
 
 
 def written_path(text: PathLike, folder: Path) -> Path:
-    """A path from a table or a recipe in `folder`, with either kind of slash. Only `~/` means the home folder."""
+    """The path that a user means by `text`, in a table or a recipe that lies in `folder`.
+
+    Either kind of slash works. Only a leading `~/` means the home folder.
+    """
     plain = str(text).replace("\\", "/")
     if plain.partition("/")[0] == "~":
         plain = os.path.expanduser(plain)
@@ -33,12 +39,13 @@ def written_path(text: PathLike, folder: Path) -> Path:
 
 
 def located(path: PathLike) -> Path:
-    """Where a file of this name lies or would lie: its folder's real path, even if that is yet to be made."""
+    """The absolute place of `path`, with links resolved in its folder but not in its name. Neither need exist."""
     folder, name = os.path.split(Path(path))
     return Path(os.path.realpath(path)) if name in ("", "..") else Path(os.path.realpath(folder), name)
 
 
 def read_bytes(path: PathLike) -> bytes:
+    """The contents of the file at `path`. Raises an InputError that names it, if it cannot be read."""
     try:
         return Path(path).read_bytes()
     except OSError as error:
@@ -46,7 +53,7 @@ def read_bytes(path: PathLike) -> bytes:
 
 
 def sha256_of(*paths: Path) -> str:
-    """Of the files' bytes, one after another."""
+    """The SHA-256, in hexadecimal, of the bytes of the files at `paths`, one after another."""
     digest = hashlib.sha256()
     for path in paths:
         digest.update(read_bytes(path))
@@ -70,7 +77,7 @@ def writing(path: PathLike) -> Iterator[None]:
 
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
-    """A scratch file that takes the place of `path` only if the block finishes."""
+    """Yields a scratch file's path. That file takes the place of `path` only if the block finishes."""
     target = located(path)
     scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
     with writing(path):
@@ -86,7 +93,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def atomic_folder(path: PathLike, replace: bool = False) -> Iterator[Path]:
-    """A scratch folder whose files become those of `path` only if the block finishes.
+    """Yields a scratch folder, whose files become those of `path` only if the block finishes.
 
     Args:
         path: The folder to fill.
@@ -114,14 +121,18 @@ def _move_into(source: Path, target: Path) -> None:
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:
+    """Write `data` to `path` atomically, and make its folder if need be."""
     with atomic_path(path) as scratch:
         scratch.write_bytes(data)
 
 
 def write_files(files: Mapping[Path, bytes]) -> None:
-    """All are written before any takes its place, so a full disk leaves the earlier ones whole. The last goes last."""
+    """Write several `files`, given as bytes by path, in the mapping's order.
+
+    All are on the disk before any takes its place, so a full disk leaves the earlier versions whole.
+    """
     with ExitStack() as stack:
-        for path, data in reversed(list(files.items())):
+        for path, data in reversed(list(files.items())):  # the stack renames them last in, first out
             with stack.enter_context(atomic_path(path)).open("wb") as file:
                 file.write(data)
                 file.flush()

@@ -180,6 +180,7 @@ def test_pictures_follow_the_same_rules(tmp_path):
 
 
 def test_objaverse_ids_keep_their_capitals():
-    old, hexadecimal = "7w7pAfrCfjovwykkEeRFLGw5SXS", "8476c4170df24cf5bbe6967222d1a42d"
+    old = "7w7pAfrCfjovwykkEeRFLGw5SXS"
+    hexadecimal = "8476c4170df24cf5bbe6967222d1a42d"
     assert _uid(f"https://sketchfab.com/3d-models/a-chair-{old}?ref=1", [old]) == old
     assert _uid(hexadecimal.upper(), [hexadecimal]) == hexadecimal

@@ -16,31 +16,33 @@ from texbender.files import PathLike, is_hidden
 
 # Larger files, such as weights, are read once for each process. Smaller ones can change within one tick of a file
 # system's clock, so they are read every time.
-_REMEMBERED_FROM_BYTES = 1 << 20
+_SMALLEST_CACHED_BYTES = 1 << 20
 _MODEL_SUFFIXES = (".json", ".safetensors")
+_GLB_HEADER = struct.Struct("<4sII")  # magic, version, length of the file
 
 
 def digest_of(path: PathLike) -> str | None:
-    """The SHA-256 of a file, or None where there is no file to read."""
+    """The SHA-256 of the file at `path`, or None where there is no file to read."""
     try:
         if not os.path.isfile(path):
             return None
         stat = os.stat(path)
-        if stat.st_size < _REMEMBERED_FROM_BYTES:
+        if stat.st_size < _SMALLEST_CACHED_BYTES:
             return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-        return _remembered_digest(Path(path), (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+        return _cached_digest(Path(path), (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
     except OSError:
         return None
 
 
 @lru_cache(256)
-def _remembered_digest(path: Path, _version: tuple[int, ...]) -> str:
+def _cached_digest(path: Path, _version: tuple[int, ...]) -> str:
+    """`_version` is only the cache's key: it changes when the file does."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def files_of(*places: PathLike | None) -> list[Path]:
-    """Each place that is a file, and the settings and weights in each that is a model's folder."""
+    """The files at `places`: each that is a file, and the settings and weights in each that is a model's folder."""
     files = []
     for place in (Path(place) for place in places if place):
         if os.path.isdir(place):
@@ -63,7 +65,7 @@ def fingerprint(settings: object, files: Iterable[PathLike | None] = ()) -> str:
 
 
 def is_whole(path: Path) -> bool:
-    """Whether a file is there in full, as far as its format's own lengths and checksums tell."""
+    """Whether the file at `path` is there in full, as far as its format's own lengths and checksums tell."""
     from PIL import Image
 
     try:
@@ -81,7 +83,7 @@ def is_whole(path: Path) -> bool:
             json.loads(path.read_bytes())
         elif path.suffix == ".glb":
             with path.open("rb") as file:
-                magic, _, length = struct.unpack("<4sII", file.read(12))
+                magic, _, length = _GLB_HEADER.unpack(file.read(_GLB_HEADER.size))
             return magic == b"glTF" and length <= path.stat().st_size
         return path.stat().st_size > 0
     except Exception:  # a damaged file can trip a parser in any way

@@ -13,15 +13,15 @@ from texbender.errors import InputError, plain_disk_errors
 from texbender.files import PathLike, is_hidden, writing
 from texbender.jobs.outputs import check_writable
 
-_SCRATCH_NAME = re.compile(r"\.[0-9a-f]{32}(\.\w+)?")
+_SCRATCH_NAME = re.compile(r"\.[0-9a-f]{32}(\.\w+)?")  # as `files.atomic_path` and `files.atomic_folder` make them
 
 
 @dataclass(frozen=True)
-class Kind:
+class JobKind:
     """A kind of job. Names such as run.json are common, so its folder is known by what the file holds."""
 
-    name: str
-    made: Callable[[Path], bool]
+    name: str  # for messages
+    owns: Callable[[Path], bool]  # whether a job of this kind made the folder
 
 
 def _has_keys(path: Path, *keys: str) -> bool:
@@ -53,34 +53,48 @@ def _is_unsplash(folder: Path) -> bool:
     return os.path.isfile(failures) and failures.read_bytes().startswith(b"photo_id,cause")
 
 
-BATCH = Kind("batch", lambda folder: os.path.isdir(folder / ".records"))
-DATA_SET = Kind("data set", _is_data_set)
-TRAINING_RUN = Kind("training run", _is_training_run)
-EVALUATION = Kind("evaluation", lambda folder: os.path.isfile(folder / ".evaluation"))
-SPIRAL = Kind("spiral run", _is_spiral)
-UNSPLASH = Kind("copy of Unsplash", _is_unsplash)
-_RESULTS = (BATCH, DATA_SET, TRAINING_RUN, EVALUATION, SPIRAL)
+BATCH = JobKind("batch", lambda folder: os.path.isdir(folder / ".records"))
+DATA_SET = JobKind("data set", _is_data_set)
+TRAINING_RUN = JobKind("training run", _is_training_run)
+EVALUATION = JobKind("evaluation", lambda folder: os.path.isfile(folder / ".evaluation"))
+SPIRAL = JobKind("spiral run", _is_spiral)
+UNSPLASH = JobKind("copy of Unsplash", _is_unsplash)
+_RESULT_KINDS = (BATCH, DATA_SET, TRAINING_RUN, EVALUATION, SPIRAL)  # whose files are never another job's inputs
 
 
-def claim_folder(path: PathLike, kind: Kind) -> Path:
-    """The folder's real path. It must be new, empty or an earlier job's of this kind. Nothing is written."""
+def claim_folder(path: PathLike, kind: JobKind) -> Path:
+    """Check that a job may use a folder. Nothing is written.
+
+    Args:
+        path: The folder. It must be new, empty or an earlier job's of the same kind.
+        kind: The kind of job.
+
+    Returns:
+        The folder's real path.
+
+    Raises:
+        InputError: If it holds anything else, or cannot be written in.
+    """
     folder = Path(os.path.realpath(path))
-    if os.path.exists(folder) and not (kind.made(folder) or _is_unused(folder)):
+    if os.path.exists(folder) and not (kind.owns(folder) or _is_unused(folder)):
         raise InputError(f"{path} already holds something that is not a TexBender {kind.name}. Choose another folder.")
     check_writable(folder, path)
     return folder
 
 
 def _is_unused(folder: Path) -> bool:
-    if not folder.is_dir() or any(kind.made(folder) for kind in _RESULTS):
+    if not folder.is_dir() or any(kind.owns(folder) for kind in _RESULT_KINDS):
         return False
     with writing(folder):
         return all(is_hidden(PurePath(name)) for name in os.listdir(folder))
 
 
 @contextmanager
-def working_in(path: PathLike, kind: Kind) -> Iterator[Path]:
-    """Claim a folder, make it and lock it, and clear away what killed writers left. Yields its real path."""
+def working_in(path: PathLike, kind: JobKind) -> Iterator[Path]:
+    """Claim, make and lock the folder at `path` for a job of this `kind`, and yield its real path.
+
+    Scratch files that killed writers left in it are removed.
+    """
     folder = claim_folder(path, kind)
     with plain_disk_errors(), _locked(folder, kind):
         _remove_scratch_files(folder)
@@ -88,8 +102,11 @@ def working_in(path: PathLike, kind: Kind) -> Iterator[Path]:
         _remove_scratch_files(folder)  # a worker that was stopped may have left more
 
 
-def _locked(folder: Path, kind: Kind) -> AbstractContextManager[object]:
-    """The lock ends with its process, however that ends."""
+def _locked(folder: Path, kind: JobKind) -> AbstractContextManager[object]:
+    """Lock `folder`, or raise an InputError if another process has.
+
+    The lock ends with its process, however that ends.
+    """
     from filelock import FileLock, Timeout
 
     with writing(folder):
@@ -101,7 +118,7 @@ def _locked(folder: Path, kind: Kind) -> AbstractContextManager[object]:
 
 
 def _remove_scratch_files(folder: Path) -> None:
-    """Those of `files.atomic_path` and `files.atomic_folder`. Another job's folder inside this one may be in use."""
+    """Remove them at any depth, but not from another job's folder inside this one, which may be in use."""
     for parent, folders, files in os.walk(folder):
         for name in filter(_SCRATCH_NAME.fullmatch, files):
             Path(parent, name).unlink(missing_ok=True)
@@ -111,12 +128,12 @@ def _remove_scratch_files(folder: Path) -> None:
 
 
 def input_files(folder: Path) -> list[Path]:
-    """The files at any depth in a folder, sorted, without hidden ones and without the results of jobs below it."""
+    """The files at any depth in `folder`, sorted, without hidden ones and without the results of jobs below it."""
     if not os.path.isdir(folder):
         raise InputError(f"There is no folder {folder}.")
 
     def holds_inputs(below: Path) -> bool:
-        return not is_hidden(PurePath(below.name)) and not any(kind.made(below) for kind in _RESULTS)
+        return not is_hidden(PurePath(below.name)) and not any(kind.owns(below) for kind in _RESULT_KINDS)
 
     found = []
     for parent, folders, files in os.walk(folder):

@@ -19,26 +19,30 @@ LEDGER_FOLDER = ".texbender"
 
 
 class Inputs:
-    """The files that a job reads or that its inputs name, known however a path to one is spelled or linked."""
+    """The files that a job reads or that its inputs name.
+
+    `path in inputs` holds however the path is spelled or linked.
+    """
 
     def __init__(self, paths: Iterable[PathLike | None] = ()) -> None:
-        self._identities: set[tuple[int, int] | None] = set()
+        self._inodes: set[tuple[int, int] | None] = set()
         self._places: set[Path] = set()
         for path in filter(None, paths):
-            self._identities.add(_identity(path))
+            self._inodes.add(_inode(path))
             self._places.update(_links_from(path))
-        self._identities.discard(None)
+        self._inodes.discard(None)
         self._folded_places = set(map(_folded, self._places))
 
     def __contains__(self, path: PathLike) -> bool:
-        return located(path) in self._places or _identity(located(path)) in self._identities
+        return located(path) in self._places or _inode(located(path)) in self._inodes
 
     def could_mean(self, path: PathLike) -> bool:
         """Whether a file at `path` would be an input, or be taken for one by a reader that ignores case."""
         return path in self or _folded(located(path)) in self._folded_places
 
 
-def _identity(path: PathLike) -> tuple[int, int] | None:
+def _inode(path: PathLike) -> tuple[int, int] | None:
+    """The device and inode of the file at `path`, which its hard links share. None if they are unknown."""
     try:
         stat = os.stat(path)
     except OSError:
@@ -59,7 +63,13 @@ def _folded(path: Path) -> str:
 
 
 def check_output(path: PathLike, suffixes: Sequence[str] | None, inputs: Inputs) -> None:
-    """Refuse an output that has the wrong type, is a folder or an input, or cannot be written. Nothing is left."""
+    """Raise an InputError unless a file may be written at `path`. Nothing is left on the disk.
+
+    Args:
+        path: The output. It must be no folder, and its folder must be writable.
+        suffixes: Those that it may have, in lower case; None allows any.
+        inputs: The files that it must not replace.
+    """
     if suffixes is not None and Path(path).suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {path}: the name must end in {' or '.join(suffixes)}.")
     if os.path.isdir(located(path)):
@@ -72,15 +82,15 @@ def check_output(path: PathLike, suffixes: Sequence[str] | None, inputs: Inputs)
 
 
 def check_writable(folder: PathLike, shown: PathLike | None = None) -> None:
-    """Refuse a folder that cannot be made or written in, naming `shown`. Only trying can tell."""
+    """Raise an InputError if `folder` cannot be made or written in. The message names `shown`, if that is given."""
     place = Path(os.path.realpath(folder))
     nearest = next(parent for parent in (place, *place.parents) if os.path.lexists(parent))
     with writing(shown or folder), tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
-        probe.write(b"0")
+        probe.write(b"0")  # permissions do not show a full disk or a read-only mount, so only trying can tell
 
 
 def numbered(path: Path, label: str = "") -> Iterator[Path]:
-    """Other names for `path`, without end: a_2.png, a_3.png, or with a label, a_old.png, a_old_2.png."""
+    """Yields other names for `path`, without end: a_2.png, a_3.png, or with the `label` old, a_old.png, a_old_2.png."""
     stem = f"{path.stem}_{label}" if label else path.stem
     if label:
         yield path.with_stem(stem)
@@ -98,7 +108,7 @@ class Ledger:
 
     @classmethod
     def read(cls, folder: PathLike, purpose: str) -> "Ledger":
-        """One that is absent or damaged proves nothing, and so is empty."""
+        """The ledger for `purpose` in `folder`. One that is absent or damaged proves nothing, and so is empty."""
         ledger = cls(Path(os.path.realpath(folder)), purpose)
         with suppress(OSError, ValueError, TypeError, AttributeError):
             stored = json.loads(ledger.path.read_bytes())
@@ -107,6 +117,7 @@ class Ledger:
 
     @property
     def path(self) -> Path:
+        """The JSON file in which it is stored."""
         return self.folder / LEDGER_FOLDER / self.purpose
 
     def wrote(self, name: str) -> bool:
@@ -125,21 +136,26 @@ class Delivery:
         self._outdated: list[Path] = []
 
     def is_free(self, ledger: Ledger, name: str) -> bool:
-        """Whether a file that the user did not name may be written under this name, in the ledger's folder."""
+        """Whether a file that the user did not name may be written as `name`, in the `ledger`'s folder."""
         path = ledger.folder / name
         if self.inputs.could_mean(path) or _folded(path) in map(_folded, self.files):
             return False
         return not os.path.lexists(path) or ledger.wrote(name) or (name in ledger.digests and _is_empty_file(path))
 
     def add(self, path: PathLike, data: bytes) -> None:
-        """A file that the user named, or whose name `is_free`."""
+        """Add `data` as the file at `path`, which the user named or whose name `is_free`."""
         check_output(path, None, self.inputs)
         if located(path) in self.files:
             raise InputError(f"Two outputs would both be {path}. Choose another name.")
         self.files[located(path)] = data
 
     def add_recorded(self, ledger: Ledger, files: Mapping[str, bytes]) -> None:
-        """Files by name, which the ledger will vouch for. Those that it vouched for until now are removed."""
+        """Add files that a later run may replace, because their digests are recorded.
+
+        Args:
+            ledger: Where they are recorded. Files that it lists and that are not added again will be removed.
+            files: Their bytes, by name in the ledger's folder.
+        """
         for name, data in files.items():
             self.add(ledger.folder / name, data)
         # The ledger goes first and keeps the old digests, so that it is true wherever the writing stops.
@@ -152,11 +168,11 @@ class Delivery:
         self._outdated += [ledger.folder / name for name in present]
 
     def data(self, path: PathLike) -> bytes:
-        """Of a file that was added."""
+        """The bytes that were added for `path`."""
         return self.files[located(path)]
 
     def write(self) -> None:
-        """In the order in which they were added."""
+        """Write the files in the order in which they were added, and remove the recorded ones that they outdate."""
         write_files(self._ledgers | self.files)
         for path in self._outdated:
             if path not in self.files and path not in self.inputs:

@@ -12,7 +12,7 @@ from texbender.files import read_bytes, write_bytes
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _DELIMITERS = ",;\t"
-_MOST_TITLE_LINES = 20
+_MOST_TITLE_LINES = 20  # searched for the header, since spreadsheets often put a title and notes above it
 _LOOKS_LIKE_A_KEY = re.compile(r".*\S\.[A-Za-z0-9]{3,5}|[0-9a-fA-F]{64}")  # a file's name, or its SHA-256
 
 
@@ -25,23 +25,25 @@ class Row(dict[str, str]):
         self.line = line
 
     def error(self, complaint: str) -> InputError:
-        """`complaint` carries on from "Line 3 of table.csv"."""
+        """An error to raise about this row, in which `complaint` carries on from "Line 3 of table.csv"."""
         return InputError(f"Line {self.line} of {self.path} {complaint}")
 
 
 @dataclass(frozen=True)
 class Table:
+    """A CSV file's header and rows."""
+
     path: Path
     columns: list[str]  # in lower case, with underscores between words
     header_line: int
     rows: list[Row]
 
     def error(self, complaint: str) -> InputError:
-        """About the header. `complaint` carries on from "Line 1 of table.csv"."""
+        """An error to raise about the header, in which `complaint` carries on from "Line 1 of table.csv"."""
         return InputError(f"Line {self.header_line} of {self.path} {complaint}")
 
     def cells(self, column: str) -> list[str]:
-        """Those that are not empty."""
+        """The cells of `column` that are not empty."""
         return [row[column] for row in self.rows if row.get(column)]
 
 
@@ -79,7 +81,7 @@ def load_table(path: Path, keys: Sequence[str], is_used: Callable[[str], bool] |
             raise table.error(f"has the column {name} twice. Give each column a name of its own.")
     key_places = [place for place, name in enumerate(header.names) if name in keys]
     for first, last, cells in _records(lines, header, path):
-        if not any(cells) or _names(cells) == header.names:  # tables that were joined repeat their header
+        if not any(cells) or _column_names(cells) == header.names:  # tables that were joined repeat their header
             continue
         row = Row(((name, cell) for name, cell in zip(header.names, cells, strict=False) if name), path, first)
         _check_cells(row, cells, header)
@@ -90,12 +92,12 @@ def load_table(path: Path, keys: Sequence[str], is_used: Callable[[str], bool] |
 
 
 def read_table(path: Path, keys: Sequence[str]) -> list[Row]:
-    """The rows of `load_table`."""
+    """The rows of the table at `path`, which must have one of the columns `keys`. See `load_table`."""
     return load_table(path, keys).rows
 
 
-def _names(cells: Iterable[str]) -> list[str]:
-    """ "Aesthetic Score" and "aesthetic-score" are both aesthetic_score."""
+def _column_names(cells: Iterable[str]) -> list[str]:
+    """Header cells in one spelling: "Aesthetic Score" and "aesthetic-score" are both aesthetic_score."""
     names = ["_".join(re.findall(r"[^\W_]+", cell.lower())) for cell in cells]
     while names and not names[-1]:
         names.pop()
@@ -108,7 +110,7 @@ def _find_header(lines: list[str], keys: Sequence[str], is_known: Callable[[str]
     for number, line in enumerate(lines[:_MOST_TITLE_LINES], 1):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
-            if set(keys) & set(names := _names(cells)):
+            if set(keys) & set(names := _column_names(cells)):
                 candidates.append(_Header(number, delimiter, names))
     if not candidates:
         raise InputError(
@@ -151,7 +153,7 @@ def _check_cells(row: Row, cells: list[str], header: _Header) -> None:
 
 
 def _has_key(line: str, header: _Header, key_places: list[int]) -> bool:
-    """Whether a line inside a quoted cell is really a row."""
+    """Whether a line inside a quoted cell is really a row: it has a file's name or digest in a key column."""
     cells = [cell.strip().strip('"') for cell in line.split(header.delimiter)]
     return any(place < len(cells) and _LOOKS_LIKE_A_KEY.fullmatch(cells[place]) for place in key_places)
 
@@ -163,7 +165,13 @@ def as_cell(text: str) -> str:
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    """Atomically, in UTF-8 with commas. A column that a row lacks is left empty."""
+    """Write a CSV table atomically, in UTF-8 with commas.
+
+    Args:
+        path: The file.
+        columns: Its header.
+        rows: Each row's cells, by column. A column that a row lacks is left empty.
+    """
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)

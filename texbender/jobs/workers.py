@@ -15,17 +15,20 @@ from texbender.errors import InputError
 from texbender.jobs.isolation import Sandbox, TaskError
 from texbender.parallel import available_cores
 
-_BYTES_AT_512 = 6e9  # a full-size worker's rough need, which bounds the default number of them
-_BYTES_AT_REST = 1e9  # for Python and torch
+_FULL_RESOLUTION = 512  # voxels along a side
+_FULL_SIZE_BYTES = 6e9  # a worker's rough need at that resolution, which bounds the default number of them
+_IDLE_BYTES = 1e9  # for Python and torch
 _MEMORY_SHARE = 0.85  # of the machine's, for all local workers together
 _CALLS_AHEAD = 2  # submitted for each worker, so that none waits and a long list is never held as futures
 _RECOUNT_SECONDS = 5  # between looks at how many workers a cluster has
-_CONNECT_SECONDS = 20
+_CONNECT_SECONDS = 20  # to wait for a scheduler, after which its address is taken to be wrong
 _sandboxes: dict[int, Sandbox] = {}  # by thread
 
 
 @dataclass(frozen=True)
 class Workers:
+    """Where calls run, and the limits on each."""
+
     count: int  # of local processes
     scheduler: str | None  # a Dask scheduler's address, in place of those
     seconds: float  # that one call may take
@@ -34,12 +37,20 @@ class Workers:
     def map(
         self, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]
     ) -> Iterator[tuple[tuple[Any, ...], Any]]:
-        """Each call's arguments with its result, or with a TaskError, in the order in which they finish."""
+        """Call a function many times, each in a child process.
+
+        Args:
+            function: What to call. It and its arguments must pickle.
+            calls: Each call's arguments. They are taken only as workers come free.
+
+        Yields:
+            Each call's arguments with its result, or with a TaskError, in the order in which they finish.
+        """
         calls = iter(calls)
         running: dict[Future[Any], tuple[Any, ...]] = {}
-        with _cluster(self.scheduler) if self.scheduler else _local(self.count) as (executor, window):
+        with _cluster(self.scheduler) if self.scheduler else _local(self.count) as (executor, most_submitted):
             while True:
-                for arguments in islice(calls, max(window() - len(running), 0)):
+                for arguments in islice(calls, max(most_submitted() - len(running), 0)):
                     running[executor.submit(_isolated, self, function, arguments)] = arguments
                 if not running:
                     return
@@ -69,7 +80,7 @@ def _isolated(workers: Workers, function: Callable[..., Any], arguments: tuple[A
 
 @contextmanager
 def _local(count: int) -> Iterator[tuple[Executor, Callable[[], int]]]:
-    """Each thread only waits on its own child process."""
+    """Yields an executor, and a function for how many calls to keep submitted. Each thread waits on its own child."""
     threads: list[int] = []
     executor = ThreadPoolExecutor(count, initializer=lambda: threads.append(threading.get_ident()))
     try:
@@ -82,6 +93,7 @@ def _local(count: int) -> Iterator[tuple[Executor, Callable[[], int]]]:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[tuple[Executor, Callable[[], int]]]:
+    """Yields the same as `_local`, for a Dask cluster, whose workers may come and go."""
     try:
         from distributed import Client
     except ImportError as error:
@@ -95,8 +107,15 @@ def _cluster(address: str) -> Iterator[tuple[Executor, Callable[[], int]]]:
 
 
 def default_count(resolution: int, device: str, scheduler: str | None) -> int:
-    """Local workers: one on a GPU, or else one for each core, as memory allows at this voxel resolution."""
+    """How many local workers to start: one on a GPU, or else one for each core, as memory allows.
+
+    Args:
+        resolution: Of the voxel grid, which decides a worker's need of memory.
+        device: The workers' device, as the user named it.
+        scheduler: A Dask scheduler's address. With one, the device is not looked for on this machine.
+    """
     if scheduler is None and resolve_device(device).type != "cpu":
         return 1
-    fitting = int(psutil.virtual_memory().total / (_BYTES_AT_REST + _BYTES_AT_512 * (resolution / 512) ** 2))
+    worker_bytes = _IDLE_BYTES + _FULL_SIZE_BYTES * (resolution / _FULL_RESOLUTION) ** 2  # voxels lie on a surface
+    fitting = int(psutil.virtual_memory().total / worker_bytes)
     return max(min(available_cores(), fitting), 1)
