@@ -22,19 +22,30 @@ MATERIALS: dict[str, Json] = {
     "glass": {"alphaMode": "BLEND", "pbrMetallicRoughness": {"baseColorFactor": [0.9, 0.9, 1, 0.15]}},
     "outline": {"pbrMetallicRoughness": {"baseColorFactor": [0, 0, 0, 1]}},
 }
+OUTLINE_WIDTHS = (0.01, 0.02)  # of the body's radius
+FLOOR_RADII = (4, 12)  # times the body's radius
+DISC_SIDES = 32
+GLOBE_RADIUS = 1.1  # times the body's radius
+BOX_SIZE = 1.25  # times the body's box
 
 
 def extras_for(body: trimesh.Trimesh, seed: int) -> dict[str, trimesh.Trimesh]:
-    """By kind. Even seeds give a square floor and a box, and odd ones a disc and a globe."""
+    """The extras to put around `body`, by kind.
+
+    An even `seed` gives a square floor and a box, an odd one a disc and a globe.
+    """
     random = np.random.default_rng(seed)
     centre = body.bounds.mean(0)
     radius = np.linalg.norm(body.vertices - centre, axis=1).max()
-    swollen = body.vertices + random.uniform(0.01, 0.02) * radius * body.vertex_normals
-    sides = 32 if seed % 2 else 4
+    swollen = body.vertices + random.uniform(*OUTLINE_WIDTHS) * radius * body.vertex_normals
+    sides = DISC_SIDES if seed % 2 else 4
     turn = 2 * np.pi * (np.arange(sides) + 0.5) / sides
-    rim = random.uniform(4, 12) * radius * np.c_[np.sin(turn), 0 * turn, np.cos(turn)]
+    rim = random.uniform(*FLOOR_RADII) * radius * np.c_[np.sin(turn), 0 * turn, np.cos(turn)]
     foot = np.array([centre[0], body.bounds[0, 1], centre[2]])
-    case = trimesh.creation.icosphere(3, 1.1 * radius) if seed % 2 else trimesh.creation.box(1.25 * body.extents)
+    if seed % 2:
+        case = trimesh.creation.icosphere(3, GLOBE_RADIUS * radius)
+    else:
+        case = trimesh.creation.box(BOX_SIZE * body.extents)
     return {
         "floor": trimesh.Trimesh(rim + foot, [[0, k, k + 1] for k in range(1, sides - 1)]),
         "glass": case.apply_translation(centre),
@@ -43,7 +54,7 @@ def extras_for(body: trimesh.Trimesh, seed: int) -> dict[str, trimesh.Trimesh]:
 
 
 def is_found(path: Path, body: trimesh.Trimesh, kind: str, extra: trimesh.Trimesh) -> bool:
-    """Whether `extra`, and nothing else, is left out as that `kind`."""
+    """Whether `extra`, and nothing else, is left out as that `kind` of a scene with `body`, the mesh at `path`."""
     document = new_document()
     for name, shape, material in (("a", body, "body"), ("b", extra, kind)):
         slot = document.add("materials", dict(MATERIALS[material]))
@@ -53,6 +64,7 @@ def is_found(path: Path, body: trimesh.Trimesh, kind: str, extra: trimesh.Trimes
 
 
 def main(folder: Path) -> None:
+    """Print how many of each extra were found, over the GLB files in `folder`."""
     paths = sorted(folder.glob("*.glb"))
     found = Counter[str]()
     for seed, path in enumerate(paths):

@@ -124,7 +124,8 @@ def test_pictures_are_read_as_a_viewer_shows_them(tmp_path):
 
 
 def test_masks_of_other_sizes_and_ranges_mean_the_same():
-    picture, ones = load_picture(Image.new("RGB", (40, 20))), np.zeros((10, 20), np.uint8)
+    picture = load_picture(Image.new("RGB", (40, 20)))
+    ones = np.zeros((10, 20), np.uint8)
     ones[:, 10:] = 1
     mask = load_mask(Image.fromarray(ones), picture)
     assert mask.shape == (20, 40) and mask[:, :19].max() == 0 and mask[:, 21:].min() == 255
@@ -147,13 +148,16 @@ def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):
 )
 def test_any_encoding_of_a_picture_reads_alike(tmp_path, name):
     rgb = np.kron(np.array([[[200, 60, 40], [40, 90, 180]]], np.uint8), np.ones((32, 32, 1), np.uint8))
-    image, options = Image.fromarray(rgb), {"quality": 98, "lossless": True}
+    image = Image.fromarray(rgb)
+    options = {"quality": 98, "lossless": True}
     if name == "profiled.png":  # stored with red and blue exchanged, and a profile that says so
         profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
         options["icc_profile"] = profile.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
         image = Image.fromarray(rgb[..., ::-1].copy())
     elif name == "grey.tif":
-        image, rgb, options = Image.fromarray(rgb[..., 0] / np.float32(255)), rgb[..., :1], {}
+        image = Image.fromarray(rgb[..., 0] / np.float32(255))
+        rgb = rgb[..., :1]
+        options = {}
     elif name == "faint.png":
         image.putalpha(Image.fromarray(np.where(rgb[..., 0] > 99, 40, 0).astype(np.uint8)))
     image.convert({"cmyk.jpg": "CMYK", "palette.png": "P"}.get(name), palette=Image.Palette.ADAPTIVE).save(

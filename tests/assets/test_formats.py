@@ -152,7 +152,8 @@ def test_usd_follows_its_axes_and_never_leaves_its_folder(tmp_path):
 
 @given(st.lists(st.floats(-3, 3, width=16), min_size=12, max_size=12))
 def test_any_matrix_survives_as_nodes(numbers):
-    document, matrix = new_document(), np.r_[np.reshape(numbers, (3, 4)), [[0, 0, 0, 1]]]
+    document = new_document()
+    matrix = np.r_[np.reshape(numbers, (3, 4)), [[0, 0, 0, 1]]]
     node = add_node(document, None, "a", matrix)
     np.testing.assert_allclose(_world_matrices(document.json["nodes"], [0])[node], matrix, atol=1e-3)
 

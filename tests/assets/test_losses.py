@@ -162,7 +162,8 @@ def test_an_obj_output_shows_painted_and_kept_parts_as_the_glb_does(tmp_path):
     stage.add("crate", crate, tinted, TEXCOORD_0=np.asarray(crate.vertices) @ [[1, 0], [0, 1], [0.4, 0.7]])
     stage.add("bare", box((1, 1, 1), (5, 0, 0)))
     document = stage.repainted(only=["truck"])
-    glb, obj = flatten(document), written(document, tmp_path / "a.obj").mesh
+    glb = flatten(document)
+    obj = written(document, tmp_path / "a.obj").mesh
     at = glb.scatter(np.arange(len(glb.faces)), 500)
     towards = np.ones((500, 3))
     np.testing.assert_allclose(obj.attributes(*at), glb.attributes(*at), atol=0.01)

@@ -96,7 +96,8 @@ def test_lamps_screens_and_lit_windows_keep_their_glow():
     stage.add("bulb", box((0.2, 0.2, 0.2), (0, 1, 0)), paint("bulb", (1, 1, 0.5, 1), emissiveFactor=[1, 1, 0.5]))
     screen = textured(stage, "screen", emissiveTexture=add_map(stage.document, PATCHES), emissiveFactor=[1, 1, 1])
     stage.add("screen", plane(1.6, 2), screen, TEXCOORD_0=np.array([[0, 0], [0, 1], [1, 1], [1, 0]]))
-    before, after = flatten(stage.document), flatten(stage.repainted(size=512))
+    before = flatten(stage.document)
+    after = flatten(stage.repainted(size=512))
     at = before.scatter(np.arange(len(before.faces)), 2000)
     assert before.emission(*at).mean() > 0.05
     assert np.abs(after.emission(*at) - before.emission(*at)).mean() < 0.01

@@ -15,8 +15,8 @@ from texbender.assets.source import Source
 from texbender.files import read_bytes
 
 GENERATOR = "TexBender"
-_STRENGTH = "KHR_materials_emissive_strength"
-_IMAGE_TYPES = {
+_EMISSIVE_STRENGTH = "KHR_materials_emissive_strength"
+_IMAGE_TYPES = {  # by the pattern of a file's first bytes
     b"\x89PNG": "image/png",
     b"\xff\xd8": "image/jpeg",
     b"RIFF....WEBP": "image/webp",
@@ -31,13 +31,23 @@ def new_document() -> Document:
 
 
 def add_object(document: Document, name: str, primitives: list[Json]) -> None:
-    """Add a mesh of `primitives`, and a node that shows it, to the scene."""
+    """Add a mesh of `primitives` to `document`, and a node of the same `name` that shows it in the scene."""
     mesh = document.add("meshes", {"name": name, "primitives": primitives})
     document.json["scenes"][0]["nodes"].append(document.add("nodes", {"name": name, "mesh": mesh}))
 
 
 def add_primitive(document: Document, attributes: dict[str, Array], faces: Array, material: int | None = None) -> Json:
-    """Points, if there are no `faces` [F, 3]. Normals are dropped unless every vertex has one."""
+    """Store a primitive's arrays.
+
+    Args:
+        document: Where they are stored.
+        attributes: Values [V, C] by glTF's names. Normals are dropped unless every vertex has one.
+        faces: [F, 3]. With none, the primitive is a point cloud.
+        material: Its material's number, if it has one.
+
+    Returns:
+        The primitive's JSON, which belongs to no mesh yet.
+    """
     attributes = dict(attributes)
     if "NORMAL" in attributes and (length(normals := attributes.pop("NORMAL")) > 1e-6).all():
         attributes["NORMAL"] = unit(normals)
@@ -49,13 +59,16 @@ def add_primitive(document: Document, attributes: dict[str, Array], faces: Array
 
 
 def hide(document: Document, node: Json) -> None:
-    """Hide `node`, and all below it."""
+    """Hide `document`'s `node`, and all below it."""
     document.declare(VISIBILITY)
     node.setdefault("extensions", {})[VISIBILITY] = {"visible": False}
 
 
 def hide_mesh(document: Document, number: int) -> None:
-    """Hide a node's mesh, but not its children. If it has any, the mesh moves to a new one."""
+    """Hide the mesh of `document`'s node `number`, but not its children.
+
+    If it has any, the mesh moves to a new child.
+    """
     node = document.json["nodes"][number]
     if not node.get("children"):
         hide(document, node)
@@ -69,19 +82,33 @@ def hide_mesh(document: Document, number: int) -> None:
 
 
 def set_emission(document: Document, material: Json, colour: Array, texture: Json | None) -> None:
-    """Make `material` glow. Exporters leave the linear `colour` black beside a `texture`, and then mean white."""
+    """Give a material an emission.
+
+    Args:
+        document: The material's document.
+        material: The JSON to edit.
+        colour: Linear RGB, which may be over 1. Exporters leave it black beside a texture, and then mean white.
+        texture: A reference to the emission's map, if it has one.
+    """
     colour = np.ones(3) if texture and not colour.any() else np.nan_to_num(colour).clip(0)
     if texture:
         material["emissiveTexture"] = texture
     if colour.any():
         material["emissiveFactor"] = (colour / max(colour.max(), 1)).tolist()
     if colour.max() > 1:
-        document.declare(_STRENGTH)
-        material.setdefault("extensions", {})[_STRENGTH] = {"emissiveStrength": float(colour.max())}
+        document.declare(_EMISSIVE_STRENGTH)
+        material.setdefault("extensions", {})[_EMISSIVE_STRENGTH] = {"emissiveStrength": float(colour.max())}
 
 
 def add_finish(document: Document, material: Json, roughness: Array | None, metallic: Array | None) -> None:
-    """Give `material` glTF's one map for both, from bytes [H, W] of either."""
+    """Pack a roughness map and a metallic map into glTF's one texture for both.
+
+    Args:
+        document: Where the texture is stored.
+        material: The JSON that gets it. It is unchanged if there is neither map.
+        roughness: Bytes [H, W], or None.
+        metallic: Bytes of any size, or None.
+    """
     given = {channel: grey for channel, grey in ((1, roughness), (2, metallic)) if grey is not None}
     if not given:
         return
@@ -95,13 +122,13 @@ def add_finish(document: Document, material: Json, roughness: Array | None, meta
 
 
 def channel_of(document: Document, reference: Json | None, channel: int) -> Array | None:
-    """One channel [H, W] of a texture, if there is one that can be decoded."""
+    """One `channel`, as bytes [H, W], of `document`'s texture at `reference`. None if absent or undecodable."""
     pixels = _decoded(read_texture(document, reference).encoded) if reference else None
     return None if pixels is None else pixels[..., channel]
 
 
 def read_map(reference: str, source: Source) -> Array | None:
-    """A texture beside the mesh, as [H, W, 4] bytes. Losing one only costs the old look."""
+    """The picture that `reference` names beside `source`, as bytes [H, W, 4]. None, with a note, if it is lost."""
     path = source.find(reference, is_picture=True)
     if (pixels := _decoded(read_bytes(path)) if path else None) is None:
         source.note_lost(reference)
@@ -109,18 +136,26 @@ def read_map(reference: str, source: Source) -> Array | None:
 
 
 def add_map(document: Document, pixels: Array) -> Json:
-    """A reference to a new texture, for a material."""
+    """Store the bytes `pixels` [H, W, C] in `document` as a PNG, and return a material's reference to that texture."""
     return _add_texture(document, "image/png", encode_png(pixels))
 
 
 def find_map(document: Document, reference: str, source: Source) -> Json | None:
-    """A reference to a new texture from the file that `reference` names; None, with a note, if it is lost."""
+    """Store the picture that `reference` names beside `source` in `document`.
+
+    Returns:
+        A material's reference to the texture; None, with a note, if the picture is lost.
+    """
     path = source.find(reference, is_picture=True)
     return add_picture(document, read_bytes(path) if path else b"", reference, source)
 
 
 def add_picture(document: Document, data: bytes, name: str, source: Source) -> Json | None:
-    """A reference to a new texture from a file's `data`; None, with a note under `name`, if it is no picture."""
+    """Store a picture file's `data` in `document`.
+
+    Returns:
+        A material's reference to the texture. If `data` is no picture, None, and `source` notes `name` as lost.
+    """
     if stored := as_texture(data, ("image/png", "image/jpeg")):
         return _add_texture(document, *stored)
     source.note_lost(name)
@@ -128,7 +163,10 @@ def add_picture(document: Document, data: bytes, name: str, source: Source) -> J
 
 
 def as_texture(data: bytes, allowed: Collection[str] = _IMAGE_TYPES.values()) -> tuple[str, bytes] | None:
-    """Its MIME type and bytes, which are PNG unless they were of an allowed type. None if it is no picture."""
+    """The MIME type and bytes under which a picture file's `data` can be stored. None if it is no picture.
+
+    A file whose type is not `allowed` is converted to PNG.
+    """
     kind = next((kind for magic, kind in _IMAGE_TYPES.items() if re.match(magic, data, re.DOTALL)), None)
     if kind in allowed and kind:
         return kind, data

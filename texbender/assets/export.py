@@ -31,7 +31,11 @@ def files_for(document: Document, path: Path, stem: str | None = None) -> dict[P
 
 
 def side_stem(path: Path) -> str:
-    """Readers disagree about spaces and escapes, so the stem needs none; the checksum keeps names apart."""
+    """The start of the names of `path`'s side files.
+
+    Readers disagree about spaces and escapes, so the stem needs none. Where it had to change, a checksum keeps names
+    apart.
+    """
     plain = re.sub(r"[^\w.-]+", "_", path.stem, flags=re.ASCII)[:_LONGEST_STEM]
     return plain if plain == path.stem else f"{plain}_{zlib.crc32(path.stem.encode(errors='replace')):08x}"
 

@@ -13,10 +13,12 @@ from texbender.assets.limits import check_limit
 
 Json = dict[str, Any]
 
-ARRAY_BUFFER = 34962
-ELEMENT_ARRAY_BUFFER = 34963
-COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+ARRAY_BUFFER = 34962  # a buffer view's target, for vertex attributes
+ELEMENT_ARRAY_BUFFER = 34963  # and for indices
+COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}  # NumPy's types, by glTF's
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+GLB_HEADER = struct.Struct("<4sII")  # magic, version, length of the file
+CHUNK_HEADER = struct.Struct("<II")  # length of the chunk's data, and its type
 JSON_CHUNK = 0x4E4F534A
 BINARY_CHUNK = 0x004E4942
 
@@ -29,9 +31,11 @@ class Document:
     views: list[bytes] = field(default_factory=list)
 
     def copy(self) -> "Document":
+        """A copy that can be edited. The views' bytes are shared, since they never change."""
         return Document(copy.deepcopy(self.json), list(self.views))
 
     def add(self, kind: str, item: Json) -> int:
+        """Append `item` to the top-level list `kind`, such as "nodes", and return its number there."""
         self.json.setdefault(kind, []).append(item)
         return len(self.json[kind]) - 1
 
@@ -45,32 +49,44 @@ class Document:
         return self.json["meshes"][place[0]]["primitives"][place[1]]
 
     def add_view(self, data: bytes, **fields: int) -> int:
+        """Store `data` as a buffer view with the further JSON `fields`, and return its number."""
         self.views.append(data)
         return self.add("bufferViews", dict(fields))
 
     def stored(self, index: int) -> Array:
-        """An accessor's values [count, width] in their stored type."""
+        """The values [count, width] of the accessor at `index`, in their stored type."""
         accessor = self.json["accessors"][index]
-        layout = COMPONENTS[accessor["componentType"]], _WIDTHS[accessor["type"]]
+        component = COMPONENTS[accessor["componentType"]]
+        width = _WIDTHS[accessor["type"]]
         check_limit(accessor["count"], "vertices")
         if "bufferView" in accessor:
-            values = self._rows(accessor, accessor["count"], *layout)
+            values = self._rows(accessor, accessor["count"], component, width)
         else:
-            values = np.zeros((accessor["count"], layout[1]), layout[0])
+            values = np.zeros((accessor["count"], width), component)
         if sparse := accessor.get("sparse"):
             where = self._rows(sparse["indices"], sparse["count"], COMPONENTS[sparse["indices"]["componentType"]], 1)
-            values[where[:, 0]] = self._rows(sparse["values"], sparse["count"], *layout)
+            values[where[:, 0]] = self._rows(sparse["values"], sparse["count"], component, width)
         return values
 
     def floats(self, index: int) -> Array:
-        """An accessor's values as the numbers that they stand for."""
+        """The values [count, width] of the accessor at `index` as floats, with normalised integers scaled."""
         values = self.stored(index)
         if self.json["accessors"][index].get("normalized"):
             return np.maximum(values / np.iinfo(values.dtype).max, -1.0)
         return values.astype(np.float64)
 
     def add_accessor(self, values: Array, target: int | None = ARRAY_BUFFER, normalized: bool = False) -> int:
-        """Store `values` [count, width] in their own type. Skins' and animations' data has no `target`."""
+        """Store an array in its own type.
+
+        Args:
+            values: [count, width], in one of glTF's component types.
+            target: ARRAY_BUFFER for a vertex attribute, ELEMENT_ARRAY_BUFFER for indices, or None for skins and
+                animations.
+            normalized: Whether its integers stand for values from 0, or -1, to 1.
+
+        Returns:
+            The new accessor's number.
+        """
         rows = np.ascontiguousarray(values).view(np.uint8)
         fields = {"target": target} if target else {}
         if target == ARRAY_BUFFER and rows.shape[1] % 4:  # glTF aligns each vertex to four bytes
@@ -97,7 +113,7 @@ class Document:
         primitive.pop("mode", None)
 
     def packed(self) -> tuple[Json, bytes]:
-        """The JSON, and its one buffer."""
+        """The JSON as a file holds it, and the one buffer into which its views are packed."""
         binary = bytearray()
         views = []
         for view, data in zip(self.json.get("bufferViews", []), self.views, strict=True):
@@ -107,11 +123,13 @@ class Document:
         return {key: value for key, value in tree.items() if value != []}, bytes(binary)
 
     def to_glb(self) -> bytes:
+        """The bytes of a GLB file."""
         tree, binary = self.packed()
         text = json.dumps(tree, separators=(",", ":")).encode()
         text += b" " * (-len(text) % 4)
-        header = struct.pack("<4sIIII", b"glTF", 2, 28 + len(text) + len(binary), len(text), JSON_CHUNK)
-        return header + text + struct.pack("<II", len(binary), BINARY_CHUNK) + binary
+        chunks = [CHUNK_HEADER.pack(len(text), JSON_CHUNK), text, CHUNK_HEADER.pack(len(binary), BINARY_CHUNK), binary]
+        header = GLB_HEADER.pack(b"glTF", 2, GLB_HEADER.size + sum(map(len, chunks)))
+        return b"".join([header, *chunks])
 
     def _rows(self, source: Json, count: int, component: str, width: int) -> Array:
         size = np.dtype(component).itemsize

@@ -11,7 +11,15 @@ from texbender.files import PathLike
 
 
 def inspect(path: PathLike) -> dict[str, Any]:
-    """Plain facts about a file, as JSON values."""
+    """Describe a mesh or a picture, as `texbender inspect --json` does.
+
+    Args:
+        path: The file.
+
+    Returns:
+        JSON values. `kind` is "mesh" or "picture". A picture has `width`, `height` and `alpha`. A mesh has its counts
+        and bounds, `uv_problems`, its `parts`, those that would be `left_out` or are `in_doubt`, and `warnings`.
+    """
     if Path(path).suffix.lower() not in MESH_SUFFIXES:
         picture = load_picture(path)
         height, width = picture.rgb.shape[:2]

@@ -11,6 +11,12 @@ LIMITS = {
     "bytes unpacked": 4_000_000_000,
     "files": 20_000,
 }
+_FRAMES_PER_LEVEL = 4  # of Python's stack, which holds 1,000, that a recursive reader may use
+
+
+def check_recursion(depth: int) -> None:
+    """Refuse a hierarchy that a recursive reader has followed to this `depth`, before Python's stack runs out."""
+    check_limit(_FRAMES_PER_LEVEL * depth, "levels of nesting")
 
 
 def check_limit(count: float, what: str) -> None:

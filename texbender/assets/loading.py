@@ -11,13 +11,14 @@ from texbender.assets.formats.archives import mesh_among, unpack
 from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
 from texbender.assets.scene import flatten, hidden_nodes
-from texbender.assets.source import Source
+from texbender.assets.source import LONGEST_QUOTED_ERROR, Source
 from texbender.assets.subject.carving import Subject
 from texbender.assets.subject.names import listed
 from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes
 
-# Those that keep the most come first.
+# Each format's module in formats/ and its function, imported on first use. Of one model in several formats, the
+# earliest here is read, so the formats that hold the most come first.
 _READERS = {
     ".glb": "gltf.read_gltf",
     ".gltf": "gltf.read_gltf",
@@ -37,6 +38,8 @@ MESH_SUFFIXES = (*_READERS, ".zip")
 
 @dataclass(frozen=True)
 class Asset:
+    """A mesh file that has been read: the document that gets patched, its triangles, and the files that it names."""
+
     path: Path
     document: Document
     mesh: Mesh
@@ -48,7 +51,18 @@ class Asset:
 
 
 def open_asset(path: PathLike, root: Path | None = None) -> Asset:
-    """Any readable file, a point cloud included. With a `root`, as for an upload, it may use no file outside that."""
+    """Read any mesh file, even one with no surface, such as a point cloud.
+
+    Args:
+        path: The file, in one of `MESH_SUFFIXES`.
+        root: If given, as for an upload, the file may use no other outside this folder.
+
+    Returns:
+        The asset.
+
+    Raises:
+        InputError: If it cannot be read. The message names the cause.
+    """
     path = Path(path)
     suffix = path.suffix.lower()
     data = read_bytes(path)
@@ -64,7 +78,7 @@ def open_asset(path: PathLike, root: Path | None = None) -> Asset:
     except InputError as error:
         raise InputError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
     except Exception as error:  # a damaged file can trip a parser in any way
-        cause = f"{type(error).__name__}: {str(error)[:200]}"
+        cause = f"{type(error).__name__}: {str(error)[:LONGEST_QUOTED_ERROR]}"
         raise InputError(f"Cannot read {path}: it is damaged, or not a {suffix} file ({cause}).") from error
     notes = source.notes + [f"Its {kind} were left out: {listed(names)}." for kind, names in source.dropped.items()]
     if suffix not in (".glb", ".gltf", ".vrm") and (hidden := _hidden_names(document)):
@@ -90,13 +104,24 @@ def _read(data: bytes, source: Source) -> Document:
 def _read_zip(source: Source) -> Document:
     with tempfile.TemporaryDirectory(prefix="texbender-") as name:
         unpack(source.path, folder := Path(name))
-        mesh = mesh_among(folder, MESH_SUFFIXES, 1)
+        mesh = mesh_among(folder, MESH_SUFFIXES, depth=1)
         inner = replace(source, path=mesh, root=folder, is_bundle=True, side_files=[], missing_files=[])
         return _read(read_bytes(inner.path), inner)
 
 
 def load_asset(path: PathLike, root: Path | None = None) -> Asset:
-    """A file with a surface to texture or render."""
+    """Read a mesh file that has a surface to texture or render.
+
+    Args:
+        path: The file, in one of `MESH_SUFFIXES`.
+        root: If given, as for an upload, the file may use no other outside this folder.
+
+    Returns:
+        The asset.
+
+    Raises:
+        InputError: If it cannot be read, or has no face with any area.
+    """
     asset = open_asset(path, root)
     mesh = asset.mesh
     if not len(mesh.faces):

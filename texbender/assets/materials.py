@@ -12,6 +12,7 @@ from texbender.assets.gltf import Document, Json
 from texbender.assets.pictures import open_image, to_rgba
 from texbender.errors import InputError
 
+# A sampler's wrap modes and filter, by their OpenGL numbers.
 REPEAT = 10497
 CLAMP = 33071
 MIRRORED_REPEAT = 33648
@@ -20,13 +21,17 @@ SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
 TRANSMISSION = "KHR_materials_transmission"
 TEXTURE_TRANSFORM = "KHR_texture_transform"
 MTOON = "VRMC_materials_mtoon"
+_LARGEST_UV = 1e9  # keeps a damaged file's texel positions within int64
+_CLAY_GREY = 0.8  # sRGB
 
 
 @dataclass
 class Texture:
+    """An image file's bytes, and how a material lays it over the UVs."""
+
     encoded: bytes
     uv_set: int = 0
-    transform: Array = field(default_factory=lambda: np.eye(2, 3))
+    transform: Array = field(default_factory=lambda: np.eye(2, 3))  # affine, from the UV set to the image
     wrap: tuple[int, int] = (REPEAT, REPEAT)
     nearest: bool = False
 
@@ -53,7 +58,7 @@ class Texture:
 
 
 def texture_slots(holder: Json) -> Iterator[tuple[Json, str]]:
-    """Every use of a texture in a material, its extensions included: the object that holds it, and under which key."""
+    """Yields each use of a texture in `holder`, a material, and its extensions: the object and key that hold it."""
     for key, inner in list(holder.items()):
         if isinstance(inner, dict) and key.endswith("Texture") and "index" in inner:
             yield holder, key
@@ -62,14 +67,24 @@ def texture_slots(holder: Json) -> Iterator[tuple[Json, str]]:
 
 
 def variants_of(primitive: Json) -> list[Json]:
-    """The primitive's other looks. Each names a material."""
+    """The KHR_materials_variants mappings of `primitive`. Each names a material that it can wear instead."""
     return primitive.get("extensions", {}).get("KHR_materials_variants", {}).get("mappings", [])
 
 
 def bilinear(pixels: Array, uv: Array, wrap: tuple[int, int], nearest: bool) -> Array:
-    """Bytes [H, W, C] as values from 0 to 1, at `uv` [P, 2] with v pointing down."""
+    """Sample an image as a GPU does.
+
+    Args:
+        pixels: Bytes [H, W, C].
+        uv: Where to sample [P, 2], with v pointing down.
+        wrap: The wrap modes along u and v.
+        nearest: Whether to take the nearest texel, and not to interpolate.
+
+    Returns:
+        Values [P, C] from 0 to 1.
+    """
     height, width = pixels.shape[:2]
-    at = np.nan_to_num(uv).clip(-1e9, 1e9) * [width, height] - 0.5
+    at = np.nan_to_num(uv).clip(-_LARGEST_UV, _LARGEST_UV) * [width, height] - 0.5
     if nearest:
         at = np.floor(at + 0.5)
     low = np.floor(at).astype(np.int64)
@@ -90,9 +105,12 @@ def _wrapped(index: Array, size: int, mode: int) -> Array:
 
 @dataclass
 class Material:
-    """The defaults are for faces with no material: grey clay shows a shape better than glTF's white metal."""
+    """A material's factors, in linear light, and its textures by role.
 
-    base_colour: Array = field(default_factory=lambda: np.r_[to_linear(np.full(3, 0.8)), 1.0])
+    The defaults are for faces with no material: grey clay shows a shape better than glTF's white metal.
+    """
+
+    base_colour: Array = field(default_factory=lambda: np.r_[to_linear(np.full(3, _CLAY_GREY)), 1.0])
     metallic: float = 0.0
     roughness: float = 0.5
     emission: Array = field(default_factory=lambda: np.zeros(3))
@@ -105,15 +123,15 @@ class Material:
 
 
 def read_material(document: Document, source: Json) -> Material:
-    """What `source`, one of `document`'s materials, says. No texture is decoded yet."""
+    """The material whose JSON is `source`, in `document`. No texture is decoded yet."""
     pbr = source.get("pbrMetallicRoughness", {})
     extensions = source.get("extensions", {})
-    if (older := extensions.get(SPECULAR_GLOSSINESS)) is not None:
+    if (specular_glossiness := extensions.get(SPECULAR_GLOSSINESS)) is not None:
         pbr = {
-            "baseColorFactor": older.get("diffuseFactor", [1, 1, 1, 1]),
-            "baseColorTexture": older.get("diffuseTexture"),
+            "baseColorFactor": specular_glossiness.get("diffuseFactor", [1, 1, 1, 1]),
+            "baseColorTexture": specular_glossiness.get("diffuseTexture"),
             "metallicFactor": 0,
-            "roughnessFactor": 1 - older.get("glossinessFactor", 1),
+            "roughnessFactor": 1 - specular_glossiness.get("glossinessFactor", 1),
         }
     references = {
         "base_colour": pbr.get("baseColorTexture"),
@@ -139,17 +157,19 @@ def read_material(document: Document, source: Json) -> Material:
 
 
 def read_texture(document: Document, reference: Json) -> Texture:
-    """The texture that a material's `reference` names, with its sampler and transform."""
+    """The texture that a material's `reference` names in `document`, with its sampler and transform."""
     texture = document.json["textures"][reference["index"]]
     sources = [holder["source"] for holder in (texture, *texture.get("extensions", {}).values()) if "source" in holder]
     sampler = document.json["samplers"][texture["sampler"]] if "sampler" in texture else {}
-    moved = reference.get("extensions", {}).get(TEXTURE_TRANSFORM, {})
-    cos = np.cos(moved.get("rotation", 0))
-    sin = np.sin(moved.get("rotation", 0))
+    placing = reference.get("extensions", {}).get(TEXTURE_TRANSFORM, {})
+    cos = np.cos(placing.get("rotation", 0))
+    sin = np.sin(placing.get("rotation", 0))
     return Texture(
         encoded=document.views[document.json["images"][sources[0]]["bufferView"]] if sources else b"",
-        uv_set=moved.get("texCoord", reference.get("texCoord", 0)),
-        transform=np.c_[np.array([[cos, sin], [-sin, cos]]) * moved.get("scale", [1, 1]), moved.get("offset", [0, 0])],
+        uv_set=placing.get("texCoord", reference.get("texCoord", 0)),
+        transform=np.c_[
+            np.array([[cos, sin], [-sin, cos]]) * placing.get("scale", [1, 1]), placing.get("offset", [0, 0])
+        ],
         wrap=(sampler.get("wrapS", REPEAT), sampler.get("wrapT", REPEAT)),
         nearest=sampler.get("magFilter") == _NEAREST,
     )

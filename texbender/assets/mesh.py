@@ -31,6 +31,7 @@ class Placement:
 
     @property
     def part(self) -> Part:
+        """Its node's and its primitive's numbers, which GPU instances share."""
         return self.node, self.primitive[1]
 
 
@@ -51,7 +52,7 @@ class Mesh:
 
     @classmethod
     def bare(cls, vertices: Array, faces: Array, normals: Array) -> "Mesh":
-        """Geometry alone."""
+        """A mesh of `vertices` [V, 3], `faces` [F, 3] and `normals` [V, 3] alone, in the default grey."""
         blank = np.zeros((len(vertices), 4), np.float32)
         return cls(vertices, faces, normals, blank, blank + 1, [], np.full(len(faces), -1), [Material()], [])
 
@@ -61,6 +62,7 @@ class Mesh:
         return [placement for placement in self.placements if not placement.kept]
 
     def material_of(self, placement: Placement) -> Material:
+        """The material that all of `placement`'s faces have."""
         return self.materials[self.face_material[placement.faces.start]]
 
     @cached_property
@@ -71,10 +73,12 @@ class Mesh:
 
     @cached_property
     def centre(self) -> Array:
+        """[3]: the middle of `bounds`."""
         return self.bounds.mean(0)
 
     @cached_property
     def radius(self) -> float:
+        """The distance from `centre` to the farthest corner of any face."""
         return float(length(self.vertices - self.centre)[self.faces].max())
 
     @cached_property
@@ -88,7 +92,15 @@ class Mesh:
         return np.array([material.alpha_mode != "OPAQUE" for material in self.materials])[self.face_material]
 
     def scatter(self, faces: Array, count: int) -> tuple[Array, Array]:
-        """`count` points spread over `faces` by area, always the same: each one's face [P] and weights [P, 3]."""
+        """Sample points uniformly by area, the same ones each time.
+
+        Args:
+            faces: The numbers of the faces to sample.
+            count: How many points, P.
+
+        Returns:
+            Each point's face [P] and barycentric weights [P, 3].
+        """
         area = np.cumsum(length(area_vectors(self.vertices[self.faces[faces]])))
         chosen = np.searchsorted(area, (np.arange(count) + 0.5) / count * area[-1])
         return faces[chosen], np.random.default_rng(0).dirichlet([1, 1, 1], count)
@@ -98,7 +110,16 @@ class Mesh:
         return interpolate(self.vertices[self.faces[face]], weights)
 
     def attributes(self, face: Array, weights: Array, sample: Sampler | None = None) -> Array:
-        """[P, 6]: sRGB base colour, metallic, roughness and alpha, at barycentric `weights` [P, 3] on `face` [P]."""
+        """Evaluate the materials at points on the surface.
+
+        Args:
+            face: Each point's face [P].
+            weights: Its barycentric weights [P, 3].
+            sample: How textures are read; by default, bilinearly at full size.
+
+        Returns:
+            [P, 6]: sRGB base colour, metallic, roughness and alpha.
+        """
         result = np.empty((len(face), 6), np.float32)
         sample = sample or self.sampled
         for material, own in self._by_material(face):
@@ -114,6 +135,7 @@ class Mesh:
 
     def _base_colour(self, material: Material, face: Array, weights: Array, sample: Sampler) -> Array:
         """Linear RGBA [P, 4] before the alpha mode is applied."""
+        # Vertex colours take the place of the default grey, and are not darkened by it.
         factor = material.base_colour if material is not self.materials[-1] or (self.colours == 1).all() else 1
         colour = factor * interpolate(self.colours[self.faces[face]], weights)
         if texture := material.textures.get("base_colour"):
@@ -122,7 +144,7 @@ class Mesh:
         return colour
 
     def stored_alpha(self, face: Array, weights: Array) -> Array:
-        """[P]: alpha as the materials store it, uncut; 1 on opaque materials."""
+        """[P]: alpha before any cutoff, at barycentric `weights` [P, 3] on `face` [P]; 1 on opaque materials."""
         alpha = np.ones(len(face), np.float32)
         for material, own in self._by_material(face):
             if material.alpha_mode != "OPAQUE":
@@ -130,7 +152,7 @@ class Mesh:
         return alpha
 
     def transmission(self, face: Array, weights: Array) -> Array:
-        """[P]: the share of light that passes through the surface, as it does through glass."""
+        """[P]: the share of light that passes through, as through glass, at `weights` [P, 3] on `face` [P]."""
         result = np.zeros(len(face), np.float32)
         for material, own in self._by_material(face):
             result[own] = material.transmission
@@ -139,7 +161,7 @@ class Mesh:
         return result
 
     def emission(self, face: Array, weights: Array) -> Array:
-        """[P, 3]: the linear light that the surface gives off."""
+        """[P, 3]: the linear light that the surface gives off, at barycentric `weights` [P, 3] on `face` [P]."""
         result = np.zeros((len(face), 3), np.float32)
         for material, own in self._by_material(face):
             result[own] = material.emission
@@ -148,21 +170,31 @@ class Mesh:
         return result
 
     def shading_normals(self, face: Array, weights: Array, towards: Array) -> Array:
-        """[P, 3]: the file's vertex normals and normal maps, else the faces' own, on the side facing `towards`."""
+        """The file's vertex normals, or else the faces' own, bent by any normal maps.
+
+        Args:
+            face: Each point's face [P].
+            weights: Its barycentric weights [P, 3].
+            towards: Directions [P, 3] to the viewer. Normals are flipped to the side of the face that is seen.
+
+        Returns:
+            Unit normals [P, 3].
+        """
         corners = self.unit_vertices[self.faces[face]]
         flat = unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
         given = unit(interpolate(self.normals[self.faces[face]], weights))
         normals = np.where(length(given)[:, None] > 0.5, given, flat)
-        turn = np.where(dot(flat, towards) * dot(flat, normals) < 0, -1.0, 1.0)
+        side = np.where(dot(flat, towards) * dot(flat, normals) < 0, -1.0, 1.0)
         for material, own in self._by_material(face):
             if texture := material.textures.get("normal"):
                 bend = self.sampled(texture, face[own], weights[own])[:, :3] * 2 - 1
-                across, up = self._tangent_frame(texture, face[own], weights[own], normals[own])
-                bent = material.normal_scale * (bend[:, :1] * across + bend[:, 1:2] * up) + bend[:, 2:] * normals[own]
-                normals[own] = unit(bent)
-        return normals * turn[:, None]
+                tangent, bitangent = self._tangent_frame(texture, face[own], weights[own], normals[own])
+                sideways = material.normal_scale * (bend[:, :1] * tangent + bend[:, 1:2] * bitangent)
+                normals[own] = unit(sideways + bend[:, 2:] * normals[own])
+        return normals * side[:, None]
 
     def _tangent_frame(self, texture: Texture, face: Array, weights: Array, normals: Array) -> tuple[Array, Array]:
+        """The tangent and bitangent [P, 3]: from the file's tangents, or else from the texture's UVs."""
         corners = self.faces[face]
         edges = self.unit_vertices[corners[:, 1:]] - self.unit_vertices[corners[:, :1]]
         uv = self.corner_uv(texture, face)
@@ -172,26 +204,24 @@ class Mesh:
         against_v = winding * (du2 * edges[:, 0] - du1 * edges[:, 1])
         given = interpolate(self.tangents[corners], weights)
         has_tangent = np.abs(given[:, 3:]) > 0.5
-        across = np.where(has_tangent, given[:, :3], along_u)
-        across = unit(across - dot(across, normals)[:, None] * normals)
-        up = np.cross(normals, across)
-        return across, up * np.sign(np.where(has_tangent, given[:, 3:], dot(up, against_v)[:, None]))
+        tangent = np.where(has_tangent, given[:, :3], along_u)
+        tangent = unit(tangent - dot(tangent, normals)[:, None] * normals)
+        bitangent = np.cross(normals, tangent)
+        return tangent, bitangent * np.sign(np.where(has_tangent, given[:, 3:], dot(bitangent, against_v)[:, None]))
 
     def corner_uv(self, texture: Texture, face: Array) -> Array:
-        """[P, 3, 2], from the texture's own set and after its transform."""
-        uv = (
-            self.uvs[texture.uv_set][self.faces[face]]
-            if texture.uv_set < len(self.uvs)
-            else np.zeros((len(face), 3, 2))
-        )
+        """[P, 3, 2]: the UVs of the corners of each `face` [P], from `texture`'s own set and after its transform."""
+        has_set = texture.uv_set < len(self.uvs)
+        uv = self.uvs[texture.uv_set][self.faces[face]] if has_set else np.zeros((len(face), 3, 2))
         return (uv.reshape(-1, 2) @ texture.transform[:, :2].T + texture.transform[:, 2]).reshape(-1, 3, 2)
 
     def sampled(self, texture: Texture, face: Array, weights: Array) -> Array:
-        """[P, 4]: the values that `texture` stores, from 0 to 1."""
+        """[P, 4]: the values that `texture` stores, from 0 to 1, at barycentric `weights` [P, 3] on `face` [P]."""
         uv = interpolate(self.corner_uv(texture, face), weights)
         return bilinear(texture.pixels, uv, texture.wrap, texture.nearest)
 
     def _by_material(self, face: Array) -> Iterator[tuple[Material, Array]]:
+        """Each material among `face` [P], with the positions in `face` that have it."""
         used = self.face_material[face]
         for index in np.unique(used):
             yield self.materials[index], np.flatnonzero(used == index)

@@ -25,7 +25,7 @@ _MAPS: dict[str, tuple[str, str, int | slice]] = {
     "map_Ka": ("occlusion", "occlusion", 0),
     "map_Ke": ("emission", "emission", slice(3)),
 }
-_HELD_EXTENSIONS = ("KHR_materials_emissive_strength", "KHR_materials_pbrSpecularGlossiness")
+_EXPORTED_EXTENSIONS = ("KHR_materials_emissive_strength", "KHR_materials_pbrSpecularGlossiness")
 
 
 def lost_in(document: Document, path: Path) -> list[str]:
@@ -50,20 +50,32 @@ def lost_in(document: Document, path: Path) -> list[str]:
     extensions = list(tree.get("extensions", {}))
     for number in sorted(set(mesh.face_material.tolist()) - {-1}):
         material = mesh.materials[number]
-        extensions += [name for name in tree["materials"][number].get("extensions", {}) if name not in _HELD_EXTENSIONS]
+        extensions += [
+            name for name in tree["materials"][number].get("extensions", {}) if name not in _EXPORTED_EXTENSIONS
+        ]
         for slot, texture in material.textures.items():
-            if _placing(texture, material) is None:
+            if _map_options(texture, material) is None:
                 lost.append(f"{slot.replace('_', ' ')} map of {_name(tree, 'materials', number)}, which has other UVs")
     return lost + list(dict.fromkeys(extensions))
 
 
 def obj_files(document: Document, path: Path, stem: str) -> dict[Path, bytes]:
-    """The files by path, with `path` last. Side files are named `stem`.mtl and `stem`_*.png."""
+    """Convert a document to OBJ.
+
+    Args:
+        document: What to write.
+        path: The .obj file.
+        stem: Side files are named `stem`.mtl and `stem`_*.png.
+
+    Returns:
+        Each file's bytes by path, with `path` last.
+    """
     mesh = flatten(document)
     library = _Library(stem)
     has_colours = (mesh.colours[:, :3] != 1).any()
     vertices = np.c_[mesh.vertices, to_srgb(mesh.colours[:, :3])] if has_colours else mesh.vertices
-    text = [f"mtllib {stem}.mtl\n", _rows("v", vertices, "%.9g"), _rows("vt", _uvs(mesh) * [1, -1] + [0, 1], "%.7g")]
+    uv = _uvs(mesh) * [1, -1] + [0, 1]  # OBJ's v points up
+    text = [f"mtllib {stem}.mtl\n", _rows("v", vertices, "%.9g"), _rows("vt", uv, "%.7g")]
     if mesh.normals.any():
         text.append(_rows("vn", mesh.normals, "%.6g"))
     previous = None
@@ -78,7 +90,8 @@ def obj_files(document: Document, path: Path, stem: str) -> dict[Path, bytes]:
         cell = "%d/%d/%d" if mesh.normals[faces].any(2).all() else "%d/%d"
         text.append(_rows("f", np.repeat(faces + 1, cell.count("%"), 1), cell))
     if mesh.strokes:
-        text += ["o points_and_lines\n", *(_rows("pl"[own.shape[1] - 1], own + 1, "%d") for own in mesh.strokes)]
+        text.append("o points_and_lines\n")
+        text += [_rows("p" if stroke.shape[1] == 1 else "l", stroke + 1, "%d") for stroke in mesh.strokes]
     files = {path.with_name(name): data for name, data in library.pictures.items()}
     files[path.with_name(f"{stem}.mtl")] = "\n".join([*library.lines, ""]).encode()
     return files | {path: "".join(text).encode()}
@@ -115,15 +128,16 @@ class _Library:
             if (value := values.get(key.removeprefix("map_"), np.ones(1))) is None:
                 continue
             texture = material.textures.get(slot)
-            placing = texture and _placing(texture, material)
-            if texture and placing is not None:
+            map_options = texture and _map_options(texture, material)
+            if texture and map_options is not None:
                 factor = np.ones(1) if slot == "emission" else value  # which may be over 1
-                yield f"{key} {placing}{self._picture(texture, role, channels, factor)}"
+                yield f"{key} {map_options}{self._picture(texture, role, channels, factor)}"
                 value = value if slot == "emission" else np.ones_like(value)
             if key.removeprefix("map_") in values:
                 yield _rows(key.removeprefix("map_"), value[None], "%.6g").strip()
 
     def _picture(self, texture: Texture, role: str, channels: int | slice, factor: Array) -> str:
+        """The file name of a map, which is encoded on first use with `factor` multiplied in."""
         if (key := (role, texture.encoded, factor.tobytes())) not in self.written:
             count = sum(known == role for known, *_ in self.written)
             name = self.written[key] = f"{self.stem}_{role}{f'_{count}' if count else ''}.png"
@@ -150,7 +164,7 @@ def _uvs(mesh: Mesh) -> Array:
     return uv
 
 
-def _placing(texture: Texture, material: Material) -> str | None:
+def _map_options(texture: Texture, material: Material) -> str | None:
     """The MTL options that lay `texture` over the written UVs. None if none can."""
     main = _main_texture(material) or texture
     if texture.uv_set != main.uv_set:
@@ -158,8 +172,8 @@ def _placing(texture: Texture, material: Material) -> str | None:
     if np.allclose(texture.transform, main.transform):
         return ""
     linear = texture.transform[:, :2] @ np.linalg.pinv(main.transform[:, :2])
-    (width, height) = np.diag(linear)
-    (x, y) = texture.transform[:, 2] - linear @ main.transform[:, 2]
+    width, height = np.diag(linear)
+    x, y = texture.transform[:, 2] - linear @ main.transform[:, 2]
     is_upright = np.allclose(linear, np.diag([width, height]))
     return f"-s {width:g} {height:g} 1 -o {x:g} {1 - height - y:g} 0 " if is_upright else None
 
@@ -174,5 +188,6 @@ def _word(text: str) -> str:
 
 
 def _rows(key: str, values: Array, cell: str) -> str:
+    """One statement `key` for each row of `values`, whose numbers fill repeats of the format `cell`."""
     row = key + f" {cell}" * (values.shape[1] // cell.count("%")) + "\n"
     return (row * len(values)) % tuple(values.ravel().tolist())

@@ -11,7 +11,15 @@ from texbender.assets.topology import area_vectors
 
 
 def triangulate(points: Array, polygons: Sequence[Sequence[int]]) -> Array:
-    """Faces [F, 3] into `points`: n − 2 for a polygon of n corners, in the polygons' order and winding."""
+    """Cut polygons into triangles.
+
+    Args:
+        points: [V, 3].
+        polygons: Each polygon's corners, as numbers of points.
+
+    Returns:
+        Faces [F, 3] into `points`: n − 2 for a polygon of n corners, in the polygons' order and winding.
+    """
     by_size = defaultdict(list)
     for number, polygon in enumerate(polygons):
         by_size[len(polygon)].append(number)
@@ -27,8 +35,9 @@ def triangulate(points: Array, polygons: Sequence[Sequence[int]]) -> Array:
             sides = points[fans[..., 1:]] - points[fans[..., :1]]
             turns = np.cross(sides[..., 0, :], sides[..., 1, :])
             normals = turns.sum(1)
-            for folded in np.flatnonzero((dot(turns, normals[:, None]) < 0).any(1)):
-                fans[folded] = rings[folded][_cut_ears(points[rings[folded]], unit(normals[folded]))]
+            # A fan is right unless one of its triangles faces backwards, as in a concave polygon.
+            for concave in np.flatnonzero((dot(turns, normals[:, None]) < 0).any(1)):
+                fans[concave] = rings[concave][_cut_ears(points[rings[concave]], unit(normals[concave]))]
         faces[starts[numbers, None] + step - 1] = fans
     return faces
 

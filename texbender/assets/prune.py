@@ -7,6 +7,7 @@ from texbender.assets.materials import MTOON, SPECULAR_GLOSSINESS, TRANSMISSION,
 
 Slot = tuple[Json, str]  # an object, and the key under which it holds an index
 
+# The prefixes of the extensions that hold no index but those that `prune` renumbers.
 _UNDERSTOOD = (
     "KHR_materials_",
     "KHR_texture_",
@@ -17,11 +18,12 @@ _UNDERSTOOD = (
     "KHR_node_visibility",
     MTOON,
 )
+# Those that repainting may take off every material, and that the file then no longer declares.
 _REMOVABLE = (SPECULAR_GLOSSINESS, TRANSMISSION, "KHR_materials_volume", "KHR_materials_emissive_strength")
 
 
 def drop_textures(document: Document, numbers: set[int]) -> None:
-    """Materials stop using the textures with these `numbers`."""
+    """Make `document`'s materials stop using the textures with these `numbers`."""
     for material in document.json.get("materials", []):
         for holder, slot in texture_slots(material):
             if holder[slot]["index"] in numbers:
@@ -39,14 +41,16 @@ def prune(document: Document) -> None:
     # An extension that we do not know may hold indices, and renumbering would break it.
     if not all(name.startswith(_UNDERSTOOD) for name in tree.get("extensionsUsed", [])):
         return
-    _keep(tree, "textures", [(reference, "index") for reference in references])
+    _keep_used(tree, "textures", [(reference, "index") for reference in references])
     textures = tree.get("textures", [])
-    _keep(tree, "images", [(holder, "source") for t in textures for holder in (t, *t.get("extensions", {}).values())])
-    _keep(tree, "samplers", [(texture, "sampler") for texture in textures])
-    _keep(tree, "accessors", list(_accessor_slots(tree)))
+    _keep_used(
+        tree, "images", [(holder, "source") for t in textures for holder in (t, *t.get("extensions", {}).values())]
+    )
+    _keep_used(tree, "samplers", [(texture, "sampler") for texture in textures])
+    _keep_used(tree, "accessors", list(_accessor_slots(tree)))
     holders = [*tree["images"], *tree["accessors"]]
     holders += [a["sparse"][part] for a in tree["accessors"] if "sparse" in a for part in ("indices", "values")]
-    document.views = [document.views[i] for i in _keep(tree, "bufferViews", [(h, "bufferView") for h in holders])]
+    document.views = [document.views[i] for i in _keep_used(tree, "bufferViews", [(h, "bufferView") for h in holders])]
 
 
 def _accessor_slots(tree: Json) -> Iterator[Slot]:
@@ -63,7 +67,7 @@ def _accessor_slots(tree: Json) -> Iterator[Slot]:
         yield from ((sampler, key) for sampler in animation["samplers"] for key in ("input", "output"))
 
 
-def _keep(tree: Json, kind: str, slots: list[Slot]) -> list[int]:
+def _keep_used(tree: Json, kind: str, slots: list[Slot]) -> list[int]:
     """Keep the items that `slots` refer to, renumbered. Returns their old numbers."""
     slots = [(holder, key) for holder, key in slots if key in holder]
     used = sorted({holder[key] for holder, key in slots})

@@ -7,14 +7,14 @@ from texbender.assets.gltf import Document, Json
 from texbender.assets.scene import triangles_of
 from texbender.assets.topology import area_vectors
 
-_FLOAT = 5126
+_FLOAT = 5126  # glTF's component type
 _QUANTISATION = "KHR_mesh_quantization"
 _LENGTH_SLACK = 0.0067  # how far from 1 Khronos's validator lets a normal's length be
 _SUM_SLACK = 2e-7  # the same for the sum of weights, for each of them
 
 
 def repair(document: Document) -> None:
-    """Edit `document` in place."""
+    """Edit `document` in place, so that Khronos's validator accepts its normals, weights, strides and bounds."""
     for primitive in (primitive for mesh in document.json["meshes"] for primitive in mesh["primitives"]):
         _normalise_directions(document, primitive)
         _normalise_weights(document, primitive["attributes"])
@@ -66,7 +66,9 @@ def _correct_bounds(document: Document) -> None:
     for index, accessor in enumerate(document.json["accessors"]):
         if "min" in accessor and "bufferView" in accessor and accessor["type"] not in ("MAT2", "MAT3"):
             values = document.stored(index)
-            for key, actual in (("min", values.min(0)), ("max", values.max(0))) if np.isfinite(values).all() else ():
+            if not np.isfinite(values).all():
+                continue
+            for key, actual in (("min", values.min(0)), ("max", values.max(0))):
                 if not np.array_equal(np.array(accessor.get(key, [])).astype(values.dtype), actual):
                     accessor[key] = actual.tolist()
 

@@ -24,10 +24,12 @@ _TANGENT_MAPS = (*_NORMAL_MAPS, _ANISOTROPY_MAP)
 _SET_ZERO_ONLY = (*_TANGENT_MAPS, "occlusionTexture")  # engines read these from no other set
 _NOT_BY_UV = ("matcapTexture", "_SphereAddTexture")
 
-_USUAL_SIZES = (1024, 2048)  # texels; a larger page raises the second, and a smaller one lowers the first
+_SMALLEST_SIZE = 1024  # texels across a resampled map, unless the page is smaller
+_LARGEST_SIZE = 2048  # the same, unless the page is larger
 _OVERSAMPLING = 1.5  # new texels across an old one, since filtering twice blurs
-_NOTICEABLE_LOSS = 3  # old texels across a new one
+_NOTICEABLE_LOSS = 3  # old texels across a new one, from which the user is warned
 _CHUNK = 1 << 16  # texels handled at a time, to bound memory
+_ALONG_TANGENT = (255, 128, 255)  # an anisotropy map's texel: the direction (1, 0), at full strength
 
 
 class Unwrapped:
@@ -41,28 +43,33 @@ class Unwrapped:
         self.set_count = sum(name.startswith("TEXCOORD_") for name in primitive["attributes"])
 
     def at_corners(self, name: str) -> Array | None:
-        """One of its attributes [F, 3, C], if it has that."""
+        """The attribute `name` at each corner [F, 3, C], or None if the primitive lacks it."""
         accessor = self.primitive["attributes"].get(name)
         return None if accessor is None else np.nan_to_num(self.document.floats(accessor))[self.faces]
 
     def old_uv(self, uv_set: int) -> Array:
+        """The corners' UVs [F, 3, 2] in the file's own `uv_set`; zero if it has no such set."""
         found = self.at_corners(f"TEXCOORD_{uv_set}")
         return np.zeros_like(self.uv) if found is None else found
 
     @cached_property
     def positions(self) -> Array:
+        """[F, 3, 3]: the corners."""
         return self.document.floats(self.primitive["attributes"]["POSITION"])[self.faces]
 
     @cached_property
     def normals(self) -> Array:
+        """[F, 3, 3]: the corners' unit normals, from the file or else from their faces."""
         given = self.at_corners("NORMAL")
         return unit(np.repeat(area_vectors(self.positions)[:, None], 3, 1) if given is None else given)
 
     @cached_property
     def tangents(self) -> Array:
+        """[F, 3, 4]: the corners' tangents under the new UVs."""
         return corner_tangents(self.positions, self.normals, self.uv)
 
     def old_tangents(self, uv_set: int) -> Array:
+        """[F, 3, 4]: the tangents that viewers used until now: the file's, or else those of `uv_set`."""
         given = self.at_corners("TANGENT") if "NORMAL" in self.primitive["attributes"] else None
         return corner_tangents(self.positions, self.normals, self.old_uv(uv_set)) if given is None else given
 
@@ -87,7 +94,7 @@ def move_to_atlas(
         size: The page's width in texels.
         done: Textures that are laid out for the new UVs already.
         animated: The `id` of each reference whose texture transform is animated.
-        warn: Is told of detail that is lost.
+        warn: Called about detail that is lost.
     """
     document = parts[0].document
     resampled: list[_Use] = []
@@ -109,9 +116,9 @@ def move_to_atlas(
     spare_set = max([1, *(parts[user].set_count for user in readers)])
     for use in on_old_set:
         _point_at(use.holder[use.slot], spare_set)
-    bumpy = {user for use in resampled if use.slot in _TANGENT_MAPS for user in use.users}
+    with_tangent_map = {user for use in resampled if use.slot in _TANGENT_MAPS for user in use.users}
     for number, part in enumerate(parts):
-        _give_new_uvs(part, spare_set if number in readers else None, number in bumpy)
+        _give_new_uvs(part, spare_set if number in readers else None, number in with_tangent_map)
 
 
 def _uses(parts: list[Unwrapped], done: Container[int]) -> Iterator[tuple[_Use, bool]]:
@@ -124,9 +131,9 @@ def _uses(parts: list[Unwrapped], done: Container[int]) -> Iterator[tuple[_Use, 
     painted = {part.primitive["material"] for part in parts}
     for number, own in sorted(users.items()):
         material = document.json["materials"][number]
-        brushed = material.get("extensions", {}).get("KHR_materials_anisotropy")
-        if brushed and _ANISOTROPY_MAP not in brushed:  # its direction was the old tangent, which is about to go
-            brushed[_ANISOTROPY_MAP] = add_map(document, np.array([[[255, 128, 255]]], np.uint8))
+        anisotropy = material.get("extensions", {}).get("KHR_materials_anisotropy")
+        if anisotropy and _ANISOTROPY_MAP not in anisotropy:  # its direction was the old tangent, which is about to go
+            anisotropy[_ANISOTROPY_MAP] = add_map(document, np.array([[_ALONG_TANGENT]], np.uint8))
         for holder, slot in texture_slots(material):
             if slot not in _NOT_BY_UV and holder[slot]["index"] not in done:
                 yield _Use(holder, slot, read_texture(document, holder[slot]), own), number not in painted
@@ -159,7 +166,7 @@ def _resampled(parts: list[Unwrapped], layer: list[_Use], page_size: int, warn: 
     uv = np.concatenate([sampler.part.uv for sampler in samplers])
     needed = np.sqrt(sum(s.old_texels.sum() for s in samplers) / max(np.abs(signed_areas(uv)).sum(), 1e-12))
     wanted = 2 ** np.ceil(np.log2(max(_OVERSAMPLING * needed, 1)))
-    size = int(np.clip(wanted, min(page_size, _USUAL_SIZES[0]), max(page_size, _USUAL_SIZES[1])))
+    size = int(np.clip(wanted, min(page_size, _SMALLEST_SIZE), max(page_size, _LARGEST_SIZE)))
     if needed > _NOTICEABLE_LOSS * size:
         warn(
             f"The {layer[0].slot} is {needed / size:.0f} times finer than the new atlas, so it lost detail. "
@@ -228,13 +235,13 @@ def _point_at(reference: Json, uv_set: int, texture: int | None = None) -> None:
             reference.pop("extensions", None)
 
 
-def _give_new_uvs(part: Unwrapped, spare_set: int | None, is_bumpy: bool) -> None:
+def _give_new_uvs(part: Unwrapped, spare_set: int | None, has_tangent_map: bool) -> None:
     """Split vertices along the new seams. The old set 0 becomes `spare_set`, or else a custom attribute."""
     primitive = part.primitive
     attributes = primitive["attributes"]
     new = {"TEXCOORD_0": part.uv.reshape(-1, 2)}
     # Without normals, viewers ignore tangents and make their own.
-    if "NORMAL" in attributes and (is_bumpy or "TANGENT" in attributes):
+    if "NORMAL" in attributes and (has_tangent_map or "TANGENT" in attributes):
         new["TANGENT"] = part.tangents.reshape(-1, 4).astype("<f4")
     corners = part.faces.ravel()
     first, index = label_rows(np.column_stack([corners, *(values.view("<i4") for values in new.values())]))

@@ -18,7 +18,7 @@ VISIBILITY = "KHR_node_visibility"
 
 
 def triangles_of(document: Document, primitive: Json) -> Array:
-    """A primitive's faces [F, 3]; none for points and lines."""
+    """The faces [F, 3] of `document`'s `primitive`, with strips and fans unrolled; none for points and lines."""
     index = _indices(document, primitive)
     mode = primitive.get("mode", TRIANGLES)
     step = np.arange(max(len(index) - 2, 0))
@@ -53,11 +53,10 @@ def _indices(document: Document, primitive: Json) -> Array:
 
 
 def hidden_nodes(tree: Json) -> set[int]:
-    """The nodes of glTF's JSON that KHR_node_visibility hides, with all below them."""
+    """The numbers of the nodes in glTF's JSON `tree` that KHR_node_visibility hides, with all below them."""
     nodes = tree.get("nodes", [])
-    pending = [
-        n for n, node in enumerate(nodes) if node.get("extensions", {}).get(VISIBILITY, {}).get("visible") is False
-    ]
+    flags = (node.get("extensions", {}).get(VISIBILITY, {}).get("visible") for node in nodes)
+    pending = [number for number, is_visible in enumerate(flags) if is_visible is False]
     hidden = set()
     while pending:
         if (number := pending.pop()) not in hidden:
@@ -67,12 +66,15 @@ def hidden_nodes(tree: Json) -> set[int]:
 
 
 def flatten(document: Document, parts: Container[Part] | None = None, *, with_hidden: bool = False) -> Mesh:
-    """The default scene as one mesh.
+    """Join the default scene into one mesh.
 
     Args:
         document: The file.
         parts: If given, just these are taken, hidden or not.
         with_hidden: Take hidden nodes too.
+
+    Returns:
+        The mesh, in the file's own frame and units.
     """
     tree = document.json
     hidden = hidden_nodes(tree)
@@ -88,19 +90,19 @@ def flatten(document: Document, parts: Container[Part] | None = None, *, with_hi
             continue
         node = tree["nodes"][index]
         primitive = tree["meshes"][node["mesh"]]["primitives"][number]
-        own = triangles_of(document, primitive)
+        triangles = triangles_of(document, primitive)
         pieces.append(_posed(document, node, primitive, transform))
-        faces.append(own + vertex_count)
-        face_material.append(np.full(len(own), primitive.get("material", -1)))
-        if len(own):
-            span = slice(face_count, face_count + len(own))
+        faces.append(triangles + vertex_count)
+        face_material.append(np.full(len(triangles), primitive.get("material", -1)))
+        if len(triangles):
+            span = slice(face_count, face_count + len(triangles))
             mirrored = bool(np.linalg.det(transform.reshape(-1, 4, 4)[0]) < 0)
             has_uv = "TEXCOORD_0" in pieces[-1]
             placements.append(Placement((node["mesh"], number), span, has_uv, index, mirrored, index in hidden))
         elif primitive.get("mode", TRIANGLES) < TRIANGLES:
             strokes.append(_strokes_of(document, primitive) + vertex_count)
         vertex_count += len(pieces[-1]["POSITION"])
-        face_count += len(own)
+        face_count += len(triangles)
     if not face_count and hidden and parts is None and not with_hidden:
         return flatten(document, with_hidden=True)  # a file that hides everything is meant to be shown later
     if not vertex_count:
@@ -143,6 +145,7 @@ def _compose(translation: Array, rotation: Array, scale: Array) -> Array:
 
 
 def _world_matrices(nodes: list[Json], roots: list[int]) -> dict[int, Array]:
+    """Each node's transform [4, 4], by its number, for the `roots` and all below them."""
     world: dict[int, Array] = {}
     pending = [(root, np.eye(4), 0) for root in reversed(roots)]
     while pending:
@@ -182,7 +185,7 @@ def _placed_primitives(document: Document) -> Iterator[tuple[int, int, Array]]:
 
 
 def _check_size(tree: Json, nodes: list[Json]) -> None:
-    """From the stated counts alone."""
+    """Refuse a scene that is over the limits, from its stated counts alone."""
 
     def count(index: int) -> int:
         return abs(int(tree["accessors"][index]["count"]))
@@ -204,6 +207,7 @@ def _instancing(node: Json) -> dict[str, int]:
 
 
 def _instances(document: Document, node: Json) -> list[Array]:
+    """Each GPU instance's transform [4, 4] within the node; just the identity if it has none."""
     columns = {name: document.floats(index) for name, index in _instancing(node).items()}
     count = max(map(len, columns.values()), default=1)
     defaults = {"TRANSLATION": [0, 0, 0], "ROTATION": [0, 0, 0, 1], "SCALE": [1, 1, 1]}
@@ -212,6 +216,7 @@ def _instances(document: Document, node: Json) -> list[Array]:
 
 
 def _skinning(document: Document, skin: Json, attributes: Json, world: dict[int, Array]) -> Array:
+    """Each vertex's transform [V, 4, 4]: its joints' matrices, blended by its weights."""
     joints = np.stack([world[joint] for joint in skin["joints"]])
     if "inverseBindMatrices" in skin:
         joints = joints @ document.floats(skin["inverseBindMatrices"]).reshape(-1, 4, 4)[: len(joints)].swapaxes(1, 2)
@@ -223,6 +228,7 @@ def _skinning(document: Document, skin: Json, attributes: Json, world: dict[int,
 
 
 def _posed(document: Document, node: Json, primitive: Json, transform: Array) -> dict[str, Array]:
+    """The primitive's attributes by name, after its default morph weights and `transform`."""
     wanted = ("POSITION", "NORMAL", "TANGENT", "COLOR_0", "TEXCOORD_")
     values = {name: document.floats(at) for name, at in primitive["attributes"].items() if name.startswith(wanted)}
     morphs = node.get("weights", document.json["meshes"][node["mesh"]].get("weights", []))

@@ -14,11 +14,16 @@ from texbender.errors import InputError
 _TEXTURE_FOLDERS = ("textures", "texture", "tex", "maps", "materials", "sourceimages")
 _LONGEST_NAME_BYTES = 255  # what file systems allow
 _MOST_FOLDERS = 32  # of a reference's path that are tried, counting from its end
+LONGEST_QUOTED_NAME = 100  # characters of a name from the file that a message repeats
+LONGEST_QUOTED_ERROR = 200  # characters of a parser's own error that a message repeats
 
 
 @dataclass
 class Source:
-    """Side files end up inside the output, so a file from a stranger must not be able to name just any path."""
+    """A mesh file being read: it finds the side files, and collects what the user should be told.
+
+    Side files end up inside the output, so a file from a stranger must not be able to name just any path.
+    """
 
     path: Path
     root: Path  # side files lie in or below this folder
@@ -30,7 +35,15 @@ class Source:
     dropped: dict[str, list[str]] = field(default_factory=dict)  # the names of what was not converted, by kind
 
     def find(self, reference: str, is_picture: bool = False) -> Path | None:
-        """The file that `reference` names, if it may be read. It is recorded as a side file, or as missing."""
+        """Look for a side file, and record it as one, or else as missing.
+
+        Args:
+            reference: Its path as the mesh file has it.
+            is_picture: Whether it may also lie in a folder of textures beside the mesh's own.
+
+        Returns:
+            The file, or None if there is none that may be read.
+        """
         absent = []
         for path in self._places(reference):
             may_read = self.allows(path) or (is_picture and self._is_in_texture_folder(path))
@@ -45,7 +58,7 @@ class Source:
         return None
 
     def mention(self, reference: str) -> None:
-        """Record a file that the mesh names, though it may never be read."""
+        """Record the file that `reference` names, so that no output replaces it, though it may never be read."""
         self.find(reference, is_picture=True)
 
     def _places(self, reference: str) -> Iterator[Path]:
@@ -61,9 +74,10 @@ class Source:
         if self.is_bundle:
             tails.append(["..", "textures", parts[-1]])
         for tail in tails:
-            yield reduce(_entry, tail, self.path.parent)
+            yield reduce(_entry_in_any_case, tail, self.path.parent)
 
     def require(self, reference: str) -> Path:
+        """The side file that `reference` names. Raises an InputError if it is missing or out of bounds."""
         if "://" not in reference and (path := self.find(reference)):
             return path
         if "://" in reference or not self.allows(self.path.parent / reference.replace("\\", "/")):
@@ -73,19 +87,23 @@ class Source:
         raise InputError(f"its side file {reference} is missing")
 
     def allows(self, path: Path) -> bool:
+        """Whether `path`, with its links followed, lies in or below `root`."""
         return path.resolve().is_relative_to(self.root.resolve())
 
     def note(self, message: str) -> None:
+        """Record a `message` for the user, once."""
         if message not in self.notes:
             self.notes.append(message)
 
     def note_dropped(self, kind: str, name: str) -> None:
         """Record that the conversion leaves out `name`, one of a `kind` of thing, named in the plural."""
-        self.dropped.setdefault(kind, []).append(name[:100])
+        self.dropped.setdefault(kind, []).append(name[:LONGEST_QUOTED_NAME])
 
     def note_lost(self, texture: str) -> None:
+        """Record that the picture named `texture` could not be read."""
         self.lost_textures.append(texture)
-        self.note(f"Its texture {texture[:100]} is missing, unreadable or outside its folder, and was left out.")
+        name = texture[:LONGEST_QUOTED_NAME]
+        self.note(f"Its texture {name} is missing, unreadable or outside its folder, and was left out.")
 
     def _is_in_texture_folder(self, path: Path) -> bool:
         project = self.root.resolve().parent
@@ -94,7 +112,7 @@ class Source:
         return beside and path.relative_to(project).parts[0].casefold() in _TEXTURE_FOLDERS
 
 
-def _entry(folder: Path, name: str) -> Path:
+def _entry_in_any_case(folder: Path, name: str) -> Path:
     def plain(text: str) -> str:
         return unicodedata.normalize("NFC", text).casefold()
 

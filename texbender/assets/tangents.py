@@ -6,7 +6,16 @@ from texbender.arrays import Array, dot, label_rows, length, sum_by, tangent_fra
 
 
 def corner_tangents(positions: Array, normals: Array, uv: Array) -> Array:
-    """[F, 3, 4]: glTF's unit tangent and its sign, from each corner's `positions`, unit `normals` and `uv`."""
+    """Compute the tangents that a viewer would, for a mesh that stores none.
+
+    Args:
+        positions: Each face's corners [F, 3, 3].
+        normals: Their unit normals [F, 3, 3].
+        uv: Their UVs [F, 3, 2], with v pointing down.
+
+    Returns:
+        [F, 3, 4]: glTF's unit tangent, and the sign of its bitangent.
+    """
     edges = positions[:, 1:] - positions[:, :1]
     (du1, dv1), (du2, dv2) = (uv[:, 1:] - uv[:, :1]).astype(np.float64).transpose(1, 2, 0)
     winding = np.sign(du1 * dv2 - du2 * dv1)
@@ -28,9 +37,18 @@ def corner_tangents(positions: Array, normals: Array, uv: Array) -> Array:
 
 
 def reframed(vectors: Array, normals: Array, old: Array, new: Array) -> Array:
-    """Tangent-space `vectors` [P, 3] under the tangents `old` [P, 4], as they must read under `new`.
+    """Express tangent-space vectors in another tangent frame.
 
     Shaders use interpolated frames as they come, neither unit nor square, so this solves rather than projects.
+
+    Args:
+        vectors: [P, 3], in the old frame.
+        normals: [P, 3], which both frames share.
+        old: The old tangents with their signs [P, 4].
+        new: The new ones.
+
+    Returns:
+        Unit vectors [P, 3] that point the same way in space. Where the new frame is degenerate, `vectors` as they were.
     """
     old_bitangent, new_bitangent = (np.cross(normals, frame[:, :3]) * np.sign(frame[:, 3:]) for frame in (old, new))
     direction = vectors[:, :1] * old[:, :3] + vectors[:, 1:2] * old_bitangent + vectors[:, 2:] * normals

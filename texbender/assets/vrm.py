@@ -6,15 +6,16 @@ from contextlib import contextmanager
 from texbender.assets.gltf import Document, Json
 from texbender.assets.materials import TEXTURE_TRANSFORM
 
-LIFTED = "TexBender:VRM"
-_UNMOVED = [0, 0, 1, 1]  # a texture's offset and scale
+LIFTED = "TexBender:VRM"  # the key under which a material holds its VRM settings while it is edited
+_IDENTITY_TRANSFORM = [0, 0, 1, 1]  # a texture's offset and scale
 
 
 @contextmanager
 def settings_in_materials(document: Document) -> Iterator[None]:
-    """For a while, each material holds its VRM settings under `LIFTED`, so that a copy or an edit takes them along.
+    """Within the block, each of `document`'s materials holds its VRM settings under `LIFTED`.
 
-    A texture such as _MainTex becomes a glTF reference there, named _MainTexTexture.
+    A copy or an edit of the material then takes them along. A texture such as _MainTex becomes a glTF reference there,
+    named _MainTexTexture.
     """
     vrm = document.json.get("extensions", {}).get("VRM", {})
     if not vrm.get("materialProperties"):
@@ -22,18 +23,19 @@ def settings_in_materials(document: Document) -> Iterator[None]:
         return
     for material, settings in zip(document.json.get("materials", []), vrm["materialProperties"], strict=False):
         # MToon moves all its maps as it does the main one, and Unity's v points up.
-        x, y, width, height = settings.get("vectorProperties", {}).get("_MainTex", _UNMOVED)
-        moved = {"offset": [x, 1 - y - height], "scale": [width, height]}
+        x, y, width, height = settings.get("vectorProperties", {}).get("_MainTex", _IDENTITY_TRANSFORM)
+        transform = {"offset": [x, 1 - y - height], "scale": [width, height]}
         material[LIFTED] = settings | {
-            f"{name}Texture": {"index": index, "extensions": {TEXTURE_TRANSFORM: dict(moved)}}
+            f"{name}Texture": {"index": index, "extensions": {TEXTURE_TRANSFORM: dict(transform)}}
             for name, index in settings.get("textureProperties", {}).items()
             if 0 <= index < len(document.json.get("textures", []))
         }
     yield
-    vrm["materialProperties"] = [_lowered(material) for material in document.json["materials"]]
+    vrm["materialProperties"] = [_popped_settings(material) for material in document.json["materials"]]
 
 
-def _lowered(material: Json) -> Json:
+def _popped_settings(material: Json) -> Json:
+    """The material's entry for VRM's own list. The settings under `LIFTED` are removed from it."""
     settings = material.pop(LIFTED, {"name": material.get("name", ""), "shader": "VRM_USE_GLTFSHADER"})
     textures = settings["textureProperties"] = {}
     vectors = settings.setdefault("vectorProperties", {})
@@ -42,5 +44,5 @@ def _lowered(material: Json) -> Json:
         reference = settings.pop(slot)
         textures[name] = reference["index"]
         if "extensions" not in reference and name in vectors:
-            vectors[name] = list(_UNMOVED)
+            vectors[name] = list(_IDENTITY_TRANSFORM)
     return settings

@@ -15,7 +15,8 @@ from texbender.errors import InputError
 from texbender.files import atomic_path
 
 VARIABLE = "TEXBENDER_BLENDER"
-_SECONDS = 1800
+_TIMEOUT_SECONDS = 1800  # baking a scene of many objects on one thread takes minutes
+_OPTIONS = ("--background", "--factory-startup", "--disable-autoexec", "--threads", "1", "--python-exit-code", "1")
 
 
 def find_blender() -> str:
@@ -29,28 +30,32 @@ def find_blender() -> str:
 
 
 def read_blend(data: bytes, source: Source) -> Document:
-    """The scene of a .blend file as it is, hidden objects included."""
+    """The scene of the .blend file at `source`'s path, hidden objects included. Blender reads that, not `data`."""
     with tempfile.TemporaryDirectory(prefix="texbender-") as folder:
-        account = _convert(source.path, Path(folder, "scene.glb"), source.root)
+        report = _convert(source.path, Path(folder, "scene.glb"), source.root)
         document = read_gltf(Path(folder, "scene.glb").read_bytes(), source)
-    for file in account["files"]:
+    for file in report["files"]:
         source.mention(file)
-    for file in account["lost_textures"]:
+    for file in report["lost_textures"]:
         source.note_lost(file)
-    for kind, name in account["dropped"]:
+    for kind, name in report["dropped"]:
         source.note_dropped(kind, name)
     for number, node in enumerate(list(document.json.get("nodes", []))):
         if "mesh" not in node:
             continue
-        if node["name"] in account["shaped"] and "targets" not in document.primitive((node["mesh"], 0)):
+        if node["name"] in report["with_shape_keys"] and "targets" not in document.primitive((node["mesh"], 0)):
             source.note_dropped("shape keys under modifiers", node["name"])
-        if node["name"] in account["hidden"]:
+        if node["name"] in report["hidden"]:
             hide_mesh(document, number)
     return document
 
 
 def blend_to_glb(source: Path, target: Path) -> list[Path]:
     """Convert for a data set: materials are baked, and animations and hidden objects are left out.
+
+    Args:
+        source: The .blend file.
+        target: The GLB to write.
 
     Returns:
         The other files that `source` names, whether or not they exist.
@@ -59,25 +64,19 @@ def blend_to_glb(source: Path, target: Path) -> list[Path]:
 
 
 def _convert(source: Path, target: Path, root: Path | None) -> Json:
-    """Returns Blender's account. With a `root`, the scene is exported as it is, from files within that folder."""
+    """Run blender_export.py, and return its report.
+
+    With a `root`, the scene is exported unbaked, from files within that folder.
+    """
     blender = find_blender()
     # A Blender that uses the system's Python would take the first one on PATH, which may be a virtual environment's.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     environment["PATH"] = os.defpath + os.pathsep + environment.get("PATH", "")
     with atomic_path(target) as scratch, tempfile.TemporaryDirectory(prefix="texbender-") as folder:
-        account = Path(folder, "account.json")
-        options = [
-            "--background",
-            "--factory-startup",
-            "--disable-autoexec",
-            "--threads",
-            "1",
-            "--python-exit-code",
-            "1",
-        ]
+        report = Path(folder, "report.json")
         script = ["--python", str(Path(__file__).with_name("blender_export.py")), "--", str(scratch.absolute())]
-        script += [str(account), *([str(root.resolve())] if root else [])]
-        command = [blender, *options, str(source.absolute()), *script]
+        script += [str(report), *([str(root.resolve())] if root else [])]
+        command = [blender, *_OPTIONS, str(source.absolute()), *script]
         try:
             run = subprocess.run(
                 command,
@@ -86,12 +85,12 @@ def _convert(source: Path, target: Path, root: Path | None) -> Json:
                 capture_output=True,
                 text=True,
                 errors="replace",
-                timeout=_SECONDS,
+                timeout=_TIMEOUT_SECONDS,
             )
         except subprocess.TimeoutExpired as error:
-            raise InputError(f"Blender did not convert {source.name} in {_SECONDS} s.") from error
+            raise InputError(f"Blender did not convert {source.name} in {_TIMEOUT_SECONDS} s.") from error
         if run.returncode or not scratch.exists():
             errors = [line for line in (run.stderr + run.stdout).splitlines() if "error" in line.lower()]
             cause = (errors or [f"exit status {run.returncode}"])[0].replace(str(source.absolute()), source.name)
             raise InputError(f"Blender could not convert {source.name}: {cause}")
-        return json.loads(account.read_text())
+        return json.loads(report.read_text())

@@ -11,8 +11,14 @@ from typing import Any
 import bpy
 import numpy as np
 
-BAKE_SIZE = 1024
+BAKE_SIZE = 1024  # texels across each object's maps
 BAKE_UV = "TexBender"
+BAKE_MARGIN = 32  # texels by which islands are extended, so that mipmaps do not take in the black between them
+ISLAND_MARGIN = 0.01  # of the map's width, between islands
+OPAQUE_ALPHA = 0.98  # under which a baked texel counts as transparent
+LEAST_TRANSPARENT_SHARE = 0.001  # of the texels, from which the material is exported as blended
+SHADER_GREY = (0.8, 0.8, 0.8, 1)  # linear, for a shader with no colour input
+BARE_GREY = (0.6, 0.6, 0.6, 1)  # linear, for an empty material slot
 PRINCIPLED_INPUTS = ("Base Color", "Metallic", "Roughness", "Alpha")
 
 
@@ -28,8 +34,8 @@ def exports_as_it_is(material: Any) -> bool:
     return all(node.type == "TEX_IMAGE" and not node.inputs["Vector"].links for node in sources)
 
 
-def feed(tree: Any, source: Any, target: Any) -> None:
-    """From a number, a colour, or another input with whatever drives it."""
+def connect(tree: Any, source: Any, target: Any) -> None:
+    """Drive the input `target` in the node `tree` from `source`: a number, a colour, or another input's driver."""
     if getattr(source, "links", None):
         tree.links.new(source.links[0].from_socket, target)
     else:
@@ -37,7 +43,7 @@ def feed(tree: Any, source: Any, target: Any) -> None:
 
 
 def to_emitters(tree: Any, switches: dict[Any, list[Any]]) -> None:
-    """Each emitter has a switch: 0 shows colour, and 1 shows (alpha, roughness, metallic)."""
+    """Swap each shader in the node `tree` and its groups for an emitter, and list their `switches` by tree."""
     if tree in switches:
         return
     switches[tree] = []
@@ -45,98 +51,110 @@ def to_emitters(tree: Any, switches: dict[Any, list[Any]]) -> None:
         if node.type == "GROUP" and node.node_tree:
             to_emitters(node.node_tree, switches)
         elif node.type.startswith(("BSDF_", "EMISSION", "SUBSURFACE")):
-            data, switch, emitter = (
-                tree.nodes.new(f"ShaderNode{kind}") for kind in ("CombineXYZ", "MixRGB", "Emission")
-            )
-            feed(tree, node.inputs.get("Alpha") or float(node.type != "BSDF_TRANSPARENT"), data.inputs[0])
-            rough = 1.0 if node.type == "BSDF_DIFFUSE" else node.inputs.get("Roughness") or 0.5
-            feed(tree, rough, data.inputs[1])
-            feed(
-                tree,
-                node.inputs.get("Metallic") or float(node.type in ("BSDF_GLOSSY", "BSDF_ANISOTROPIC")),
-                data.inputs[2],
-            )
-            feed(
-                tree, node.inputs.get("Base Color") or node.inputs.get("Color") or (0.8, 0.8, 0.8, 1), switch.inputs[1]
-            )
-            tree.links.new(data.outputs[0], switch.inputs[2])
-            tree.links.new(switch.outputs[0], emitter.inputs["Color"])
-            for socket in [link.to_socket for link in node.outputs[0].links]:
-                tree.links.new(emitter.outputs[0], socket)
-            switches[tree].append(switch.inputs[0])
+            switches[tree].append(swap_for_emitter(tree, node))
+
+
+def swap_for_emitter(tree: Any, shader: Any) -> Any:
+    """Put an emitter in the place of the node `shader` in `tree`.
+
+    Returns:
+        Its switch, an input: at 0 it emits the shader's colour, and at 1 its (alpha, roughness, metallic).
+    """
+    inputs = shader.inputs
+    alpha = inputs.get("Alpha") or float(shader.type != "BSDF_TRANSPARENT")
+    roughness = 1.0 if shader.type == "BSDF_DIFFUSE" else inputs.get("Roughness") or 0.5
+    metallic = inputs.get("Metallic") or float(shader.type in ("BSDF_GLOSSY", "BSDF_ANISOTROPIC"))
+    data = tree.nodes.new("ShaderNodeCombineXYZ")
+    switch = tree.nodes.new("ShaderNodeMixRGB")
+    emitter = tree.nodes.new("ShaderNodeEmission")
+    for channel, value in enumerate((alpha, roughness, metallic)):
+        connect(tree, value, data.inputs[channel])
+    connect(tree, inputs.get("Base Color") or inputs.get("Color") or SHADER_GREY, switch.inputs[1])
+    tree.links.new(data.outputs[0], switch.inputs[2])
+    tree.links.new(switch.outputs[0], emitter.inputs["Color"])
+    for socket in [link.to_socket for link in shader.outputs[0].links]:
+        tree.links.new(emitter.outputs[0], socket)
+    return switch.inputs[0]
 
 
 def principled(material: Any) -> Any:
+    """The Principled BSDF node of `material`, which is made to use nodes."""
     material.use_nodes = True
     return next(node for node in material.node_tree.nodes if node.type == "BSDF_PRINCIPLED")
 
 
-def own_copy(material: Any) -> Any:
+def editable_copy(material: Any) -> Any:
+    """A copy of `material` that uses nodes. For None, a grey one."""
     if material is not None and material.use_nodes:
         return material.copy()
     plain = bpy.data.materials.new("plain")
-    principled(plain).inputs["Base Color"].default_value = material.diffuse_color if material else (0.6, 0.6, 0.6, 1)
+    principled(plain).inputs["Base Color"].default_value = material.diffuse_color if material else BARE_GREY
     return plain
 
 
-def bake(thing: Any, switches: dict[Any, list[Any]]) -> None:
-    """Replace the object's materials with one whose maps show the same, on new UVs."""
+def bake(obj: Any, switches: dict[Any, list[Any]]) -> None:
+    """Replace `obj`'s materials with one whose maps show the same, on new UVs. `switches` is `to_emitters`' list."""
     bpy.ops.object.select_all(action="DESELECT")
-    thing.select_set(True)
-    bpy.context.view_layer.objects.active = thing
-    thing.data = thing.data.copy()
+    obj.select_set(True)
+    bpy.context.view_layer.objects.active = obj
+    obj.data = obj.data.copy()
     bpy.ops.object.convert(target="MESH")
-    mesh = thing.data
+    mesh = obj.data
     if not mesh.polygons:
         return
     mesh.uv_layers.active = mesh.uv_layers.new(name=BAKE_UV)  # the old set stays the one that textures read
     bpy.ops.object.mode_set(mode="EDIT")
     bpy.ops.mesh.select_all(action="SELECT")
-    bpy.ops.uv.smart_project(island_margin=0.01)
+    bpy.ops.uv.smart_project(island_margin=ISLAND_MARGIN)
     bpy.ops.object.mode_set(mode="OBJECT")
-    for slot in thing.material_slots:
-        slot.material = own_copy(slot.material)
+    for slot in obj.material_slots:
+        slot.material = editable_copy(slot.material)
         to_emitters(slot.material.node_tree, switches)
     images = []
     for shown, space in enumerate(("sRGB", "Non-Color")):
-        images.append(bpy.data.images.new(f"{thing.name}{shown}", BAKE_SIZE, BAKE_SIZE))
+        images.append(bpy.data.images.new(f"{obj.name}{shown}", BAKE_SIZE, BAKE_SIZE))
         images[-1].colorspace_settings.name = space
         for switch in (switch for group in switches.values() for switch in group):
             switch.default_value = shown
-        for nodes in (slot.material.node_tree.nodes for slot in thing.material_slots):
+        for nodes in (slot.material.node_tree.nodes for slot in obj.material_slots):
             nodes.active = nodes.new("ShaderNodeTexImage")
             nodes.active.image = images[-1]
-        bpy.ops.object.bake(type="EMIT", margin=32, uv_layer=BAKE_UV)
+        bpy.ops.object.bake(type="EMIT", margin=BAKE_MARGIN, uv_layer=BAKE_UV)
         images[-1].pack()
     for name in [layer.name for layer in mesh.uv_layers if layer.name != BAKE_UV]:
         mesh.uv_layers.remove(mesh.uv_layers[name])
     material = baked_material(*images)
-    for slot in thing.material_slots:
+    for slot in obj.material_slots:
         slot.material = material
 
 
 def baked_material(colour: Any, data: Any) -> Any:
+    """A material that shows the baked images: `colour`, and `data` with (alpha, roughness, metallic)."""
     material = bpy.data.materials.new(colour.name)
     shader = principled(material)
     tree = material.node_tree
-    first, second, channels = (
-        tree.nodes.new(f"ShaderNode{kind}") for kind in ("TexImage", "TexImage", "SeparateColor")
-    )
-    first.image = colour
-    second.image = data
-    tree.links.new(first.outputs["Color"], shader.inputs["Base Color"])
-    tree.links.new(second.outputs["Color"], channels.inputs[0])
+    colour_node = tree.nodes.new("ShaderNodeTexImage")
+    data_node = tree.nodes.new("ShaderNodeTexImage")
+    channels = tree.nodes.new("ShaderNodeSeparateColor")
+    colour_node.image = colour
+    data_node.image = data
+    tree.links.new(colour_node.outputs["Color"], shader.inputs["Base Color"])
+    tree.links.new(data_node.outputs["Color"], channels.inputs[0])
     tree.links.new(channels.outputs[1], shader.inputs["Roughness"])
     tree.links.new(channels.outputs[2], shader.inputs["Metallic"])
     values = np.array(data.pixels[:]).reshape(-1, 4)
-    if (values[values[:, :3].any(1), 0] < 0.98).mean() > 0.001:  # texels outside every island are black
+    alpha = values[values[:, :3].any(1), 0]  # texels outside every island are black
+    if (alpha < OPAQUE_ALPHA).mean() > LEAST_TRANSPARENT_SHARE:
         tree.links.new(channels.outputs[0], shader.inputs["Alpha"])
         material.blend_method = "BLEND"
     return material
 
 
 def confine(root: str) -> list[str]:
-    """A stranger's file must not pull the user's other files into the output. Returns the textures that are lost."""
+    """Drop or refuse what lies outside the folder `root`, and return the paths of the textures that are lost.
+
+    A stranger's file must not pull the user's other files into the output.
+    """
 
     def is_outside(item: Any) -> bool:
         path = Path(bpy.path.abspath(item.filepath, library=getattr(item, "library", None))).resolve()
@@ -149,9 +167,9 @@ def confine(root: str) -> list[str]:
     lost = [image.filepath for image in on_disk if is_outside(image) or not Path(image.filepath_from_user()).is_file()]
     for image in [image for image in bpy.data.images if is_outside(image)]:
         bpy.data.images.remove(image)
-    for thing in bpy.data.objects:
-        for modifier in [modifier for modifier in thing.modifiers if modifier.type == "MESH_CACHE"]:
-            thing.modifiers.remove(modifier)
+    for obj in bpy.data.objects:
+        for modifier in [modifier for modifier in obj.modifiers if modifier.type == "MESH_CACHE"]:
+            obj.modifiers.remove(modifier)
     return lost
 
 
@@ -159,7 +177,7 @@ def shown_objects(collection: Any) -> set[str]:
     """The names of what shows both in the viewport and in a render, in and below a view layer's `collection`."""
     if collection.exclude or collection.collection.hide_render:
         return set()
-    own = {thing.name for thing in collection.collection.objects if thing.visible_get() and not thing.hide_render}
+    own = {obj.name for obj in collection.collection.objects if obj.visible_get() and not obj.hide_render}
     return own.union(*map(shown_objects, collection.children))
 
 
@@ -169,38 +187,39 @@ def reveal(collection: Any) -> None:
         child.exclude = child.hide_viewport = False
         child.collection.hide_viewport = child.collection.hide_render = False
         reveal(child)
-    for thing in collection.collection.objects:
-        thing.hide_viewport = thing.hide_render = False
-        thing.hide_set(False)
+    for obj in collection.collection.objects:
+        obj.hide_viewport = obj.hide_render = False
+        obj.hide_set(False)
 
 
-def keep_scene(root: str) -> dict[str, Any]:
-    """Get everything exported as it is. Returns what the GLB will not say."""
+def prepare_unbaked(root: str) -> dict[str, Any]:
+    """Make everything exportable as it is, from files within `root`. Returns what the GLB will not say."""
     scene = bpy.context.scene
     top = bpy.context.view_layer.layer_collection
-    hidden = {thing.name for thing in scene.objects} - shown_objects(top)
-    for thing in [scene.objects[name] for name in hidden]:
-        if thing.instance_collection:  # its members are exported under their own names, and would show
-            thing.instance_type = "NONE"
+    hidden = {obj.name for obj in scene.objects} - shown_objects(top)
+    for obj in [scene.objects[name] for name in hidden]:
+        if obj.instance_collection:  # its members are exported under their own names, and would show
+            obj.instance_type = "NONE"
     reveal(top)
     dropped = []
-    for thing in scene.objects:
-        if thing.type in ("CAMERA", "LIGHT"):
-            dropped.append(("cameras and lights", thing.name))
-        elif thing.type in ("VOLUME", "GPENCIL", "CURVES", "POINTCLOUD") or len(thing.particle_systems):
-            dropped.append(("volumes, strokes, hair and particles", thing.name))
-        elif thing.instance_collection and thing.name in hidden:
-            dropped.append(("hidden instances of collections", thing.name))
+    for obj in scene.objects:
+        if obj.type in ("CAMERA", "LIGHT"):
+            dropped.append(("cameras and lights", obj.name))
+        elif obj.type in ("VOLUME", "GPENCIL", "CURVES", "POINTCLOUD") or len(obj.particle_systems):
+            dropped.append(("volumes, strokes, hair and particles", obj.name))
+        elif obj.instance_collection and obj.name in hidden:
+            dropped.append(("hidden instances of collections", obj.name))
     return {
         "lost_textures": confine(root),
         "hidden": sorted(hidden),
         "dropped": dropped,
-        "shaped": [
-            t.name
-            for t in scene.objects
-            if t.type == "MESH" and t.data.shape_keys and len(t.data.shape_keys.key_blocks) > 1
-        ],
+        "with_shape_keys": [obj.name for obj in scene.objects if has_shape_keys(obj)],
     }
+
+
+def has_shape_keys(obj: Any) -> bool:
+    """Whether `obj` is a mesh with any shape key besides its basis."""
+    return bool(obj.type == "MESH" and obj.data.shape_keys and len(obj.data.shape_keys.key_blocks) > 1)
 
 
 def bake_scene() -> None:
@@ -213,27 +232,34 @@ def bake_scene() -> None:
     scene.render.bake.use_selected_to_active = False
     scene.render.bake.target = "IMAGE_TEXTURES"
     switches: dict[Any, list[Any]] = {}
-    for thing in list(bpy.context.view_layer.objects):
-        if thing.type in ("MESH", "CURVE", "SURFACE", "FONT") and not thing.hide_render:
-            thing.hide_viewport = thing.hide_select = False
-            thing.hide_set(False)
-            if thing.visible_get() and not all(exports_as_it_is(slot.material) for slot in thing.material_slots):
-                bake(thing, switches)
+    for obj in list(bpy.context.view_layer.objects):
+        if obj.type in ("MESH", "CURVE", "SURFACE", "FONT") and not obj.hide_render:
+            obj.hide_viewport = obj.hide_select = False
+            obj.hide_set(False)
+            if obj.visible_get() and not all(exports_as_it_is(slot.material) for slot in obj.material_slots):
+                bake(obj, switches)
             # Vertex colours count only through nodes, which are baked by now; exported, they would tint.
-            while thing.type == "MESH" and thing.data.color_attributes:
-                thing.data.color_attributes.remove(thing.data.color_attributes[0])
+            while obj.type == "MESH" and obj.data.color_attributes:
+                obj.data.color_attributes.remove(obj.data.color_attributes[0])
 
 
-def main(target: str, account: str, root: str | None = None) -> None:
+def main(target: str, report: str, root: str | None = None) -> None:
+    """Export the open file.
+
+    Args:
+        target: The GLB to write.
+        report: The JSON file to write, of the files that the scene names and of what the GLB cannot hold.
+        root: If given, nothing is baked, and no file outside this folder is used.
+    """
     facts = {"files": bpy.utils.blend_paths(absolute=True, packed=False)}
     active = bpy.context.view_layer.objects.active
     if active and active.mode != "OBJECT":
         bpy.ops.object.mode_set(mode="OBJECT")
     if root:
-        facts.update(keep_scene(root))
+        facts.update(prepare_unbaked(root))
     else:
         bake_scene()
-    Path(account).write_text(json.dumps(facts))
+    Path(report).write_text(json.dumps(facts))
     bpy.ops.export_scene.gltf(
         filepath=target,
         export_format="GLB",

@@ -10,20 +10,26 @@ import numpy as np
 from texbender.arrays import Array
 from texbender.assets.building import find_map, new_document, set_emission
 from texbender.assets.formats.collada_motion import add_animations
-from texbender.assets.formats.polygon_meshes import PolygonMesh, add_material, add_node, add_root, add_skin
+from texbender.assets.formats.polygon_meshes import (
+    DEFAULT_GREY,
+    MOST_INFLUENCES,
+    PolygonMesh,
+    add_material,
+    add_node,
+    add_root,
+    add_skin,
+)
 from texbender.assets.formats.text import with_decimal_points
 from texbender.assets.gltf import Document, Json
-from texbender.assets.limits import check_limit
+from texbender.assets.limits import check_recursion
 from texbender.assets.source import Source, optional_library
 from texbender.errors import InputError
 
-_MOST_INFLUENCES = 16
-_ROUGHNESS = 0.6
-_GREY = (0.6, 0.6, 0.6)
+_ROUGHNESS = 0.6  # for every material: COLLADA has no such value
 
 
 def read_collada(data: bytes, source: Source) -> Document:
-    """The document that a COLLADA file's `data` describes."""
+    """The document that a COLLADA file's `data` describes. `source` finds its textures."""
     collada = optional_library("collada", "COLLADA")
     if b"<!ENTITY" in data:
         raise InputError("it declares XML entities, which COLLADA does not use")
@@ -31,8 +37,8 @@ def read_collada(data: bytes, source: Source) -> Document:
     # pycollada takes only a skin of plain geometry, so a skin of a morph is pointed at the morph's own.
     for morph, base in re.findall(rb'<controller[^>]*\bid="([^"]+)"[^>]*>\s*<morph[^>]*\bsource="([^"]+)"', data):
         data = data.replace(b'<skin source="#%s"' % morph, b'<skin source="%s"' % base)
-    forgiven = [collada.common.DaeUnsupportedError, collada.common.DaeBrokenRefError]
-    file = collada.Collada(io.BytesIO(data), ignore=forgiven, aux_file_loader=lambda name: None)
+    ignored_errors = [collada.common.DaeUnsupportedError, collada.common.DaeBrokenRefError]
+    file = collada.Collada(io.BytesIO(data), ignore=ignored_errors, aux_file_loader=lambda name: None)
     if file.errors:
         source.note(f"Part of it could not be read: {file.errors[0]}")
     for image in file.images:
@@ -41,6 +47,8 @@ def read_collada(data: bytes, source: Source) -> Document:
 
 
 class _Converter:
+    """Builds a glTF document from pycollada's objects."""
+
     def __init__(self, collada: Any, file: Any, source: Source) -> None:
         self.collada = collada
         self.file = file
@@ -63,7 +71,7 @@ class _Converter:
         return self.document
 
     def _add(self, node: Any, parent: int, depth: int) -> None:
-        check_limit(4 * depth, "levels of nesting")
+        check_recursion(depth)
         scene = self.collada.scene
         if isinstance(node, scene.NodeNode):
             self._add(node.node, parent, depth + 1)
@@ -82,41 +90,44 @@ class _Converter:
         skin = shape if isinstance(shape, self.collada.controller.Skin) else None
         geometry = getattr(shape, "geometry", None) or shape.source_geometry
         name = geometry.name or geometry.id
-        bound = {use.symbol: self._material(use.target) for use in instance.materials}
-        if (key := (geometry.id, skin and skin.id, *bound.items())) not in self.meshes:
+        material_by_symbol = {use.symbol: self._material(use.target) for use in instance.materials}
+        if (key := (geometry.id, skin and skin.id, *material_by_symbol.items())) not in self.meshes:
             self.meshes[key] = []
             for part in geometry.primitives:
                 if isinstance(part, self.collada.lineset.LineSet):
                     self.source.note_dropped("lines", name)
                 elif len(part):
-                    polygons = self._polygons(part, bound)
+                    polygons = self._polygons(part, material_by_symbol)
                     polygons.influences = _influences(skin, len(polygons.positions)) if skin else None
                     weights = self._add_morphs(polygons, geometry)
                     if (mesh := polygons.add_to(self.document, name)) is not None:
-                        self.document.json["meshes"][mesh] |= {"weights": weights} if weights else {}
+                        if weights:
+                            self.document.json["meshes"][mesh]["weights"] = weights
                         self.meshes[key].append(mesh)
         for mesh in self.meshes[key]:
-            node = add_node(
-                self.document, parent, name, np.asarray(skin.bind_shape_matrix if skin else np.eye(4), float), mesh
-            )
-            self.skinned += [(instance, node)] if skin else []
+            matrix = np.asarray(skin.bind_shape_matrix if skin else np.eye(4), float)
+            node = add_node(self.document, parent, name, matrix, mesh)
+            if skin:
+                self.skinned.append((instance, node))
 
-    def _polygons(self, part: Any, bound: dict[str, int]) -> PolygonMesh:
+    def _polygons(self, part: Any, material_by_symbol: dict[str, int]) -> PolygonMesh:
         sizes = np.asarray(getattr(part, "vcounts", np.full(len(part), 3)), np.int64)
         sets = zip(part.texcoordset, part.texcoord_indexset, strict=True)
         corners = {f"TEXCOORD_{number}": uv[index.ravel(), :2] for number, (uv, index) in enumerate(sets)}
-        corners |= {} if part.normal is None else {"NORMAL": part.normal[part.normal_index.ravel()]}
+        if part.normal is not None:
+            corners["NORMAL"] = part.normal[part.normal_index.ravel()]
         if part.sources.get("COLOR"):
             offset, *_, colours = part.sources["COLOR"][0]
             # Under a custom name, they do not tint a material.
-            corners["_COLOR_0" if part.material in bound else "COLOR_0"] = colours.data[part.index[..., offset].ravel()]
-        material = np.full(len(sizes), bound.get(part.material, -1))
-        return PolygonMesh(
-            part.vertex.astype(float), sizes, part.vertex_index.ravel().astype(np.int64), corners, material
-        )
+            corners["_COLOR_0" if part.material in material_by_symbol else "COLOR_0"] = colours.data[
+                part.index[..., offset].ravel()
+            ]
+        material = np.full(len(sizes), material_by_symbol.get(part.material, -1))
+        vertex = part.vertex_index.ravel().astype(np.int64)
+        return PolygonMesh(part.vertex.astype(float), sizes, vertex, corners, material)
 
     def _add_morphs(self, polygons: PolygonMesh, geometry: Any) -> list[float]:
-        """Returns their default weights."""
+        """Give `polygons` the geometry's morph targets, and return their default weights."""
         if (morph := self.morphs.get(geometry.id)) is None:
             return []
         is_relative = morph.xmlnode.find("{*}morph").get("method") == "RELATIVE"
@@ -133,7 +144,7 @@ class _Converter:
         return weights
 
     def _bind(self, instance: Any, node: int) -> None:
-        """Joints are named within the skeletons that the instance lists, or else anywhere."""
+        """Give `node` its skin. Joints are named within the skeletons that the instance lists, or else anywhere."""
         skin = instance.controller
         roots = {(root.text or "").strip("# \n") for root in instance.xmlnode.findall("{*}skeleton")}
         within = {inner for element, _ in self.nodes if element.get("id") in roots for inner in element.iter()}
@@ -154,7 +165,7 @@ class _Converter:
     def _material(self, material: Any) -> int:
         if material.id not in self.materials:
             effect = material.effect
-            colour = np.r_[effect.diffuse[:3] if isinstance(effect.diffuse, tuple) else _GREY, _opacity(effect)]
+            colour = np.r_[effect.diffuse[:3] if isinstance(effect.diffuse, tuple) else DEFAULT_GREY, _opacity(effect)]
             maps = {"baseColorTexture": self._texture(effect.diffuse), "normalTexture": self._texture(effect.bumpmap)}
             number = add_material(self.document, material.name or material.id, colour, 0, _ROUGHNESS, maps)
             made = self.document.json["materials"][number]
@@ -184,7 +195,7 @@ def _opacity(effect: Any) -> float:
 
 def _influences(skin: Any, count: int) -> tuple[Array, Array]:
     """Joints and weights [V, J], the strongest first."""
-    joints, weights = np.zeros((2, count, int(np.clip(skin.vcounts.max(), 1, _MOST_INFLUENCES))))
+    joints, weights = np.zeros((2, count, int(np.clip(skin.vcounts.max(), 1, MOST_INFLUENCES))))
     for vertex, (joint, index) in enumerate(zip(skin.joint_index[:count], skin.weight_index, strict=False)):
         own = skin.weights.data[index, 0].clip(0) * (joint >= 0)
         strongest = np.argsort(-own)[: joints.shape[1]]

@@ -17,6 +17,7 @@ _TARGET = re.compile(r"([^/]+)/([^.(]+)(?:\.(X|Y|Z|ANGLE))?")
 _MEMBERS = {None: slice(None), "X": slice(0, 1), "Y": slice(1, 2), "Z": slice(2, 3), "ANGLE": slice(3, 4)}
 _TRANSFORMS = ("matrix", "translate", "rotate", "scale")
 _LARGEST_TURN = 45  # degrees between keys, since glTF turns the short way round
+_MOST_SUBDIVISIONS = 100  # of the time between two keys, so that a huge angle cannot blow up the file
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,14 @@ class _Curve:
 
 
 def add_animations(document: Document, root: Any, nodes: list[tuple[Any, int]], source: Source) -> None:
-    """Add one clip that holds every channel under the XML's `root`. `nodes` pairs elements with their glTF nodes."""
+    """Add one clip that holds all of a COLLADA file's channels.
+
+    Args:
+        document: The converted file.
+        root: The XML's root element.
+        nodes: Each node element, with the number of the glTF node made of it.
+        source: Told of the channels that cannot be converted.
+    """
     by_id = {element.get("id"): element for element in root.iterfind("{*}library_animations//*[@id]")}
     known = {(element.get("id"), child.get("sid")) for element, _ in nodes for child in _transforms(element)}
     curves: dict[str, list[_Curve]] = defaultdict(list)
@@ -37,9 +45,8 @@ def add_animations(document: Document, root: Any, nodes: list[tuple[Any, int]], 
         if not target or (target[1], target[2]) not in known:
             source.note_dropped("animations", channel.get("target", ""))
             continue
-        inputs = {
-            use.get("semantic"): use.get("source")[1:] for use in by_id[channel.get("source")[1:]].iterfind("{*}input")
-        }
+        sampler = by_id[channel.get("source")[1:]]
+        inputs = {use.get("semantic"): use.get("source")[1:] for use in sampler.iterfind("{*}input")}
         times, values = (_numbers(by_id[inputs[name]].find("{*}float_array")) for name in ("INPUT", "OUTPUT"))
         if len(times):
             curves[target[1]].append(_Curve(target[2], _MEMBERS[target[3]], times, values.reshape(len(times), -1)))
@@ -66,11 +73,11 @@ def _transforms(node: Any) -> list[Any]:
 
 
 def _key_times(curves: list[_Curve]) -> Array:
+    """The times [T] of all the curves' keys, with more between them where a rotation is large."""
     times = np.unique(np.concatenate([curve.times for curve in curves]))
-    turns = [
-        np.abs(np.diff(curve.values[:, 0])).max(initial=0) for curve in curves if curve.member == _MEMBERS["ANGLE"]
-    ]
-    steps = int(np.clip(np.ceil(max(turns, default=0) / _LARGEST_TURN), 1, 100))
+    angles = [curve.values[:, 0] for curve in curves if curve.member == _MEMBERS["ANGLE"]]
+    turns = [np.abs(np.diff(degrees)).max(initial=0) for degrees in angles]
+    steps = int(np.clip(np.ceil(max(turns, default=0) / _LARGEST_TURN), 1, _MOST_SUBDIVISIONS))
     return np.interp(np.arange((len(times) - 1) * steps + 1) / steps, np.arange(len(times)), times)
 
 

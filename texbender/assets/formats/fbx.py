@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 from texbender.assets.gltf import Document
-from texbender.assets.source import Source, optional_library
+from texbender.assets.source import LONGEST_QUOTED_ERROR, Source, optional_library
 from texbender.errors import InputError
 
 
 def read_fbx(data: bytes, source: Source) -> Document:
-    """The document that an FBX file's `data` describes."""
+    """The document that an FBX file's `data` describes. `source` finds its textures, and gets the worker's notes."""
     optional_library("ufbx", "FBX")
     run = subprocess.run(
         [sys.executable, "-P", "-m", f"{__name__}_worker"],
@@ -22,13 +22,13 @@ def read_fbx(data: bytes, source: Source) -> Document:
     )
     if run.returncode:
         cause = (run.stderr.decode(errors="replace").strip().splitlines() or [f"exit status {run.returncode}"])[-1]
-        raise InputError(f"it is damaged, or not an FBX file ({cause[:200]})")
-    document, used = pickle.loads(run.stdout)
+        raise InputError(f"it is damaged, or not an FBX file ({cause[:LONGEST_QUOTED_ERROR]})")
+    document, worker_source = pickle.loads(run.stdout)
     if isinstance(document, InputError):
         raise document
-    source.side_files += used.side_files
-    source.missing_files += used.missing_files
-    source.lost_textures += used.lost_textures
-    source.notes += used.notes
-    source.dropped.update(used.dropped)
+    source.side_files += worker_source.side_files
+    source.missing_files += worker_source.missing_files
+    source.lost_textures += worker_source.lost_textures
+    source.notes += worker_source.notes
+    source.dropped.update(worker_source.dropped)
     return document

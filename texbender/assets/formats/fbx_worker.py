@@ -19,17 +19,25 @@ from texbender.assets.building import (
     new_document,
     set_emission,
 )
-from texbender.assets.formats.polygon_meshes import PolygonMesh, add_material, add_skin, add_track
+from texbender.assets.formats.polygon_meshes import (
+    DEFAULT_GREY,
+    MOST_INFLUENCES,
+    PolygonMesh,
+    add_material,
+    add_skin,
+    add_track,
+)
 from texbender.assets.gltf import Document, Json
 from texbender.assets.limits import LIMITS, check_limit
 from texbender.assets.source import Source
 from texbender.errors import InputError
 
-_MOST_INFLUENCES = 16
 
+class _Pinned:
+    """A proxy that keeps a ufbx object, and all reached through it, alive for good.
 
-class _Kept:
-    """The binding hands out its objects again after they were freed, so none is ever let go."""
+    The binding hands out its objects again after they were freed, so none may ever be let go.
+    """
 
     _all: list[Any] = []  # noqa: RUF012
 
@@ -39,6 +47,7 @@ class _Kept:
 
     @classmethod
     def of(cls, value: Any) -> Any:
+        """`value` behind a proxy if it is one of ufbx's objects, and otherwise as it is."""
         is_native = type(value).__module__.startswith("ufbx") and not isinstance(value, tuple | int)
         return cls(value) if is_native else value
 
@@ -70,7 +79,7 @@ def _read(data: bytes, source: Source) -> Document:
         )
     except ufbx.UfbxError as error:
         raise InputError(f"it is truncated, or not an FBX file ({error})") from error
-    return _Converter(_Kept(scene), source).convert()
+    return _Converter(_Pinned(scene), source).convert()
 
 
 def _array(values: Any, width: int) -> Array:
@@ -82,6 +91,8 @@ def _matrix(columns: Any) -> Array:
 
 
 class _Converter:
+    """Builds a glTF document from a ufbx scene."""
+
     def __init__(self, scene: Any, source: Source) -> None:
         self.scene = scene
         self.source = source
@@ -103,14 +114,16 @@ class _Converter:
                 made["children"] = children
             if node.mesh is not None:
                 key = node.mesh.typed_id, *(material.typed_id for material in node.materials)
-                made |= meshes[key] if key in meshes else meshes.setdefault(key, self._add_mesh(node.mesh, key[1:]))
+                if key not in meshes:
+                    meshes[key] = self._add_mesh(node.mesh, key[1:])
+                made |= meshes[key]
             elif node.camera is not None or node.light is not None:
                 self.source.note_dropped("cameras and lights", node.name)
             document.add("nodes", made)
         document.json["scenes"][0]["nodes"] = [self.scene.root_node.typed_id]
         for stack in self.scene.anim_stacks:
             baked = ufbx.bake_anim(self.scene.native, stack.anim.native, trim_start_time=True)
-            self._add_animation(stack.name, _Kept(baked), nodes)
+            self._add_animation(stack.name, _Pinned(baked), nodes)
         for node in nodes:
             if node.mesh is not None and not node.visible:
                 hide_mesh(document, node.typed_id)
@@ -121,24 +134,22 @@ class _Converter:
             return slot.value_vec4[0] if slot.has_value else default
 
         pbr = material.pbr
-        colour = np.r_[
-            pbr.base_color.value_vec4[:3] if pbr.base_color.has_value else [0.6] * 3, value(pbr.opacity, 1) or 1
-        ]
+        rgb = pbr.base_color.value_vec4[:3] if pbr.base_color.has_value else DEFAULT_GREY
+        colour = np.r_[rgb, value(pbr.opacity, 1) or 1]  # no exporter means a material to be invisible
         slots = {
             "baseColorTexture": pbr.base_color,
             "normalTexture": pbr.normal_map,
             "occlusionTexture": pbr.ambient_occlusion,
         }
         maps = {name: self._texture(slot.texture) for name, slot in slots.items()}
-        number = add_material(
-            self.document, material.name, colour, value(pbr.metalness, 0), value(pbr.roughness, 0.5), maps
-        )
+        metallic = value(pbr.metalness, 0)
+        roughness = value(pbr.roughness, 0.5)
+        number = add_material(self.document, material.name, colour, metallic, roughness, maps)
         made = self.document.json["materials"][number]
         if maps["baseColorTexture"] and (pbr.opacity.texture or material.fbx.transparency_color.texture):
             made["alphaMode"] = "MASK"
-        glow = (
-            np.array(pbr.emission_color.value_vec4[:3]) * value(pbr.emission_factor, 1) * pbr.emission_color.has_value
-        )
+        strength = value(pbr.emission_factor, 1) * pbr.emission_color.has_value
+        glow = np.array(pbr.emission_color.value_vec4[:3]) * strength
         set_emission(self.document, made, glow, self._texture(pbr.emission_color.texture))
         finish = (channel_of(self.document, self._texture(slot.texture), 0) for slot in (pbr.roughness, pbr.metalness))
         add_finish(self.document, made, *finish)
@@ -146,9 +157,8 @@ class _Converter:
         files = {slot.texture.filename for slot in held if slot.texture is not None}
         for use in material.textures:
             if use.texture.filename not in files:
-                self.source.note_dropped(
-                    "maps that glTF has no place for", use.texture.relative_filename or use.texture.name
-                )
+                name = use.texture.relative_filename or use.texture.name
+                self.source.note_dropped("maps that glTF has no place for", name)
 
     def _texture(self, texture: Any) -> Json | None:
         if texture is None:
@@ -159,69 +169,89 @@ class _Converter:
         return find_map(self.document, file.relative_filename or file.filename, self.source)
 
     def _add_mesh(self, mesh: Any, materials: tuple[int, ...]) -> Json:
-        """The keys that a node needs."""
+        """Add `mesh` with its skin and blend shapes. Returns a node's keys for it: mesh, skin and weights."""
         check_limit(mesh.num_triangles, "faces")
-        given = {f"TEXCOORD_{number}": (own.vertex_uv, 2) for number, own in enumerate(mesh.uv_sets)}
-        given |= {"NORMAL": (mesh.vertex_normal, 3), "COLOR_0": (mesh.vertex_color, 4)}
-        polygons = PolygonMesh(
-            _array(mesh.vertices, 3),
-            np.array([face.num_indices for face in mesh.faces], np.int64),
-            np.fromiter(mesh.vertex_indices, np.int64),
-            {
-                name: _array(own.values, width).take(np.fromiter(own.indices, np.int64), 0, mode="clip")
-                for name, (own, width) in given.items()
-                if own.exists
-            },
-        )
-        if materials and len(mesh.face_material):
-            polygons.material = np.take(materials, np.fromiter(mesh.face_material, np.int64), mode="clip")
+        polygons = _polygons(mesh, materials)
         keys: Json = {}
         if (skin := next(iter(mesh.skin_deformers), None)) is not None and len(skin.clusters):
-            joints, weights = np.zeros(
-                (2, len(polygons.positions), min(max(skin.max_weights_per_vertex, 1), _MOST_INFLUENCES))
-            )
-            listed = np.array(list(skin.weights), float).reshape(-1, 2)
-            for number, vertex in enumerate(skin.vertices):
-                own = listed[vertex.weight_begin :][: min(vertex.num_weights, joints.shape[1])]
-                joints[number, : len(own)], weights[number, : len(own)] = own.T
-            polygons.influences = (joints, weights)
+            polygons.influences = _influences(skin, len(polygons.positions))
             clusters = list(skin.clusters)
             binds = np.stack([_matrix(cluster.geometry_to_bone) for cluster in clusters])
             keys["skin"] = add_skin(self.document, [cluster.bone_node.typed_id for cluster in clusters], binds)
-        for number, channel in enumerate(_channels(mesh)):
-            offsets = polygons.morphs[channel.name + f" {number}" * (channel.name in polygons.morphs)] = (
-                0 * polygons.positions
-            )
-            offsets[np.fromiter(channel.target_shape.offset_vertices, np.int64)] = _array(
-                channel.target_shape.position_offsets, 3
-            )
+        for number, channel in enumerate(_blend_channels(mesh)):
+            shape = channel.target_shape
+            offsets = 0 * polygons.positions
+            offsets[np.fromiter(shape.offset_vertices, np.int64)] = _array(shape.position_offsets, 3)
+            name = f"{channel.name} {number}" if channel.name in polygons.morphs else channel.name
+            polygons.morphs[name] = offsets
             keys.setdefault("weights", []).append(channel.weight)
         made = polygons.add_to(self.document, mesh.name)
         return {} if made is None else keys | {"mesh": made}
 
     def _add_animation(self, name: str, baked: Any, nodes: list[Any]) -> None:
-        def keyed(keys: Any) -> tuple[Array, Array]:
-            return np.array([key.time for key in keys]), np.array([key.value for key in keys], float)
-
         clip: Json = {"name": name}
         for node in baked.nodes:
             for path in ("translation", "rotation", "scale"):
-                add_track(self.document, clip, node.typed_id, path, *keyed(getattr(node, f"{path}_keys")))
-        curves = {e.element_id: keyed(p.keys) for e in baked.elements for p in e.props if p.name == "DeformPercent"}
-        for node in (node for node in nodes if "weights" in self.document.json["nodes"][node.typed_id]):
-            if any(channel.element_id in curves for channel in _channels(node.mesh)):
-                own = [
-                    curves.get(c.element_id, (np.zeros(1), np.array([[100 * c.weight]]))) for c in _channels(node.mesh)
-                ]
-                times = np.unique(np.concatenate([at for at, _ in own]))
-                weights = np.stack([np.interp(times, at, values[:, 0] / 100) for at, values in own], 1)
-                add_track(self.document, clip, node.typed_id, "weights", times, weights)
+                add_track(self.document, clip, node.typed_id, path, *_curve(getattr(node, f"{path}_keys")))
+        curves = {
+            element.element_id: _curve(prop.keys)
+            for element in baked.elements
+            for prop in element.props
+            if prop.name == "DeformPercent"
+        }
+        for node in nodes:
+            channels = _blend_channels(node.mesh) if "weights" in self.document.json["nodes"][node.typed_id] else []
+            if any(channel.element_id in curves for channel in channels):
+                add_track(self.document, clip, node.typed_id, "weights", *_weight_track(channels, curves))
         if "channels" in clip:
             self.document.add("animations", clip)
 
 
-def _channels(mesh: Any) -> list[Any]:
-    return [c for deformer in mesh.blend_deformers for c in deformer.channels if c.target_shape is not None]
+def _polygons(mesh: Any, materials: tuple[int, ...]) -> PolygonMesh:
+    """The mesh's geometry. `materials` holds the document's material for each of its slots."""
+    stored = {f"TEXCOORD_{number}": (uv_set.vertex_uv, 2) for number, uv_set in enumerate(mesh.uv_sets)}
+    stored |= {"NORMAL": (mesh.vertex_normal, 3), "COLOR_0": (mesh.vertex_color, 4)}
+    polygons = PolygonMesh(
+        positions=_array(mesh.vertices, 3),
+        sizes=np.array([face.num_indices for face in mesh.faces], np.int64),
+        vertex=np.fromiter(mesh.vertex_indices, np.int64),
+    )
+    for name, (attribute, width) in stored.items():
+        if attribute.exists:
+            index = np.fromiter(attribute.indices, np.int64)
+            polygons.at_corners[name] = _array(attribute.values, width).take(index, 0, mode="clip")
+    if materials and len(mesh.face_material):
+        polygons.material = np.take(materials, np.fromiter(mesh.face_material, np.int64), mode="clip")
+    return polygons
+
+
+def _influences(skin: Any, vertex_count: int) -> tuple[Array, Array]:
+    """Joints and weights [V, J]. ufbx lists each vertex's strongest first."""
+    most = min(max(skin.max_weights_per_vertex, 1), MOST_INFLUENCES)
+    joints, weights = np.zeros((2, vertex_count, most))
+    pairs = np.array(list(skin.weights), float).reshape(-1, 2)
+    for number, vertex in enumerate(skin.vertices):
+        own = pairs[vertex.weight_begin :][: min(vertex.num_weights, most)]
+        joints[number, : len(own)] = own[:, 0]
+        weights[number, : len(own)] = own[:, 1]
+    return joints, weights
+
+
+def _blend_channels(mesh: Any) -> list[Any]:
+    channels = (channel for deformer in mesh.blend_deformers for channel in deformer.channels)
+    return [channel for channel in channels if channel.target_shape is not None]
+
+
+def _curve(keys: Any) -> tuple[Array, Array]:
+    """The keys' times [T] and values [T, C]."""
+    return np.array([key.time for key in keys]), np.array([key.value for key in keys], float)
+
+
+def _weight_track(channels: list[Any], curves: dict[int, tuple[Array, Array]]) -> tuple[Array, Array]:
+    """Times [T] and all the channels' weights [T, C], from `curves` in per cent. One without a curve stays put."""
+    own = [curves.get(channel.element_id, (np.zeros(1), np.array([[100 * channel.weight]]))) for channel in channels]
+    times = np.unique(np.concatenate([at for at, _ in own]))
+    return times, np.stack([np.interp(times, at, percent[:, 0] / 100) for at, percent in own], 1)
 
 
 def _serve() -> None:
@@ -235,7 +265,7 @@ def _serve() -> None:
         answer = InputError(f"it is damaged ({type(error).__name__}: {error})")
     pickle.dump((answer, source), sys.stdout.buffer)
     sys.stdout.flush()
-    os._exit(0)
+    os._exit(0)  # an orderly exit would free the scene, and crash
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import struct
 from urllib.parse import unquote
 
 import numpy as np
@@ -12,8 +11,10 @@ from texbender.assets.formats import meshopt
 from texbender.assets.gltf import (
     ARRAY_BUFFER,
     BINARY_CHUNK,
+    CHUNK_HEADER,
     COMPONENTS,
     ELEMENT_ARRAY_BUFFER,
+    GLB_HEADER,
     JSON_CHUNK,
     Document,
     Json,
@@ -30,7 +31,7 @@ _DRACO = "KHR_draco_mesh_compression"
 
 
 def read_gltf(data: bytes, source: Source) -> Document:
-    """The document in a glTF, GLB or VRM file's `data`, with its side files read into it."""
+    """The document in a glTF, GLB or VRM file's `data`, with the side files that `source` finds read into it."""
     text, binary = _split_glb(data) if data[:4] == b"glTF" else (data, b"")
     document = Document(json.loads(text))
     tree = document.json
@@ -38,7 +39,7 @@ def read_gltf(data: bytes, source: Source) -> Document:
         raise InputError(f"it is glTF {tree['asset']['version']}, and only version 2 can be read")
     _read_views(document, binary, source)
     for primitive in (primitive for mesh in tree.get("meshes", []) for primitive in mesh["primitives"]):
-        if (packed := _taken(primitive, _DRACO)) is not None:
+        if (packed := _pop_extension(primitive, _DRACO)) is not None:
             _unpack_draco(document, primitive, packed)
     for listing in ("extensionsUsed", "extensionsRequired"):
         tree[listing] = [name for name in tree.get(listing, []) if name not in (_DRACO, *_MESHOPT)]
@@ -46,8 +47,8 @@ def read_gltf(data: bytes, source: Source) -> Document:
     return document
 
 
-def _taken(holder: Json, name: str) -> Json | None:
-    """The extension, which is removed."""
+def _pop_extension(holder: Json, name: str) -> Json | None:
+    """Remove the extension `name` from `holder`, and return it."""
     found = holder.get("extensions", {}).pop(name, None)
     if holder.get("extensions") == {}:
         del holder["extensions"]
@@ -62,7 +63,9 @@ def _read_views(document: Document, binary: bytes, source: Source) -> None:
     def span(view: Json) -> bytes:
         if (number := view["buffer"]) not in buffers:
             uri = listed[number].get("uri")
-            buffers[number] = binary if uri is None else _inline(uri) or read_bytes(source.require(unquote(uri)))
+            buffers[number] = (
+                binary if uri is None else _data_uri_bytes(uri) or read_bytes(source.require(unquote(uri)))
+            )
         data = buffers[number][(start := view.get("byteOffset", 0)) : start + view["byteLength"]]
         if len(data) != view["byteLength"]:
             raise InputError("its buffer is shorter than it should be; the file is truncated")
@@ -76,7 +79,7 @@ def _read_views(document: Document, binary: bytes, source: Source) -> None:
     views = document.json.get("bufferViews", [])
     check_limit(sum(view["byteLength"] for view in views), "bytes unpacked")
     for view in views:
-        if packed := next(filter(None, [_taken(view, name) for name in _MESHOPT]), None):
+        if packed := next(filter(None, [_pop_extension(view, name) for name in _MESHOPT]), None):
             check_limit(total := total + packed["count"] * packed["byteStride"], "bytes unpacked")
             layout = packed["count"], packed["byteStride"], packed["mode"], packed.get("filter", "NONE")
             document.views.append(meshopt.decode(span(packed), *layout))
@@ -84,7 +87,7 @@ def _read_views(document: Document, binary: bytes, source: Source) -> None:
             document.views.append(span(view))
 
 
-def _inline(uri: str) -> bytes | None:
+def _data_uri_bytes(uri: str) -> bytes | None:
     return base64.b64decode(uri.partition(",")[2]) if uri.startswith("data:") else None
 
 
@@ -117,27 +120,31 @@ def _embed_images(document: Document, source: Source) -> None:
         if (uri := image.pop("uri", None)) is None:
             continue
         path = None if "://" in uri or uri.startswith("data:") else source.find(unquote(uri), is_picture=True)
-        data = read_bytes(path) if path else _inline(uri) or b""
+        data = read_bytes(path) if path else _data_uri_bytes(uri) or b""
         if (stored := as_texture(data)) is None:  # nothing but a picture may get into the output
             source.note_lost(uri)
             missing.add(number)
             stored = "image/png", encode_png(np.full((1, 1, 3), 255, np.uint8))
         image |= {"mimeType": stored[0], "bufferView": document.add_view(stored[1])}
-    drop_textures(
-        document, {n for n, texture in enumerate(tree.get("textures", [])) if texture.get("source") in missing}
-    )
+    textures = tree.get("textures", [])
+    drop_textures(document, {number for number, texture in enumerate(textures) if texture.get("source") in missing})
 
 
 def _split_glb(data: bytes) -> tuple[bytes, bytes]:
-    if len(data) < 20 or struct.unpack_from("<I", data, 8)[0] > len(data):
-        raise InputError("it is shorter than its header says; the file is truncated")
-    version, end = struct.unpack_from("<II", data, 4)
+    """Its JSON text and its binary chunk."""
+    truncated = InputError("it is shorter than its header says; the file is truncated")
+    if len(data) < GLB_HEADER.size + CHUNK_HEADER.size:
+        raise truncated
+    _, version, end = GLB_HEADER.unpack_from(data)
+    if end > len(data):
+        raise truncated
     if version != 2:
         raise InputError(f"it is glTF {version}, and only version 2 can be read")
     chunks: dict[int, bytes] = {}
-    at = 12
-    while at + 8 <= end:
-        size, kind = struct.unpack_from("<II", data, at)
-        chunks.setdefault(kind, data[at + 8 : at + 8 + size])
-        at += 8 + size
+    at = GLB_HEADER.size
+    while at + CHUNK_HEADER.size <= end:
+        size, kind = CHUNK_HEADER.unpack_from(data, at)
+        at += CHUNK_HEADER.size
+        chunks.setdefault(kind, data[at : at + size])
+        at += size
     return chunks[JSON_CHUNK].rstrip(b"\0"), chunks.get(BINARY_CHUNK, b"")

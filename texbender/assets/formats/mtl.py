@@ -18,10 +18,15 @@ _MAP_OPTIONS = re.compile(r"^(-(?:type|imfchan)\s+\w+\s+|-\w+(?:\s+(?:[-+.,\deE]
 _MAP_KEYS = ("map_", "bump", "disp", "decal", "refl", "norm")  # how the statements that name a picture begin
 _BLUE_LEAD = 40  # of 255: how much bluer than red and green a normal map is, and a height map is not
 _GREY_SPREAD = 8  # of 255: the most that an occlusion map's channels differ
+_SHININESS = 10  # Phong's exponent, for a material that gives none
+_GREY = 0.8  # linear, for a material that gives no colour
 
 
 def read_libraries(paths: list[Path], source: Source) -> dict[str, dict[str, str]]:
-    """Each material's statements, by its name and their keyword."""
+    """The materials in the MTL files at `paths`: by name, each one's statements by keyword.
+
+    `source` records every picture that they name.
+    """
     described: dict[str, dict[str, str]] = {}
     for path in dict.fromkeys(paths):
         current: dict[str, str] = {}
@@ -35,12 +40,23 @@ def read_libraries(paths: list[Path], source: Source) -> dict[str, dict[str, str
 
 
 def add_mtl_material(document: Document, name: str, fields: dict[str, str], source: Source) -> int:
-    """Add the material whose statements are `fields`, and return its number."""
+    """Convert one material.
+
+    Args:
+        document: Where it is added.
+        name: Its name.
+        fields: Its statements, by keyword in lower case.
+        source: Finds its pictures, and is told of those that glTF cannot hold.
+
+    Returns:
+        Its number.
+    """
     reader = _Reader(document, fields, source)
-    shine = (2 / (max(reader.values("ns", 10)[0], 0) + 2)) ** 0.25
+    shininess = max(reader.values("ns", _SHININESS)[0], 0)
+    roughness = (2 / (shininess + 2)) ** (1 / 4)  # Phong's lobe matches a microfacet one at α² = 2 / (n + 2); α = r²
     pbr: Json = {
         "metallicFactor": float(reader.values("pm", 0)[0].clip(0, 1)),
-        "roughnessFactor": float(reader.values("pr", shine)[0].clip(0, 1)),
+        "roughnessFactor": float(reader.values("pr", roughness)[0].clip(0, 1)),
     }
     material: Json = {"name": name, "pbrMetallicRoughness": pbr, "doubleSided": True}
     reader.read_colour(material)
@@ -67,6 +83,8 @@ def add_mtl_material(document: Document, name: str, fields: dict[str, str], sour
 
 
 class _Reader:
+    """Reads the values and pictures of one material's statements."""
+
     def __init__(self, document: Document, fields: dict[str, str], source: Source) -> None:
         self.document = document
         self.fields = fields
@@ -78,6 +96,7 @@ class _Reader:
         return np.resize(np.array(numbers(self.fields.get(key, ""))[:3] or [default], float), 3)
 
     def picture(self, key: str) -> Array | None:
+        """Bytes [H, W, 4] of the picture that the statement `key` names, if there is one to read."""
         if key not in self.fields:
             return None
         file = _file_in(self.fields[key])
@@ -102,9 +121,10 @@ class _Reader:
         return reference
 
     def read_colour(self, material: Json) -> None:
+        """Give `material` its base colour and alpha, from Kd, d and their maps."""
         diffuse = self.picture("map_kd")
         opacity = self.picture("map_d")
-        colour = self.values("kd", 0.8) if diffuse is None else np.ones(3)
+        colour = self.values("kd", _GREY) if diffuse is None else np.ones(3)
         alpha = self.values("d", 1)[0] or 1.0  # some exporters write 0 for opaque
         pbr = material["pbrMetallicRoughness"]
         pbr["baseColorFactor"] = np.r_[colour, alpha].clip(0, 1).tolist()

@@ -6,18 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
-from texbender.arrays import Array, label_rows, to_linear
+from texbender.arrays import Array, label_rows
 from texbender.assets.building import add_object, add_primitive, new_document
 from texbender.assets.formats.mtl import add_mtl_material, read_libraries
-from texbender.assets.formats.text import numbers, statements
+from texbender.assets.formats.text import linear_colours, numbers, statements
 from texbender.assets.gltf import Document, Json
 from texbender.assets.limits import check_limit
 from texbender.assets.polygons import triangulate
 from texbender.assets.scene import LINES, POINTS
-from texbender.assets.source import Source
+from texbender.assets.source import LONGEST_QUOTED_NAME, Source
 from texbender.errors import InputError
 
-_OTHER_FILE_KEYS = ("maplib", "call", "shadow_obj", "trace_obj")
+_OTHER_FILE_KEYS = ("maplib", "call", "shadow_obj", "trace_obj")  # statements that name a file which we do not read
+_LONGEST_QUOTED_LINE = 60  # characters that an error repeats
+_COLOURED_VERTEX = 6  # numbers: x y z r g b
+
+_Columns = dict[str, tuple[int, Array]]
+"""By glTF's attribute: which of a corner's three numbers picks its value, and the values."""
 
 
 @dataclass
@@ -29,12 +34,16 @@ class _Object:
 @dataclass
 class _Parsed:
     lists: dict[str, list[list[float]]] = field(default_factory=lambda: {"v": [], "vt": [], "vn": []})
-    corners: list[tuple[int, ...]] = field(default_factory=list)
+    corners: list[tuple[int, ...]] = field(default_factory=list)  # each one's position, UV and normal numbers
     objects: dict[str, _Object] = field(default_factory=dict)
     libraries: list[Path] = field(default_factory=list)
 
     def add_corners(self, text: str) -> list[int]:
-        """Position, UV and normal numbers go from zero; -1 is none. Negative ones count back from the latest."""
+        """Add the corners of a statement's `text`, such as "1/2/3 4/5/6", and return their numbers.
+
+        Positions, UVs and normals are counted from zero here, with -1 for none. The file's negative ones count back
+        from the latest.
+        """
         start = len(self.corners)
         for word in text.partition("#")[0].split():
             given = [int(part or 0) for part in [*word.split("/"), "", ""][:3]]
@@ -42,9 +51,20 @@ class _Parsed:
             self.corners.append(tuple(n - 1 if n >= 0 else max(len(rows) + n, -1) for n, rows in pairs))
         return list(range(start, len(self.corners)))
 
+    def add_element(self, key: str, text: str, name: str, slot: str | None) -> None:
+        """Add a face (f), a line (l) or points (p) to the object `name`. A face gets the material `slot`."""
+        corners = self.add_corners(text)
+        owner = self.objects.setdefault(name, _Object())
+        if key == "f":
+            owner.polygons.setdefault(slot, []).append(corners)
+        elif key == "l":
+            owner.strokes.setdefault(LINES, []).extend(end for segment in pairwise(corners) for end in segment)
+        else:
+            owner.strokes.setdefault(POINTS, []).extend(corners)
+
 
 def read_obj(data: bytes, source: Source) -> Document:
-    """The document that an OBJ file's `data` describes, with its materials."""
+    """The document that an OBJ file's `data` describes, with the materials that `source` finds."""
     check_limit(data.count(b"\nf "), "faces")
     parsed = _parse(data, source)
     lists = parsed.lists
@@ -53,14 +73,7 @@ def read_obj(data: bytes, source: Source) -> Document:
     table = np.array(parsed.corners, np.int64).reshape(-1, 3)
     if (table >= [len(rows) for rows in lists.values()]).any() or (table[:, 0] < 0).any():
         raise InputError("a face refers to a vertex that does not exist; the file may be truncated")
-    columns = {
-        "POSITION": (0, np.array([row[:3] for row in lists["v"]])),
-        "TEXCOORD_0": (1, np.array([[row[0], 1 - [*row, 0][1]] for row in lists["vt"]])),
-        "NORMAL": (2, np.array([row[:3] for row in lists["vn"]])),
-    }
-    if all(len(row) >= 6 for row in lists["v"]):
-        colours = np.array([row[3:6] for row in lists["v"]]).clip(0)
-        columns["COLOR_0"] = 0, to_linear(colours / (255 if colours.max() > 1 else 1))
+    columns = _columns(lists)
     document = new_document()
     described = read_libraries(parsed.libraries, source)
     slots = dict.fromkeys(slot for own in parsed.objects.values() for slot in own.polygons if slot is not None)
@@ -73,14 +86,25 @@ def read_obj(data: bytes, source: Source) -> Document:
                 primitives.append(_primitive(document, columns, used, materials.get(slot)))
         for mode, corners in own.strokes.items():
             if corners:
-                primitives.append(
-                    _primitive(document, columns, table[corners] * [1, 0, 0] - [0, 1, 1], None) | {"mode": mode}
-                )
+                positions_only = table[corners] * [1, 0, 0] - [0, 1, 1]
+                primitives.append(_primitive(document, columns, positions_only, None) | {"mode": mode})
         if primitives:
             add_object(document, name, primitives)
     if not parsed.objects:
         add_object(document, source.path.stem, [add_primitive(document, {"POSITION": columns["POSITION"][1]}, table)])
     return document
+
+
+def _columns(lists: dict[str, list[list[float]]]) -> _Columns:
+    uv = [[row[0], 1 - (row[1] if len(row) > 1 else 0)] for row in lists["vt"]]  # OBJ's v points up, and is optional
+    columns = {
+        "POSITION": (0, np.array([row[:3] for row in lists["v"]])),
+        "TEXCOORD_0": (1, np.array(uv)),
+        "NORMAL": (2, np.array([row[:3] for row in lists["vn"]])),
+    }
+    if all(len(row) >= _COLOURED_VERTEX for row in lists["v"]):
+        columns["COLOR_0"] = 0, linear_colours(np.array([row[3:6] for row in lists["v"]]).clip(0))
+    return columns
 
 
 def _parse(data: bytes, source: Source) -> _Parsed:
@@ -94,19 +118,11 @@ def _parse(data: bytes, source: Source) -> _Parsed:
                 parsed.lists[key].append(values := numbers(rest))
                 if len(values) < (1 if key == "vt" else 3):
                     raise ValueError
-            elif key == "f":
-                parsed.objects.setdefault(name, _Object()).polygons.setdefault(slot, []).append(
-                    parsed.add_corners(rest)
-                )
-            elif key in ("l", "p"):
-                corners = parsed.add_corners(rest)
-                strokes = parsed.objects.setdefault(name, _Object()).strokes.setdefault(
-                    LINES if key == "l" else POINTS, []
-                )
-                strokes += [end for pair in pairwise(corners) for end in pair] if key == "l" else corners
+            elif key in ("f", "l", "p"):
+                parsed.add_element(key, rest, name, slot)
         except ValueError as error:
             cause = "has commas where spaces must part its numbers" if "," in rest else "is cut short or malformed"
-            raise InputError(f"line {line} {cause}: {key} {rest[:60]}") from error
+            raise InputError(f"line {line} {cause}: {key} {rest[:_LONGEST_QUOTED_LINE]}") from error
         if key == "o" or (key == "g" and not has_objects):
             name = rest or source.path.stem
             has_objects = key == "o"
@@ -116,7 +132,7 @@ def _parse(data: bytes, source: Source) -> _Parsed:
             found = [whole] if (whole := source.find(rest)) else [source.find(word) for word in rest.split()]
             parsed.libraries += filter(None, found)
             if not any(found):
-                source.note(f"Its material library {rest[:100]} is missing or outside its folder.")
+                source.note(f"Its material library {rest[:LONGEST_QUOTED_NAME]} is missing or outside its folder.")
         elif key in _OTHER_FILE_KEYS:
             source.mention(rest)
         elif key in ("curv", "surf"):
@@ -124,8 +140,8 @@ def _parse(data: bytes, source: Source) -> _Parsed:
     return parsed
 
 
-def _primitive(document: Document, columns: dict[str, tuple[int, Array]], used: Array, material: int | None) -> Json:
-    """`used` [K, 3] holds each corner's numbers; `columns` says which of them picks from each attribute's values."""
+def _primitive(document: Document, columns: _Columns, used: Array, material: int | None) -> Json:
+    """A primitive of the corners `used` [K, 3]. It has each attribute that all of them give."""
     first, index = label_rows(used)
     vertices = used[first]
     attributes = {name: values[vertices[:, k]] for name, (k, values) in columns.items() if vertices[:, k].min() >= 0}

@@ -12,11 +12,18 @@ from texbender.assets.limits import check_limit
 from texbender.assets.polygons import triangulate
 from texbender.errors import InputError
 
-_UP_TO_Y = {"X": [0, 0, 90], "Y": [0, 0, 0], "Z": [-90, 0, 0]}
+MOST_INFLUENCES = 16  # joints kept for each vertex, the strongest; engines read 4 or 8
+DEFAULT_GREY = (0.6, 0.6, 0.6)  # linear, for a material that gives no colour
+
+_UP_TO_Y = {"X": [0, 0, 90], "Y": [0, 0, 0], "Z": [-90, 0, 0]}  # Euler angles in degrees, by the file's up axis
+_LEAST_SHEAR = 1e-4  # of a matrix's largest entry: less is rounding
+_OPAQUE_ALPHA = 0.999  # from which alpha is 1 but for rounding
 
 
 @dataclass
 class PolygonMesh:
+    """G polygons with K corners in all, over V vertices."""
+
     positions: Array  # [V, 3]
     sizes: Array  # [G]: each polygon's corners
     vertex: Array  # [K]: each corner's, polygon after polygon
@@ -26,51 +33,65 @@ class PolygonMesh:
     morphs: dict[str, Array] = field(default_factory=dict)  # offsets [V, 3]
 
     def add_to(self, document: Document, name: str) -> int | None:
-        """The new glTF mesh's number, unless it has no faces."""
+        """Add it to `document` as the mesh `name`, a primitive to a material. Returns its number; None if faceless."""
         check_limit(len(self.vertex) - 2 * len(self.sizes), "faces")
         if self.sizes.sum() != len(self.vertex) or not ((self.vertex >= 0) & (self.vertex < len(self.positions))).all():
             raise InputError("a face refers to a vertex that does not exist")
         ends = np.cumsum(self.sizes)
         faces = triangulate(self.positions[self.vertex], list(map(range, ends - self.sizes, ends)))
-        material = np.repeat(-1 + 0 * self.sizes if self.material is None else self.material, (self.sizes - 2).clip(0))
+        by_polygon = np.full(len(self.sizes), -1) if self.material is None else self.material
+        material = np.repeat(by_polygon, (self.sizes - 2).clip(0))
         primitives = [self._primitive(document, faces[material == slot], int(slot)) for slot in np.unique(material)]
-        extras = {"extras": {"targetNames": list(self.morphs)}} if self.morphs else {}
-        return document.add("meshes", {"name": name, "primitives": primitives} | extras) if primitives else None
+        if not primitives:
+            return None
+        mesh: Json = {"name": name, "primitives": primitives}
+        if self.morphs:
+            mesh["extras"] = {"targetNames": list(self.morphs)}
+        return document.add("meshes", mesh)
 
     def _primitive(self, document: Document, faces: Array, material: int) -> Json:
-        values = {name: np.nan_to_num(own[faces.ravel()]).astype("<f4") for name, own in self.at_corners.items()}
-        first, index = label_rows(
-            np.column_stack([self.vertex[faces.ravel()], *(v.view("<i4") for v in values.values())])
-        )
-        vertex = self.vertex[faces.ravel()[first]]
-        attributes = {
-            n: v[first] * [1, -1] + [0, 1] if n.startswith("TEXCOORD") else v[first] for n, v in values.items()
-        }
-        attributes |= {name: v.clip(0, 1) for name, v in attributes.items() if name.startswith("COLOR")}
-        if self.influences:
-            padding = (0, 0), (0, -self.influences[0].shape[1] % 4)
-            joints, weights = (np.pad(own[vertex], padding) for own in self.influences)
-            weights[weights.sum(1) <= 0, 0] = 1
-            weights = weights / weights.sum(1, keepdims=True)
-            attributes |= {f"WEIGHTS_{n}": part for n, part in enumerate(np.hsplit(weights, weights.shape[1] // 4))}
+        """`faces` [F, 3] count corners. Corners that agree in their vertex and in every value become one vertex."""
+        corners = faces.ravel()
+        at_corners = {name: np.nan_to_num(values[corners]).astype("<f4") for name, values in self.at_corners.items()}
+        bits = [values.view("<i4") for values in at_corners.values()]
+        first, index = label_rows(np.column_stack([self.vertex[corners], *bits]))
+        vertex = self.vertex[corners[first]]
+        attributes = {name: _in_gltf_terms(name, values[first]) for name, values in at_corners.items()}
+        joint_sets, weight_sets = self._influence_sets(vertex)
+        attributes |= {f"WEIGHTS_{number}": weights for number, weights in enumerate(weight_sets)}
         attributes["POSITION"] = self.positions[vertex]
         primitive = add_primitive(document, attributes, index.reshape(-1, 3), None if material < 0 else material)
-        for n, part in enumerate(np.hsplit(joints * (weights > 0), joints.shape[1] // 4) if self.influences else ()):
-            primitive["attributes"][f"JOINTS_{n}"] = document.add_accessor(part.astype("<u2"))
-        if self.morphs:
-            primitive["targets"] = [
-                {"POSITION": document.add_accessor(m[vertex].astype("<f4"))} for m in self.morphs.values()
-            ]
+        for number, joints in enumerate(joint_sets):
+            primitive["attributes"][f"JOINTS_{number}"] = document.add_accessor(joints.astype("<u2"))
+        for offsets in self.morphs.values():
+            target = {"POSITION": document.add_accessor(offsets[vertex].astype("<f4"))}
+            primitive.setdefault("targets", []).append(target)
         return primitive
+
+    def _influence_sets(self, vertex: Array) -> tuple[list[Array], list[Array]]:
+        """The joints and the normalised weights of each `vertex` [N], in glTF's sets of [N, 4]."""
+        if not self.influences:
+            return [], []
+        padding = (0, 0), (0, -self.influences[0].shape[1] % 4)
+        joints, weights = (np.pad(values[vertex], padding) for values in self.influences)
+        weights[weights.sum(1) <= 0, 0] = 1
+        weights = weights / weights.sum(1, keepdims=True)
+        set_count = weights.shape[1] // 4
+        return np.hsplit(joints * (weights > 0), set_count), np.hsplit(weights, set_count)
+
+
+def _in_gltf_terms(name: str, values: Array) -> Array:
+    if name.startswith("TEXCOORD"):
+        return values * [1, -1] + [0, 1]  # glTF's v points down
+    return values.clip(0, 1) if name.startswith("COLOR") else values
 
 
 def decomposed(matrices: Array) -> dict[str, Array]:
-    """glTF's translation, rotation and scale of [..., 4, 4]. Any shear is lost."""
+    """The translation, rotation and scale of `matrices` [..., 4, 4], under glTF's names. Any shear is lost."""
     linear = matrices[..., :3, :3]
     scale = length(linear.swapaxes(-1, -2)) * np.where(np.linalg.det(linear) < 0, -1, 1)[..., None]
-    left, _, right = np.linalg.svd(
-        linear * np.sign(scale[..., None, :]) / np.maximum(np.abs(scale[..., None, :]), 1e-30)
-    )
+    unscaled = linear * np.sign(scale[..., None, :]) / np.maximum(np.abs(scale[..., None, :]), 1e-30)
+    left, _, right = np.linalg.svd(unscaled)  # their product is the nearest rotation
     left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
     return {
         "translation": matrices[..., :3, 3],
@@ -80,23 +101,32 @@ def decomposed(matrices: Array) -> dict[str, Array]:
 
 
 def add_node(document: Document, parent: int | None, name: str, matrix: Array, mesh: int | None = None) -> int:
-    """A glTF node cannot shear, so such a matrix becomes two nodes."""
+    """Add a node. A glTF node that can be animated cannot shear, so such a matrix becomes two nodes.
+
+    Args:
+        document: Where it is added.
+        parent: The node above it, or None for the top of the scene.
+        name: Its name.
+        matrix: Its local transform [4, 4].
+        mesh: The mesh that it shows, if any.
+
+    Returns:
+        Its number.
+    """
     check_limit(len(document.json.get("nodes", [])), "instances")
     parts = decomposed(matrix)
     linear = matrix[:3, :3]
-    if (
-        np.abs(Rotation.from_quat(parts["rotation"]).as_matrix() * parts["scale"] - linear).max()
-        > 1e-4 * np.abs(linear).max()
-    ):
+    unsheared = Rotation.from_quat(parts["rotation"]).as_matrix() * parts["scale"]
+    if np.abs(unsheared - linear).max() > _LEAST_SHEAR * np.abs(linear).max():
         outer = matrix.copy()
         inner = np.eye(4)
         left, sizes, inner[:3, :3] = np.linalg.svd(linear)
         outer[:3, :3] = left * sizes
         parent = add_node(document, parent, f"{name} shear", outer)
         parts = decomposed(inner)
-    node = {"name": name, **{key: value.tolist() for key, value in parts.items()}} | (
-        {} if mesh is None else {"mesh": mesh}
-    )
+    node: Json = {"name": name, **{key: value.tolist() for key, value in parts.items()}}
+    if mesh is not None:
+        node["mesh"] = mesh
     number = document.add("nodes", node)
     holder = document.json["scenes"][0] if parent is None else document.json["nodes"][parent]
     holder.setdefault("nodes" if parent is None else "children", []).append(number)
@@ -104,42 +134,76 @@ def add_node(document: Document, parent: int | None, name: str, matrix: Array, m
 
 
 def add_root(document: Document, name: str, up: str, metres: float) -> int:
-    """A node that brings a file's declared axes and units to glTF's."""
+    """Add a top node that brings a file's declared axes and units to glTF's.
+
+    Args:
+        document: Where it is added.
+        name: Its name.
+        up: The file's up axis: X, Y or Z.
+        metres: The length of the file's unit.
+
+    Returns:
+        Its number.
+    """
     matrix = np.eye(4)
     matrix[:3, :3] = metres * Rotation.from_euler("xyz", _UP_TO_Y[up], degrees=True).as_matrix()
     return add_node(document, None, name, matrix)
 
 
 def add_skin(document: Document, joints: list[int], inverse_binds: Array) -> int:
-    """Add a skin of the nodes `joints`, with `inverse_binds` [J, 4, 4], and return its number."""
+    """Add a skin of the nodes `joints` to `document`, with `inverse_binds` [J, 4, 4], and return its number."""
     rows = inverse_binds.swapaxes(1, 2).reshape(-1, 16).astype("<f4")
     return document.add("skins", {"joints": joints, "inverseBindMatrices": document.add_accessor(rows, None)})
 
 
 def add_track(document: Document, clip: Json, node: int, path: str, times: Array, values: Array) -> None:
-    """`clip` is a glTF animation, which may be empty so far."""
+    """Add a channel to an animation.
+
+    Args:
+        document: Where its keys are stored.
+        clip: The glTF animation, which may be empty so far.
+        node: The node that moves.
+        path: translation, rotation, scale or weights.
+        times: Seconds [T]. Of keys at the same time, or before zero, the first is kept.
+        values: [T, C].
+    """
     times, kept = np.unique(times.clip(0).astype("<f4"), return_index=True)
-    values = (
-        unit(values[kept]) if path == "rotation" else values[kept].reshape(-1, 1) if path == "weights" else values[kept]
-    )
+    values = values[kept]
+    if path == "rotation":
+        values = unit(values)
+    elif path == "weights":
+        values = values.reshape(-1, 1)
     sampler = {
         "input": document.add_accessor(times[:, None], None),
         "output": document.add_accessor(values.astype("<f4"), None),
     }
     clip.setdefault("samplers", []).append(sampler)
-    clip.setdefault("channels", []).append(
-        {"sampler": len(clip["samplers"]) - 1, "target": {"node": node, "path": path}}
-    )
+    channel = {"sampler": len(clip["samplers"]) - 1, "target": {"node": node, "path": path}}
+    clip.setdefault("channels", []).append(channel)
 
 
 def add_material(
     document: Document, name: str, colour: Array, metallic: float, roughness: float, maps: dict[str, Json | None]
 ) -> int:
-    """`colour` is linear RGBA. `maps` are references to textures, by glTF's names."""
+    """Add a two-sided material.
+
+    Args:
+        document: Where it is added.
+        name: Its name.
+        colour: Linear RGBA. Beside a base colour map, only its alpha counts.
+        metallic: From 0 to 1.
+        roughness: From 0 to 1.
+        maps: References to textures, by glTF's names; None where there is none.
+
+    Returns:
+        Its number.
+    """
     found = {slot: reference for slot, reference in maps.items() if reference}
     pbr: Json = {"baseColorFactor": np.clip(colour, 0, 1).tolist()}
     pbr |= {"metallicFactor": float(np.clip(metallic, 0, 1)), "roughnessFactor": float(np.clip(roughness, 0, 1))}
     if base := found.pop("baseColorTexture", None):
         pbr |= {"baseColorTexture": base, "baseColorFactor": [1.0, 1.0, 1.0, pbr["baseColorFactor"][3]]}
     material = {"name": name, "pbrMetallicRoughness": pbr, "doubleSided": True} | found
-    return document.add("materials", material | ({"alphaMode": "BLEND"} if colour[3] < 0.999 else {}))
+    if colour[3] < _OPAQUE_ALPHA:
+        material["alphaMode"] = "BLEND"
+    return document.add("materials", material)

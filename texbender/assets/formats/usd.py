@@ -14,9 +14,11 @@ from texbender.assets.formats.archives import check_archive
 from texbender.assets.formats.polygon_meshes import PolygonMesh, add_node, add_root
 from texbender.assets.formats.usd_materials import add_preview_material
 from texbender.assets.gltf import Document
-from texbender.assets.limits import check_limit
+from texbender.assets.limits import check_limit, check_recursion
 from texbender.assets.source import Source, optional_library
 from texbender.errors import InputError
+
+_LONGEST_QUOTED_ERROR = 160  # characters of USD's own message
 
 
 def read_usd(data: bytes, source: Source) -> Document:
@@ -34,10 +36,12 @@ def read_usd(data: bytes, source: Source) -> Document:
             _mention_assets(layer, source)
         return _Converter(stage, source).convert()
     except Tf.ErrorException as error:
-        raise InputError(f"it is truncated, or not a USD file ({str(error).split(' : ')[-1].strip()[:160]})") from error
+        cause = str(error).split(" : ")[-1].strip()[:_LONGEST_QUOTED_ERROR]
+        raise InputError(f"it is truncated, or not a USD file ({cause})") from error
 
 
 def _check_place(identifier: str, source: Source) -> None:
+    """Refuse a layer outside the mesh's folder, and record one inside it as a side file."""
     file = Path(identifier.partition("[")[0] if identifier.endswith("]") else identifier)
     if identifier and ("://" in identifier or not source.allows(file)):
         raise InputError(f"it refers to {identifier}, which is outside its folder; put side files beside it or below")
@@ -46,7 +50,7 @@ def _check_place(identifier: str, source: Source) -> None:
 
 
 def _check_layers(identifier: str, source: Source, seen: set[str]) -> None:
-    """Before USD follows the references itself."""
+    """Check every layer that this one refers to, at any depth, before USD follows the references itself."""
     from pxr import Sdf
 
     seen.add(identifier)
@@ -78,7 +82,19 @@ def _matrices(values: Any) -> Array:
     return np.array(values, float).swapaxes(-1, -2)  # USD's vectors are rows
 
 
+def _influences(binding: Any, vertex_count: int) -> tuple[Array, Array] | None:
+    """Joints and weights [V, J], if the mesh is skinned. A rigid one gives a single row for all its vertices."""
+    if not (binding.GetInheritedSkeleton() and (indices := binding.GetJointIndicesPrimvar()).HasAuthoredValue()):
+        return None
+    shape = vertex_count, indices.GetElementSize()
+    joints = np.resize(np.array(indices.ComputeFlattened()), shape)
+    weights = np.resize(np.array(binding.GetJointWeightsPrimvar().ComputeFlattened()), shape)
+    return joints, weights
+
+
 class _Converter:
+    """Builds a glTF document from a USD stage."""
+
     def __init__(self, stage: Any, source: Source) -> None:
         from pxr import Usd, UsdSkel
 
@@ -86,13 +102,14 @@ class _Converter:
         self.source = source
         self.document = new_document()
         self.time = Usd.TimeCode.EarliestTime()
+        # The numbers of what has been added, by the path of its prim.
         self.materials: dict[Any, int] = {}
         self.nodes: dict[Any, int] = {}
         self.joints: dict[Any, list[int]] = {}
         self.skeletons = UsdSkel.Cache()
         self.clip: dict[str, Any] = {}
         self.skinned: list[tuple[Any, int]] = []
-        self.faces = 0
+        self.face_count = 0
 
     def convert(self) -> Document:
         from pxr import UsdGeom
@@ -110,18 +127,18 @@ class _Converter:
     def _add_children(self, prim: Any, parent: int, depth: int) -> None:
         from pxr import Usd, UsdGeom, UsdShade, UsdSkel
 
-        check_limit(4 * depth, "levels of nesting")
+        check_recursion(depth)
         for child in prim.GetFilteredChildren(Usd.TraverseInstanceProxies()):
-            shown = UsdGeom.Imageable(child)
-            movable = UsdGeom.Xformable(child)
+            imageable = UsdGeom.Imageable(child)
+            xformable = UsdGeom.Xformable(child)
             if child.IsA(UsdShade.NodeGraph) or child.IsA(UsdGeom.Subset):
                 continue
-            matrix = _matrices(movable.GetLocalTransformation(self.time)) if movable else np.eye(4)
+            matrix = _matrices(xformable.GetLocalTransformation(self.time)) if xformable else np.eye(4)
             node = self.nodes[child.GetPath()] = add_node(self.document, parent, child.GetName(), matrix)
-            if shown and not child.IsA(UsdSkel.Skeleton) and self._is_hidden(shown):
+            if imageable and not child.IsA(UsdSkel.Skeleton) and self._is_hidden(imageable):
                 hide(self.document, self.document.json["nodes"][node])
-            if movable and len(times := movable.GetTimeSamples()) > 1:
-                self._animate(node, times, _matrices([movable.GetLocalTransformation(time) for time in times]))
+            if xformable and len(times := xformable.GetTimeSamples()) > 1:
+                self._animate(node, times, _matrices([xformable.GetLocalTransformation(time) for time in times]))
             if child.IsA(UsdGeom.Mesh):
                 self._add_mesh(child, node)
             elif child.IsA(UsdGeom.PointInstancer):
@@ -133,11 +150,9 @@ class _Converter:
                 self.source.note_dropped("cameras and lights", child.GetName())
             self._add_children(child, node, depth + 1)
 
-    def _is_hidden(self, shown: Any) -> bool:
-        return shown.GetVisibilityAttr().Get(self.time) == "invisible" or shown.GetPurposeAttr().Get() in (
-            "guide",
-            "proxy",
-        )
+    def _is_hidden(self, imageable: Any) -> bool:
+        is_invisible = imageable.GetVisibilityAttr().Get(self.time) == "invisible"
+        return is_invisible or imageable.GetPurposeAttr().Get() in ("guide", "proxy")
 
     def _add_instances(self, instancer: Any, parent: int, depth: int) -> None:
         from pxr import UsdGeom
@@ -161,50 +176,61 @@ class _Converter:
             polygon_meshes.add_track(self.document, self.clip, node, path, self._seconds(times), values)
 
     def _add_mesh(self, prim: Any, node: int) -> None:
-        from pxr import UsdGeom, UsdShade, UsdSkel
+        from pxr import UsdSkel
+
+        polygons = self._polygons(prim)
+        binding = UsdSkel.BindingAPI(prim)
+        polygons.morphs = self._blend_shapes(binding, len(polygons.positions))
+        polygons.influences = _influences(binding, len(polygons.positions))
+        if (number := polygons.add_to(self.document, prim.GetName())) is None:
+            return
+        self.document.json["nodes"][node]["mesh"] = number
+        if polygons.influences:
+            self.skinned.append((prim, node))
+        if polygons.morphs:
+            self._add_shape_weights(binding, list(polygons.morphs), node)
+
+    def _polygons(self, prim: Any) -> PolygonMesh:
+        """A mesh prim's geometry and materials, wound as glTF's are."""
+        from pxr import UsdGeom, UsdShade
 
         mesh = UsdGeom.Mesh(prim)
         stored = mesh.GetPointsAttr(), mesh.GetFaceVertexCountsAttr(), mesh.GetFaceVertexIndicesAttr()
         points, sizes, vertex = (np.array(attribute.Get(self.time) or []) for attribute in stored)
-        self.faces += len(vertex) - 2 * len(sizes)
-        check_limit(self.faces, "faces")
+        self.face_count += len(vertex) - 2 * len(sizes)
+        check_limit(self.face_count, "faces")
         polygons = PolygonMesh(points.reshape(-1, 3).astype(float), sizes.astype(np.int64), vertex.astype(np.int64))
-        face = np.repeat(np.arange(len(sizes)), polygons.sizes)
+        face = np.repeat(np.arange(len(sizes)), polygons.sizes)  # of each corner
         rows = {"constant": 0 * face, "uniform": face, "faceVarying": np.arange(len(face))}
-        given = [("NORMAL", mesh.GetNormalsAttr().Get(self.time), mesh.GetNormalsInterpolation())]
-        for primvar in sorted(
-            UsdGeom.PrimvarsAPI(prim).GetPrimvarsWithValues(), key=lambda p: p.GetPrimvarName() != "st"
-        ):
-            name = {"normals": "NORMAL", "displayColor": "COLOR_0"}.get(primvar.GetPrimvarName())
-            if str(primvar.GetTypeName()) in ("texCoord2f[]", "float2[]"):
-                name = f"TEXCOORD_{sum(known.startswith('TEXCOORD') for known, *_ in given)}"
-            given += [(name, primvar.ComputeFlattened(self.time), primvar.GetInterpolation())] if name else []
-        polygons.at_corners = {name: np.array(v)[rows.get(spread, polygons.vertex)] for name, v, spread in given if v}
+        for name, values, interpolation in self._primvars(mesh):
+            if values:
+                polygons.at_corners[name] = np.array(values)[rows.get(interpolation, polygons.vertex)]
         polygons.material = np.full(len(sizes), self._material(prim))
         for subset in UsdShade.MaterialBindingAPI(prim).GetMaterialBindSubsets():
-            polygons.material[np.array(subset.GetIndicesAttr().Get(self.time), np.int64)] = self._material(
-                subset.GetPrim()
-            )
+            members = np.array(subset.GetIndicesAttr().Get(self.time), np.int64)
+            polygons.material[members] = self._material(subset.GetPrim())
         if polygons.material.max(initial=-1) >= 0:
             polygons.at_corners.pop("COLOR_0", None)  # it only stands in for a material
         if mesh.GetOrientationAttr().Get() == "leftHanded":
             ends = np.cumsum(polygons.sizes)
-            order = (2 * ends - polygons.sizes - 1)[face] - np.arange(len(face))
-            polygons.vertex = polygons.vertex[order]
-            polygons.at_corners = {n: v[order] for n, v in polygons.at_corners.items()}
-        binding = UsdSkel.BindingAPI(prim)
-        polygons.morphs = self._blend_shapes(binding, len(polygons.positions))
-        if binding.GetInheritedSkeleton() and (indices := binding.GetJointIndicesPrimvar()).HasAuthoredValue():
-            shape = len(polygons.positions), indices.GetElementSize()
-            stored_joints, weights = (
-                np.resize(np.array(p.ComputeFlattened()), shape) for p in (indices, binding.GetJointWeightsPrimvar())
-            )
-            polygons.influences = stored_joints, weights
-        if (number := polygons.add_to(self.document, prim.GetName())) is not None:
-            self.document.json["nodes"][node]["mesh"] = number
-            self.skinned += [(prim, node)] if polygons.influences else []
-            if polygons.morphs:
-                self._weigh_shapes(binding, list(polygons.morphs), node)
+            backwards = (2 * ends - polygons.sizes - 1)[face] - np.arange(len(face))
+            polygons.vertex = polygons.vertex[backwards]
+            polygons.at_corners = {name: values[backwards] for name, values in polygons.at_corners.items()}
+        return polygons
+
+    def _primvars(self, mesh: Any) -> list[tuple[str, Any, str]]:
+        """Normals, colours and UV sets: each one's name in glTF, its values and its interpolation. `st` is set 0."""
+        from pxr import UsdGeom
+
+        found = [("NORMAL", mesh.GetNormalsAttr().Get(self.time), mesh.GetNormalsInterpolation())]
+        primvars = UsdGeom.PrimvarsAPI(mesh.GetPrim()).GetPrimvarsWithValues()
+        for primvar in sorted(primvars, key=lambda primvar: primvar.GetPrimvarName() != "st"):
+            name = {"normals": "NORMAL", "displayColor": "COLOR_0"}.get(primvar.GetPrimvarName())
+            if str(primvar.GetTypeName()) in ("texCoord2f[]", "float2[]"):
+                name = f"TEXCOORD_{sum(known.startswith('TEXCOORD') for known, *_ in found)}"
+            if name:
+                found.append((name, primvar.ComputeFlattened(self.time), primvar.GetInterpolation()))
+        return found
 
     def _blend_shapes(self, binding: Any, count: int) -> dict[str, Array]:
         """Each one's offsets [V, 3], by name."""
@@ -224,7 +250,7 @@ class _Converter:
                 self.source.note_dropped("in-between shapes", name)
         return shapes
 
-    def _weigh_shapes(self, binding: Any, names: list[str], node: int) -> None:
+    def _add_shape_weights(self, binding: Any, names: list[str], node: int) -> None:
         """The skeleton's animation holds the weights of blend shapes, in an order of its own."""
         skeleton = binding.GetInheritedSkeleton()
         motion = self.skeletons.GetSkelQuery(skeleton).GetAnimQuery() if skeleton else None
@@ -241,6 +267,7 @@ class _Converter:
             polygon_meshes.add_track(self.document, self.clip, node, "weights", self._seconds(times), keys)
 
     def _bind(self, prim: Any, node: int) -> None:
+        """Give `node` its skin. The skeleton's joints and their animation are added on first use."""
         from pxr import UsdSkel
 
         binding = UsdSkel.BindingAPI(prim)
@@ -260,9 +287,8 @@ class _Converter:
                     self._animate(joint, times, poses[:, number])
         order = [names.index(name) for name in binding.GetJointsAttr().Get() or names]
         placed = binding.GetGeomBindTransformAttr().Get()
-        binds = np.linalg.inv(_matrices(skeleton.GetBindTransformsAttr().Get())) @ (
-            _matrices(placed) if placed else np.eye(4)
-        )
+        geometry_bind = _matrices(placed) if placed else np.eye(4)
+        binds = np.linalg.inv(_matrices(skeleton.GetBindTransformsAttr().Get())) @ geometry_bind
         skin = polygon_meshes.add_skin(self.document, [self.joints[path][n] for n in order], binds[order])
         self.document.json["nodes"][node]["skin"] = skin
 

@@ -11,16 +11,17 @@ from texbender.assets.gltf import Document, Json
 from texbender.assets.source import Source
 
 _MAPS = {"baseColorTexture": "diffuseColor", "normalTexture": "normal", "occlusionTexture": "occlusion"}
-_UNHELD_MAPS = ("displacement", "specularColor", "clearcoat", "clearcoatRoughness")
+_DROPPED_MAPS = ("displacement", "specularColor", "clearcoat", "clearcoatRoughness")
+_GREY = 0.18  # linear: UsdPreviewSurface's default colour
 
 
 def add_preview_material(document: Document, material: Any, source: Source) -> int:
-    """Add a UsdShade material to `document`, and return its number."""
+    """Add a UsdShade `material` to `document`, and return its number. `source` finds its textures."""
     name = material.GetPrim().GetName()
     shader = _Shader(document, material.ComputeSurfaceSource()[0], source)
     if not shader.shader:
         source.note_dropped("materials without a preview surface", name)
-    colour = np.r_[shader.value("diffuseColor", [0.18] * 3), shader.value("opacity", 1.0)]
+    colour = np.r_[shader.value("diffuseColor", [_GREY] * 3), shader.value("opacity", 1.0)]
     maps = {slot: shader.texture(key) for slot, key in _MAPS.items()}
     number = add_material(document, name, colour, shader.value("metallic", 0.0), shader.value("roughness", 0.5), maps)
     made = document.json["materials"][number]
@@ -29,13 +30,15 @@ def add_preview_material(document: Document, material: Any, source: Source) -> i
     add_finish(document, made, *finish)
     if maps["baseColorTexture"] and shader.file("opacity"):
         made["alphaMode"] = "MASK" if shader.value("opacityThreshold", 0) else "BLEND"
-    for key in _UNHELD_MAPS:
+    for key in _DROPPED_MAPS:
         if asset := shader.file(key):
             source.note_dropped("maps that glTF has no place for", asset.path)
     return number
 
 
 class _Shader:
+    """Reads the inputs of a UsdPreviewSurface, each by its name."""
+
     def __init__(self, document: Document, shader: Any, source: Source) -> None:
         self.document = document
         self.shader = shader
@@ -51,6 +54,7 @@ class _Shader:
         return 0 if attribute is None else max("rgba".find(attribute.GetBaseName()), 0)
 
     def file(self, name: str) -> Any:
+        """The asset path of the texture that drives the input, if one does."""
         from pxr import UsdShade
 
         attribute = self._producer(name)
@@ -59,6 +63,7 @@ class _Shader:
         return values[0].Get() if values else None
 
     def texture(self, name: str) -> Json | None:
+        """A reference to that texture, added to the document from its package or from beside the stage."""
         from pxr import Ar
 
         if not (asset := self.file(name)):

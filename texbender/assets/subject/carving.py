@@ -14,6 +14,8 @@ from texbender.assets.scene import flatten, triangles_of
 
 
 class Role(IntEnum):
+    """What a job does with a face. Where faces cannot differ, the higher role wins."""
+
     LEFT_OUT = 0
     COVER = 1  # part of the object's outline in the pictures, and nothing more
     KEPT = 2  # in the pictures, where it hides and shades other parts
@@ -34,7 +36,7 @@ class Subject:
         return _mesh_of(document, self.roles, Role.KEPT)
 
     def covered_mesh(self) -> Mesh | None:
-        """With its covers, made opaque, if it has any. That is the shape whose outline the pictures show."""
+        """The mesh with its covers on, made opaque, whose outline the pictures show. None if it has no cover."""
         if Role.COVER not in self.roles.values():
             return None
         mesh = _mesh_of(self.document, self.roles, Role.COVER)
@@ -45,11 +47,21 @@ class Subject:
 
 
 def carve(document: Document, scene: Mesh, face_roles: Array, left_out: list[Json]) -> Subject:
-    """The subject in which each face of `scene`, which is `document` flattened, has its role in `face_roles` [F]."""
+    """Split a document's primitives so that each has one role.
+
+    Args:
+        document: The user's file. It is not changed.
+        scene: That document, flattened.
+        face_roles: The `Role` of each of the scene's faces [F].
+        left_out: The report's entries for what is not painted.
+
+    Returns:
+        The subject.
+    """
     if (face_roles == Role.PAINTED).all():
         return Subject(document, scene, {placement.part: Role.PAINTED for placement in scene.placements}, left_out)
     by_node: dict[int, dict[int, Array]] = defaultdict(dict)
-    for placement in scene.placements:  # a GPU instance cannot differ from its fellows, so the highest role wins
+    for placement in scene.placements:  # a node's GPU instances cannot differ, so the highest role wins
         node, number = placement.part
         by_node[node][number] = np.maximum(face_roles[placement.faces], by_node[node].get(number, 0))
     carved = document.copy()

@@ -22,6 +22,8 @@ REASONS = {
 
 @dataclass(frozen=True, eq=False)
 class Extra:
+    """Faces that may be no part of the object, such as a floor or a collider, and how sure that is."""
+
     kind: Kind
     faces: Array  # [F], true on its own
     certainty: Certainty

@@ -28,7 +28,7 @@ _MOST_READINGS = 6  # each may cost a search for the camera
 class Reading:
     """One guess at what the pictures show."""
 
-    pictured: frozenset[Extra]
+    pictured: frozenset[Extra]  # the extras that they show
     shows_kept: bool = True  # the parts that --only or --except keeps
 
 
@@ -39,12 +39,24 @@ class Survey:
     document: Document
     scene: Mesh  # hidden nodes included
     names: list[Names]  # of each placement
-    chosen: Array  # [F]
+    chosen: Array  # [F], false where --only or --except keeps a face as it is
     extras: list[Extra]
 
     @classmethod
     def of(cls, asset: Asset, only: Sequence[str] = (), exclude: Sequence[str] = ()) -> "Survey":
-        """Survey `asset`. `only` and `exclude` hold names or patterns of nodes and materials, to paint or to keep."""
+        """Find an asset's extras, and apply the user's choice of parts.
+
+        Args:
+            asset: The file.
+            only: Names or patterns of the nodes and materials to paint. With none, all are.
+            exclude: Those of the ones to keep as they are.
+
+        Returns:
+            The survey.
+
+        Raises:
+            InputError: If a pattern names nothing, or if nothing is left to paint.
+        """
         tree = asset.document.json
         scene = flatten(asset.document, with_hidden=True) if hidden_nodes(tree) else asset.mesh
         names = names_in(tree, scene)
@@ -53,9 +65,8 @@ class Survey:
         for pattern in only:
             faces = picked(pattern, scene, names, "--only")
             chosen |= faces
-            extras = _overruled(
-                extras, pattern, faces, on_faces(scene, [matches(pattern, n.own) for n in names]), scene
-            )
+            named = on_faces(scene, [matches(pattern, part.own) for part in names])
+            extras = _overruled(extras, pattern, faces, named, scene)
         for pattern in exclude:
             chosen &= ~picked(pattern, scene, names, "--except")
         survey = cls(asset.document, scene, names, chosen, extras)
@@ -64,12 +75,12 @@ class Survey:
         return survey
 
     def readings(self) -> list[Reading]:
-        """The file's own evidence comes first, and then ever more departures from it."""
+        """The guesses at what the pictures show: first the file's own evidence, then ever more departures from it."""
         usual = frozenset(extra for extra in self.extras if extra.certainty == "doubtful")
-        questions = [extra for extra in self.extras if extra.certainty != "sure" or extra.is_cover]
+        uncertain = [extra for extra in self.extras if extra.certainty != "sure" or extra.is_cover]
         readings: dict[bytes, Reading] = {}
-        for count in range(len(questions) + 1):
-            for flipped in combinations(questions, count):
+        for count in range(len(uncertain) + 1):
+            for flipped in combinations(uncertain, count):
                 for shows_kept in (True, False):
                     reading = Reading(usual.symmetric_difference(flipped), shows_kept)
                     roles = self._roles(reading)
@@ -97,7 +108,7 @@ class Survey:
         return entries
 
     def described(self, kind: str, faces: Array) -> list[Json]:
-        """An entry for each pair of node and material that has some of `faces` [F]."""
+        """The report's entries for `faces` [F], an extra of this `kind`: one for each pair of node and material."""
         counts = Counter[tuple[str, str | None]]()
         for placement, names in zip(self.scene.placements, self.names, strict=True):
             counts[names.node, names.material] += int(faces[placement.faces].sum())
@@ -108,6 +119,7 @@ class Survey:
         ]
 
     def _roles(self, reading: Reading) -> Array:
+        """[F]: each face's `Role`, if `reading` is right."""
         unchosen = Role.KEPT if reading.shows_kept else Role.LEFT_OUT
         roles = np.where(self.chosen, Role.PAINTED, unchosen).astype(np.uint8)
         for extra in self.extras:
@@ -119,7 +131,7 @@ class Survey:
 
 
 def _find_extras(scene: Mesh, names: list[Names]) -> list[Extra]:
-    """Each search sees only what the earlier ones left, and none may take all of that."""
+    """The scene's extras. Each search sees only what the earlier ones left, and none may take all of that."""
     extras: list[Extra] = []
     present = np.ones(len(scene.faces), bool)
 
@@ -129,10 +141,10 @@ def _find_extras(scene: Mesh, names: list[Names]) -> list[Extra]:
             present[extra.faces] = False
 
     take(Extra("hidden", on_faces(scene, [placement.hidden for placement in scene.placements]), "sure"))
-    by_rule = [any(map(ENGINE_COLLIDER.search, (own.node, *own.groups))) for own in names]
-    take(Extra("collider", present & on_faces(scene, by_rule), "sure"))
-    by_habit = [any(map(WORD_COLLIDER.search, (own.node, *own.groups[:1]))) for own in names]
-    take(Extra("collider", present & on_faces(scene, by_habit), "likely"))
+    by_engine_name = [any(map(ENGINE_COLLIDER.search, (own.node, *own.groups))) for own in names]
+    take(Extra("collider", present & on_faces(scene, by_engine_name), "sure"))
+    by_word = [any(map(WORD_COLLIDER.search, (own.node, *own.groups[:1]))) for own in names]
+    take(Extra("collider", present & on_faces(scene, by_word), "likely"))
     take(find_outline(scene, present))
     take(find_glass(scene, present))
     take(find_floor(scene, names, present))

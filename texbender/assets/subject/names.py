@@ -25,7 +25,7 @@ FLOOR = re.compile(r"(^|[^a-z])(floor|ground|shadow)[-_ ]?(plane|catcher)?[\d._ 
 
 @dataclass(frozen=True)
 class Names:
-    """Of one placement. What the file leaves unnamed is called by its number, as node_3."""
+    """The names of one placement. What the file leaves unnamed is called by its number, as node_3."""
 
     node: str
     mesh: str
@@ -35,11 +35,12 @@ class Names:
 
     @property
     def own(self) -> tuple[str, ...]:
+        """The names of its node and its mesh."""
         return self.node, self.mesh
 
 
 def names_in(tree: Json, scene: Mesh) -> list[Names]:
-    """The names of each of `scene`'s placements, from glTF's JSON."""
+    """The names of each of `scene`'s placements, from glTF's JSON `tree`."""
     nodes = tree["nodes"]
     parent = {child: number for number, node in enumerate(nodes) for child in node.get("children", [])}
 
@@ -64,7 +65,7 @@ def names_in(tree: Json, scene: Mesh) -> list[Names]:
 
 
 def on_faces(scene: Mesh, flags: Sequence[bool]) -> Array:
-    """A flag for each placement, spread over its faces [F]."""
+    """[F]: for each face of `scene`, the one of `flags` that belongs to its placement."""
     return np.repeat(np.array(flags, bool), [p.faces.stop - p.faces.start for p in scene.placements])
 
 
@@ -75,7 +76,20 @@ def matches(pattern: str, names: Sequence[str | None]) -> bool:
 
 
 def picked(pattern: str, scene: Mesh, names: list[Names], option: str) -> Array:
-    """[F]: the faces whose node, mesh or material `pattern` names, or any node above them. None is an error."""
+    """Find the faces that the user chose.
+
+    Args:
+        pattern: A name or a shell pattern, for a node, a mesh, a material or any node above them.
+        scene: The whole file.
+        names: Those of each of its placements.
+        option: The option that gave the pattern, for the error.
+
+    Returns:
+        [F], true on those faces.
+
+    Raises:
+        InputError: If it matches nothing. The message lists the names that there are.
+    """
     flags = [matches(pattern, [*own.own, own.material, *own.parents]) for own in names]
     if not any(flags):
         nodes = listed([own.node for own in names])
@@ -85,7 +99,7 @@ def picked(pattern: str, scene: Mesh, names: list[Names], option: str) -> Array:
 
 
 def listed(names: Sequence[str]) -> str:
-    """Distinct `names` for a message, cut short if there are many."""
+    """The distinct `names` with commas between them, for a message; cut short if there are many."""
     distinct = list(dict.fromkeys(names))
     rest = len(distinct) - _MOST_LISTED
     return ", ".join(distinct[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")

@@ -13,36 +13,37 @@ from texbender.assets.topology import area_vectors, weld
 from texbender.errors import InputError
 
 _SAMPLES = 1000  # points that judge one part
-_CLEAR = 0.5  # the most light that clear glass stops
+_CLEAR_OPACITY = 0.5  # the most light that clear glass stops
 _LEAST_CLEAR_SHARE = 0.9  # of a part's area
 _LEAST_OPACITY = 0.01  # a texture under this is a hole, as around a leaf, and not glass
-_CASE_SAMPLES = 20_000
-_GAP = 0.015  # of the root of a case's area: twice the spacing of those samples
+_CASE_SAMPLES = 20_000  # points on the glass, dense enough to tell a wall from an opening
+_WALL_DISTANCE = 0.015  # of the root of a case's area: twice the spacing of those samples
 _LEAST_CLOSED = 0.64  # of its convex hull that a case covers; a dome covers 0.67, and a shower's two panes less
 _SOME_ENCLOSED = 0.15  # of the other surfaces' area: less is a visor or a lantern's pane
-_ALL_ENCLOSED = 0.97
-_HUGGING = 0.85  # of a vessel's width that its liquid fills, and more than it fills of the height
-_LEAST_TOUCHING = 0.5  # of a liquid's surface
-_WALL = 0.08  # of the glass's shortest side: how far inside its convex hull a case's walls may lie
+_ALL_ENCLOSED = 0.97  # of that area, from which the glass is likely a display case
+_LIQUID_FILL = 0.85  # of a vessel's width that its liquid fills, and more than it fills of the height
+_LEAST_TOUCHING = 0.5  # of a liquid's surface that lies against its vessel
+_WALL_DEPTH = 0.08  # of the glass's shortest side: how far inside its convex hull a case's walls may lie
 _LEAST_ON_HULL = 0.8  # of a case's area; a knob or a shelf is the rest
-_MOST_HULL_POINTS = 4000
+_MOST_HULL_POINTS = 4000  # vertices given to Qhull, to bound its time
 _HULL_SLACK = 0.01  # of the glass's size: an object stands on the rim of its dome
 
 _BODY_SAMPLES = 30_000  # dense enough for the nearest to lie on the surface just under an outline
-_WIDEST_OUTLINE = 0.08  # of the scene's radius
+_WIDEST_OUTLINE = 0.08  # of the scene's radius: a shell farther out is a thing of its own
+_THINNEST_OUTLINE = 1e-4  # of the same: a surface nearer than that coincides with the body
 _LEAST_NEAR = 0.9  # of an outline that lies within that of the body
 _LEAST_FACING = 0.55  # of an outline that faces the body; the rest is buried where parts overlap
 _LEAST_FACING_COPY = 0.2  # the same where it has as many faces as the body, which is evidence in itself
-_DOUBLED = 0.75  # the share of distinct faces, when half of them or more have a twin
-_SOLID = 1e-4  # volume over area to the power of 1.5, above which a surface encloses something
+_DOUBLED_DISTINCT_SHARE = 0.75  # the share of distinct faces, when half of them or more have a twin
+_LEAST_SOLIDITY = 1e-4  # volume over area to the power of 1.5, above which a surface encloses something
 _LEAST_WRAPPED = 0.2  # an outline's area over the body's
 _SIZE_SLACK = 0.02  # of the scene's radius: an outline shrinks where the body's own faces are flipped
-_PLAIN = 0.05  # the most that ink's sRGB colour varies
-_DARK = 0.3  # sRGB
+_INK_SPREAD = 0.05  # the most that ink's sRGB colour varies
+_INK_BRIGHTNESS = 0.3  # sRGB, under which a shell counts as ink even if it is two-sided or patterned
 
 
 def find_glass(scene: Mesh, present: Array) -> Extra | None:
-    """Clear glass among the `present` faces [F] that has other surfaces inside it."""
+    """The clear glass among `scene`'s `present` faces [F] that has other surfaces inside it, or None."""
     area = length(area_vectors(scene.vertices[scene.faces]))
     clear = [faces for faces in _by_material(scene, present) if _is_clear(scene, faces)]
     rest = present.copy()
@@ -80,7 +81,7 @@ def _is_clear(scene: Mesh, faces: Array) -> bool:
     at = scene.scatter(faces, _SAMPLES)
     alpha = scene.stored_alpha(*at)
     is_hole = (alpha < _LEAST_OPACITY) & ("base_colour" in material.textures)
-    is_clear = (alpha * (1 - scene.transmission(*at)) <= _CLEAR) & ~is_hole
+    is_clear = (alpha * (1 - scene.transmission(*at)) <= _CLEAR_OPACITY) & ~is_hole
     return bool(is_clear.mean() >= _LEAST_CLEAR_SHARE)
 
 
@@ -101,8 +102,8 @@ def _enclosed(glass: Array, on_glass: Array, points: Array) -> Array:
 
     wrapping = Mesh.bare(hull.points + centre, hull.simplices, np.zeros_like(hull.points))
     on_hull = wrapping.points(*wrapping.scatter(np.arange(len(hull.simplices)), _SAMPLES))
-    is_closed = (cKDTree(on_glass).query(on_hull)[0] <= _GAP * np.sqrt(hull.area)).mean() >= _LEAST_CLOSED
-    is_hollow = (outside(on_glass[:: _CASE_SAMPLES // _SAMPLES]) >= -_WALL * size.min()).mean() >= _LEAST_ON_HULL
+    is_closed = (cKDTree(on_glass).query(on_hull)[0] <= _WALL_DISTANCE * np.sqrt(hull.area)).mean() >= _LEAST_CLOSED
+    is_hollow = (outside(on_glass[:: _CASE_SAMPLES // _SAMPLES]) >= -_WALL_DEPTH * size.min()).mean() >= _LEAST_ON_HULL
     return (outside(points) <= _HULL_SLACK * size.max()) & is_closed & is_hollow
 
 
@@ -110,12 +111,12 @@ def _is_liquid(contents: Array, on_glass: Array) -> bool:
     """Whether the points `contents` fill a vessel's width but not its height, and lie against its wall."""
     size = np.ptp(on_glass, axis=0)
     filled = np.ptp(contents, axis=0) / size
-    touching = cKDTree(on_glass).query(contents)[0] <= (1 - _HUGGING) / 2 * np.median(size)
-    return bool(filled.min() <= _HUGGING * np.median(filled) and touching.mean() >= _LEAST_TOUCHING)
+    touching = cKDTree(on_glass).query(contents)[0] <= (1 - _LIQUID_FILL) / 2 * np.median(size)
+    return bool(filled.min() <= _LIQUID_FILL * np.median(filled) and touching.mean() >= _LEAST_TOUCHING)
 
 
 def find_outline(scene: Mesh, present: Array) -> Extra | None:
-    """Plain, inside-out surfaces among the `present` faces [F] that lie just over the others."""
+    """The toon outline among `scene`'s `present` faces [F], or None: plain, inside out, and just over the rest."""
     groups = _by_material(scene, present)
     if len(groups) < 2:
         return None
@@ -128,8 +129,8 @@ def find_outline(scene: Mesh, present: Array) -> Extra | None:
     volumes = [dot(vectors[faces], centres[faces] - centres[faces].mean(0)).sum() for faces in groups]
     inverted = [faces for faces, volume in zip(groups, volumes, strict=True) if volume < 0]
     # Sheets and flipped faces spoil that volume, but a shell that was made by copying has half of all the faces.
-    are_alike = min(volumes) > _SOLID * area[present].sum() ** 1.5  # two solids, the right side out
-    copies = [faces for faces in groups if 2 * len(faces) == present.sum() and not are_alike]
+    are_solids = min(volumes) > _LEAST_SOLIDITY * area[present].sum() ** (3 / 2)  # two solids, the right side out
+    copies = [faces for faces in groups if 2 * len(faces) == present.sum() and not are_solids]
     for shells in (inverted, *([faces] for faces in copies)):
         flags = np.zeros(len(area), bool)
         for faces in shells:
@@ -149,7 +150,7 @@ def _is_ink(scene: Mesh, faces: Array) -> bool:
         return False
     if _is_clear(scene, faces):
         return False
-    return bool(colours.max() < _DARK or (colours.std(0).max() < _PLAIN and not material.double_sided))
+    return bool(colours.max() < _INK_BRIGHTNESS or (colours.std(0).max() < _INK_SPREAD and not material.double_sided))
 
 
 def _wraps(scene: Mesh, shell: Array, body: Array, normals: Array) -> bool:
@@ -161,7 +162,7 @@ def _wraps(scene: Mesh, shell: Array, body: Array, normals: Array) -> bool:
     distance, nearest = cKDTree(under).query(points)
     radius = length(np.ptp(under, axis=0)) / 2
     is_near = distance < _WIDEST_OUTLINE * radius
-    is_facing = dot(under[nearest] - points, normals[face]) > 1e-4 * radius
+    is_facing = dot(under[nearest] - points, normals[face]) > _THINNEST_OUTLINE * radius
     size = np.ptp(scene.vertices[scene.faces[shell]], axis=(0, 1))
     is_larger = (size >= np.ptp(under[nearest], axis=0) - _SIZE_SLACK * radius).all()
     if shell.sum() != body.sum():
@@ -169,5 +170,5 @@ def _wraps(scene: Mesh, shell: Array, body: Array, normals: Array) -> bool:
     else:
         # A body whose faces are doubled has no outside to swell to, so its copy lies where it does.
         distinct = label_rows(np.sort(weld(scene.unit_vertices, scene.faces[body])[1], 1))[0]
-        is_outside = is_facing.mean() >= _LEAST_FACING_COPY or len(distinct) <= _DOUBLED * body.sum()
+        is_outside = is_facing.mean() >= _LEAST_FACING_COPY or len(distinct) <= _DOUBLED_DISTINCT_SHARE * body.sum()
     return bool(is_near.mean() >= _LEAST_NEAR and is_outside and is_larger)
