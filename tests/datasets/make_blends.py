@@ -8,7 +8,8 @@ import bpy
 def start():
     bpy.ops.wm.read_factory_settings(use_empty=True)
     bpy.ops.mesh.primitive_cube_add()
-    thing, material = bpy.context.object, bpy.data.materials.new("paint")
+    thing = bpy.context.object
+    material = bpy.data.materials.new("paint")
     material.use_nodes = True
     thing.data.materials.append(material)
     return thing, material.node_tree, material.node_tree.nodes["Principled BSDF"]
@@ -30,7 +31,8 @@ thing, tree, shader = start()
 thing.scale.x = 0.5
 for corner in thing.data.color_attributes.new("Col", "FLOAT_COLOR", "CORNER").data:
     corner.color = (0.1, 0.6, 0.1, 1)
-attribute, emission = tree.nodes.new("ShaderNodeAttribute"), tree.nodes.new("ShaderNodeEmission")
+attribute = tree.nodes.new("ShaderNodeAttribute")
+emission = tree.nodes.new("ShaderNodeEmission")
 attribute.attribute_name = "Col"
 tree.links.new(attribute.outputs["Color"], emission.inputs["Color"])
 tree.links.new(emission.outputs[0], tree.nodes["Material Output"].inputs["Surface"])
@@ -39,7 +41,8 @@ finish("attribute_000")
 thing, tree, shader = start()
 thing.scale.y = 0.3
 shader.inputs["Base Color"].default_value = (0, 0, 0.8, 1)
-diffuse, mix = tree.nodes.new("ShaderNodeBsdfDiffuse"), tree.nodes.new("ShaderNodeMixShader")
+diffuse = tree.nodes.new("ShaderNodeBsdfDiffuse")
+mix = tree.nodes.new("ShaderNodeMixShader")
 diffuse.inputs["Color"].default_value = (0.4, 0, 0, 1)
 tree.links.new(shader.outputs[0], mix.inputs[1])
 tree.links.new(diffuse.outputs[0], mix.inputs[2])

@@ -50,7 +50,8 @@ def test_the_layout_is_trellis2s(built, table):
 
 
 def test_another_model_or_rig_is_refused(built, tiny):
-    dataset, model = texbender.Dataset(built), tiny(resolution=32)
+    dataset = texbender.Dataset(built)
+    model = tiny(resolution=32)
     with pytest.raises(texbender.InputError, match="another rig"):
         dataset.require(model, Rig(load_rig().settings.model_copy(update={"tone": "aces"}), load_rig().environment))
     model.decoder.output_layer.weight.data = model.decoder.output_layer.weight + 1
@@ -152,7 +153,8 @@ def test_materials_are_read_as_gltf_defines_them(tmp_path):
 
 @given(st.integers(0, 10**6))
 def test_cameras_stand_upright_and_frame_the_whole_cube(seed):
-    frames, cube = conditioning_frames(16, np.random.default_rng(seed)), box((1, 1, 1)).vertices
+    frames = conditioning_frames(16, np.random.default_rng(seed))
+    cube = box((1, 1, 1)).vertices
     heights = []
     for frame in frames:
         camera = camera_of(frame, 100)

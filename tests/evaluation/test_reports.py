@@ -18,7 +18,8 @@ def mini_set(toy_meshes, tmp_path_factory):
 
 
 def test_methods_side_by_side_and_a_rerun_redoes_only_what_changed(tiny_set, conformance, tmp_path):
-    calls, learned = [], ["dinov2", "fid"]
+    calls = []
+    learned = ["dinov2", "fid"]
     options = {"model": str(conformance / "tiny"), "dinov3": conformance / "tiny_dinov3", "views": 2, "workers": 1}
     options |= {"metrics": learned, "on_progress": lambda done, total: calls.append(total)}
     first = texbender.evaluate(tiny_set, tmp_path, methods=["open-loop", "guidance"], **options)

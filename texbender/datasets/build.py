@@ -12,7 +12,7 @@ import torch
 from texbender.configs import validated
 from texbender.datasets.layout import MANIFEST_FILE, LatentSpace, Layout, Manifest, ViewSettings, read_manifest
 from texbender.datasets.membership import record_source
-from texbender.datasets.recipe import STAGES, Recipe, Stage, read_recipe
+from texbender.datasets.recipe import FULL_RESOLUTION, STAGES, Recipe, Stage, read_recipe
 from texbender.datasets.records import MadeFrom, Record
 from texbender.datasets.sources.item import Item
 from texbender.datasets.sources.listing import list_items
@@ -33,10 +33,13 @@ from texbender.parallel import in_threads
 from texbender.renderers.rig import Rig, load_rig
 
 _LONGEST_CAUSE = 500  # characters in failures.csv
+_BYTES_PER_GB = 1e9
 
 
 @dataclass(frozen=True)
 class _Plan:
+    """What a build has settled before it starts."""
+
     recipe: Recipe
     layout: Layout
     encoder: TextureModel | None
@@ -82,9 +85,9 @@ def build_dataset(
     if not all(value is None or value > 0 for value in (workers, timeout, memory)):
         raise InputError("--workers, --timeout and --memory must be above zero.")
     resolve_device("cpu" if scheduler else device)
-    plan = _planned(source, output, model, until, overrides)
+    plan = _plan_build(source, output, model, until, overrides)
     layout = plan.layout
-    items, left_out = list_items(plan.recipe, layout, here=scheduler is None)
+    items, left_out = list_items(plan.recipe, layout, is_local=scheduler is None)
     count = workers or default_count(plan.recipe.resolution, device, scheduler)
     job = Job(layout, until, plan.encoder.folder.absolute() if plan.encoder else None, device, retry_failed)
     with working_in(output, DATA_SET):
@@ -93,14 +96,17 @@ def build_dataset(
         write_bytes(layout.root / MANIFEST_FILE, layout.manifest.model_dump_json(indent=2).encode())
         if plan.rig:
             layout.save_rig(plan.rig)
-        worked, seconds = _work(job, items, Workers(count, scheduler, timeout, memory and memory * 1e9), on_progress)
+        pool = Workers(count, scheduler, timeout, memory and memory * _BYTES_PER_GB)
+        worked, seconds = _process_pending(job, items, pool, on_progress)
         summary = summarise(layout, items, left_out)
         record_source(layout, plan.recipe.source)
         return replace(summary, worked=worked, seconds=seconds)
 
 
-def _planned(source: PathLike, output: PathLike, model: PathLike, until: Stage, overrides: Mapping[str, Any]) -> _Plan:
-    """Settle the settings, and hold them against those of the set so far."""
+def _plan_build(
+    source: PathLike, output: PathLike, model: PathLike, until: Stage, overrides: Mapping[str, Any]
+) -> _Plan:
+    """Merge the recipe with the overrides, open the model and the rig, and check all against the set so far."""
     written = read_recipe(source)
     given = {key: value for key, value in overrides.items() if value is not None}
     recipe = validated(Recipe, dict(written) | given)
@@ -124,10 +130,10 @@ def _planned(source: PathLike, output: PathLike, model: PathLike, until: Stage, 
     return _Plan(recipe, Layout(root, earlier.continued_by(manifest, root) if earlier else manifest), encoder, rig)
 
 
-def _work(
+def _process_pending(
     job: Job, items: Sequence[Item], pool: Workers, on_progress: Callable[[int, int], None] | None
 ) -> tuple[int, dict[str, float]]:
-    """Returns how many assets needed work, and the seconds that each stage took."""
+    """Work on the assets that need it. Returns how many did, and the seconds that each stage took."""
     needs = in_threads(lambda item: is_pending(job, item), items)
     pending = [item for item, is_needed in zip(items, needs, strict=True) if is_needed]
     seconds: Counter[str] = Counter()
@@ -153,7 +159,7 @@ def _record_failure(layout: Layout, item: Item, error: TaskError) -> None:
 
 
 def _open_model(model: PathLike, resolution: int | None) -> TextureModel:
-    if model == "auto" and hub.missing_files([512]):
+    if model == "auto" and hub.missing_files([FULL_RESOLUTION]):
         raise InputError(
             "Latents and views need a model: give --model mini, trellis2 or a folder, or stop with --until voxels."
         )

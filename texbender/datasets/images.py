@@ -21,17 +21,30 @@ _VALIDATION_SHARE = 0.05  # of the train split
 
 @dataclass(frozen=True)
 class Photograph:
+    """One picture of a set, with its caption."""
+
     path: Path
     caption: str
 
     def square(self, size: int) -> Array:
-        """[size, size, 3] bytes, from its middle."""
+        """The largest square from its middle, as bytes [`size`, `size`, 3]."""
         image = Image.fromarray(load_picture(self.path).rgb)
         return np.array(ImageOps.fit(image, (size, size), Image.Resampling.LANCZOS))
 
 
 def list_photographs(folder: Path, split: str) -> list[Photograph]:
-    """Captions and splits come from metadata.csv; failing that, from a .txt file and a digest of the name."""
+    """List one split of a folder of pictures.
+
+    Captions and splits come from metadata.csv; failing that, from a .txt file beside each picture and a digest of its
+    name.
+
+    Args:
+        folder: Searched at any depth.
+        split: train, fit, validation or test.
+
+    Returns:
+        Its photographs, sorted by path.
+    """
     wanted = split_named(split)
     pictures = [path for path in input_files(folder) if path.suffix.lower() in PICTURE_SUFFIXES]
     named = {path.relative_to(folder).as_posix(): path for path in pictures}
@@ -47,6 +60,7 @@ def list_photographs(folder: Path, split: str) -> list[Photograph]:
 
 
 def _splits_of(name: str, labelled: str) -> tuple[str, ...]:
+    """The splits that hold a picture. One in `train` is also in `fit` or in `validation`."""
     digest = hashlib.sha256(name.encode(errors="replace")).digest()
     split = labelled or ("test" if digest[0] < 256 * _TEST_SHARE else "train")
     if split != "train":

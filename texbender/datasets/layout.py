@@ -27,19 +27,23 @@ LIGHT_FILE = "light.exr"
 
 
 class LatentSpace(Config):
+    """Which autoencoders made the set's latents."""
+
     digest: str
     shape_encoder: str
     texture_encoder: str
 
 
 class ViewSettings(Config):
-    count: int
-    size: int
+    """How the set's views were rendered."""
+
+    count: int  # for each asset
+    size: int  # pixels
     rig: str  # its digest
 
 
 class Manifest(Config):
-    """`model` and `views` are null until a build has gone that far."""
+    """The settings that all of a set's assets share. `model` and `views` are null until a build has gone that far."""
 
     format_version: Literal[1] = 1
     resolution: int
@@ -50,6 +54,11 @@ class Manifest(Config):
     views: ViewSettings | None = None
 
     def continued_by(self, new: "Manifest", folder: Path) -> "Manifest":
+        """The manifest once a build with the settings `new` has run on this set, in `folder`.
+
+        Raises:
+            InputError: If any setting differs from the one that the set was built with.
+        """
         for name, value in self:
             if None not in (value, wanted := getattr(new, name)) and value != wanted:
                 raise InputError(
@@ -59,29 +68,36 @@ class Manifest(Config):
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """The manifest of the set in `folder`. Raises an InputError if it is absent, damaged or too new."""
     return read_versioned(Manifest, folder / MANIFEST_FILE, "manifest", FORMAT_VERSION)
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The paths within one set. An asset's files are named by its `sha256`, as upstream's are."""
+
     root: Path
     manifest: Manifest
 
     @property
     def raw(self) -> Path:
+        """The folder of downloaded and converted meshes."""
         return self.root / "raw"
 
     def record(self, key: str) -> Path:
+        """The file that says how far the item with this `key` has come."""
         return self.root / "records" / f"{key}.json"
 
     def mesh(self, sha256: str) -> Path:
+        """The file of the asset `sha256`'s vertices, faces and normals."""
         return self.root / "meshes" / f"{sha256}.npz"
 
     def voxels(self, sha256: str) -> Path:
+        """The file of the asset `sha256`'s dual grid and PBR voxels."""
         return self.root / f"voxels_{self.manifest.resolution}" / f"{sha256}.npz"
 
     def latents(self, sha256: str) -> tuple[Path, Path]:
-        """Of the shape, and of the texture."""
+        """The files of the asset `sha256`'s shape latent and texture latent."""
         if (model := self.manifest.model) is None:
             raise InputError(f"{self.root} has no latents. Build it again without --until.")
         tail = f"_{self.manifest.resolution}/{sha256}.npz"
@@ -90,13 +106,15 @@ class Layout:
         return shape, texture
 
     def transforms(self, sha256: str) -> Path:
+        """The file of the cameras of the asset `sha256`'s views."""
         return self.root / "renders_cond" / sha256 / "transforms.json"
 
     def view(self, sha256: str, number: int) -> Path:
+        """The picture of the asset `sha256` from its camera `number`."""
         return self.transforms(sha256).with_name(f"{number:03d}.png")
 
     def files_of(self, stage: Stage, sha256: str) -> list[Path]:
-        """Those that a stage makes for one asset, and that the set is read from."""
+        """The files that `stage` makes for the asset `sha256`, and that the set is read from."""
         if stage == "voxels":
             return [self.mesh(sha256), self.voxels(sha256)]
         if stage == "latents":
@@ -106,13 +124,13 @@ class Layout:
         return []
 
     def check_rig_files(self, rig: Rig, inputs: Inputs) -> None:
-        """Refuse to write the set's copy of `rig` over an input."""
+        """Raise an InputError if the set's copy of `rig` would be written over one of `inputs`."""
         if not self._holds(rig):
             check_output(self.root / RIG_FILE, None, inputs)
             check_output(self.root / LIGHT_FILE, None, inputs)
 
     def save_rig(self, rig: Rig) -> None:
-        """A copy, so that the set can be trained on anywhere."""
+        """Write a copy of `rig` and its light into the set, so that the set can be trained on anywhere."""
         if self._holds(rig):
             return
         is_built_in = rig.environment is studio()
@@ -136,11 +154,13 @@ class Layout:
 
 
 def save_arrays(path: Path, **arrays: Array) -> None:
+    """Write the named `arrays` to the compressed .npz file at `path`, atomically."""
     packed = io.BytesIO()
     np.savez_compressed(packed, allow_pickle=False, **arrays)
     write_bytes(path, packed.getvalue())
 
 
 def load_arrays(path: Path) -> dict[str, Array]:
+    """The arrays in the .npz file at `path`, by name."""
     with np.load(path) as stored:
         return dict(stored)

@@ -15,12 +15,12 @@ from texbender.jobs.tables import as_cell, read_table
 
 
 def listed_as(item: Item) -> str:
-    """Its name, as it is read back from the set's tables."""
+    """The `item`'s name, as it is read back from the set's tables."""
     return as_cell(item.name).strip()
 
 
-def taken_up(layout: Layout) -> set[str]:
-    """The names of the assets that earlier runs built, or failed to."""
+def attempted_names(layout: Layout) -> set[str]:
+    """The names of the assets that earlier runs built in `layout`'s set, or failed to."""
     return _names_in(layout.root / TABLE_FILE) | _names_in(layout.root / FAILURES_FILE)
 
 
@@ -39,11 +39,20 @@ def _source_fingerprint(source: Source) -> str:
 
 
 def record_source(layout: Layout, source: Source) -> None:
+    """Note that `layout`'s set was last built from `source`."""
     write_bytes(_source_file(layout), json.dumps(_source_fingerprint(source)).encode())
 
 
 def check_source(layout: Layout, source: Source, items: Sequence[Item]) -> None:
-    """The set follows its own source, as that gains and loses assets. Another must hold all that the set has."""
+    """Raise an InputError if building from another source would drop assets from a set.
+
+    A set follows its own source, as that gains and loses assets. Any other must hold all that the set has.
+
+    Args:
+        layout: The set.
+        source: What it is to be built from now.
+        items: That source's assets.
+    """
     recorded = None
     with suppress(OSError, ValueError):
         recorded = json.loads(_source_file(layout).read_bytes())

@@ -24,18 +24,19 @@ _LABELS = {
     "caption": ("caption", "text"),
 }
 _DECISIVE_LABELS = ("split", "group", "licence", "aesthetic_score")  # they decide what is trained on
-_LEAST_LIKENESS = 0.8  # difflib's ratio, from which a column's name is taken for a slip of the finger
+_LEAST_LIKENESS = 0.8  # difflib's ratio, from which a column's name is taken for a typing error
 _ROW_SPLITS = ("train", "validation", "test")
+_LABEL_COLUMNS = {column for columns in _LABELS.values() for column in columns}
 
 
 def label(row: Row | None, name: str) -> str:
-    """The row's value for one of the labels, or "" without one."""
+    """The `row`'s value for the label `name`, such as "licence", from any of its columns. "" if it has none."""
     value = next((row[column] for column in _LABELS[name] if row and row.get(column)), "")
     return value.replace("\N{NO-BREAK SPACE}", " ")  # or one group would be two, and could straddle the splits
 
 
 def split_of(row: Row | None) -> str:
-    """train, validation, test or ""."""
+    """The `row`'s split: train, validation, test or "". Any other value is an InputError."""
     split = spelled_out(label(row, "split"))
     if row and split and split not in _ROW_SPLITS:
         raise row.error(f"has the split {row['split']!r}. It must be train, validation (or val), test or empty.")
@@ -43,6 +44,7 @@ def split_of(row: Row | None) -> str:
 
 
 def score_of(row: Row | None) -> float | None:
+    """The `row`'s aesthetic score, or None. A value that is no number is an InputError."""
     if not row or not (text := label(row, "aesthetic_score")):
         return None
     try:
@@ -68,8 +70,7 @@ def rows_by_file(folder: Path, digests: Mapping[str, str], what: str) -> dict[st
     """
     if not (folder / TABLE_FILE).exists():
         return {}
-    known = {column for columns in _LABELS.values() for column in columns}
-    table = load_table(folder / TABLE_FILE, (*_NAME_COLUMNS, "sha256"), known.__contains__)
+    table = load_table(folder / TABLE_FILE, (*_NAME_COLUMNS, "sha256"), lambda column: column in _LABEL_COLUMNS)
     _check_columns(table)
     files = _Files(folder, digests, what)
     described: dict[str, Row] = {}
@@ -90,9 +91,8 @@ def _labels(row: Row) -> dict[str, object]:
 
 def _check_columns(table: Table) -> None:
     """Other columns are welcome, unless one looks like a decisive label that the table lacks."""
-    known = {column for columns in _LABELS.values() for column in columns}
     lacking = [name for name in _DECISIVE_LABELS if not set(_LABELS[name]) & set(table.columns)]
-    for column in (column for column in table.columns if column not in known and table.cells(column)):
+    for column in (column for column in table.columns if column not in _LABEL_COLUMNS and table.cells(column)):
         for name in lacking:
             parts = [column, *column.split("_")]
             sounds_alike = any(difflib.get_close_matches(part, _LABELS[name], cutoff=_LEAST_LIKENESS) for part in parts)
@@ -121,12 +121,11 @@ class _Files:
                 self.by_digest[digest].append(name)
 
     def named_by(self, row: Row) -> Sequence[str]:
-        """One file by its path, or else every copy of the bytes that the row's sha256 names."""
+        """The files that `row` describes: one by its path, or else every copy of the bytes that its sha256 names."""
         listed = [row[column] for column in _NAME_COLUMNS if row.get(column)]
-        for text in listed[:1]:
-            # A table that we wrote puts an apostrophe before a name that looks like a formula.
-            if name := self._by_path(row, text) or self._by_path(row, text.removeprefix("'")):
-                return [name]
+        # A table that we wrote puts an apostrophe before a name that looks like a formula.
+        if listed and (name := self._by_path(row, listed[0]) or self._by_path(row, listed[0].removeprefix("'"))):
+            return [name]
         if copies := self.by_digest.get(row.get("sha256", "").lower()):
             return copies
         if not listed and not row.get("sha256"):

@@ -1,4 +1,4 @@
-"""Open an asset's mesh, and hold its record against the files that it is made from now."""
+"""Open an asset's mesh, and check its record against the files that it is made from now."""
 
 import os
 from dataclasses import dataclass
@@ -17,18 +17,32 @@ _SELF_CONTAINED = (".glb", ".vrm", ".stl", ".off", ".3mf", ".usdz", ".blend")
 
 
 @dataclass(frozen=True)
-class Checked:
+class Opened:
+    """An asset's record, which is true of its files as they are now."""
+
     record: Record
-    asset: Asset | None = None  # where it need not be opened again
+    asset: Asset | None = None  # the loaded mesh, unless it has to be read again
 
 
 def identifier(item: Item, asset: Asset) -> str:
-    """Side files count, or two OBJ files that differ only in their textures would be taken for one."""
+    """The SHA-256 that names `item`'s files in the set: its source's, or else that of the loaded `asset`'s files.
+
+    Side files count, or two OBJ files that differ only in their textures would be taken for one.
+    """
     return item.sha256 or sha256_of(asset.path, *asset.side_files)
 
 
-def checked(layout: Layout, item: Item, record: Record) -> Checked:
-    """`record` if its inputs are the same, or else one from which the asset is built anew. It is written."""
+def reopen(layout: Layout, item: Item, record: Record) -> Opened:
+    """Open a local mesh to see whether it has changed, and write its record anew.
+
+    Args:
+        layout: The set.
+        item: The asset, which has a `path`.
+        record: Its record so far.
+
+    Returns:
+        That record if its inputs are the same, or else one from which the asset is built again.
+    """
     assert item.path is not None
     path = layout.record(item.key)
     fetched = Record(stages_done=1)
@@ -47,7 +61,7 @@ def checked(layout: Layout, item: Item, record: Record) -> Checked:
     record = (record if is_same else fetched).model_copy(update={"made_from": made_from})
     record.write(path)
     # Side files were read before their fingerprint was taken. Read after it, a change between the two cannot hide.
-    return Checked(record, None if asset.side_files else asset)
+    return Opened(record, None if asset.side_files else asset)
 
 
 def _made_from(item: Item, asset: Asset, raw: Path) -> MadeFrom:

@@ -11,15 +11,18 @@ from texbender.files import PathLike, written_path
 
 Stage = Literal["fetch", "voxels", "latents", "views"]
 STAGES: tuple[Stage, ...] = ("fetch", "voxels", "latents", "views")
+FULL_RESOLUTION = 512  # voxels along a side, as TRELLIS.2 is trained
 
 
 class FolderSource(Config):
+    """The meshes in a folder, at any depth."""
+
     kind: Literal["folder"] = "folder"
     path: Path
 
 
 class ObjaverseSource(Config):
-    """The union of all that is named."""
+    """Objects of Objaverse 1.0: the union of those named by uid, by LVIS category and by TRELLIS-500K's table."""
 
     kind: Literal["objaverse"]
     uids: tuple[str, ...] = ()
@@ -29,12 +32,16 @@ class ObjaverseSource(Config):
 
 
 class Toys4kSource(Config):
+    """The user's own copy of Toys4K's zip of .blend files; with `trellis500k`, just those in that table."""
+
     kind: Literal["toys4k"]
     path: Path
     trellis500k: bool = False
 
 
 class UpstreamSource(Config):
+    """A set that TRELLIS.2's or FlowBender's scripts prepared, and the folder of the meshes that it was made from."""
+
     kind: Literal["upstream"] = "upstream"
     path: Path
     meshes: Path | None = None
@@ -44,13 +51,15 @@ Source = FolderSource | ObjaverseSource | Toys4kSource | UpstreamSource
 
 
 class Recipe(Config):
+    """A recipe file's keys, which docs/datasets.md describes."""
+
     source: Annotated[Source, Field(discriminator="kind")]
     limit: PositiveInt | None = None
     min_aesthetic_score: float | None = None
     licences: list[str] | None = None
     max_tokens: PositiveInt = 8192
     test_share: float = Field(default=0.1, ge=0, le=1)
-    resolution: int = Field(default=512, ge=32, le=1024, multiple_of=16)
+    resolution: int = Field(default=FULL_RESOLUTION, ge=32, le=1024, multiple_of=16)
     views: PositiveInt = 16
     view_size: int = Field(default=512, ge=16, le=2048)
     rig: str = "preview"
@@ -59,7 +68,7 @@ class Recipe(Config):
 
 
 def read_recipe(source: PathLike) -> Recipe:
-    """Paths in a recipe are relative to its file."""
+    """The recipe in the .toml file `source`, or the default one for a folder. Paths are relative to the file."""
     path = Path(source).absolute()
     if path.is_dir():
         return Recipe(source=UpstreamSource(path=path) if (path / "pbr_latents").is_dir() else FolderSource(path=path))
@@ -67,10 +76,9 @@ def read_recipe(source: PathLike) -> Recipe:
         raise InputError(f"{source} is neither a folder nor a .toml recipe.")
     recipe = read_config(Recipe, path, "recipe")
 
-    def anchored(config: Config) -> dict[str, object]:
+    def absolute_paths(config: Config) -> dict[str, object]:
         return {name: written_path(value, path.parent) for name, value in config if isinstance(value, Path)}
 
     rig = str(written_path(recipe.rig, path.parent)) if recipe.rig.endswith(".toml") else recipe.rig
-    return recipe.model_copy(
-        update=anchored(recipe) | {"rig": rig, "source": recipe.source.model_copy(update=anchored(recipe.source))}
-    )
+    assets = recipe.source.model_copy(update=absolute_paths(recipe.source))
+    return recipe.model_copy(update=absolute_paths(recipe) | {"rig": rig, "source": assets})

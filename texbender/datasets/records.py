@@ -23,13 +23,17 @@ class MadeFrom(Config):
 
     @classmethod
     def of(cls, item: Item, side_files: Iterable[Path], is_complete: bool) -> "MadeFrom":
+        """The fingerprint of `item` and its `side_files` as they are now. `is_complete` says that none is absent."""
         assert item.path is not None
         folder = located(item.path).parent
         names = tuple(Path(os.path.relpath(located(path), folder)).as_posix() for path in side_files)
         return cls(side_files=names, contents=_contents(item, names), is_complete=is_complete)
 
-    def holds_for(self, item: Item) -> bool:
-        """A file that was missing may have arrived under any spelling, which only opening the mesh can tell."""
+    def is_current(self, item: Item) -> bool:
+        """Whether `item`'s files are surely unchanged.
+
+        A file that was missing may have arrived under any spelling, which only opening the mesh can tell.
+        """
         return self.is_complete and self.contents == _contents(item, self.side_files)
 
 
@@ -40,9 +44,11 @@ def _contents(item: Item, side_files: Iterable[str]) -> str:
 
 
 class Record(Config):
+    """One asset's progress through the stages, and what they found."""
+
     stages_done: int = 0
     failure: str | None = None  # the cause, in the stage after those done
-    skipped: str | None = None
+    skipped: str | None = None  # the reason, if it is left out
     sha256: str | None = None
     shape: str | None = None  # a digest that duplicates share
     voxels: int | None = None
@@ -51,25 +57,27 @@ class Record(Config):
 
     @classmethod
     def read(cls, path: Path) -> "Record":
-        """One that is absent or damaged says that nothing is done."""
+        """The record in the file at `path`. One that is absent or damaged says that nothing is done."""
         with suppress(OSError, ValueError):
             return cls.model_validate(json.loads(path.read_bytes()))
         return cls()
 
     def write(self, path: Path) -> None:
+        """Store it at `path`, atomically."""
         write_bytes(path, json.dumps(self.model_dump()).encode())
 
     def has(self, stage: Stage) -> bool:
+        """Whether `stage` is done."""
         return self.stages_done > STAGES.index(stage)
 
-    def is_in_doubt(self, item: Item) -> bool:
-        """Whether the mesh must be opened, to see if it is still what this was made from."""
+    def may_be_stale(self, item: Item) -> bool:
+        """Whether `item`'s mesh must be opened, to see if it is still what this was made from."""
         if item.path is None or not self.has("fetch"):
             return False
-        return self.made_from is None or not self.made_from.holds_for(item)
+        return self.made_from is None or not self.made_from.is_current(item)
 
-    def as_far_as_whole(self, layout: Layout) -> "Record":
-        """Taken back to before the first stage that has a file missing or damaged."""
+    def rolled_back(self, layout: Layout) -> "Record":
+        """The record, taken back to before the first stage that has a file missing or damaged in `layout`."""
         if self.sha256 is None or self.skipped:
             return self
         for number, stage in enumerate(STAGES[: self.stages_done]):

@@ -18,7 +18,7 @@ from texbender.assets.topology import area_vectors, weld
 from texbender.datasets.cameras import camera_of, conditioning_frames
 from texbender.datasets.layout import LIGHT_FILE, RIG_FILE, LatentSpace, Layout, save_arrays
 from texbender.datasets.loading import Example
-from texbender.datasets.opening import Checked, checked, identifier
+from texbender.datasets.opening import Opened, identifier, reopen
 from texbender.datasets.recipe import STAGES, Stage
 from texbender.datasets.records import Record
 from texbender.datasets.sources.item import Item
@@ -35,15 +35,18 @@ from texbender.voxels.dual_grid import dual_grid
 from texbender.voxels.frame import to_grid, to_model_frame
 from texbender.voxels.pbr import Contributions, gltf_attributes
 
-_TOKEN_HALVINGS = 4
+_TOKEN_HALVINGS = 4  # of the voxel grid, by the encoder: a token covers 16³ voxels
 _LONGEST_SIDE = 0.99999  # of a stored mesh, as in TRELLIS.2
 # A shape's measures are cut into steps. Their edges lie away from round numbers, where rounding errors would tell.
 _STEPS_PER_UNIT = 211
-_STEP_OFFSET = 0.382
+_STEP_OFFSET = 0.382  # of a step
+_DIGEST_DIGITS = 16  # hexadecimal: 64 bits, for a shape's digest and for an asset's seed
 
 
 @dataclass(frozen=True)
 class Job:
+    """What a worker needs to know of the build."""
+
     layout: Layout
     until: Stage
     model_folder: Path | None
@@ -52,14 +55,14 @@ class Job:
 
 
 def is_pending(job: Job, item: Item) -> bool:
-    """Whether a worker must look at the asset."""
+    """Whether a worker must look at `item`, for `job`."""
     record = Record.read(job.layout.record(item.key))
-    return _must_open(job, item, record) or _has_work(job, record) or record.as_far_as_whole(job.layout) != record
+    return _must_open(job, item, record) or _has_work(job, record) or record.rolled_back(job.layout) != record
 
 
 def _must_open(job: Job, item: Item, record: Record) -> bool:
     """A run that only fetches opens no new mesh, but must not leave a stale one in the tables."""
-    return (job.until != "fetch" or record.has("voxels")) and record.is_in_doubt(item)
+    return (job.until != "fetch" or record.has("voxels")) and record.may_be_stale(item)
 
 
 def _has_work(job: Job, record: Record) -> bool:
@@ -69,11 +72,11 @@ def _has_work(job: Job, record: Record) -> bool:
 
 
 def process(job: Job, item: Item) -> dict[str, float]:
-    """Carries on from what is still good of the asset's record. Returns the seconds that each stage took."""
+    """Take `item` through the stages that `job` asks for and that it lacks. Returns the seconds that each took."""
     path = job.layout.record(item.key)
     seconds: dict[str, float] = {}
 
-    def advanced(record: Record, asset: Asset | None) -> Record:
+    def run_next_stage(record: Record, asset: Asset | None) -> Record:
         stage = STAGES[record.stages_done]
         start = time.perf_counter()
         made = _run_stage(stage, job, item, record, asset)
@@ -84,13 +87,13 @@ def process(job: Job, item: Item) -> dict[str, float]:
 
     record = Record.read(path)
     if not record.has("fetch"):
-        record = advanced(record, None)
-    opened = checked(job.layout, item, record) if _must_open(job, item, record) else Checked(record)
-    record = opened.record.as_far_as_whole(job.layout)
+        record = run_next_stage(record, None)
+    opened = reopen(job.layout, item, record) if _must_open(job, item, record) else Opened(record)
+    record = opened.record.rolled_back(job.layout)
     if record != opened.record:
         record.write(path)
     while _has_work(job, record):
-        record = advanced(record, opened.asset)
+        record = run_next_stage(record, opened.asset)
     return seconds
 
 
@@ -141,14 +144,14 @@ def _voxelise(job: Job, item: Item, record: Record, asset: Asset) -> Record:
 
 
 def _shape_digest(mesh: Mesh) -> str:
-    """The same for copies that were recoloured, moved, scaled, mirrored, reordered or turned by quarters."""
+    """A digest that copies share, though recoloured, moved, scaled, mirrored, reordered or turned by quarters."""
     corners = mesh.unit_vertices[mesh.faces]
     area = length(area_vectors(corners))
-    measures = np.r_[
-        np.sort(np.ptp(corners, axis=(0, 1))), np.log(area.sum()), np.average(length(corners).mean(1), weights=area)
-    ]
+    sides = np.sort(np.ptp(corners, axis=(0, 1)))
+    mean_radius = np.average(length(corners).mean(1), weights=area)
+    measures = np.r_[sides, np.log(area.sum()), mean_radius]
     steps = np.floor(measures * _STEPS_PER_UNIT + _STEP_OFFSET).astype(int)
-    return hashlib.sha256(repr((len(corners), steps.tolist())).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr((len(corners), steps.tolist())).encode()).hexdigest()[:_DIGEST_DIGITS]
 
 
 # A cluster's workers outlive a build, so what they keep is keyed by its digest as well as its path.
@@ -162,7 +165,7 @@ def _rig(root: Path, _: str) -> Rig:
     return load_rig(root / RIG_FILE)
 
 
-def _opened(job: Job, record: Record) -> tuple[TextureModel, Example]:
+def _model_and_example(job: Job, record: Record) -> tuple[TextureModel, Example]:
     assert job.model_folder is not None and record.sha256 is not None
     model = _model(job.model_folder, job.layout.manifest.resolution, job.device, job.layout.manifest.model)
     return model, Example(job.layout, record.sha256, model.device)
@@ -176,17 +179,17 @@ def _finite(values: torch.Tensor) -> Array:
 
 @torch.no_grad()
 def _encode(job: Job, item: Item, record: Record) -> Record:
-    model, example = _opened(job, record)
+    model, example = _model_and_example(job, record)
     if isinstance(item.origin, AdoptedFile):
         coords, *latents = item.origin.latents()
+        # Its latents can change while its identifier stays, so its views are made anew.
+        for path in job.layout.files_of("views", example.sha256):
+            path.unlink(missing_ok=True)
     else:
         voxels, tokens, shape = model.encode_shape(example.grid)
         texture = model.texture_encoder(texture_features(example.attributes), voxels).mean
         coords = tokens.coords[:, 1:].cpu().numpy()
         latents = [_finite(shape), _finite(texture)]
-    if isinstance(item.origin, AdoptedFile):  # its latents can change while its identifier stays
-        for path in job.layout.files_of("views", example.sha256):
-            path.unlink(missing_ok=True)
     for path, features in zip(job.layout.latents(example.sha256), latents, strict=True):
         save_arrays(path, feats=features, coords=coords.astype(np.uint8))
     return record.model_copy(update={"tokens": len(coords)})
@@ -194,12 +197,11 @@ def _encode(job: Job, item: Item, record: Record) -> Record:
 
 @torch.no_grad()
 def _render(job: Job, record: Record) -> Record:
-    model, example = _opened(job, record)
+    model, example = _model_and_example(job, record)
     manifest = job.layout.manifest
     assert manifest.views is not None
-    frames = conditioning_frames(
-        manifest.views.count, np.random.default_rng([manifest.seed, int(example.sha256[:16], 16)])
-    )
+    random = np.random.default_rng([manifest.seed, int(example.sha256[:_DIGEST_DIGITS], base=16)])
+    frames = conditioning_frames(manifest.views.count, random)
     attributes = model.decoder(example.latents[2], example.voxels)
     rig = _rig(job.layout.root, manifest.views.rig)
     for number, frame in enumerate(frames):

@@ -1,6 +1,7 @@
 """The tables and the contact sheet, made anew from the records after each run."""
 
 import hashlib
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,18 +25,30 @@ _COLUMNS = (
 _STORED_SPLITS = {"validation": "val"}  # as upstream's tables have it
 _SHEET_COLUMNS = 10
 _SHEET_ROWS = 6
-_TILE = 128
-_BACKDROP = (110, 110, 120)
+_TILE = 128  # pixels
+_BACKDROP = (110, 110, 120)  # a mid grey, against which both black and white assets show
+_RGBA_CHANNELS = [0, 1, 2, 5]  # of a voxel's base colour, metallic, roughness and alpha
 
 
 @dataclass(frozen=True)
 class Summary:
+    """What a data set holds after a build.
+
+    Attributes:
+        splits: How many assets are in each split.
+        failed: How many failed. failures.csv has the causes.
+        skipped: How many were left out. skipped.csv has the reasons.
+        contact_sheet: A picture of a sample of the assets, if there are any.
+        worked: How many assets this run worked on.
+        seconds: The time that each stage took in this run, summed over its workers.
+    """
+
     splits: dict[str, int]
     failed: int
     skipped: int
     contact_sheet: Path | None
-    worked: int = 0  # assets taken up in this run
-    seconds: dict[str, float] = field(default_factory=dict)  # by stage, summed over this run's workers
+    worked: int = 0
+    seconds: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -62,7 +75,16 @@ class _Built:
 
 
 def summarise(layout: Layout, items: list[Item], left_out: list[tuple[Item, str]]) -> Summary:
-    """Write the tables and the contact sheet. `left_out` has each asset that a filter stopped, with the reason."""
+    """Write a set's tables and its contact sheet, from the records.
+
+    Args:
+        layout: The set.
+        items: The assets that were to be built.
+        left_out: Each asset that a filter stopped, with the reason.
+
+    Returns:
+        The counts.
+    """
     skipped = list(left_out)
     failures = []
     built = []
@@ -87,7 +109,7 @@ def summarise(layout: Layout, items: list[Item], left_out: list[tuple[Item, str]
 
 
 def _without_duplicates(built: list[_Built]) -> tuple[list[_Built], list[tuple[Item, str]]]:
-    """Those to keep, and the rest with the reason. A shape stays only in the most guarded split that has it."""
+    """Those to keep, and the rest with the reason. A shape stays in one split: test before validation before train."""
     in_test = {asset.record.shape for asset in built if asset.split == "test"}
     held_out = {asset.record.shape for asset in built if asset.split != "train"}
     barred = {"train": held_out, "validation": in_test, "test": set()}
@@ -102,8 +124,9 @@ def _without_duplicates(built: list[_Built]) -> tuple[list[_Built], list[tuple[I
 
 
 def _split_by_hash(group: str, layout: Layout) -> str:
-    """It depends on nothing else in the set, so it holds as the set grows."""
-    draw = int(hashlib.sha256(f"{layout.manifest.seed}:{group}".encode()).hexdigest()[:8], 16) / 16**8
+    """A group's split. It depends on nothing else in the set, so it holds as the set grows."""
+    digest = hashlib.sha256(f"{layout.manifest.seed}:{group}".encode()).digest()
+    draw = int.from_bytes(digest[:4]) / 256**4  # uniform from 0 to 1
     return "test" if draw < layout.manifest.test_share else "train"
 
 
@@ -116,7 +139,7 @@ def _contact_sheet(layout: Layout, rows: list[dict[str, Any]]) -> Path | None:
             tiles.append(Image.open(layout.view(row["sha256"], layout.manifest.views.count // 2)))
     if not tiles:
         return None
-    sheet = Image.new("RGB", (_SHEET_COLUMNS * _TILE, -(-len(tiles) // _SHEET_COLUMNS) * _TILE), _BACKDROP)
+    sheet = Image.new("RGB", (_SHEET_COLUMNS * _TILE, math.ceil(len(tiles) / _SHEET_COLUMNS) * _TILE), _BACKDROP)
     for number, tile in enumerate(tile.resize((_TILE, _TILE)) for tile in tiles):
         sheet.paste(tile, (number % _SHEET_COLUMNS * _TILE, number // _SHEET_COLUMNS * _TILE), tile)
     write_bytes(layout.root / "contact_sheet.png", encode_png(np.asarray(sheet)))
@@ -129,5 +152,5 @@ def _from_the_front(layout: Layout, sha256: str) -> Image.Image:
     x, _, z = stored["coords"].astype(np.int64).T
     pixel, nearest = np.unique((size - 1 - z) * size + x, return_index=True)  # sorted voxels put the front first
     rgba = np.zeros((size * size, 4), np.uint8)
-    rgba[pixel] = stored["attrs"][nearest][:, [0, 1, 2, 5]]
+    rgba[pixel] = stored["attrs"][nearest][:, _RGBA_CHANNELS]
     return Image.fromarray(rgba.reshape(size, size, 4))

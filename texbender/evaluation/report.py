@@ -26,13 +26,15 @@ _MOST_SHEETS = 200  # more would make the page slow to open
 
 @dataclass(frozen=True)
 class Heading:
+    """What a report says besides the scores."""
+
     title: str
     settings: dict[str, Any]
     methods: dict[str, dict[str, Any]]  # each one's settings
     baseline: str
     legend: dict[str, str]  # what each metric is
     unavailable: dict[str, str]  # metrics that were asked for, each with the reason
-    sheet_columns: list[str]
+    sheet_columns: list[str]  # what each picture in a contact sheet's row shows
 
 
 @dataclass
@@ -52,6 +54,7 @@ class _Tally:
                 self.features[method][name].append(vectors)
 
     def summary(self, heading: Heading, method: str) -> dict[str, Any]:
+        """The method's entry in metrics.json: its means, and its paired differences from the baseline."""
         own = self.values[method]
         baseline = {} if method == heading.baseline else self.values[heading.baseline]
         means = {name: float(np.mean(column)) for name, column in own.items()}
@@ -63,7 +66,16 @@ class _Tally:
 
 
 def write_report(folder: Path, heading: Heading, results: Iterable[tuple[str, dict[str, Scores]]]) -> dict[str, Any]:
-    """From each item's name and its scores by method. Returns the contents of metrics.json, which is written last."""
+    """Write the table, the contact sheets, the page, and last of all metrics.json.
+
+    Args:
+        folder: Where to write.
+        heading: The title, the settings and the methods.
+        results: Each item's name, and its scores by method, the reference's included.
+
+    Returns:
+        The contents of metrics.json.
+    """
     rows = []
     sheets = []
     failures = []

@@ -6,6 +6,7 @@ from typing import Any
 
 from texbender.configs import read_config, validated
 from texbender.datasets.loading import Dataset
+from texbender.datasets.recipe import FULL_RESOLUTION
 from texbender.errors import InputError
 from texbender.evaluation import perceptual
 from texbender.evaluation.runner import run_benchmark
@@ -51,23 +52,24 @@ def evaluate(
     Returns:
         The contents of metrics.json.
     """
-    chosen = _chosen(config, methods, adapter, glbs, settings)
+    chosen = _merged_settings(config, methods, adapter, glbs, settings)
     folder = claim_folder(output, EVALUATION)
     data = Dataset(Path(dataset).absolute(), chosen.split).not_empty()
-    chosen = _anchored(chosen, data)
+    chosen = _resolved(chosen, data)
     TextureBenchmark(data, chosen, {}, folder, "cpu").check()
     count = workers or default_count(data.layout.manifest.resolution, device, scheduler)
     benchmark = TextureBenchmark(data, chosen, perceptual.unavailable(chosen.metrics), folder, device)
     return run_benchmark(benchmark, folder, Workers(count, scheduler, timeout, None), on_progress)
 
 
-def _chosen(
+def _merged_settings(
     config: PathLike | None,
     methods: Sequence[str],
     adapter: PathLike | None,
     glbs: Sequence[PathLike],
     settings: Mapping[str, Any],
 ) -> EvaluationSettings:
+    """The config's settings and methods, with those that the arguments name over them."""
     named: dict[str, Any] = {
         name: {"method": name, "adapter": None if name == "project" else adapter} for name in methods
     }
@@ -84,8 +86,8 @@ def _chosen(
     return validated(EvaluationSettings, changes | {"methods": named})
 
 
-def _anchored(settings: EvaluationSettings, data: Dataset) -> EvaluationSettings:
-    """With the model settled and paths made absolute, since a cluster's workers start elsewhere."""
+def _resolved(settings: EvaluationSettings, data: Dataset) -> EvaluationSettings:
+    """`settings` with the model settled and paths made absolute, since a cluster's workers start elsewhere."""
 
     def paths(config: EvaluationSettings | MethodSettings) -> Mapping[str, Any]:
         changes: dict[str, Any] = {name: value.absolute() for name, value in config if isinstance(value, Path)}
@@ -93,6 +95,6 @@ def _anchored(settings: EvaluationSettings, data: Dataset) -> EvaluationSettings
             changes["model"] = str(Path(str(config.model)).absolute())
         return changes
 
-    by_default = "trellis2" if data.layout.manifest.resolution >= 512 else "mini"
+    by_default = "trellis2" if data.layout.manifest.resolution >= FULL_RESOLUTION else "mini"
     methods = {name: method.model_copy(update=paths(method)) for name, method in settings.methods.items()}
     return settings.model_copy(update={"model": settings.model or by_default, **paths(settings), "methods": methods})

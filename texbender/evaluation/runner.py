@@ -14,27 +14,30 @@ from texbender.jobs.folders import EVALUATION, working_in
 from texbender.jobs.isolation import TaskError
 from texbender.jobs.workers import Workers
 
-_MARKER = ".evaluation"
+_MARKER = ".evaluation"  # by which the folder is known as an evaluation's
+_NAME_DIGITS = 24  # hexadecimal, of a score file's name
 
 
 class Benchmark(Protocol):
-    """It is sent to the workers, so it must pickle."""
+    """Items, methods, and a way to score one on the other. It is sent to the workers, so it must pickle."""
 
     @property
-    def heading(self) -> Heading: ...
+    def heading(self) -> Heading:
+        """The report's title, settings and methods."""
 
     @property
-    def items(self) -> Sequence[str]: ...
+    def items(self) -> Sequence[str]:
+        """The items' names. An item is passed around by its place in this list."""
 
     def fingerprint(self, method: str, item: int) -> str:
-        """Changes with anything that would change these scores."""
+        """A text that changes with anything that would change `method`'s scores on `item`."""
 
     def scorer(self, item: int) -> Callable[[str], Scores]:
-        """For any method's name, or REFERENCE. What the methods share is done once, here."""
+        """A function that scores any method, or REFERENCE, on `item`. What the methods share is done once, here."""
 
 
 def _score_name(benchmark: Benchmark, method: str, item: int) -> str:
-    return f"{hashlib.sha256(benchmark.fingerprint(method, item).encode()).hexdigest()[:24]}.npz"
+    return f"{hashlib.sha256(benchmark.fingerprint(method, item).encode()).hexdigest()[:_NAME_DIGITS]}.npz"
 
 
 def _pending(paths: Mapping[str, Path]) -> dict[str, Path]:
@@ -43,7 +46,10 @@ def _pending(paths: Mapping[str, Path]) -> dict[str, Path]:
 
 
 def _score(benchmark: Benchmark, item: int, paths: Mapping[str, Path]) -> None:
-    """`paths` were named from the inputs as they were when the run began."""
+    """Score one item, and write each method's file.
+
+    `paths` were named from the inputs as they were when the run began.
+    """
     score = benchmark.scorer(item)
     for method, path in paths.items():
         try:
@@ -60,7 +66,17 @@ def _score(benchmark: Benchmark, item: int, paths: Mapping[str, Path]) -> None:
 def run_benchmark(
     benchmark: Benchmark, folder: Path, workers: Workers, on_progress: Callable[[int, int], None] | None
 ) -> dict[str, Any]:
-    """Score what is not scored yet, and write the report in `folder`. Returns the contents of metrics.json."""
+    """Score what is not scored yet, and write the report.
+
+    Args:
+        benchmark: What to score.
+        folder: The report's folder, which also keeps the scores between runs.
+        workers: Where the items are scored.
+        on_progress: Called with how many items have ended, and how many there are to do.
+
+    Returns:
+        The contents of metrics.json.
+    """
     methods = (REFERENCE, *benchmark.heading.methods)
     with working_in(folder, EVALUATION) as root:
         write_bytes(root / _MARKER, b"")

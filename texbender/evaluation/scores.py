@@ -15,41 +15,49 @@ from texbender.evaluation.perceptual import Learned, embedder
 
 REFERENCE = "reference"
 FRECHET_NAMES: dict[Learned, str] = {"fid": "fid", "dinov2": "frechet_dinov2"}
-_TILE = 128
-_LARGEST_ERROR = 0.3
+_TILE = 128  # pixels, of each picture in a contact sheet
+_LARGEST_ERROR = 0.3  # RMS over RGB from 0 to 1, at which an error map is brightest; more would hide small errors
 
 
 @dataclass(frozen=True)
 class Scores:
+    """One method's metrics on one item, or else the cause of its failure."""
+
     values: dict[str, float] = field(default_factory=dict)
     features: dict[str, Array] = field(default_factory=dict)  # [pictures, C], by the name of their Fréchet distance
     strip: Array | None = None  # its row in the item's contact sheet
     failure: str | None = None
 
     def save(self, path: Path) -> None:
+        """Write them to the .npz file at `path`."""
         facts = np.array(json.dumps({"values": self.values, "failure": self.failure}))
         save_arrays(path, facts=facts, **self.features, **({} if self.strip is None else {"strip": self.strip}))
 
     @classmethod
     def load(cls, path: Path) -> "Scores":
+        """The scores that `save` wrote at `path`."""
         arrays = load_arrays(path)
-        facts, strip = json.loads(str(arrays.pop("facts"))), arrays.pop("strip", None)
+        facts = json.loads(str(arrays.pop("facts")))
+        strip = arrays.pop("strip", None)
         return cls(facts["values"], arrays, strip, facts["failure"])
 
 
 def embedded(name: Learned, pictures: Sequence[Array], device: torch.device) -> torch.Tensor:
+    """The embeddings [N, C] of `pictures`, each [H, W, 3] from 0 to 1, by the network `name` on `device`."""
     return embedder(name, device)(torch.as_tensor(np.stack(pictures), dtype=torch.float32).permute(0, 3, 1, 2))
 
 
 def frechet_features(pictures: Sequence[Array], learned: Sequence[Learned], device: torch.device) -> dict[str, Array]:
+    """The embeddings [N, C] of `pictures`, on `device`, for each Fréchet distance among `learned`, by its name."""
     return {FRECHET_NAMES[name]: embedded(name, pictures, device).numpy() for name in learned if name in FRECHET_NAMES}
 
 
 def error_map(picture: Array, reference: Array) -> Array:
-    """Black where they agree, and pale yellow from an error of 0.3."""
+    """The difference between `picture` and `reference`, as RGB [H, W, 3] from 0 to 1: black to pale yellow."""
     error = np.sqrt(((picture - reference) ** 2).mean(2)) / _LARGEST_ERROR
     return cv2.applyColorMap(to_bytes(error), cv2.COLORMAP_INFERNO)[..., ::-1] / np.float32(255)
 
 
 def strip_of(pictures: Sequence[Array]) -> Array:
+    """A contact sheet's row, as bytes: `pictures`, each [H, W, 3] from 0 to 1, small and side by side."""
     return np.hstack([cv2.resize(to_bytes(p), (_TILE, _TILE), interpolation=cv2.INTER_AREA) for p in pictures])

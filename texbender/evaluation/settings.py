@@ -11,6 +11,8 @@ from texbender.evaluation.scores import REFERENCE
 
 
 class MethodSettings(Config):
+    """One method under comparison: a `[methods.NAME]` table of a config, which docs/evaluation.md describes."""
+
     method: Literal["open-loop", "guidance", "feedback", "project", "files"]
     model: str | None = None  # by default, the evaluation's
     adapter: Path | None = None
@@ -38,6 +40,8 @@ class MethodSettings(Config):
 
 
 class EvaluationSettings(Config):
+    """The keys of an evaluation's config, which docs/evaluation.md describes."""
+
     model: str | None = None
     dinov3: Path | None = None
     split: str = "test"

@@ -13,12 +13,14 @@ from texbender.jobs.done import fingerprint, is_whole
 
 @dataclass(frozen=True)
 class Converted:
+    """A .blend file's conversion."""
+
     glb: Path
     side_files: list[Path]  # that the .blend names, present or not
 
 
 def converted_blend(blend: Path, raw: Path) -> Converted:
-    """Conversions are kept in `raw`, beside a list of the files that the .blend names."""
+    """The conversion of the file `blend`. It is kept in the folder `raw`, beside a list of the files that it names."""
     digest = sha256_of(blend)
     listing = raw / f"{fingerprint([digest, str(blend)])}.json"
 

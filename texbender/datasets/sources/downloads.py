@@ -19,6 +19,7 @@ _WAITS = (1, 4, 16)  # seconds before each further attempt
 
 
 def _retried(repository: str, name: str, attempt: Callable[[], Path]) -> Path:
+    """The result of `attempt`, which is tried again after a fault of the network. The names are for messages."""
     from huggingface_hub import constants, errors
 
     for wait in (*_WAITS, None):
@@ -36,12 +37,14 @@ def _retried(repository: str, name: str, attempt: Callable[[], Path]) -> Path:
 
 
 def cached_file(repository: str, name: str) -> Path:
+    """The local path of the file `name` of the data set `repository`, downloaded once into the hub's cache."""
     from huggingface_hub import hf_hub_download
 
     return _retried(repository, name, lambda: Path(hf_hub_download(repository, name, repo_type="dataset")))
 
 
 def cached_json(repository: str, name: str) -> Any:
+    """The contents of the gzipped JSON file `name` of the data set `repository`."""
     path = cached_file(repository, name)
     try:
         return json.loads(gzip.decompress(path.read_bytes()))
@@ -50,11 +53,19 @@ def cached_json(repository: str, name: str) -> Any:
 
 
 def trellis_table(name: str) -> list[Row]:
+    """The rows of TRELLIS-500K's table `name`."""
     return read_table(cached_file(TRELLIS_500K, name), ["file_identifier"])
 
 
 def download(repository: str, name: str, target: Path, sha256: str | None) -> None:
-    """To `target`, not the shared cache. Without `sha256`, the hash that the hub states is checked."""
+    """Download a file of a data set, outside the hub's shared cache.
+
+    Args:
+        repository: The data set.
+        name: The file's path in it.
+        target: Where to write it.
+        sha256: Its expected digest. Without one, the digest that the hub states is checked.
+    """
     from huggingface_hub import hf_hub_download
 
     def attempt() -> Path:

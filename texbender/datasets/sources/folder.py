@@ -13,19 +13,23 @@ from texbender.jobs.folders import input_files
 
 @dataclass(frozen=True)
 class LocalFile:
+    """A mesh in the user's own folders."""
+
     path: Path
 
     def fetch(self, raw: Path) -> Path:
+        """The file itself, or for a .blend, its conversion in `raw`."""
         return converted_blend(self.path, raw).glb if self.path.suffix.lower() == ".blend" else self.path
 
 
 def mesh_digests(folder: Path) -> dict[Path, str]:
-    """The SHA-256 of each mesh at any depth. An unreadable one gets "", and fails later, alone."""
+    """The SHA-256 of each mesh at any depth in `folder`. An unreadable one gets "", and fails later, alone."""
     suffixes = set(MESH_SUFFIXES) - {".zip"}
     return {path: digest_of(path) or "" for path in input_files(folder) if path.suffix.lower() in suffixes}
 
 
 def folder_items(folder: Path) -> list[Item]:
+    """The assets in `folder`, with the labels from its metadata.csv."""
     digests = {path.relative_to(folder).as_posix(): digest for path, digest in mesh_digests(folder).items()}
     described = rows_by_file(folder, digests, "mesh")
     items = []

@@ -21,10 +21,13 @@ REPOSITORY = "allenai/objaverse"
 
 @dataclass(frozen=True)
 class ObjaverseFile:
-    path: str | None  # in the repository
+    """One object on the hub."""
+
+    path: str | None  # in the repository; None for a uid that it lacks
     sha256: str | None
 
     def fetch(self, raw: Path) -> Path:
+        """The object's GLB, downloaded into `raw` unless it is there."""
         if self.path is None:
             raise InputError("Objaverse has no object with this uid.")
         if not is_whole(target := raw / PurePosixPath(self.path).name):
@@ -33,6 +36,7 @@ class ObjaverseFile:
 
 
 def objaverse_items(source: ObjaverseSource) -> list[Item]:
+    """The objects that `source` names. Their licences are added later, by `with_licences`."""
     named = list(source.uids)
     if source.uid_file:
         named += re.findall(r"[^\s,;\"']+", read_bytes(source.uid_file).decode("utf-8-sig", "replace"))
@@ -62,7 +66,10 @@ def _uid(text: str, known: Container[str]) -> str:
 
 
 def with_licences(items: list[Item]) -> Iterator[Item]:
-    """Annotations come in large shards, so only those that are needed are fetched, and one is held at a time."""
+    """Yields `items` in any order, those from Objaverse with their licence and credit.
+
+    Annotations come in large shards, so only those that are needed are fetched, and one is held at a time.
+    """
     shards = defaultdict(list)
     for item in items:
         if isinstance(item.origin, ObjaverseFile) and item.origin.path:

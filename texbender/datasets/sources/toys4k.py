@@ -16,15 +16,21 @@ from texbender.errors import InputError
 from texbender.files import is_hidden
 from texbender.jobs.done import is_whole
 
+_NAME_DIGITS = 24  # hexadecimal, of a converted file's name
+
 
 @dataclass(frozen=True)
 class ZippedBlend:
+    """One .blend file in the zip."""
+
     archive: Path
     member: str
-    checksum: str
+    checksum: str  # the CRCs of the member and of the other files in and below its folder
 
     def fetch(self, raw: Path) -> Path:
-        target = raw / f"{hashlib.sha256(f'{self.member}:{self.checksum}'.encode()).hexdigest()[:24]}.glb"
+        """The member as a GLB in `raw`, converted with its textures unless it is there."""
+        digest = hashlib.sha256(f"{self.member}:{self.checksum}".encode()).hexdigest()
+        target = raw / f"{digest[:_NAME_DIGITS]}.glb"
         if not is_whole(target):
             with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(self.archive) as archive:
                 beside = self.member.rpartition("/")[0] + "/"
@@ -34,6 +40,7 @@ class ZippedBlend:
 
 
 def toys4k_items(source: Toys4kSource) -> list[Item]:
+    """The toys in `source`'s zip, named category/toy/file as in TRELLIS-500K's table."""
     try:
         with zipfile.ZipFile(source.path) as archive:
             files = [m for m in archive.infolist() if not m.is_dir() and not is_hidden(PurePosixPath(m.filename))]

@@ -20,10 +20,10 @@ from texbender.jobs.tables import Row, read_table, write_table
 
 _FAILURES_FILE = "failures.csv"
 _COLUMNS = ("file", "split", "caption", "credit")
-_WIDTH_FILE = ".width"
-_TEST_SHARE = 0.2
-_CONNECTIONS = 8
-_TIMEOUT_SECONDS = 60
+_WIDTH_FILE = ".width"  # holds the width that the folder was downloaded at
+_TEST_SHARE = 0.2  # of the photographs, chosen by a digest of their ids
+_CONNECTIONS = 8  # downloads at a time
+_TIMEOUT_SECONDS = 60  # of silence from the server, after which a photograph has failed
 
 
 def fetch_unsplash(
@@ -33,7 +33,18 @@ def fetch_unsplash(
     limit: int | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> tuple[int, int]:
-    """`tables` is the unpacked archive. Returns how many are in `output`, and how many failed."""
+    """Download the photographs that are not there yet, and write metadata.csv and failures.csv.
+
+    Args:
+        tables: The folder into which Unsplash's archive of tables was unpacked.
+        output: The folder for the photographs.
+        width: Their width in pixels.
+        limit: Take only the first so many, and any that the folder has already.
+        on_progress: Called with how many have ended, and how many there are.
+
+    Returns:
+        How many of these photographs are in `output`, and how many failed.
+    """
     files = sorted(path for pattern in ("photos.tsv*", "photos.csv*") for path in tables.glob(pattern))
     if not files:
         raise InputError(f"{tables} has no photos.tsv000. Unpack the archive from https://unsplash.com/data there.")
@@ -51,7 +62,7 @@ def fetch_unsplash(
             if cause:
                 failed.append(row | {"cause": cause})
             else:
-                kept.append(_described(row))
+                kept.append(_metadata_row(row))
             if on_progress:
                 on_progress(done, len(rows))
         write_table(folder / TABLE_FILE, _COLUMNS, [*_of_other_tables(folder, rows, present), *kept])
@@ -74,7 +85,7 @@ def _of_other_tables(folder: Path, rows: list[Row], present: set[str]) -> list[R
 
 
 def _fetch(row: Row, folder: Path, width: int) -> str | None:
-    """The cause, if it failed."""
+    """Download one photograph unless it is there. Returns the cause, if that failed."""
     address = row.get("photo_image_url", "")
     if not re.fullmatch(r"[\w-]+", row.get("photo_id", "")) or not address.startswith(("https://", "http://")):
         return "Its id or address is malformed."
@@ -95,7 +106,7 @@ def _file_name(row: Row) -> str:
     return f"photo_{row.get('photo_id', '')}.jpg"
 
 
-def _described(row: Row) -> dict[str, str]:
+def _metadata_row(row: Row) -> dict[str, str]:
     is_test = hashlib.sha256(row["photo_id"].encode()).digest()[0] < 256 * _TEST_SHARE
     return {
         "file": _file_name(row),

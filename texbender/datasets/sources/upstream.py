@@ -16,22 +16,27 @@ from texbender.errors import InputError
 from texbender.jobs.tables import Row, read_table
 
 _LEAST_OVERLAP = 0.9  # of our tokens and theirs, as intersection over union; rounding alone leaves more
+_COORDINATE_RANGE = 1 << 16  # they are stored as uint16
 
 
 @dataclass(frozen=True)
 class AdoptedFile:
-    """Upstream renders its shape decoder's mesh. We render the source mesh, so that must be at hand too."""
+    """An asset whose latents upstream's scripts made.
+
+    Upstream renders its shape decoder's mesh. We render the source mesh, so that must be at hand too.
+    """
 
     mesh: Path | None
     latent_files: tuple[Path, Path]
 
     def fetch(self, raw: Path) -> Path:
+        """The source mesh, or for a .blend, its conversion in `raw`."""
         if self.mesh is None:
             raise InputError("Its source mesh was not found. Name their folder as `meshes` in a recipe.")
         return LocalFile(self.mesh).fetch(raw)
 
     def latents(self) -> tuple[Array, Array, Array]:
-        """Coordinates, shape and texture, sorted."""
+        """The tokens' coordinates [T, 3], and the shape and texture latents [T, C], sorted by coordinate."""
         shape, texture = map(load_arrays, self.latent_files)
         if not np.array_equal(shape["coords"], texture["coords"]):
             raise InputError("Its shape and texture latents have different coordinates.")
@@ -43,8 +48,20 @@ class AdoptedFile:
         )
 
     def fitted(self, voxels: dict[str, Array], halvings: int) -> dict[str, Array]:
-        """Our voxels, made to have exactly the stored tokens, from which rounding may differ a little."""
-        strides = np.array([1 << 32, 1 << 16, 1])
+        """Make our voxels have exactly the stored tokens, from which rounding may differ a little.
+
+        Args:
+            voxels: Arrays [N, ...] by name, with their `coords`.
+            halvings: How often the encoder halves the grid.
+
+        Returns:
+            The same arrays, sorted: without voxels under no stored token, and with a blank one under each token that
+            had none.
+
+        Raises:
+            InputError: If the two differ by more than rounding explains.
+        """
+        strides = _COORDINATE_RANGE ** np.array([2, 1, 0], np.int64)  # to make one number of each coordinate
         tokens = self.latents()[0].astype(np.int64)
         ours = (voxels["coords"].astype(np.int64) >> halvings) @ strides
         theirs = tokens @ strides
@@ -61,6 +78,7 @@ class AdoptedFile:
 
 
 def upstream_items(source: UpstreamSource, layout: Layout) -> list[Item]:
+    """The assets in `source` that have latents under the model and the resolution of `layout`'s set."""
     if layout.manifest.model is None:
         raise InputError("Adopting a set needs the --model that encoded it, and --until latents or views.")
     theirs = Layout(source.path, layout.manifest)
@@ -88,7 +106,7 @@ def upstream_items(source: UpstreamSource, layout: Layout) -> list[Item]:
 
 
 def _merged_rows(folder: Path) -> dict[str, Row]:
-    """By sha256. Each of upstream's stages adds its columns in a table of its own."""
+    """All its tables' rows, merged by sha256. Each of upstream's stages adds its columns in a table of its own."""
     tables = [folder / TABLE_FILE, *sorted(folder.glob(f"*/{TABLE_FILE}")), *sorted(folder.glob(f"*/*/{TABLE_FILE}"))]
     merged: dict[str, Row] = {}
     for row in (row for path in tables for row in read_table(path, ["sha256"])):
