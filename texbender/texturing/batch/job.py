@@ -8,6 +8,8 @@ from texbender.texturing.inputs import PictureInput
 
 @dataclass(frozen=True)
 class Job:
+    """A mesh, its pictures, and the name of its result."""
+
     mesh: Path
     pictures: tuple[PictureInput, ...]  # their parts are paths
     name: str  # of the result, relative to the output folder

@@ -18,7 +18,8 @@ from texbender.texturing.batch.job import Job
 from texbender.texturing.options import TextureOptions
 
 RECORD_FOLDER = ".records"
-_FILE_OPTIONS = ("light", "model", "adapter", "dinov3")
+_KEY_DIGITS = 24  # hexadecimal; part of the stored format, since they name the records
+_FILE_OPTIONS = ("light", "model", "adapter", "dinov3")  # these count by their files' bytes, and not by their paths
 _FORMAT_1_COMMAND_OPTIONS = (
     *("model", "adapter", "resolution", "dinov3", "method"),
     *("uv", "alpha", "refine", "seed", "texture_size"),
@@ -26,16 +27,19 @@ _FORMAT_1_COMMAND_OPTIONS = (
 
 
 class Written(Config):
+    """A file as we wrote it, by which a later run tells whether it has changed."""
+
     size: int
     digest: str
 
     @classmethod
     def of(cls, data: bytes) -> "Written":
+        """The size and the SHA-256 of `data`."""
         return cls(size=len(data), digest=hashlib.sha256(data).hexdigest())
 
 
 class Record(Config):
-    """Format 1 has only `fingerprint`, `side_files` and `warnings`."""
+    """What is stored of one finished job. Format 1 has only `fingerprint`, `side_files` and `warnings`."""
 
     format_version: int = 1
     fingerprint: str
@@ -51,6 +55,7 @@ class Record(Config):
     kept: dict[str, Written] = Field(default_factory=dict)  # by name, in its folder of views
 
     def to_bytes(self) -> bytes:
+        """The record's file."""
         return json.dumps(self.model_dump(exclude_defaults=True)).encode()
 
 
@@ -65,43 +70,51 @@ class Batch:
     settings: str  # a fingerprint of the options, and of the files that they name
 
     def target(self, job: Job) -> Path:
+        """The path of `job`'s result."""
         return self.folder / job.name
 
     def report(self, job: Job) -> Path:
+        """The path of `job`'s report."""
         return self.folder / f"{job.name}.json"
 
     def keep_folder(self, job: Job) -> Path | None:
-        """chair for chair.glb, and chair_obj for chair.obj, so that the two stay apart."""
+        """The folder for `job`'s views, if they are kept: chair for chair.glb, and chair_obj for chair.obj."""
         name = PurePosixPath(job.name)
         label = "" if name.suffix.lower() == ".glb" else f"_{name.suffix[1:]}"
         return self.keep and self.keep / name.with_name(name.stem + label)
 
     def record_path(self, job: Job) -> Path:
-        key = hashlib.sha256(job.name.encode(errors="replace")).hexdigest()[:24]
+        """The path of `job`'s record."""
+        key = hashlib.sha256(job.name.encode(errors="replace")).hexdigest()[:_KEY_DIGITS]
         return self.folder / RECORD_FOLDER / f"{key}.json"
 
     def read_record(self, job: Job) -> Record | None:
-        """None if it is absent or damaged."""
+        """The record of `job`, or None if it is absent or damaged."""
         with suppress(OSError, ValueError):
             return Record.model_validate(json.loads(self.record_path(job).read_bytes()))
         return None
 
     def seed(self, job: Job) -> int:
+        """The seed for `job`: its own, or else the batch's."""
         return self.options.seed if job.seed is None else job.seed
 
     def fingerprint(self, job: Job, side_files: Iterable[PathLike]) -> str:
+        """A digest of all that decides `job`'s result: the settings, and the bytes of its files and `side_files`."""
         hints = [[picture.mask is None, picture.camera is None, picture.at, picture.box] for picture in job.pictures]
         return fingerprint([self.settings, self.seed(job), hints], [*job.files, self.options.light, *side_files])
 
     def places(self, path: Path) -> tuple[str, ...]:
-        """A path as it is, and from the output folder: one of them holds when either or both are moved."""
+        """The real `path`, and the same from the output folder.
+
+        One of them still holds when either or both are moved.
+        """
         real = os.path.realpath(path)
         with suppress(ValueError):  # on Windows, there is no way from one drive to another
             return real, os.path.relpath(real, self.folder)
         return (real,)
 
     def new_record(self, job: Job, made_from: str, **facts: Any) -> Record:
-        """`made_from` is the job's fingerprint, and `facts` are the record's fields that tell of the result."""
+        """A record for `job`, whose fingerprint is `made_from`. `facts` are the fields that describe its result."""
         return Record(
             format_version=2,
             fingerprint=made_from,
@@ -114,6 +127,7 @@ class Batch:
 
 
 def images_fingerprint(job: Job) -> str:
+    """A digest of the bytes of `job`'s pictures, without their masks and cameras."""
     return fingerprint(None, [picture.files[0] for picture in job.pictures])
 
 
@@ -123,16 +137,30 @@ def _changed_options(options: TextureOptions) -> dict[str, Any]:
 
 
 def settings_fingerprint(options: TextureOptions, model_folder: Path | None) -> str:
-    """Options at their defaults are left out, so that a new option makes nothing stale. Files count by their bytes."""
-    unseen = (*_FILE_OPTIONS, "device", "seed")
-    changed = {name: value for name, value in _changed_options(options).items() if name not in unseen}
+    """A digest of `options`, and of the weights in `model_folder` and in the folders that they name.
+
+    Options at their defaults are left out, so that a new option makes nothing stale.
+    """
+    left_out = (*_FILE_OPTIONS, "device", "seed")
+    changed = {name: value for name, value in _changed_options(options).items() if name not in left_out}
     return fingerprint([changed, contents_of(model_folder, options.adapter, options.dinov3)])
 
 
 def format_1_fingerprints(
     job: Job, side_files: Iterable[str], options: TextureOptions, given: Mapping[str, Any]
 ) -> list[str]:
-    """What a record of format 1 holds for this job, as the command made it and as `texture_many` did from `given`."""
+    """Recompute a job's fingerprint as format 1 did, to see whether an old record still holds.
+
+    Args:
+        job: The job.
+        side_files: Those of its mesh.
+        options: The batch's options.
+        given: The same, as the caller spelled them, on which format 1's fingerprint depended.
+
+    Returns:
+        What `texture_many` would have stored, and what the command would have. None of them, if format 1 could not do
+        the job.
+    """
     if any(picture.at or picture.box for picture in job.pictures):
         return []
     spellings = [dict(given)]

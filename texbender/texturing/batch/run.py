@@ -19,9 +19,9 @@ from texbender.jobs.workers import Workers, default_count
 from texbender.renderers.lighting import Environment
 from texbender.texturing.batch.folder import jobs_in_folder
 from texbender.texturing.batch.job import Job
+from texbender.texturing.batch.mesh_facts import MeshFacts, open_meshes, store_facts
 from texbender.texturing.batch.records import RECORD_FOLDER, Batch, settings_fingerprint
-from texbender.texturing.batch.standing import Standing, standings
-from texbender.texturing.batch.survey import Survey, store_surveys, survey_all
+from texbender.texturing.batch.status import JobStatus, job_statuses
 from texbender.texturing.batch.table import jobs_in_table
 from texbender.texturing.batch.worker import open_model, run_one
 from texbender.texturing.options import TextureOptions
@@ -29,7 +29,7 @@ from texbender.texturing.saving import option_files
 
 RESULTS_FILE = "results.csv"
 _COLUMNS = ("mesh", "output", "failure", "warnings", "verdict")
-_SURVEYS_FILE = "meshes.json"
+_FACTS_FILE = "meshes.json"
 _JOB_SECONDS = 6 * 3600  # enough for trellis2 on a CPU
 _PROJECTION_MEMORY_AS_RESOLUTION = 256  # a job without a model needs about what one at this voxel resolution does
 
@@ -77,24 +77,23 @@ def texture_many(
         raise InputError(f"{jobs} has no meshes.")
     model = open_model(chosen)  # its weights are read by the workers, but a bad name shows now
     settings = settings_fingerprint(chosen, model.folder if model else None)
-    batch = Batch(
-        source, Path(os.path.realpath(output)), Path(os.path.realpath(keep)) if keep else None, chosen, settings
-    )
+    keep_folder = Path(os.path.realpath(keep)) if keep else None
+    batch = Batch(source, Path(os.path.realpath(output)), keep_folder, chosen, settings)
     _check_outputs(batch, listed, Inputs(_input_paths(batch, listed, {})))
     claim_folder(output, BATCH)
     resolution = max(model.resolution if model else 0, _PROJECTION_MEMORY_AS_RESOLUTION)
     pool = Workers(workers or default_count(resolution, device, None), None, _JOB_SECONDS, None)
     with working_in(output, BATCH) as folder:
         (folder / RECORD_FOLDER).mkdir(exist_ok=True)
-        surveys = survey_all([job.mesh for job in listed], pool, folder / RECORD_FOLDER / _SURVEYS_FILE)
+        mesh_facts = open_meshes([job.mesh for job in listed], pool, folder / RECORD_FOLDER / _FACTS_FILE)
         if files is not None:  # only now is it known which pictures are textures
-            side_files = Inputs(path for survey in surveys.values() for path in survey.side_files)
+            side_files = Inputs(path for facts in mesh_facts.values() for path in facts.side_files)
             listed = jobs_in_folder(source, files, suffix, side_files)
-        _check_outputs(batch, listed, Inputs(_input_paths(batch, listed, surveys)))
-        found = standings(batch, listed, surveys, pool, options)
-        _store(batch, surveys, found)
-        found |= _run(batch, found, surveys, pool, on_progress)
-        return _write_results(batch, found)
+        _check_outputs(batch, listed, Inputs(_input_paths(batch, listed, mesh_facts)))
+        statuses = job_statuses(batch, listed, mesh_facts, pool, options)
+        _store(batch, mesh_facts, statuses)
+        statuses |= _run(batch, statuses, mesh_facts, pool, on_progress)
+        return _write_results(batch, statuses)
 
 
 def _texture_options(given: dict[str, Any]) -> TextureOptions:
@@ -111,12 +110,14 @@ def _texture_options(given: dict[str, Any]) -> TextureOptions:
     return options
 
 
-def _input_paths(batch: Batch, jobs: Sequence[Job], surveys: Mapping[Path, Survey]) -> list[PathLike]:
-    named = [path for survey in surveys.values() for path in (*survey.side_files, *survey.missing_files)]
+def _input_paths(batch: Batch, jobs: Sequence[Job], mesh_facts: Mapping[Path, MeshFacts]) -> list[PathLike]:
+    """Every path that the batch reads, or would if it were there."""
+    named = [path for facts in mesh_facts.values() for path in (*facts.side_files, *facts.missing_files)]
     return [batch.source, *option_files(batch.options), *(file for job in jobs for file in job.files), *named]
 
 
 def _check_outputs(batch: Batch, jobs: Sequence[Job], inputs: Inputs) -> None:
+    """Raise an InputError if two jobs would write the same path, or any would write over an input."""
     writers: dict[str, Job] = {}  # by path, in one case, since many disks do not tell cases apart
     for job in jobs:
         for path in filter(None, (batch.target(job), batch.keep_folder(job))):
@@ -136,56 +137,56 @@ def _check_outputs(batch: Batch, jobs: Sequence[Job], inputs: Inputs) -> None:
     check_output(batch.folder / RESULTS_FILE, None, inputs)
 
 
-def _store(batch: Batch, surveys: Mapping[Path, Survey], found: Mapping[Job, Standing]) -> None:
-    """The surveys, and each record that was brought up from format 1."""
-    store_surveys(batch.folder / RECORD_FOLDER / _SURVEYS_FILE, surveys)
-    for job, standing in found.items():
-        if standing.record and standing.record != batch.read_record(job):
-            write_bytes(batch.record_path(job), standing.record.to_bytes())
+def _store(batch: Batch, mesh_facts: Mapping[Path, MeshFacts], statuses: Mapping[Job, JobStatus]) -> None:
+    """Store the meshes' facts, and each record that was migrated from format 1."""
+    store_facts(batch.folder / RECORD_FOLDER / _FACTS_FILE, mesh_facts)
+    for job, status in statuses.items():
+        if status.record and status.record != batch.read_record(job):
+            write_bytes(batch.record_path(job), status.record.to_bytes())
 
 
 def _run(
     batch: Batch,
-    found: Mapping[Job, Standing],
-    surveys: Mapping[Path, Survey],
+    statuses: Mapping[Job, JobStatus],
+    mesh_facts: Mapping[Path, MeshFacts],
     pool: Workers,
     on_progress: Callable[[int, int], None] | None,
-) -> dict[Job, Standing]:
-    """Run the jobs that are to do, and return how each then stands."""
+) -> dict[Job, JobStatus]:
+    """Run the jobs that are to do, and return the new status of each."""
     inputs_in = defaultdict(list)  # by folder, so that each job is sent only those that it could harm
-    for path in _input_paths(batch, list(found), surveys):
+    for path in _input_paths(batch, list(statuses), mesh_facts):
         for place in {located(path), Path(os.path.realpath(path))}:
             inputs_in[place.parent].append(place)
 
     def call(job: Job) -> tuple[Any, ...]:
         folders = filter(None, (located(batch.target(job)).parent, batch.keep_folder(job)))
         protected = [path for folder in folders for path in inputs_in[Path(os.path.realpath(folder))]]
-        return batch, job, surveys[job.mesh].side_files, protected
+        return batch, job, mesh_facts[job.mesh].side_files, protected
 
-    to_do = [job for job, standing in found.items() if standing.is_to_do]
+    to_do = [job for job, status in statuses.items() if status.is_to_do]
     ended = {}
     for (_, job, *_), outcome in pool.map(run_one, map(call, to_do)):
-        ended[job] = Standing(failure=str(outcome)) if isinstance(outcome, TaskError) else Standing(outcome)
+        ended[job] = JobStatus(failure=str(outcome)) if isinstance(outcome, TaskError) else JobStatus(outcome)
         if on_progress:
             on_progress(len(ended), len(to_do))
     return ended
 
 
-def _write_results(batch: Batch, found: Mapping[Job, Standing]) -> list[dict[str, str]]:
-    """The table also keeps the rows of other tables' results, for as long as those are in the folder."""
+def _write_results(batch: Batch, statuses: Mapping[Job, JobStatus]) -> list[dict[str, str]]:
+    """Write results.csv, and return these jobs' rows. It keeps those of other tables' results that are still there."""
     rows = []
-    for job, standing in found.items():
-        record = standing.record
+    for job, status in statuses.items():
+        record = status.record
         rows.append(
             {
                 "mesh": str(job.mesh),
                 "output": job.name if record else "",
-                "failure": standing.failure,
-                "warnings": " ".join(filter(None, [*record.warnings, standing.remark])) if record else "",
+                "failure": status.failure,
+                "warnings": " ".join(filter(None, [*record.warnings, status.remark])) if record else "",
                 "verdict": ", ".join(record.verdicts) if record else "",
             }
         )
-    names = {as_cell(job.name) for job in found}
+    names = {as_cell(job.name) for job in statuses}
     earlier = []
     with suppress(InputError):
         for row in read_table(batch.folder / RESULTS_FILE, ["output"]):

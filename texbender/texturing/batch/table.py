@@ -20,11 +20,11 @@ from texbender.texturing.wording import parse_pixels
 _JOB_ROLES = ("mesh", "output", "seed")
 _PICTURE_ROLES = ("image", "mask", "camera", "at", "box")
 _SYNONYMS = {"picture": "image", "photo": "image", "meshes": "mesh"}
-_FILLERS = ("path", "file", "filename", "name")
+_FILLERS = ("path", "file", "filename", "name")  # words that add nothing to a column's name
 _MESH_COLUMNS = ("mesh", "mesh_path", "mesh_file", "mesh_filename")
 _OPTIONS = {field.name for field in fields(TextureOptions)} | {"except", "keep", "format"}
-_PIXEL_COUNTS = {"at": 2, "box": 4}
-_LEAST_LIKENESS = 0.8  # difflib's ratio, from which a column's name is taken for a slip of the finger
+_PIXEL_COUNTS = {"at": 2, "box": 4}  # how many numbers each takes
+_LEAST_LIKENESS = 0.8  # difflib's ratio, from which a column's name is taken for a typing error
 _WHOLE_NUMBER = re.compile(r"(\d{1,19})([.,]00?)?")  # a spreadsheet may add decimals; 1,000 is not 1
 
 
@@ -34,7 +34,7 @@ class _Column(NamedTuple):
 
 
 def _meaning(name: str) -> _Column | None:
-    """mask, mask_path, mask2, back_mask and the like."""
+    """What a column holds, by a name such as mask, mask_path, mask2 or back_mask. None if it is none of ours."""
     words = [word for word in re.findall(r"\d+|[^\W\d_]+", name) if word not in _FILLERS]
     singular = [_SYNONYMS.get(word) or _SYNONYMS.get(word.removesuffix("s"), word.removesuffix("s")) for word in words]
     if name in _MESH_COLUMNS or singular in (["output"], ["seed"]):
@@ -54,13 +54,19 @@ def jobs_in_table(path: Path, suffix: str, on_note: Callable[[str], None] | None
     Args:
         path: The table. The paths in it are relative to it.
         suffix: That of each result whose name has none.
-        on_note: Told of any columns that are not used.
+        on_note: Called with a message that names any columns that are not used.
+
+    Returns:
+        One job for each row.
+
+    Raises:
+        InputError: For a wrong row or column. The message gives its line.
     """
     table = load_table(path, _MESH_COLUMNS, lambda name: _meaning(name) is not None)
     columns = _used_columns(table)
     unused = [name for name in table.columns if name not in columns.values() and table.cells(name)]
     for name in unused:
-        _check_harmless(table, name)
+        _check_unused_column(table, name)
     if unused and on_note:
         on_note(f"These columns of {path.name} are not used: {', '.join(unused)}.")
     views = list(dict.fromkeys(column.view for column in columns if column.role in _PICTURE_ROLES))
@@ -98,7 +104,7 @@ def _names_a_file(cell: str) -> bool:
     return cell.lower().endswith((*PICTURE_SUFFIXES, ".json"))
 
 
-def _check_harmless(table: Table, name: str) -> None:
+def _check_unused_column(table: Table, name: str) -> None:
     """Notes may stand in a table. A column that was meant to change the results may not be passed over."""
     if name in _OPTIONS:
         raise table.error(f"has the column {name}, but that is an option of the whole batch. Remove or rename it.")

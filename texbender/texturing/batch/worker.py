@@ -14,7 +14,7 @@ from texbender.models.trellis import TextureModel
 from texbender.progress import Progress
 from texbender.texturing.batch.job import Job
 from texbender.texturing.batch.records import Batch, Record, Written
-from texbender.texturing.batch.standing import unproven_files
+from texbender.texturing.batch.status import unproven_files
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.pipeline import run_job
 from texbender.texturing.planning import Request, model_for
@@ -25,7 +25,7 @@ _ATTEMPTS = 3  # at a job whose inputs change while it runs
 
 
 def open_model(options: TextureOptions) -> TextureModel | None:
-    """None means projection. Its weights are read on first use."""
+    """The model that `options` ask for, or None for projection. Its weights are read on first use."""
     if options.method == "project":
         return None
     device = resolve_device(options.device)
@@ -44,13 +44,16 @@ def _with_model(batch: Batch) -> TextureOptions:
 
 
 def run_one(batch: Batch, job: Job, side_files: Sequence[PathLike], protected: Sequence[PathLike]) -> Record:
-    """Texture the mesh, and write the result with its record.
+    """Texture a mesh, and write the result with its record.
 
     Args:
         batch: The settings and the folder.
         job: What to texture.
         side_files: Those that the mesh was last seen to have.
         protected: Inputs of other jobs that lie where this one writes.
+
+    Returns:
+        The record.
     """
     options = replace(_with_model(batch), seed=batch.seed(job))
     for _ in range(_ATTEMPTS):

@@ -13,13 +13,13 @@ from texbender.jobs.done import digest_of, is_whole
 from texbender.jobs.outputs import Ledger
 from texbender.jobs.workers import Workers
 from texbender.texturing.batch.job import Job
+from texbender.texturing.batch.mesh_facts import MeshFacts, open_meshes
 from texbender.texturing.batch.records import Batch, Record, Written, format_1_fingerprints, images_fingerprint
-from texbender.texturing.batch.survey import Survey, survey_all
 
 
 @dataclass(frozen=True)
-class Standing:
-    """With neither a record nor a failure, the job is to do."""
+class JobStatus:
+    """A job is done if it has a record, and cannot be done if it has a failure. With neither, it is to do."""
 
     record: Record | None = None
     failure: str = ""
@@ -27,59 +27,63 @@ class Standing:
 
     @property
     def is_to_do(self) -> bool:
+        """Whether it must be run."""
         return self.record is None and not self.failure
 
 
 def unproven_files(batch: Batch, job: Job) -> list[Path]:
-    """The job's result and report, where they hold something that we cannot show we wrote."""
+    """The result and the report of `job` in `batch`, where they hold something that we cannot show we wrote."""
     target = batch.target(job)
     ledger = Ledger.read(target.parent, target.name)
-    present = [path for path in (target, batch.report(job)) if _holds_something(path)]
+    present = [path for path in (target, batch.report(job)) if _is_not_empty(path)]
     return [path for path in present if not ledger.wrote(path.name)]
 
 
-def _holds_something(path: Path) -> bool:
+def _is_not_empty(path: Path) -> bool:
     return os.path.lexists(path) and os.lstat(path).st_size > 0
 
 
-def standings(
-    batch: Batch, jobs: Sequence[Job], surveys: Mapping[Path, Survey], workers: Workers, given: Mapping[str, Any]
-) -> dict[Job, Standing]:
-    """How each job stands. Nothing is written.
+def job_statuses(
+    batch: Batch, jobs: Sequence[Job], mesh_facts: Mapping[Path, MeshFacts], workers: Workers, given: Mapping[str, Any]
+) -> dict[Job, JobStatus]:
+    """Work out which jobs are done. Nothing is written.
 
     Args:
         batch: Their settings and folder.
         jobs: The jobs.
-        surveys: Of their meshes.
+        mesh_facts: What is known of their meshes.
         workers: To open results that are not as they were recorded.
         given: The options as the caller spelled them, by which records of format 1 are checked.
+
+    Returns:
+        Each job's status.
 
     Raises:
         InputError: If a job would take the place of another job's result, or of a file of the user's.
     """
     records = {job: batch.read_record(job) for job in jobs}
     changed = {job: _changed_files(batch, job, record) for job, record in records.items()}
-    doubtful = [batch.target(job) for job in jobs if changed[job] and _holds_something(batch.target(job))]
-    results = survey_all(doubtful, workers)
-    found = {}
+    to_open = [batch.target(job) for job in jobs if changed[job] and _is_not_empty(batch.target(job))]
+    results = open_meshes(to_open, workers)
+    statuses = {}
     for job, record in records.items():
-        survey = surveys[job.mesh]
-        result = results.get(batch.target(job), Survey(failure="not opened"))
-        if failure := survey.failure or job.failure:
-            found[job] = Standing(failure=failure)
+        facts = mesh_facts[job.mesh]
+        result = results.get(batch.target(job), MeshFacts(failure="not opened"))
+        if failure := facts.failure or job.failure:
+            statuses[job] = JobStatus(failure=failure)
         elif record is None:
             _refuse_users_files(batch, job)
-            found[job] = Standing()
+            statuses[job] = JobStatus()
         elif record.format_version == 1:
-            is_same = record.fingerprint in format_1_fingerprints(job, survey.side_files, batch.options, given)
-            found[job] = _migrated(batch, job, record, survey, result) if is_same else Standing()
+            is_same = record.fingerprint in format_1_fingerprints(job, facts.side_files, batch.options, given)
+            statuses[job] = _migrated(batch, job, record, facts, result) if is_same else JobStatus()
         else:
-            found[job] = _standing(batch, job, record, survey, changed[job], result)
-    return found
+            statuses[job] = _status(batch, job, record, facts, changed[job], result)
+    return statuses
 
 
 def _changed_files(batch: Batch, job: Job, record: Record | None) -> list[Path]:
-    """Those that are not as the record has them. One of format 1 does not say, so its result is in doubt."""
+    """The job's files that are not as its record has them. One of format 1 does not say, so its result is in doubt."""
     target = batch.target(job)
     if record is None or record.format_version == 1:
         return [target] if record else []
@@ -87,25 +91,29 @@ def _changed_files(batch: Batch, job: Job, record: Record | None) -> list[Path]:
     return [path for path, written in paths.items() if digest_of(path) != written.digest]
 
 
-def _standing(batch: Batch, job: Job, record: Record, survey: Survey, changed: list[Path], result: Survey) -> Standing:
-    is_current = record.fingerprint == batch.fingerprint(job, survey.side_files)
-    if not is_current and _holds_something(batch.target(job)) and _is_of_another_job(batch, job, record):
+def _status(
+    batch: Batch, job: Job, record: Record, facts: MeshFacts, changed: list[Path], result: MeshFacts
+) -> JobStatus:
+    """The status of a job that has a record. `facts` are its mesh's, and `result` those of its output, if `changed`."""
+    is_current = record.fingerprint == batch.fingerprint(job, facts.side_files)
+    if not is_current and _is_not_empty(batch.target(job)) and _is_of_another_job(batch, job, record):
         raise InputError(
             f"{batch.target(job)} is the result of another job, for {record.mesh[0]} in {record.source[0]}. "
             f"For {job.mesh}, name another in the column `output`, choose another folder, or delete that file."
         )
     is_finished = is_current and _has_its_views(batch, job, record)
     if not changed:
-        return Standing(record if is_finished else None)
+        return JobStatus(record if is_finished else None)
     if not _was_edited(batch, job, record, changed, result):
-        return Standing()
+        return JobStatus()
     remark = f"{changed[0].name} has been edited since it was made, and was left as it is."
     if is_finished:
-        return Standing(record, remark=remark)
-    return Standing(failure=f"{remark} Move or delete {job.name}, to have it made anew.")
+        return JobStatus(record, remark=remark)
+    return JobStatus(failure=f"{remark} Move or delete {job.name}, to have it made anew.")
 
 
 def _is_of_another_job(batch: Batch, job: Job, record: Record) -> bool:
+    """Whether the record under this job's name was made by a different job, and not by an earlier run of this one."""
     same_source = bool(set(record.source) & set(batch.places(batch.source)))
     same_images = record.images == images_fingerprint(job)
     if set(record.mesh) & set(batch.places(job.mesh)):
@@ -115,18 +123,21 @@ def _is_of_another_job(batch: Batch, job: Job, record: Record) -> bool:
 
 
 def _has_its_views(batch: Batch, job: Job, record: Record) -> bool:
-    """Each is as it was written, or else the user has edited it."""
+    """Whether each file that --keep asks for is as it was written, or else has been edited by the user."""
     if (folder := batch.keep_folder(job)) is None:
         return True
     ledger = Ledger.read(folder, "views")
     return bool(record.kept) and all(
-        digest_of(folder / name) == written.digest or (_holds_something(folder / name) and not ledger.wrote(name))
+        digest_of(folder / name) == written.digest or (_is_not_empty(folder / name) and not ledger.wrote(name))
         for name, written in record.kept.items()
     )
 
 
-def _was_edited(batch: Batch, job: Job, record: Record, changed: list[Path], result: Survey) -> bool:
-    """Damage cuts a file short or changes bytes in place. An edit changes its size, and leaves it whole."""
+def _was_edited(batch: Batch, job: Job, record: Record, changed: list[Path], result: MeshFacts) -> bool:
+    """Whether the user edited the `changed` files.
+
+    Damage cuts a file short or keeps its size; an edit leaves it whole.
+    """
     ledger = Ledger.read(batch.target(job).parent, batch.target(job).name)
     if result.failure or result.lacks_textures or result.faces < record.faces:
         return False
@@ -136,19 +147,25 @@ def _was_edited(batch: Batch, job: Job, record: Record, changed: list[Path], res
     )
 
 
-def _migrated(batch: Batch, job: Job, record: Record, survey: Survey, result: Survey) -> Standing:
-    """A result of format 1 stays if it is whole. No ledger vouches for it, so it is never written over."""
+def _migrated(batch: Batch, job: Job, record: Record, facts: MeshFacts, result: MeshFacts) -> JobStatus:
+    """The status of a result of format 1, which stays if it is whole.
+
+    No ledger lists it, so it is never written over.
+    """
     if result.failure or result.lacks_textures or result.missing_files or not is_whole(batch.report(job)):
-        return Standing()
+        return JobStatus()
     paths = [batch.target(job), batch.report(job), *map(Path, result.side_files)]
     files = {path.name: Written.of(path.read_bytes()) for path in paths}
-    made_from = batch.fingerprint(job, survey.side_files)
+    made_from = batch.fingerprint(job, facts.side_files)
     migrated = batch.new_record(job, made_from, warnings=record.warnings, faces=result.faces, files=files)
-    return Standing() if batch.keep else Standing(migrated)
+    return JobStatus() if batch.keep else JobStatus(migrated)
 
 
 def _refuse_users_files(batch: Batch, job: Job) -> None:
-    """Format 1 wrote the record last, so a result with our report beside it is ours, and is only set aside."""
+    """Raise an InputError if the job, which has no record, would write over a file that is not ours.
+
+    Format 1 wrote the record last, so a result with our report beside it is ours, and is only set aside.
+    """
     if not (unproven := unproven_files(batch, job)):
         return
     with suppress(OSError, ValueError, AttributeError):
