@@ -21,22 +21,26 @@ from texbender.recovery.views import Point, View
 from texbender.renderers.camera import Camera
 from texbender.texturing.inputs import PictureInput
 
-GOOD_OVERLAP = 0.9
+GOOD_OVERLAP = 0.9  # intersection over union
+# The camera that the viewer gives a picture in which nothing was found.
+START_DISTANCE = 4  # mesh radii
+START_FOV = 35  # degrees
 
 
 def deepest(mask: Array) -> Point:
+    """The pixel (x, y) that lies farthest inside `mask`."""
     row, column = np.unravel_index(distance_inside(mask).argmax(), mask.shape)
     return float(column), float(row)
 
 
 def measured(folder: Path) -> list[float]:
-    """The overlap after one click and after two, and the CPU seconds to encode, to click and to search."""
+    """The overlap after one click and two, and the CPU seconds to encode, click and search, on `folder`'s picture."""
     view = PictureInput(next(folder.glob("image.*")), folder / "mask.png").load()
     assert isinstance(view, View) and view.matte is not None
     truth = view.matte > 0.5
     aligner = Aligner(load_asset(folder / "mesh.glb").mesh, "cpu")
     assert aligner.finder.templates  # in the viewer, the first alignment has made them
-    camera = Camera.orbit(np.zeros(3), 4, 0, 0, 35, view.size[0]).cropped(0, 0, *view.size)
+    camera = Camera.orbit(np.zeros(3), START_DISTANCE, 0, 0, START_FOV, view.size[0]).cropped(0, 0, *view.size)
     blank = Alignment(view.picture, view.rgb, 0 * view.matte, "automatic", camera, 0, False)
     times = [time.process_time()]
     selector = Selector(view.rgb, aligner.segmenter(Progress()))
@@ -51,6 +55,7 @@ def measured(folder: Path) -> list[float]:
 
 
 def main() -> None:
+    """Print each photograph's figures, and then the totals."""
     rows = []
     for mask in sorted(Path(sys.argv[1]).glob("*/mask.png")):
         rows.append(measured(mask.parent))

@@ -365,7 +365,8 @@ def test_clients_at_once_get_their_own_results(address, tmp_path, monkeypatch):
             np.testing.assert_allclose(
                 mesh.attributes(np.array([0]), np.full((1, 3), 1 / 3))[0, :3] ** 2.2, colours[number], atol=0.05
             )
-    client, picture = Client(address[0], verbose=False), handle_file(tmp_path / "0" / "image.png")
+    client = Client(address[0], verbose=False)
+    picture = handle_file(tmp_path / "0" / "image.png")
     with pytest.raises(AppError, match=r"Cannot read image\.png as a mesh"):
         client.predict(picture, picture, api_name="/texture")
     mesh = handle_file(tmp_path / "0" / "mesh.glb")

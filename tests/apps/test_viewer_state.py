@@ -9,8 +9,8 @@ import pytest
 from texbender.apps.viewer import workspace as module
 from texbender.apps.viewer.form import SIDES, SLOTS, Form, Inputs, Lighting
 from texbender.apps.viewer.inputs_panel import status_html
+from texbender.apps.viewer.resources import SharedResources
 from texbender.apps.viewer.scene import Scene, Shot, Step
-from texbender.apps.viewer.studio import Studio
 from texbender.apps.viewer.visits import Visits
 from texbender.errors import InputError
 
@@ -37,12 +37,12 @@ class Bench:
         self.waiting = []
         self.interruptions = []
         self.made = 0
-        studio = Studio(LOADING, folder)
-        studio.worker = SimpleNamespace(submit=lambda *call: self.waiting.append(call))
+        resources = SharedResources(LOADING, folder)
+        resources.worker = SimpleNamespace(submit=lambda *call: self.waiting.append(call))
         monkeypatch.setattr(module, "scene_for", self.scene_for)
         monkeypatch.setattr(module.Texturer, "textured", lambda _, *given: self.textured(*given))
         monkeypatch.setattr(module.drawings, "write_lit", self.lit)
-        self.space = module.Workspace(studio)
+        self.space = module.Workspace(resources)
         self.form = Form()
 
     def meanwhile(self):
@@ -237,12 +237,12 @@ def test_a_fault_of_our_own_ends_its_job_with_a_message(bench, caplog):
 
 
 def test_idle_visits_end_and_take_their_files(tmp_path):
-    visits = Visits(Studio(LOADING, tmp_path))
+    visits = Visits(SharedResources(LOADING, tmp_path))
     first = visits.of("one")
     visits.end_idle(3600)
     assert visits.of("one") is first and visits.of("two") is not first
     visits.end_idle(0)
-    visits.studio.worker.shutdown()
+    visits.resources.worker.shutdown()
     assert not list(tmp_path.iterdir())
 
 

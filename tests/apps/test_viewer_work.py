@@ -19,7 +19,7 @@ from texbender.apps.viewer import drawings, wording
 from texbender.apps.viewer.corrections import Brush, Click, Refit, Turn, Undo
 from texbender.apps.viewer.form import SIDES, SLOTS, Form, Inputs, Settings
 from texbender.apps.viewer.inputs_panel import status_html
-from texbender.apps.viewer.studio import Studio
+from texbender.apps.viewer.resources import SharedResources
 from texbender.apps.viewer.workspace import Workspace
 from texbender.assets.building import add_object, add_primitive, new_document
 from texbender.assets.loading import load_asset
@@ -42,9 +42,9 @@ class Visitor:
     def __init__(self, folder):
         self.waiting = []
         (folder / "server").mkdir()
-        studio = Studio(LOADING, folder / "server")
-        studio.worker = SimpleNamespace(submit=lambda *call: self.waiting.append(call))
-        self.space = Workspace(studio)
+        resources = SharedResources(LOADING, folder / "server")
+        resources.worker = SimpleNamespace(submit=lambda *call: self.waiting.append(call))
+        self.space = Workspace(resources)
 
     def look(self):
         while self.waiting:

@@ -17,35 +17,43 @@ from rich.progress import (
 from texbender.progress import Listener
 
 _errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_RATE_SECONDS = 300  # over which the rate is averaged: one asset can take minutes
+_LOG_SECONDS = 60  # between lines of progress, off a terminal
 
 
 def say(message: str, style: str | None = None) -> None:
-    """To standard error, with any control characters from a file or its name made harmless."""
+    """Print `message` to standard error in a Rich `style`, with any control characters from a file's name escaped."""
     _errors.print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message), style=style)
 
 
 @contextmanager
 def counting_bar(unit: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar with rate and time left. Off a terminal, as in a cluster's log, a line each minute."""
+    """Yields a function to call with how many of some `unit`, such as "assets", are done, and how many there are.
+
+    It draws a bar with the rate and the time left. Off a terminal, as in a cluster's log, it prints a line each minute.
+    """
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
-    with Progress(*columns, console=_errors, disable=not _errors.is_terminal, speed_estimate_period=300) as bar:
+    with Progress(
+        *columns, console=_errors, disable=not _errors.is_terminal, speed_estimate_period=_RATE_SECONDS
+    ) as bar:
         task = bar.add_task("", total=None)
-        logged = 0.0
+        logged_at = 0.0
 
         def show(done: int, total: int) -> None:
-            nonlocal logged
+            nonlocal logged_at
             state = bar.tasks[0]
-            bar.update(task, completed=done, total=total, description=f"{60 * (state.speed or 0):.1f} {unit} a minute")
-            if not _errors.is_terminal and (state.elapsed or 0) > logged + 60:
-                logged = state.elapsed or 0
-                say(f"{done} of {total}; {state.description}; about {(state.time_remaining or 0) / 60:.0f} min left")
+            rate = f"{60 * (state.speed or 0):.1f} {unit} a minute"
+            bar.update(task, completed=done, total=total, description=rate)
+            if not _errors.is_terminal and (state.elapsed or 0) > logged_at + _LOG_SECONDS:
+                logged_at = state.elapsed or 0
+                say(f"{done} of {total}; {rate}; about {(state.time_remaining or 0) / 60:.0f} min left")
 
         yield show
 
 
 @contextmanager
 def progress_bars() -> Iterator[Listener]:
-    """One bar for each stage, on a terminal; elsewhere nothing."""
+    """Yields a listener for one job, which draws a bar for each stage on a terminal, and nothing elsewhere."""
     columns = TextColumn("{task.description:<10}"), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=_errors, disable=not _errors.is_terminal) as bars:
         tasks: dict[str, TaskID] = {}

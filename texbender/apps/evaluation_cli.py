@@ -57,10 +57,12 @@ def evaluate(
 
 
 def listed_metrics(text: str | None) -> list[str] | None:
+    """The metrics named in the `text` of --metrics; an empty list for "none", and None if it was not given."""
     return None if text is None else [name for name in text.replace(",", " ").split() if name != "none"]
 
 
 def conclude(summary: dict[str, Any], output: Path) -> None:
+    """Print an evaluation's `summary` and where in `output` its report is. Exits 1 if nothing could be compared."""
     for name, result in summary["methods"].items():
         say(f"{name}: {', '.join(f'{metric} {value:.4g}' for metric, value in result['mean'].items())}")
     for name, reason in summary["unavailable"].items():

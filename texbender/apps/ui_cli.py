@@ -29,5 +29,5 @@ def ui(
     """Open the web viewer."""
     from texbender.apps.viewer.server import ServerSettings, serve
 
-    loading = {"model": model, "adapter": adapter, "resolution": resolution, "dinov3": dinov3, "device": device}
-    serve(ServerSettings(host, port, password, allow_anyone, runs, max_upload, browser), loading)
+    model_settings = {"model": model, "adapter": adapter, "resolution": resolution, "dinov3": dinov3, "device": device}
+    serve(ServerSettings(host, port, password, allow_anyone, runs, max_upload, browser), model_settings)

@@ -22,17 +22,26 @@ from texbender.recovery.views import View
 from texbender.renderers.camera import Camera
 from texbender.texturing.matching import Match, match_known, match_subject
 
-_MOST_FILES = 200
+# All visitors share one worker, so none may hold it for long.
+_MOST_FILES = 200  # of a mesh and its side files
 _MOST_PICTURES = 12
 _STAND_IN_DISTANCE = 4  # mesh radii, for the camera of a picture in which nothing was found
 _STAND_IN_FOV = 35  # degrees
 
 
 def scene_for(inputs: Inputs, before: Scene | None, uploads: Uploads, device: str, progress: Progress) -> Scene:
-    """The scene for `inputs`, which name a mesh and any number of pictures.
+    """Load a visitor's files, and align the pictures to the mesh.
 
-    A picture that is in `before` keeps its alignment while the shape stays the same. Otherwise it keeps its
-    corrections, as far as they can apply.
+    Args:
+        inputs: A mesh, any number of pictures, and the choice of parts.
+        before: The visitor's last scene. A picture that is in it keeps its alignment while the shape stays the same,
+            and otherwise its corrections, as far as they can apply.
+        uploads: Reads the files.
+        device: For the segmenter and the renderer.
+        progress: Told of each stage.
+
+    Returns:
+        The new scene.
     """
     if len(inputs.mesh_files) > _MOST_FILES or len(inputs.pictures) > _MOST_PICTURES:
         raise InputError(f"The viewer takes up to {_MOST_FILES} files for a mesh, and {_MOST_PICTURES} pictures.")
@@ -52,15 +61,16 @@ def scene_for(inputs: Inputs, before: Scene | None, uploads: Uploads, device: st
             aligner = match_known(subject, [], device, progress).aligner
         return _extended(replace(scene, asset=replace(asset, subject=subject)), aligner, pictures, old, progress)
 
-    carried = {shot.upload for shot in old if shot.step.is_corrected}
+    # The shape is new, so every picture is aligned again. A corrected one brings its cut-out along.
+    corrected = {shot.upload for shot in old if shot.step.is_corrected}
     old_mesh = same_mesh.aligner.surface.mesh if same_mesh and same_mesh.aligner else None
     views = []
     for upload in pictures:
-        own = [shot.alignment for shot in old if shot.upload in carried and shot.upload is upload]
+        own = [shot.alignment for shot in old if shot.upload in corrected and shot.upload is upload]
         views += [_as_given(alignment, old_mesh) for alignment in own] or [upload.view]
     match = _matched(survey, views, device, progress)
     shots = [
-        Shot(upload, (Step(alignment, upload in carried),))
+        Shot(upload, (Step(alignment, upload in corrected),))
         for upload in pictures
         for alignment in match.alignments
         if alignment.picture.name == upload.path.name
@@ -71,8 +81,8 @@ def scene_for(inputs: Inputs, before: Scene | None, uploads: Uploads, device: st
         asset=replace(asset, subject=match.subject),
         aligner=match.aligner,
         shots=tuple(shots),
-        is_automatic=not carried and all(alignment.matte.any() for alignment in match.alignments),
-        notes=(note,) if carried and not same_mesh else (),
+        is_automatic=not corrected and all(alignment.matte.any() for alignment in match.alignments),
+        notes=(note,) if corrected and not same_mesh else (),
     )
 
 
@@ -94,9 +104,8 @@ def _unchanged_subject(before: Scene, old: list[Shot], inputs: Inputs, survey: S
     if (inputs.only, inputs.exclude) == (before.inputs.only, before.inputs.exclude):
         return subject
     other = survey.subject(survey.readings()[0])
-    is_same = len(other.mesh.faces) == len(subject.mesh.faces) and np.array_equal(
-        other.mesh.bounds, subject.mesh.bounds
-    )
+    same_bounds = np.array_equal(other.mesh.bounds, subject.mesh.bounds)
+    is_same = same_bounds and len(other.mesh.faces) == len(subject.mesh.faces)
     # A doubt may come of a part that is not in the pictures, and that the visitor has now named.
     is_settled = all(shot.step.is_corrected or not shot.alignment.doubts for shot in old)
     return other if is_same and is_settled else None
@@ -140,7 +149,7 @@ def _aligned(view: View, others: list[Alignment], aligner: Aligner, progress: Pr
 
 
 def _as_given(alignment: Alignment, mesh: Mesh | None) -> View:
-    """With its cut-out as a mask. Its camera is given too, if it was fitted to `mesh`, which is of the same file."""
+    """The picture with its cut-out as a mask. Its camera is given too, if it was fitted to `mesh`, of the same file."""
     height, width = alignment.picture.rgb.shape[:2]
     mask = cv2.resize(to_bytes(alignment.matte), (width, height)) if alignment.matte.any() else None
     camera = None

@@ -14,58 +14,61 @@ from texbender.apps.viewer.widgets import Properties, Wiring, static_text
 from texbender.apps.viewer.workspace import Snapshot
 from texbender.recovery.frames import bounds_of
 
+# The page is redrawn several times a second, so each step's pictures are drawn once, and go when it does.
 _DRAWN = WeakKeyDictionary[Step, dict[str, Any]]()
 _THUMBNAILS = WeakKeyDictionary[Step, str]()
 
 
 class AlignmentPanel:
+    """One HTML component, whose value is the JSON that the script draws."""
+
     def __init__(self, wiring: Wiring) -> None:
         script = f"const TEMPLATE = {json.dumps(static_text('alignment.html'))};\n{static_text('alignment.js')}"
         self.board = gr.HTML("null", html_template="<span></span>", js_on_load=script, elem_id="alignment")
         self.outputs = [self.board]
-        wiring.act([self.board.input], _heard, each=True)
+        wiring.act([self.board.input], _on_event, each=True)
 
-    def shown(self, now: Snapshot, visit: Visit) -> Properties:
-        """How this panel should look."""
-        if now.scene is None or not now.scene.shots:
+    def properties(self, snapshot: Snapshot, visit: Visit) -> Properties:
+        """How this panel should look in `snapshot`, with the shot that `visit` has chosen."""
+        if snapshot.scene is None or not snapshot.scene.shots:
             return {self.board: {"value": "null"}}
-        shot = now.scene.shot(visit.shown_shot) or now.scene.shots[0]
+        shot = snapshot.scene.shot(visit.shown_shot) or snapshot.scene.shots[0]
         searching = wording.paragraphs(["Fitting the mesh…"])
         board = {
-            **_drawn(shot, now.scene),
+            **_drawings(shot, snapshot.scene),
             "name": shot.name,
-            "shots": [_listed(other) for other in now.scene.shots],
-            "verdict": searching if now.is_correcting else wording.verdict_html(shot.alignment),
+            "shots": [_list_entry(other) for other in snapshot.scene.shots],
+            "verdict": searching if snapshot.is_correcting else wording.verdict_html(shot.alignment),
             "angles": shot.step.angles,
             "canUndo": len(shot.steps) > 1,
-            "isBusy": now.is_correcting,
-            "isBehind": now.is_running("correct", "turn"),
+            "isBusy": snapshot.is_correcting,
+            "isBehind": snapshot.is_running("correct", "turn"),
         }
         return {self.board: {"value": json.dumps(board)}}
 
 
-def _listed(shot: Shot) -> dict[str, str]:
+def _list_entry(shot: Shot) -> dict[str, str]:
     if shot.step not in _THUMBNAILS:
-        _THUMBNAILS[shot.step] = drawings.as_address(drawings.picture_thumbnail(shot.alignment))
+        _THUMBNAILS[shot.step] = drawings.data_url(drawings.picture_thumbnail(shot.alignment))
     return {"name": shot.name, "verdict": wording.VERDICTS[shot.alignment.verdict], "picture": _THUMBNAILS[shot.step]}
 
 
-def _drawn(shot: Shot, scene: Scene) -> dict[str, Any]:
+def _drawings(shot: Shot, scene: Scene) -> dict[str, Any]:
     assert scene.aligner is not None
     if shot.step not in _DRAWN:
         alignment = shot.alignment
         poses = [drawings.pose_thumbnail(scene.aligner, alignment, camera) for camera in alignment.candidates]
         left, top, width, height = bounds_of(alignment.matte)
         _DRAWN[shot.step] = {
-            "picture": drawings.as_address(drawings.outlined(scene.aligner, alignment)),
-            "poses": list(map(drawings.as_address, poses)),
+            "picture": drawings.data_url(drawings.outlined(scene.aligner, alignment)),
+            "poses": list(map(drawings.data_url, poses)),
             "middle": [(left + width / 2) / alignment.camera.width, (top + height / 2) / alignment.camera.height],
         }
     return _DRAWN[shot.step]
 
 
-def _heard(visit: Visit, _: dict[Any, Any], event: gr.EventData) -> None:
-    """Each of the script's events names the shot that was on screen, which may have gone since."""
+def _on_event(visit: Visit, _: dict[Any, Any], event: gr.EventData) -> None:
+    """Act on an event of the script's. It names the shot that was on screen, which may have gone since."""
     scene = visit.workspace.snapshot().scene
     if scene is None or (shot := scene.shot(event.name)) is None:
         return

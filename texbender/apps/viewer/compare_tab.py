@@ -12,6 +12,8 @@ from texbender.apps.viewer.workspace import Snapshot
 
 
 class _Side:
+    """One of the two columns: its method and seed, and its result."""
+
     def __init__(self, slot: Slot) -> None:
         self.slot = slot
         with gr.Column(min_width=300):
@@ -28,12 +30,12 @@ class _Side:
                 )
         self.outputs = [self.note, self.present, self.download, self.command, self.files]
 
-    def shown(self, now: Snapshot) -> Properties:
+    def properties(self, snapshot: Snapshot) -> Properties:
         note = ""
-        if outcome := now.outcomes.get(self.slot):
+        if outcome := snapshot.outcomes.get(self.slot):
             note = wording.paragraphs([wording.summary(outcome.report)])
             note += wording.paragraphs(outcome.warnings, "warning")
-        elif self.slot in now.outdated:
+        elif self.slot in snapshot.outdated:
             note = wording.paragraphs(["Something has changed. Run it again."])
         return {
             self.note: {"value": note},
@@ -45,6 +47,8 @@ class _Side:
 
 
 class CompareTab:
+    """Two results side by side, and the buttons that start and cancel them."""
+
     def __init__(self, wiring: Wiring, tab: gr.Tab) -> None:
         with gr.Row():
             self.start = gr.Button("Run both on the Texture tab's files", variant="primary", scale=2, min_width=300)
@@ -52,7 +56,7 @@ class CompareTab:
         self.status = gr.HTML(elem_id="compare-status")
         with gr.Row():
             self.sides = [_Side(slot) for slot in SIDES]
-        self.identity = gr.State("")
+        self.identity = gr.State("")  # changes with the results, and so has the 3D views redrawn
         self.controls = [control for side in self.sides for control in side.choice.controls]
         self.outputs = [
             self.status,
@@ -62,17 +66,17 @@ class CompareTab:
         ]
         wiring.draw_models([self.identity.change, tab.select], [side.view for side in self.sides], _chosen_models, [])
 
-    def shown(self, now: Snapshot) -> Properties:
-        """How this tab should look."""
+    def properties(self, snapshot: Snapshot) -> Properties:
+        """How this tab should look in `snapshot`."""
         properties: Properties = {
-            self.status: {"value": progress_html(now)},
-            self.cancel: {"interactive": any(not job.is_stopped for job in now.jobs)},
-            self.identity: {"value": str(_chosen_models(now))},
+            self.status: {"value": progress_html(snapshot)},
+            self.cancel: {"interactive": any(not job.is_stopped for job in snapshot.jobs)},
+            self.identity: {"value": str(_chosen_models(snapshot))},
         }
         for side in self.sides:
-            properties |= side.shown(now)
+            properties |= side.properties(snapshot)
         return properties
 
 
-def _chosen_models(now: Snapshot) -> list[Path | None]:
-    return [now.outcomes[slot].preview if slot in now.outcomes else None for slot in SIDES]
+def _chosen_models(snapshot: Snapshot) -> list[Path | None]:
+    return [snapshot.outcomes[slot].preview if slot in snapshot.outcomes else None for slot in SIDES]

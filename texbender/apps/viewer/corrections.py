@@ -19,20 +19,25 @@ from texbender.recovery.cutout.closeup import is_something
 from texbender.recovery.views import Point
 from texbender.renderers.camera import Camera
 
-_SELECTORS = WeakKeyDictionary[Upload, dict[str, clicking.Selector]]()
+_SELECTORS = WeakKeyDictionary[Upload, dict[str, clicking.Selector]]()  # and then by the shot's name
 
 
 class Correction(Protocol):
+    """Something that a visitor does to a shot."""
+
     def applied(self, shot: Shot, aligner: Aligner, progress: Progress) -> Shot:
-        """`shot` after this correction."""
+        """The `shot` after this correction. `aligner` is its scene's, and `progress` is told of each stage."""
 
 
 @dataclass(frozen=True)
 class Click:
+    """A click that selects an object, or adds a region to the cut-out or removes one."""
+
     at: Point
     intent: clicking.Intent
 
     def applied(self, shot: Shot, aligner: Aligner, progress: Progress) -> Shot:
+        """The `shot` with the new cut-out, and a rough pose from `aligner`. `progress` is told of each stage."""
         selector = selector_for(shot, aligner, progress)
         with progress.stage("matte"):
             alignment = selector.clicked(shot.alignment, _pixel(self.at, shot), self.intent, aligner.finder)
@@ -41,11 +46,14 @@ class Click:
 
 @dataclass(frozen=True)
 class Brush:
+    """A stroke that paints the cut-out, or rubs it out."""
+
     points: tuple[Point, ...]
     radius: float  # as a share of the width
     adds: bool
 
     def applied(self, shot: Shot, aligner: Aligner, progress: Progress) -> Shot:
+        """The `shot` with the new cut-out, and a rough pose from `aligner`. `progress` is told of the stage."""
         points = [_pixel(point, shot) for point in self.points]
         stroke = clicking.Stroke(points, self.radius * shot.alignment.camera.width, self.adds)
         with progress.stage("matte"):
@@ -55,11 +63,12 @@ class Brush:
 
 @dataclass(frozen=True)
 class Turn:
-    """The turned camera is used as it is. Turns in a row count from one camera, and are undone together."""
+    """A turn of the mesh, which is used as it is. Turns in a row count from one camera, and are undone together."""
 
     angles: Angles
 
     def applied(self, shot: Shot, aligner: Aligner, progress: Progress) -> Shot:
+        """The `shot` with its camera turned, and judged again by `aligner`. `progress` is told of the stage."""
         _check_cut_out(shot)
         start = shot.step.turned_from or shot.alignment.camera
         with progress.stage("camera"):
@@ -75,6 +84,7 @@ class Refit:
     camera: Camera | None = None
 
     def applied(self, shot: Shot, aligner: Aligner, progress: Progress) -> Shot:
+        """The `shot` with its pose refined by `aligner`. `progress` is told of the stage."""
         _check_cut_out(shot)
         with progress.stage("camera"):
             alignment = aligner.refitted(replace(shot.alignment, camera=self.camera or shot.alignment.camera))
@@ -83,19 +93,28 @@ class Refit:
 
 @dataclass(frozen=True)
 class Undo:
+    """Takes back the last correction."""
+
     def applied(self, shot: Shot, aligner: Aligner, progress: Progress) -> Shot:
+        """The `shot` without its newest step. `aligner` and `progress` are not needed."""
         return shot.undone()
 
 
-def settled(shot: Shot, scene: Scene, progress: Progress) -> Shot:
-    """`shot`, whose newest step is rough, after the full search for its pose."""
+def with_pose_searched(shot: Shot, scene: Scene, progress: Progress) -> Shot:
+    """The `shot`, whose newest step is rough, after the full search for its pose, which reports to `progress`.
+
+    The other shots of `scene` help to choose among poses that fit alike.
+    """
     assert scene.aligner is not None
     others = [other.alignment for other in scene.shots if other.name != shot.name]
     return shot.amended(Step(clicking.searched(shot.alignment, scene.aligner, others, progress), is_corrected=True))
 
 
 def selector_for(shot: Shot, aligner: Aligner, progress: Progress) -> clicking.Selector:
-    """The picture is encoded on first use, and that is kept for as long as its upload."""
+    """The selector that answers clicks on `shot`, with `aligner`'s segmenter.
+
+    The picture is encoded on first use, which `progress` is told of. The encoding is kept for as long as its upload.
+    """
     known = _SELECTORS.setdefault(shot.upload, {})
     if shot.name not in known:
         segmenter = aligner.segmenter(progress)

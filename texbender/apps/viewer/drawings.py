@@ -35,25 +35,38 @@ _SKIES = {
     "Night": ((0.04, 0.06, 0.12), (0.01, 0.01, 0.02), (0.8, 0.6, 0.5), (14, 18, 30)),
 }
 _SUN_EDGE = (0.992, 0.998)  # cosines, between which its disc fades in
+_HORIZON = (-0.1, 0.1)  # sines of elevation, between which the ground fades into the sky
+_SKY_ROWS = 64  # of its panorama: enough to put several texels on the sun
 LIGHTS = ["Studio", *_SKIES]
 
 _PICTURE_SIDE = 1280  # pixels: enough to zoom in on an edge
-_THUMBNAIL_SIDE = 128
+_THUMBNAIL_SIDE = 128  # pixels
 _THUMBNAIL_MARGIN = 1.2  # times the object's size
 _ORBIT_DISTANCE = 3.6  # mesh radii, from which the whole mesh fits in the field of view below
 _ORBIT_FOV = 35  # degrees
 _CLAY_LIGHT = unit(np.array([0.4, 0.6, 1]))  # in the camera's frame
-_JPEG_QUALITY = 88
+# Greys from 0 to 1, such that even a face that is lit head-on stands out from the backdrop.
+_CLAY_BACKDROP = 0.95
+_CLAY_AMBIENT = 0.2
+_CLAY_DIFFUSE = 0.6
+_JPEG_QUALITY = 88  # a thin outline stays crisp
 _LIT_SIDE = 512  # pixels
-_TURNTABLE_SIDE = 384
-_TURNTABLE_FRAMES = 36
-_ELEVATION = 15  # degrees
-_MARKED_SIDE = 1024  # texels
-_INVENTED = np.array([255, 0, 200])
-_INVENTED_OPACITY = 0.75
+_TURNTABLE_SIDE = 384  # pixels
+_TURNTABLE_FRAMES = 36  # one for every 10°
+_ELEVATION = 15  # degrees, of the camera for both
+_OCCLUSION_SAMPLES = 12  # rays from each point: few, since a visitor is waiting
+_MARKED_SIDE = 1024  # texels: the marked preview's maps are thinned to about this, to be quick to send
+_INVENTED = np.array([255, 0, 200])  # magenta, which few objects are
+_INVENTED_OPACITY = 0.75  # lets the invented pattern show through
+_KTX2 = "KHR_texture_basisu"
+# The error curve's plot, in the units of its SVG.
+_PLOT_LEFT = 20
+_PLOT_BOTTOM = 130
+_PLOT_WIDTH = 270
+_PLOT_HEIGHT = 105
 
 
-def as_address(pixels: Array) -> str:
+def data_url(pixels: Array) -> str:
     """A data URL of the RGB or grey bytes `pixels`."""
     encoded = io.BytesIO()
     Image.fromarray(pixels).save(encoded, "JPEG", quality=_JPEG_QUALITY, subsampling=0)
@@ -61,46 +74,53 @@ def as_address(pixels: Array) -> str:
 
 
 def outlined(aligner: Aligner, alignment: Alignment) -> Array:
-    """The picture, faded outside its cut-out, with the mesh's outline. The picture alone, if nothing is cut out."""
+    """The `alignment`'s picture as RGB bytes, faded outside its cut-out, with the outline of `aligner`'s mesh.
+
+    If nothing is cut out, it is the picture alone.
+    """
     if not alignment.matte.any():
         return to_bytes(Frame.whole(alignment.matte.shape, _PICTURE_SIDE).view(alignment.rgb))
     return overlays.outlined(alignment, aligner.finder.fine, _PICTURE_SIDE)
 
 
 def picture_thumbnail(alignment: Alignment) -> Array:
-    """The whole picture, small."""
+    """The `alignment`'s whole picture, small, as RGB bytes."""
     return to_bytes(Frame.whole(alignment.matte.shape, _THUMBNAIL_SIDE).view(alignment.rgb))
 
 
 def pose_thumbnail(aligner: Aligner, alignment: Alignment, camera: Camera) -> Array:
-    """The bare mesh from that camera, cropped to the cut-out."""
+    """The bare mesh of `aligner` from `camera`, cropped to `alignment`'s cut-out, as grey bytes."""
     left, top, width, height = bounds_of(alignment.matte)
     side = round(_THUMBNAIL_MARGIN * max(width, height))
     return _in_clay(aligner, camera.cropped(left + (width - side) // 2, top + (height - side) // 2, side, side))
 
 
 def orbit_camera(azimuth: float, elevation: float) -> Camera:
-    """A camera in the unit frame that sees the whole mesh from these angles, in degrees."""
+    """A camera in the unit frame that sees the whole mesh from `azimuth` and `elevation`, in degrees."""
     return Camera.orbit(np.zeros(3), _ORBIT_DISTANCE, azimuth, elevation, _ORBIT_FOV, _THUMBNAIL_SIDE)
 
 
 def orbit_thumbnail(aligner: Aligner, azimuth: float, elevation: float) -> Array:
-    """The whole bare mesh from these angles, in degrees."""
+    """The whole bare mesh of `aligner` from `azimuth` and `elevation`, in degrees, as grey bytes."""
     return _in_clay(aligner, orbit_camera(azimuth, elevation))
 
 
 def _in_clay(aligner: Aligner, camera: Camera) -> Array:
     side = 2 * _THUMBNAIL_SIDE  # for smooth edges
     layer = aligner.visibility.layers(camera.resized(side, side))[0]
-    pixels = np.full(side * side, 0.95)
-    pixels[layer.pixel] = 0.2 + 0.6 * np.abs(aligner.surface.normals[layer.face] @ camera.rotation.T @ _CLAY_LIGHT)
+    facing = np.abs(aligner.surface.normals[layer.face] @ camera.rotation.T @ _CLAY_LIGHT)
+    pixels = np.full(side * side, _CLAY_BACKDROP)
+    pixels[layer.pixel] = _CLAY_AMBIENT + _CLAY_DIFFUSE * facing
     return cv2.resize(to_bytes(pixels.reshape(side, side)), (_THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA)
 
 
 def error_curve(errors: list[float], steps: int) -> str:
     """The `errors` of the first of a model's `steps`, as SVG."""
     top = max(errors) + 1e-9
-    points = [(20 + 270 * n / max(steps - 1, 1), 130 - 105 * error / top) for n, error in enumerate(errors)]
+    points = [
+        (_PLOT_LEFT + _PLOT_WIDTH * step / max(steps - 1, 1), _PLOT_BOTTOM - _PLOT_HEIGHT * error / top)
+        for step, error in enumerate(errors)
+    ]
     dots = "".join(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3"/>' for x, y in points)
     line = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
     return (
@@ -112,20 +132,21 @@ def error_curve(errors: list[float], steps: int) -> str:
 
 
 def on_grey(rgba: Array) -> Array:
-    """RGBA bytes as RGB, on a light grey."""
+    """The bytes `rgba` [H, W, 4] over a light grey, as RGB."""
     backdrop = Image.new("RGBA", rgba.shape[1::-1], "#d8d8d8")
     return np.asarray(Image.alpha_composite(backdrop, Image.fromarray(rgba)))[..., :3]
 
 
 def write_preview(document: Document, path: Path) -> Path:
-    """Write `document` without its KTX2 maps, for which the browser would fetch a decoder from the internet."""
+    """Write `document` as a GLB for the page's 3D view, and return its `path`.
+
+    KTX2 maps are left out, since the browser would fetch their decoder from the internet.
+    """
     document = document.copy()
     textures = document.json.get("textures", [])
-    drop_textures(
-        document, {n for n, texture in enumerate(textures) if "KHR_texture_basisu" in texture.get("extensions", {})}
-    )
+    drop_textures(document, {n for n, texture in enumerate(textures) if _KTX2 in texture.get("extensions", {})})
     for listing in ("extensionsUsed", "extensionsRequired"):
-        document.json[listing] = [name for name in document.json.get(listing, []) if name != "KHR_texture_basisu"]
+        document.json[listing] = [name for name in document.json.get(listing, []) if name != _KTX2]
     prune(document)
     path.write_bytes(document.to_glb())
     return path
@@ -145,7 +166,7 @@ def with_invented_marked(result: Result) -> Document:
 
 
 def write_lit(mesh: Mesh, lighting: Lighting, device: torch.device, folder: Path) -> Path:
-    """A picture of `mesh` under `lighting`, as a file in `folder`."""
+    """Render `mesh` under `lighting` on `device`, and return the PNG file that is written in `folder`."""
     renderer = _renderer_for(mesh, lighting.name, device)
     image = renderer.image(renderer.orbit(lighting.degrees, _ELEVATION, _LIT_SIDE))
     path = folder / f"{lighting.name.lower()}.png"
@@ -154,7 +175,7 @@ def write_lit(mesh: Mesh, lighting: Lighting, device: torch.device, folder: Path
 
 
 def write_turntable(mesh: Mesh, device: torch.device, folder: Path, progress: Progress) -> Path:
-    """A movie of `mesh` from all around, as a file in `folder`."""
+    """Render `mesh` from all around on `device`, reporting to `progress`, and return the MP4 file in `folder`."""
     path = folder / "turntable.mp4"
     with progress.stage("turntable"):
         renderer = _renderer_for(mesh, "Studio", device)
@@ -170,8 +191,8 @@ def _renderer_for(mesh: Mesh, light: str, device: torch.device) -> AssetRenderer
     environment = studio()
     if light in _SKIES:
         sky, ground, sun, colour = map(np.array, _SKIES[light])
-        directions = map_directions(64)
-        radiance = ground + smoothstep(directions[..., 1:2], -0.1, 0.1) * (sky - ground)
+        directions = map_directions(_SKY_ROWS)
+        radiance = ground + smoothstep(directions[..., 1:2], *_HORIZON) * (sky - ground)
         radiance += smoothstep(directions @ unit(sun), *_SUN_EDGE)[..., None] * colour
         environment = Environment(radiance.astype(np.float32))
-    return AssetRenderer(mesh, Rig(RenderSettings(occlusion_samples=12), environment), device)
+    return AssetRenderer(mesh, Rig(RenderSettings(occlusion_samples=_OCCLUSION_SAMPLES), environment), device)

@@ -23,6 +23,7 @@ class Inputs:
 
     @property
     def is_complete(self) -> bool:
+        """Whether there are a mesh and a picture."""
         return bool(self.mesh_files and self.pictures)
 
 
@@ -39,7 +40,7 @@ class Settings:
     roughness: float | None = None
 
     def options(self, **more: Any) -> TextureOptions:
-        """These settings and `more`. Raises an InputError for a value that is out of range."""
+        """The options for these settings and `more`. Raises an InputError for a value that is out of range."""
         return TextureOptions(**vars(self), **more)
 
 
@@ -49,6 +50,8 @@ def _first_settings() -> dict[Slot, Settings]:
 
 @dataclass(frozen=True)
 class Form:
+    """The whole page: one set of files, and the settings for each result."""
+
     inputs: Inputs = Inputs()
     settings: dict[Slot, Settings] = field(default_factory=_first_settings)
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from texbender.apps.viewer import drawings, wording
 from texbender.apps.viewer.form import Inputs, Settings
-from texbender.apps.viewer.studio import Studio
+from texbender.apps.viewer.resources import SharedResources
 from texbender.apps.viewer.widgets import SILENT, Properties
 from texbender.apps.viewer.workspace import Snapshot
 from texbender.arrays import to_bytes
@@ -26,6 +26,8 @@ _METHODS = [
     ("Model, guidance", "guidance"),
     ("Model, open loop", "open-loop"),
 ]
+_FINISH_STEP = 0.05  # of the sliders for metalness and roughness
+_TEXTURE_SIZES = [512, 1024, 2048, 4096]  # texels
 
 
 class MethodChoice:
@@ -53,9 +55,11 @@ class MethodChoice:
 class _Finish:
     """A value from 0 to 1, which is estimated unless the visitor sets it."""
 
-    def __init__(self, label: str, first: float, name: str) -> None:
+    def __init__(self, label: str, initial: float, name: str) -> None:
         self.is_set = gr.Checkbox(label=f"Set the {label.lower()} myself")
-        self.slider = gr.Slider(0, 1, first, step=0.05, label=label, interactive=False, buttons=[], elem_id=name)
+        self.slider = gr.Slider(
+            0, 1, initial, step=_FINISH_STEP, label=label, interactive=False, buttons=[], elem_id=name
+        )
         self.controls = [self.is_set, self.slider]
         self.is_set.change(
             lambda is_set: gr.update(interactive=is_set), self.is_set, self.slider, trigger_mode="always_last", **SILENT
@@ -68,8 +72,10 @@ class _Finish:
 
 
 class InputsPanel:
-    def __init__(self, studio: Studio) -> None:
-        self._studio = studio
+    """The controls that make up the form, and the status below them."""
+
+    def __init__(self, resources: SharedResources) -> None:
+        self._resources = resources
         files: dict[str, Any] = {"file_count": "multiple", "height": 130}
         self.meshes = gr.File(label="Mesh, with any side files, or a zip", elem_id="meshes", **files)
         self.pictures = gr.File(
@@ -91,16 +97,15 @@ class InputsPanel:
             self.roughness = _Finish("Roughness", 0.5, "roughness")
         with gr.Accordion("Advanced", open=False):
             self.choice = MethodChoice(Settings.method, "main")
-            self.size = gr.Radio([512, 1024, 2048, 4096], value=Settings.texture_size, label="Texture size")
+            self.size = gr.Radio(_TEXTURE_SIZES, value=Settings.texture_size, label="Texture size")
             self.uv = gr.Radio(get_args(UvChoice), value=Settings.uv, label="UVs", info="auto keeps usable ones")
             self.alpha = gr.Radio(get_args(AlphaChoice), value=Settings.alpha, label="Transparency")
         self.controls = [self.meshes, self.pictures, self.only, self.exclude, self.size, self.uv, self.alpha]
         self.controls += [*self.metallic.controls, *self.roughness.controls, *self.choice.controls]
         self.outputs = [self.status, self.next_picture, self.steps, self.cancel, self.only, self.exclude]
         example.click(self._example, None, [self.meshes, self.pictures], **SILENT)
-        self.meshes.change(
-            None, None, [self.only, self.exclude], js="() => [[], []]"
-        )  # they named the old mesh's parts
+        # A new mesh clears the choice of parts, which named the old one's.
+        self.meshes.change(None, None, [self.only, self.exclude], js="() => [[], []]")
 
     def inputs(self, values: dict[Any, Any]) -> Inputs:
         """The files and parts, as the page's `values` have them."""
@@ -118,57 +123,62 @@ class InputsPanel:
         )
         return self.choice.applied(shared, values)
 
-    def shown(self, now: Snapshot) -> Properties:
-        """How this panel should look."""
-        outcome = now.outcomes.get("main")
+    def properties(self, snapshot: Snapshot) -> Properties:
+        """How this panel should look in `snapshot`."""
+        outcome = snapshot.outcomes.get("main")
         return {
-            self.status: {"value": status_html(now)},
+            self.status: {"value": status_html(snapshot)},
             self.next_picture: {"value": outcome.next_picture if outcome else ""},
-            self.steps: {"value": _steps_html(now.previews)},
-            self.cancel: {"interactive": any(not job.is_stopped for job in now.jobs)},
-            self.only: {"choices": now.part_names},
-            self.exclude: {"choices": now.part_names},
+            self.steps: {"value": _steps_html(snapshot.previews)},
+            self.cancel: {"interactive": any(not job.is_stopped for job in snapshot.jobs)},
+            self.only: {"choices": snapshot.part_names},
+            self.exclude: {"choices": snapshot.part_names},
         }
 
     def _example(self) -> list[list[str]]:
-        """Its picture comes with its mask as an alpha channel, so that nothing need be downloaded to cut it out."""
-        folder = self._studio.served_folder()
+        """The example's files.
+
+        Its mask is put in as an alpha channel, so that nothing need be downloaded to cut it out.
+        """
+        folder = self._resources.served_folder()
         picture = Image.open(_EXAMPLE / "locomotive.jpg")
         picture.putalpha(Image.open(_EXAMPLE / "locomotive_mask.png").convert("L"))
         picture.save(folder / "locomotive.png")
         return [[str(shutil.copy(_EXAMPLE / "locomotive.glb", folder))], [str(folder / "locomotive.png")]]
 
 
-def progress_html(now: Snapshot) -> str:
-    """What is going on, or how the last job went wrong."""
-    html = wording.activity_html(now.jobs)
-    if now.notice and (now.notice.is_failure or not now.jobs):
-        html += wording.paragraphs([now.notice.text], "failure" if now.notice.is_failure else "status")
+def progress_html(snapshot: Snapshot) -> str:
+    """What is going on in `snapshot`, or how the last job went wrong, as HTML."""
+    html = wording.activity_html(snapshot.jobs)
+    if snapshot.notice and (snapshot.notice.is_failure or not snapshot.jobs):
+        html += wording.paragraphs([snapshot.notice.text], "failure" if snapshot.notice.is_failure else "status")
     return html
 
 
-def status_html(now: Snapshot) -> str:
-    """The Texture tab's status: what is going on, what to do next, and the warnings that hold."""
-    html = progress_html(now)
-    scene = now.scene
-    if outcome := now.outcomes.get("main"):
+def status_html(snapshot: Snapshot) -> str:
+    """The Texture tab's status in `snapshot`, as HTML: what is going on, what to do next, and the warnings."""
+    html = progress_html(snapshot)
+    scene = snapshot.scene
+    if outcome := snapshot.outcomes.get("main"):
         html += wording.paragraphs([wording.summary(outcome.report)])
     elif not html:
-        html = wording.paragraphs([_next_step(now)])
-    if scene and not now.is_correcting:
+        html = wording.paragraphs([_next_step(snapshot)])
+    if scene and not snapshot.is_correcting:
         html += wording.doubts_html(scene)
     if scene:
         html += wording.paragraphs([*scene.notes, *(outcome.warnings if outcome else scene.asset.warnings)], "warning")
     return html
 
 
-def _next_step(now: Snapshot) -> str:
-    inputs = now.form.inputs
+def _next_step(snapshot: Snapshot) -> str:
+    inputs = snapshot.form.inputs
     if not inputs.is_complete:
-        return "Add a picture of it." if inputs.mesh_files else "Add a mesh." if inputs.pictures else ""
-    if now.scene is None:
+        if inputs.mesh_files:
+            return "Add a picture of it."
+        return "Add a mesh." if inputs.pictures else ""
+    if snapshot.scene is None:
         return "Press Texture to go on."
-    if "main" in now.outdated:
+    if "main" in snapshot.outdated:
         return "Something has changed since you pressed Texture. Press it again."
     return "Check the alignment, then press Texture."
 
@@ -179,7 +189,7 @@ def _steps_html(previews: list[Preview]) -> str:
     last = previews[-1]
     pictures = {"Guess": last.render, "Error": error_map(last.render, last.picture)}
     figures = "".join(
-        f'<figure><img src="{drawings.as_address(to_bytes(pixels))}" alt=""><figcaption>{name}</figcaption></figure>'
+        f'<figure><img src="{drawings.data_url(to_bytes(pixels))}" alt=""><figcaption>{name}</figcaption></figure>'
         for name, pixels in pictures.items()
     )
     return f'<div class="steps">{figures}{drawings.error_curve([p.error for p in previews], last.steps)}</div>'

@@ -17,25 +17,27 @@ class StoppedError(Exception):
 
 @dataclass(eq=False)
 class Job:
+    """A piece of work that waits or runs, and how far it has come."""
+
     kind: Kind
     target: str = ""  # the shot or the slot that it works on
-    holds_for: Callable[[Form], bool] = lambda _: True  # whether it is still wanted, once the form has changed
+    is_wanted_by: Callable[[Form], bool] = lambda _: True  # whether it is still wanted, once the form has changed
     is_stopped: bool = False
     stage: str | None = None  # None while it waits
     fraction: float = 0.0
     previews: list[Preview] = field(default_factory=list)
 
     def progress(self) -> Progress:
-        """For the work to report to. Its next report after a stop raises a StoppedError."""
+        """A `Progress` for the work to report to. Its next report after a stop raises a StoppedError."""
         return Progress(self.advance)
 
     def advance(self, stage: str, fraction: float) -> None:
-        """Note how far the work has come, or end it if it was stopped."""
+        """Note that the work has done this `fraction` of `stage`, or raise a StoppedError if it was stopped."""
         self.check()
         self.stage = stage
         self.fraction = fraction
 
     def check(self) -> None:
-        """End the work if it was stopped."""
+        """Raise a StoppedError if the work was stopped."""
         if self.is_stopped:
             raise StoppedError

@@ -11,8 +11,8 @@ from PIL import Image
 
 from texbender.apps.viewer import drawings, wording
 from texbender.apps.viewer.form import Settings, Slot
+from texbender.apps.viewer.resources import SharedResources
 from texbender.apps.viewer.scene import Scene
-from texbender.apps.viewer.studio import Studio
 from texbender.apps.viewer.uploads import Uploads
 from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
@@ -57,8 +57,8 @@ class _Sources:
 class Texturer:
     """Makes one visitor's results. It remembers its last job's stages, so that a small change repeats few of them."""
 
-    def __init__(self, studio: Studio, uploads: Uploads) -> None:
-        self._studio = studio
+    def __init__(self, resources: SharedResources, uploads: Uploads) -> None:
+        self._resources = resources
         self._uploads = uploads
         self._sources: _Sources | None = None
         self._memory = StageMemory()
@@ -66,13 +66,24 @@ class Texturer:
     def textured(
         self, scene: Scene, settings: Settings, slot: Slot, progress: Progress, on_step: Callable[[Preview], None]
     ) -> Outcome:
-        """`scene`, which has shots, textured with `settings`. `on_step` is shown each step of a model."""
+        """Texture a scene, and write the files that the page offers.
+
+        Args:
+            scene: The mesh, with at least one shot.
+            settings: The job's options.
+            slot: Where the result is shown, which decides its name.
+            progress: Told of each stage.
+            on_step: Shown each step of a model.
+
+        Returns:
+            The result's files.
+        """
         assert scene.aligner is not None and scene.asset.subject is not None
         if self._sources is None or self._sources.identity != scene.identity:
             self._sources = self._sources_of(scene, progress)
         sources = self._sources
         with progress.stage("model"):
-            options = settings.options(**self._studio.model_options(settings.method, settings.alpha))
+            options = settings.options(**self._resources.model_options(settings.method, settings.alpha))
         self._memory.aligner = scene.aligner
         pictures = [PictureInput(alignment) for alignment in sources.alignments]
         result = run_job(scene.asset, pictures, options, progress, on_step, self._memory)
@@ -81,7 +92,10 @@ class Texturer:
             return self._written(result, scene, settings, slot, sources)
 
     def _sources_of(self, scene: Scene, progress: Progress) -> _Sources:
-        """Corrections go through the same mask and camera files that the command names, so that it gives the same."""
+        """The scene's pictures for a job.
+
+        Corrections go through mask and camera files, so that the command gives the same.
+        """
         assert scene.aligner is not None
         used = [shot for shot in scene.shots if shot.alignment.shows_mesh]
         is_automatic = scene.is_automatic and not any(shot.step.is_corrected for shot in scene.shots)
@@ -110,6 +124,7 @@ class Texturer:
         return _Sources(scene.identity, scene.aligner.align(views, progress), pictures + hints, files)
 
     def _hide_paths(self, report: dict[str, Any]) -> None:
+        """Take the server's own paths out of `report`."""
         report["warnings"] = [self._uploads.scrubbed(warning) for warning in report["warnings"]]
         for view in report["views"]:
             view["image"] = self._uploads.scrubbed(view["image"])
@@ -119,10 +134,10 @@ class Texturer:
 
     def _written(self, result: Result, scene: Scene, settings: Settings, slot: Slot, sources: _Sources) -> Outcome:
         assert scene.aligner is not None and scene.asset.subject is not None
-        folder = self._studio.served_folder()
+        folder = self._resources.served_folder()
         glb = folder / output_name(scene.asset.path, slot)
         result.save(glb)
-        extras = self._studio.served_folder()  # the visitor's own names may be any of ours
+        extras = self._resources.served_folder()  # the visitor's own names may be any of ours
         for name, data in sources.files.items():
             (extras / name).write_bytes(data)
         (folder / "report.json").write_bytes(result.report_file())
@@ -132,7 +147,8 @@ class Texturer:
                 archive.writestr(name, data)
                 maps.append(Path(archive.extract(name, folder)))
         match = []
-        for comparison in result.comparisons[:1]:
+        if result.comparisons:
+            comparison = result.comparisons[0]
             for name, pixels in (("picture.png", comparison.picture), ("render.png", comparison.render)):
                 Image.fromarray(drawings.on_grey(pixels)).save(folder / name)
                 match.append(folder / name)
@@ -159,7 +175,7 @@ class Texturer:
         for option, names in (("--only", scene.inputs.only), ("--except", scene.inputs.exclude)):
             words += [word for name in names for word in (option, name)]
         if settings.method != "project":
-            for key, value in self._studio.loading.items():
+            for key, value in self._resources.model_settings.items():
                 if key != "device" and value not in (None, "auto"):
                     words += [f"--{key}", Path(str(value)).name]
         for key, value in vars(settings).items():
@@ -169,9 +185,10 @@ class Texturer:
 
 
 def output_name(mesh: Path, slot: Slot = "main") -> str:
-    """The name of the textured file, which differs from slot to slot."""
+    """The name of the file that is made of `mesh` for `slot`."""
     return f"{mesh.stem.lstrip('-.')}_textured{'' if slot == 'main' else f'_{slot}'}.glb"
 
 
 def _argument(name: str) -> str:
+    """A file's `name` as a command takes it, even if it starts like an option."""
     return f"./{name}" if name.startswith("-") else name

@@ -17,11 +17,14 @@ from texbender.apps.viewer.visits import Visit, Visits
 from texbender.apps.viewer.widgets import LATEST, Wiring
 
 _TICK_SECONDS = 0.4  # between looks at a running job
-_MOST_WAITING = 64  # events
-_STAMPING = "(time, ...values) => [performance.now(), ...values]"
+_MOST_WAITING = 64  # events in Gradio's queue, beyond which it refuses more
+# Runs in the browser, and puts its clock in the form's first value.
+_WITH_TIMESTAMP = "(time, ...values) => [performance.now(), ...values]"
 
 
 class _Page:
+    """Lays out the tabs and panels, and connects their events."""
+
     def __init__(self, visits: Visits, runs: Path | None) -> None:
         self.wiring = Wiring(visits)
         self.timer = gr.Timer(_TICK_SECONDS, active=False)
@@ -32,7 +35,7 @@ class _Page:
         )
         with gr.Tab("Texture") as texture_tab, gr.Row():
             with gr.Column(scale=2, min_width=300):
-                self.inputs = InputsPanel(visits.studio)
+                self.inputs = InputsPanel(visits.resources)
             with gr.Column(scale=3, min_width=300), gr.Tabs() as self.steps:
                 with gr.Tab("Alignment", id="alignment"):
                     self.alignment = AlignmentPanel(self.wiring)
@@ -49,18 +52,18 @@ class _Page:
         wiring = self.wiring
         controls = [*self.inputs.controls, *self.compare.controls]
         form = [self.time, *controls]
-        wiring.act([control.change for control in controls], self._texturing(), form, js=_STAMPING)
-        wiring.act([self.inputs.start.click], self._texturing("main"), form, each=True, js=_STAMPING)
-        wiring.act([self.compare.start.click], self._texturing(*SIDES), form, each=True, js=_STAMPING)
+        wiring.act([control.change for control in controls], self._form_action(), form, js=_WITH_TIMESTAMP)
+        wiring.act([self.inputs.start.click], self._form_action("main"), form, each=True, js=_WITH_TIMESTAMP)
+        wiring.act([self.compare.start.click], self._form_action(*SIDES), form, each=True, js=_WITH_TIMESTAMP)
         cancels = [self.inputs.cancel.click, self.compare.cancel.click]
         wiring.act(cancels, lambda visit, *_: visit.workspace.cancel(), each=True)
         outputs = [self.timer, self.steps]
         for panel in (self.inputs, self.alignment, self.result, self.compare):
             outputs += panel.outputs
         # A page has one of these under way at a time, so an older drawing never overtakes a newer one.
-        gr.on([wiring.pulse.change, self.timer.tick], self._drawn, None, outputs, **LATEST)
+        gr.on([wiring.redraw_token.change, self.timer.tick], self._updates, None, outputs, **LATEST)
 
-    def _texturing(self, *slots: Slot) -> Callable[[Visit, dict[Any, Any], gr.EventData], None]:
+    def _form_action(self, *slots: Slot) -> Callable[[Visit, dict[Any, Any], gr.EventData], None]:
         """An action that hands over the whole form, and then asks for the results of `slots`, if there are any."""
 
         def action(visit: Visit, values: dict[Any, Any], _: gr.EventData) -> None:
@@ -74,21 +77,21 @@ class _Page:
 
         return action
 
-    def _drawn(self, request: gr.Request) -> Any:
+    def _updates(self, request: gr.Request) -> Any:
         """Updates for the components that should look otherwise than they were last told to."""
         visit = self.wiring.visit(request)
-        now = visit.workspace.snapshot()
-        wanted = self.inputs.shown(now) | self.alignment.shown(now, visit)
-        wanted |= self.result.shown(now) | self.compare.shown(now)
-        wanted[self.timer] = {"active": bool(now.jobs)}
-        wanted[self.steps] = {"focus": now.focus}
+        snapshot = visit.workspace.snapshot()
+        wanted = self.inputs.properties(snapshot) | self.alignment.properties(snapshot, visit)
+        wanted |= self.result.properties(snapshot) | self.compare.properties(snapshot)
+        wanted[self.timer] = {"active": bool(snapshot.jobs)}
+        wanted[self.steps] = {"focus": snapshot.focus}
         updates = {}
         for component, properties in wanted.items():
             if visit.sent.get(component._id) == properties:
                 continue
             visit.sent[component._id] = properties
             if component is self.steps:
-                updates[component] = gr.update(selected=now.focus[1])
+                updates[component] = gr.update(selected=snapshot.focus[1])
             elif isinstance(component, gr.State):
                 updates[component] = properties["value"]
             else:
@@ -106,15 +109,15 @@ def _refusing_addresses(move: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def build_page(visits: Visits, runs: Path | None) -> gr.Blocks:
-    """The app, ready to launch. It has a Runs tab if there is a folder of `runs`."""
+    """The app for `visits`, ready to launch. It has a Runs tab if there is a folder of `runs`."""
 
-    def left(request: gr.Request) -> None:
+    def on_leaving(request: gr.Request) -> None:
         visits.interrupt(request.session_hash)
 
     with gr.Blocks(title="TexBender", analytics_enabled=False) as app:
         _Page(visits, runs)
-        add_endpoint(visits.studio)
-        app.unload(left)
+        add_endpoint(visits.resources)
+        app.unload(on_leaving)
     for block in app.blocks.values():  # Gradio would download any address that is passed in place of a file
         block.async_move_resource_to_block_cache = _refusing_addresses(block.async_move_resource_to_block_cache)
     return app.queue(max_size=_MOST_WAITING, api_open=False)

@@ -13,7 +13,7 @@ from texbender.apps.viewer.workspace import Snapshot
 
 
 class ResultPanel:
-    """`tabs` are those that must be chosen for it to show."""
+    """The Result tab. `tabs` are those that must be chosen for it to show."""
 
     def __init__(self, wiring: Wiring, tabs: list[gr.Tab]) -> None:
         self.absent = gr.HTML(wording.paragraphs(["There is no result for these files and settings yet."]))
@@ -38,7 +38,7 @@ class ResultPanel:
                 elem_id="command",
                 elem_classes="command",
             )
-        self.identity = gr.State("")
+        self.identity = gr.State("")  # changes with the result, and so has the 3D view redrawn
         self.outputs = [self.absent, self.present, self.download, self.turntable, self.movie, self.views, self.slider]
         self.outputs += [self.maps, self.lit, self.files, self.command, self.identity]
         relighting = [self.light_tab.select, self.light.change, self.angle.change]
@@ -66,11 +66,11 @@ class ResultPanel:
     def _relight(self, visit: Visit, values: dict[Any, Any], _: gr.EventData) -> None:
         visit.workspace.relight(Lighting(values[self.light], values[self.angle] or 0))
 
-    def shown(self, now: Snapshot) -> Properties:
-        """How this panel should look. Without a current result, it holds no file."""
-        outcome = now.outcomes.get("main")
-        is_turning = now.is_running("turntable")
-        lit_label = f"{now.lit[0].name}, {now.lit[0].degrees:g}°" if now.lit else "Rendering…"
+    def properties(self, snapshot: Snapshot) -> Properties:
+        """How this panel should look in `snapshot`. Without a current result, it holds no file."""
+        outcome = snapshot.outcomes.get("main")
+        is_turning = snapshot.is_running("turntable")
+        lit_label = f"{snapshot.lit[0].name}, {snapshot.lit[0].degrees:g}°" if snapshot.lit else "Rendering…"
         return {
             self.absent: {"visible": outcome is None},
             self.present: {"visible": outcome is not None},
@@ -79,17 +79,22 @@ class ResultPanel:
             self.download: {"value": outcome and str(outcome.glb)},
             self.turntable: {
                 "value": "Making the turntable…" if is_turning else "Make a turntable",
-                "interactive": not is_turning and now.turntable is None,
+                "interactive": not is_turning and snapshot.turntable is None,
             },
-            self.movie: {"value": now.turntable and str(now.turntable), "visible": now.turntable is not None},
+            self.movie: {
+                "value": snapshot.turntable and str(snapshot.turntable),
+                "visible": snapshot.turntable is not None,
+            },
             self.slider: {"value": tuple(map(str, outcome.match)) if outcome and outcome.match else None},
             self.maps: {"value": outcome and [(str(path), path.name) for path in outcome.maps]},
-            self.lit: {"value": now.lit and str(now.lit[1]), "label": lit_label},
+            self.lit: {"value": snapshot.lit and str(snapshot.lit[1]), "label": lit_label},
             self.files: {"value": outcome and list(map(str, outcome.files))},
             self.command: {"value": outcome.command if outcome else ""},
         }
 
 
-def _chosen_model(now: Snapshot, with_marks: bool) -> list[Path | None]:
-    outcome = now.outcomes.get("main")
-    return [None if outcome is None else outcome.marked if with_marks else outcome.preview]
+def _chosen_model(snapshot: Snapshot, with_marks: bool) -> list[Path | None]:
+    outcome = snapshot.outcomes.get("main")
+    if outcome is None:
+        return [None]
+    return [outcome.marked if with_marks else outcome.preview]

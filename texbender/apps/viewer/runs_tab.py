@@ -20,9 +20,9 @@ from texbender.evaluation.report import PAGE_FILE
 from texbender.files import read_bytes
 from texbender.jobs.tables import read_table
 
-_DEEPEST = 3  # folders below the root
-_MOST_SHEET_BYTES = 24 << 20
-_MOST_FAILURES = 500
+_DEEPEST = 3  # folders below the root that are searched for runs
+_MOST_SHEET_BYTES = 24 << 20  # of contact sheets put into one report's page; more would stall the browser
+_MOST_FAILURES = 500  # rows of a data set's table that are shown
 _NARROW_STYLE = (
     "table, figure { max-width: 100%; overflow-x: auto } html table { display: block }"
     "@media (max-width: 600px) { html body { margin: .5rem } }"
@@ -31,6 +31,8 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 class RunsTab:
+    """A choice of the runs below `root`, and the chosen one's views or report."""
+
     def __init__(self, tab: gr.Tab, root: Path) -> None:
         self.root = root.resolve()
         self.run = gr.Dropdown([], label="Data set or evaluation", elem_id="run")
@@ -54,6 +56,7 @@ class RunsTab:
         return runs
 
     def _inside(self, path: Path) -> Path:
+        """Returns `path`, unless it is a link that leads out of the root."""
         if not path.resolve().is_relative_to(self.root):
             raise InputError(f"{path.name} is a link that leads out of the folder of runs.")
         return path
@@ -89,17 +92,16 @@ class RunsTab:
         return [p.rgb if p.alpha is None else on_grey(np.dstack([p.rgb, p.alpha])) for p in pictures]
 
     def _report(self, folder: Path) -> str:
-        """In a frame that may run no script and load nothing, with as many of its sheets as are reasonable."""
-        left = _MOST_SHEET_BYTES
+        """The report in a frame that may run no script and load nothing, with as many of its sheets as fit."""
+        bytes_left = _MOST_SHEET_BYTES
 
         def embedded(match: re.Match[str]) -> str:
-            nonlocal left
-            data = read_bytes(self._inside(folder / match[1])) if left > 0 else b""
-            left -= len(data)
+            nonlocal bytes_left
+            data = read_bytes(self._inside(folder / match[1])) if bytes_left > 0 else b""
+            bytes_left -= len(data)
             return f'src="data:image/png;base64,{base64.b64encode(data).decode()}"'
 
-        page = re.sub(
-            r'src="(sheets/\d+\.png)"', embedded, read_bytes(self._inside(folder / PAGE_FILE)).decode(errors="replace")
-        )
+        page = read_bytes(self._inside(folder / PAGE_FILE)).decode(errors="replace")
+        page = re.sub(r'src="(sheets/\d+\.png)"', embedded, page)
         page = f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><style>{_NARROW_STYLE}</style>{page}'
         return f'<iframe sandbox title="Report" style="width:100%;height:80vh" srcdoc="{escape(page)}"></iframe>'

@@ -36,32 +36,36 @@ class Shot:
 
     @property
     def step(self) -> Step:
+        """Its present state."""
         return self.steps[-1]
 
     @property
     def alignment(self) -> Alignment:
+        """Its present cut-out and camera."""
         return self.step.alignment
 
     @property
     def name(self) -> str:
-        """No other shot of its scene has it."""
+        """Its picture's name, which no other shot of its scene has."""
         return self.alignment.name
 
     def then(self, step: Step) -> "Shot":
-        """With `step` as its newest."""
+        """The shot with `step` added as its newest."""
         return replace(self, steps=(*self.steps[-_MOST_UNDOS:], step))
 
     def amended(self, step: Step) -> "Shot":
-        """With `step` in place of its newest."""
+        """The shot with `step` in place of its newest."""
         return replace(self, steps=(*self.steps[:-1], step))
 
     def undone(self) -> "Shot":
-        """Without its newest step, unless that is its only one."""
+        """The shot without its newest step, unless that is its only one."""
         return replace(self, steps=self.steps[:-1] or self.steps)
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
+    """The mesh and the shots that were made from one set of `inputs`."""
+
     inputs: Inputs
     asset: Asset  # with its subject, once there are shots
     part_names: list[str]
@@ -77,6 +81,7 @@ class Scene:
 
     @property
     def alignments(self) -> list[Alignment]:
+        """Each shot's present alignment."""
         return [shot.alignment for shot in self.shots]
 
     def shot(self, name: str) -> Shot | None:
@@ -84,5 +89,5 @@ class Scene:
         return next((shot for shot in self.shots if shot.name == name), None)
 
     def with_shot(self, new: Shot) -> "Scene":
-        """With `new` in place of the shot of its name."""
+        """The scene with `new` in place of the shot of its name."""
         return replace(self, shots=tuple(new if shot.name == new.name else shot for shot in self.shots))

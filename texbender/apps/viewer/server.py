@@ -18,11 +18,16 @@ from texbender.errors import InputError
 if TYPE_CHECKING:
     from texbender.apps.viewer.visits import Visits
 
-KEEP_SECONDS = 2 * 3600
+KEEP_SECONDS = 2 * 3600  # that an idle visit and its files are kept
+_SWEEP_SECONDS = 60  # between looks for those that have expired
+_FIRST_PORT = 7860  # Gradio's, from which it looks for a free one
+_BYTES_PER_MB = 1 << 20
 
 
 @dataclass(frozen=True)
 class ServerSettings:
+    """The options of `texbender ui` that concern the server."""
+
     host: str = "127.0.0.1"
     port: int | None = None
     password: str | None = None
@@ -33,14 +38,23 @@ class ServerSettings:
 
     @property
     def is_local(self) -> bool:
+        """Whether only this machine can reach `host`."""
         try:
             return ipaddress.ip_address(self.host.strip("[]")).is_loopback
         except ValueError:
             return self.host == "localhost"
 
 
-def serve(settings: ServerSettings, loading: dict[str, Any]) -> None:
-    """Until it is interrupted. `loading` holds the options of `texture` that choose the model and the device."""
+def serve(settings: ServerSettings, model_settings: dict[str, Any]) -> None:
+    """Run the viewer until it is interrupted.
+
+    Args:
+        settings: Where it listens, and for whom.
+        model_settings: The options of `texture` that choose the model and the device.
+
+    Raises:
+        InputError: If it would be open to others with no password, or cannot listen.
+    """
     if not (settings.is_local or settings.password or settings.allow_anyone):
         raise InputError(
             f"Anyone who can reach {settings.host} could use it. Set TEXBENDER_PASSWORD, or give --allow-anyone."
@@ -54,14 +68,14 @@ def serve(settings: ServerSettings, loading: dict[str, Any]) -> None:
         os.environ.update(GRADIO_TEMP_DIR=str(served), GRADIO_ANALYTICS_ENABLED="False", HF_HUB_DISABLE_TELEMETRY="1")
         os.environ.pop("GRADIO_ALLOWED_PATHS", None)
         # Gradio reads those variables when it is imported, and the checks above should not wait for torch.
-        from texbender.apps.viewer.studio import Studio
+        from texbender.apps.viewer.resources import SharedResources
         from texbender.apps.viewer.visits import Visits
 
-        visits = Visits(Studio(loading, Path(folder)))
+        visits = Visits(SharedResources(model_settings, Path(folder)))
         app = _launched(settings, visits)
         try:
             while True:
-                time.sleep(60)
+                time.sleep(_SWEEP_SECONDS)
                 visits.end_idle(KEEP_SECONDS)
                 remove_stale(served, KEEP_SECONDS)
         except KeyboardInterrupt:
@@ -90,7 +104,7 @@ def _launched(settings: ServerSettings, visits: "Visits") -> Any:
             server_name=settings.host,
             server_port=settings.port,
             auth=admits if settings.password else None,
-            max_file_size=settings.max_upload_mb << 20,
+            max_file_size=settings.max_upload_mb * _BYTES_PER_MB,
             app_kwargs={"middleware": [] if settings.allow_anyone else [Middleware(TrustedHostMiddleware, names)]},
             inbrowser=settings.browser and sys.stderr.isatty(),
             theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
@@ -103,13 +117,14 @@ def _launched(settings: ServerSettings, visits: "Visits") -> Any:
             prevent_thread_lock=True,
         )
     except OSError as error:
-        raise InputError(f"Cannot listen on {settings.host}:{settings.port or 7860}. Try another --port.") from error
+        port = settings.port or _FIRST_PORT
+        raise InputError(f"Cannot listen on {settings.host}:{port}. Try another --port.") from error
     say(f"TexBender is at {address} (Ctrl-C stops it).")
     return app
 
 
 def remove_stale(folder: Path, seconds: float) -> None:
-    """Remove each entry of `folder` in which nothing has changed for that long."""
+    """Remove each entry of `folder` in which nothing has changed for so many `seconds`."""
     for entry in folder.iterdir():
         changed = max((path.lstat().st_mtime for path in (entry, *entry.rglob("*")) if path.exists()), default=0)
         if changed > time.time() - seconds:

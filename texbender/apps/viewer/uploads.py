@@ -28,11 +28,12 @@ class Upload:
 
     @property
     def is_renamed(self) -> bool:
+        """Whether our copy has another name than the visitor's file."""
         return self.path.name != Path(self.source).name
 
 
 class Uploads:
-    """Each copy lies one folder below `folder`."""
+    """One visitor's private copies. Each lies one folder below `folder`."""
 
     def __init__(self, folder: tempfile.TemporaryDirectory[str]) -> None:
         self._folder = folder

@@ -15,19 +15,22 @@ from texbender.errors import InputError
 Properties = dict[Any, dict[str, Any]]
 """For each component, how it should now look."""
 
-# None of these waits for a job. Actions run one at a time, so that they keep their order.
+# Gradio's options for each kind of event. None waits for a job. Actions run one at a time, to keep their order.
 QUICK: dict[str, Any] = {"concurrency_id": "look", "concurrency_limit": 1, "api_visibility": "private"}
 SILENT: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
 LATEST: dict[str, Any] = SILENT | {"trigger_mode": "always_last", "concurrency_id": "show", "concurrency_limit": 4}
 _IN_ORDER: dict[str, Any] = SILENT | {"concurrency_id": "act", "concurrency_limit": 1}
+_VIEW_HEIGHT = 400  # pixels
+_VIEW_CAMERA = (55, 72, None)  # degrees around and down from the top, for a three-quarter view; the distance is fitted
+_VIEW_BACKDROP = (0.85, 0.85, 0.85, 1)  # a light grey, against which white assets still show
 
 
 class Wiring:
-    """Connects events to their visitor's workspace. Each action changes `pulse`, and the page is then drawn anew."""
+    """Connects events to their visitor's workspace. Each action changes `redraw_token`, which redraws the page."""
 
     def __init__(self, visits: Visits) -> None:
         self.visits = visits
-        self.pulse = gr.State("")
+        self.redraw_token = gr.State("")
 
     def act(
         self,
@@ -37,9 +40,14 @@ class Wiring:
         each: bool = False,
         js: str | None = None,
     ) -> None:
-        """On any of `triggers`, call `action` with the visit, the values of `inputs`, and the event's own data.
+        """Connect events to an action.
 
-        Of events in quick succession, `each` one counts, or else only the last. `js` changes the values first.
+        Args:
+            triggers: The events.
+            action: Called with the visit, the values of `inputs` by component, and the event's own data.
+            inputs: The components whose values it needs.
+            each: Whether each of several events in quick succession counts, or only the last.
+            js: A script that changes the values first, in the browser.
         """
 
         def acted(request: gr.Request, event: gr.EventData, *values: Any) -> str:
@@ -47,7 +55,7 @@ class Wiring:
             return uuid.uuid4().hex
 
         mode = "multiple" if each else "always_last"
-        gr.on(triggers, acted, list(inputs), self.pulse, js=js, trigger_mode=mode, **_IN_ORDER)
+        gr.on(triggers, acted, list(inputs), self.redraw_token, js=js, trigger_mode=mode, **_IN_ORDER)
 
     def visit(self, request: gr.Request) -> Visit:
         """The visit of the page that sent `request`."""
@@ -63,7 +71,7 @@ class Wiring:
 
         def drawn(request: gr.Request, *values: Any) -> dict[Any, str | None]:
             paths = chosen(self.visit(request).workspace.snapshot(), *values)
-            addresses = [self.visits.studio.served_anew(path) if path else None for path in paths]
+            addresses = [self.visits.resources.served_anew(path) if path else None for path in paths]
             return dict(zip(views, addresses, strict=True))
 
         gr.on(triggers, drawn, inputs, views, **LATEST)
@@ -71,20 +79,20 @@ class Wiring:
 
 
 def model_view(label: str, elem_id: str) -> gr.Model3D:
-    """A 3D view, for `Wiring.draw_models` to fill."""
+    """A 3D view with this `label` and `elem_id`, for `Wiring.draw_models` to fill."""
     return gr.Model3D(
         label=label,
         interactive=False,
-        height=400,
-        camera_position=(55, 72, None),
-        clear_color=(0.85, 0.85, 0.85, 1),
+        height=_VIEW_HEIGHT,
+        camera_position=_VIEW_CAMERA,
+        clear_color=_VIEW_BACKDROP,
         elem_id=elem_id,
         elem_classes="model",
     )
 
 
 def static_text(name: str) -> str:
-    """One of the page's scripts, styles or templates."""
+    """The text of the page's script, style or template of this `name`."""
     return (Path(__file__).parent / "static" / name).read_text(encoding="utf-8")
 
 

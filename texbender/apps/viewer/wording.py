@@ -71,7 +71,7 @@ def in_page_terms(text: str) -> str:
 
 
 def paragraphs(texts: Iterable[str], style: str = "status") -> str:
-    """HTML for `texts`. The `style` is status, warning or failure."""
+    """The HTML for `texts`, a paragraph each. The `style` is status, warning or failure."""
     return "".join(f'<p class="{style}">{escape(in_page_terms(text))}</p>' for text in texts)
 
 
@@ -90,7 +90,7 @@ def activity_html(jobs: list[Job]) -> str:
 
 
 def verdict_html(alignment: Alignment) -> str:
-    """A picture's verdict, with the reasons for it and what to do."""
+    """The verdict on `alignment`, with the reasons for it and what to do, as HTML."""
     notes = [doubt.reason for doubt in alignment.doubts]
     remedies = [doubt.remedy for doubt in alignment.doubts]
     if alignment.rivals:
@@ -101,20 +101,20 @@ def verdict_html(alignment: Alignment) -> str:
 
 
 def doubts_html(scene: Scene) -> str:
-    """A line for each picture that is not surely placed."""
+    """A line of HTML for each picture of `scene` that is not surely placed."""
     lines = {"check": "Check {} under Alignment.", "not used": "{} is not used. Alignment says why."}
     doubted = [shot for shot in scene.shots if shot.alignment.verdict != "sure"]
     return paragraphs((lines[shot.alignment.verdict].format(shot.name) for shot in doubted), "warning")
 
 
 def summary(report: dict[str, Any]) -> str:
-    """How a result was made."""
+    """A sentence on how the result with this `report` was made."""
     how = f"{report['model']}, {report['method']}" if report["model"] else "projection"
     return f"Done, by {how}."
 
 
 def next_picture_html(surface: dict[str, Any], scene: Scene) -> str:
-    """How much the pictures show, by the report's `surface`, and the side that one more should show."""
+    """How much `scene`'s pictures show, by the report's `surface`, and the side that one more should show, as HTML."""
     text = (
         f"The pictures show {surface['seen']:.0%} of the surface. "
         f"{surface['copied']:.0%} is copied from them, and {surface['invented']:.0%} is invented."
@@ -125,12 +125,12 @@ def next_picture_html(surface: dict[str, Any], scene: Scene) -> str:
     towards = unit(drawings.orbit_camera(view["azimuth"], view["elevation"]).position)
     text += f" One more picture would show another {view['would_show']:.0%}."
     text += f" Take it {side_in_words(first.alignment, towards)}, as {first.name} sees the object."
-    sketch = drawings.as_address(drawings.orbit_thumbnail(scene.aligner, view["azimuth"], view["elevation"]))
+    sketch = drawings.data_url(drawings.orbit_thumbnail(scene.aligner, view["azimuth"], view["elevation"]))
     return f'<div class="next"><img src="{sketch}" alt="The mesh from that side">{paragraphs([text])}</div>'
 
 
 def side_in_words(alignment: Alignment, towards: Array) -> str:
-    """Where a camera in the mesh's unit direction `towards` [3] stands, for someone who looks at the picture."""
+    """Where a camera in the mesh's unit direction `towards` [3] stands, as seen in `alignment`'s picture."""
     right, down, away = alignment.camera.rotation @ towards
     axes = ((away, "behind", "the front"), (right, "the right", "the left"), (down, "below", "above"))
     words = [plus if value > 0 else minus for value, plus, minus in axes if abs(value) > _NOTABLE_SLANT]

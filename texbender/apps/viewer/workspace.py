@@ -18,12 +18,12 @@ from typing import Literal
 
 from texbender.apps.viewer import drawings
 from texbender.apps.viewer.aligning import scene_for
-from texbender.apps.viewer.corrections import Correction, Turn, settled
+from texbender.apps.viewer.corrections import Correction, Turn, with_pose_searched
 from texbender.apps.viewer.form import SLOTS, Form, Lighting, Slot
 from texbender.apps.viewer.jobs import Job, Kind, StoppedError
 from texbender.apps.viewer.outcomes import Outcome, Texturer
+from texbender.apps.viewer.resources import SharedResources
 from texbender.apps.viewer.scene import Scene, Shot
-from texbender.apps.viewer.studio import Studio
 from texbender.apps.viewer.uploads import Uploads
 from texbender.errors import InputError, plain_disk_errors
 from texbender.texturing.generation import Preview
@@ -40,7 +40,7 @@ class Notice:
 
     text: str
     is_failure: bool
-    holds_for: Callable[[Form], bool]
+    is_wanted_by: Callable[[Form], bool]
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,17 @@ class Snapshot:
 
     @property
     def is_correcting(self) -> bool:
+        """Whether a correction, or the search after one, runs or waits."""
         return self.is_running(*_CORRECTING)
 
 
 class Workspace:
-    def __init__(self, studio: Studio) -> None:
-        self._studio = studio
-        self._uploads = Uploads(studio.private_folder())
-        self._texturer = Texturer(studio, self._uploads)
+    """One visitor's form, scene, results and jobs. Its public methods may be called from any thread."""
+
+    def __init__(self, resources: SharedResources) -> None:
+        self._resources = resources
+        self._uploads = Uploads(resources.private_folder())
+        self._texturer = Texturer(resources, self._uploads)
         self._lock = threading.RLock()  # never held during slow work
         self._form = Form()
         self._lighting = Lighting()
@@ -94,15 +97,15 @@ class Workspace:
         with self._lock:
             old = self._form
             self._form = form
-            self._stop(lambda job: not job.holds_for(form))
-            if self._notice and not self._notice.holds_for(form):
+            self._stop(lambda job: not job.is_wanted_by(form))
+            if self._notice and not self._notice.is_wanted_by(form):
                 self._notice = None
             if form.inputs != old.inputs:
                 self._bring_forward("alignment")
                 self._ask_for_scene()
 
     def correct(self, name: str, correction: Correction) -> None:
-        """Change the shot of that `name`, if it is on the page."""
+        """Apply `correction` to the shot of that `name`, if it is on the page."""
         with self._lock:
             if (scene := self._current_scene()) is None or scene.shot(name) is None:
                 return
@@ -123,7 +126,7 @@ class Workspace:
                 for slot in slots:
                     form.settings[slot].options()
             except InputError as error:
-                self._notice = Notice(str(error), True, self._as_now())
+                self._notice = Notice(str(error), True, self._while_form_unchanged())
                 return
             self._ask_for_scene()
             for slot in slots:
@@ -135,14 +138,14 @@ class Workspace:
             self._lighting = lighting
             self._stop(lambda job: job.kind == "light")
             if outcome := self._current_outcome("main"):
-                job = Job("light", holds_for=self._while_unchanged("main"))
+                job = Job("light", is_wanted_by=self._while_slot_unchanged("main"))
                 self._submit(job, lambda job: self._relight(job, outcome, lighting))
 
     def make_turntable(self) -> None:
         """Render the main result from all around."""
         with self._lock:
             if (outcome := self._current_outcome("main")) and not self._live(("turntable",)):
-                job = Job("turntable", holds_for=self._while_unchanged("main"))
+                job = Job("turntable", is_wanted_by=self._while_slot_unchanged("main"))
                 self._submit(job, lambda job: self._make_turntable(job, outcome))
 
     def cancel(self) -> None:
@@ -151,12 +154,12 @@ class Workspace:
             if live := [job for job in self._jobs if not job.is_stopped]:
                 self._asked -= {job.target for job in live if job.kind == "texture"}
                 self._stop(lambda _: True)
-                self._notice = Notice("Cancelled.", False, self._as_now())
+                self._notice = Notice("Cancelled.", False, self._while_form_unchanged())
 
     def close(self) -> None:
         """Stop every job, and then remove the visitor's private files."""
         self.cancel()
-        self._studio.worker.submit(self._uploads.close)
+        self._resources.worker.submit(self._uploads.close)
 
     # What the page shows.
 
@@ -169,6 +172,7 @@ class Workspace:
             known = self._scene
             is_same_mesh = known and known.inputs.mesh_files == self._form.inputs.mesh_files
             lit = self._lit
+            previews = self._previews if main else []
             return Snapshot(
                 form=self._form,
                 scene=self._current_scene(),
@@ -177,7 +181,7 @@ class Workspace:
                 outdated={slot for slot in self._asked if slot not in outcomes and not self._live(("texture",), slot)},
                 jobs=[replace(job, previews=[]) for job in self._jobs],
                 notice=self._notice,
-                previews=list(running[0].previews) if running else self._previews if main else [],
+                previews=list(running[0].previews) if running else previews,
                 lit=lit[1:] if lit and lit[:2] == (main, self._lighting) else None,
                 turntable=self._turntable[1] if self._turntable and self._turntable[0] is main else None,
                 focus=self._focus,
@@ -201,19 +205,20 @@ class Workspace:
     def _ask_for_scene(self) -> None:
         inputs = self._form.inputs
         if inputs.mesh_files and self._current_scene() is None and not self._live(("align",)):
-            self._submit(Job("align", holds_for=lambda form: form.inputs == inputs), self._align)
+            self._submit(Job("align", is_wanted_by=lambda form: form.inputs == inputs), self._align)
 
     def _ask_for_outcome(self, slot: Slot) -> None:
         self._asked.add(slot)
         if not self._live(("texture",), slot):
-            job = Job("texture", slot, self._while_unchanged(slot))
+            job = Job("texture", slot, self._while_slot_unchanged(slot))
             self._submit(job, lambda job: self._texture(job, slot))
 
-    def _while_unchanged(self, slot: Slot) -> Callable[[Form], bool]:
+    def _while_slot_unchanged(self, slot: Slot) -> Callable[[Form], bool]:
         asked = self._form
         return lambda form: form.inputs == asked.inputs and form.settings[slot] == asked.settings[slot]
 
     def _live(self, kinds: Sequence[Kind], target: str | None = None) -> list[Job]:
+        """The jobs of these kinds, for `target` or for any, that run or wait and have not been stopped."""
         return [job for job in self._jobs if job.kind in kinds and target in (None, job.target) and not job.is_stopped]
 
     def _stop(self, is_unwanted: Callable[[Job], bool]) -> None:
@@ -224,7 +229,7 @@ class Workspace:
     def _submit(self, job: Job, work: Callable[[Job], None]) -> None:
         self._notice = None
         self._jobs.append(job)
-        self._studio.worker.submit(self._run, job, work)
+        self._resources.worker.submit(self._run, job, work)
 
     # The jobs, on the worker's thread.
 
@@ -244,17 +249,20 @@ class Workspace:
             failure = "TexBender met a fault of its own. The terminal that runs it has the details."
         with self._lock:
             if failure and not job.is_stopped:
-                self._notice = Notice(failure, True, job.holds_for if job.kind not in _CORRECTING else self._as_now())
+                self._notice = Notice(
+                    failure, True, job.is_wanted_by if job.kind not in _CORRECTING else self._while_form_unchanged()
+                )
                 if job.kind in ("align", "texture"):
                     self._asked -= set(SLOTS) if job.kind == "align" else {job.target}
             self._jobs = [other for other in self._jobs if other is not job]
 
-    def _as_now(self) -> Callable[[Form], bool]:
+    def _while_form_unchanged(self) -> Callable[[Form], bool]:
         form = self._form
         return lambda now: now == form
 
     @contextmanager
     def _unless_stopped(self, job: Job) -> Iterator[None]:
+        """Hold the lock, and raise a StoppedError if `job` was stopped, so that a stopped job publishes nothing."""
         with self._lock:
             job.check()
             yield
@@ -262,7 +270,7 @@ class Workspace:
     def _align(self, job: Job) -> None:
         with self._unless_stopped(job):
             inputs = self._form.inputs
-        scene = scene_for(inputs, self._scene, self._uploads, self._studio.loading["device"], job.progress())
+        scene = scene_for(inputs, self._scene, self._uploads, self._resources.model_settings["device"], job.progress())
         with self._unless_stopped(job):
             self._scene = scene
 
@@ -274,7 +282,7 @@ class Workspace:
     def _search(self, job: Job) -> None:
         scene = self._scene
         if scene and (shot := scene.shot(job.target)) and shot.step.is_rough:
-            self._publish_shot(job, scene, settled(shot, scene, job.progress()))
+            self._publish_shot(job, scene, with_pose_searched(shot, scene, job.progress()))
 
     def _publish_shot(self, job: Job, scene: Scene, shot: Shot) -> None:
         with self._unless_stopped(job):
@@ -296,11 +304,13 @@ class Workspace:
 
     def _relight(self, job: Job, outcome: Outcome, lighting: Lighting) -> None:
         job.advance("relight", 0)
-        path = drawings.write_lit(outcome.mesh, lighting, self._studio.device, self._studio.served_folder())
+        path = drawings.write_lit(outcome.mesh, lighting, self._resources.device, self._resources.served_folder())
         with self._unless_stopped(job):
             self._lit = (outcome, lighting, path)
 
     def _make_turntable(self, job: Job, outcome: Outcome) -> None:
-        path = drawings.write_turntable(outcome.mesh, self._studio.device, self._studio.served_folder(), job.progress())
+        path = drawings.write_turntable(
+            outcome.mesh, self._resources.device, self._resources.served_folder(), job.progress()
+        )
         with self._unless_stopped(job):
             self._turntable = (outcome, path)

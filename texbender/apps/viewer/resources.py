@@ -12,22 +12,32 @@ from texbender.progress import Progress
 from texbender.texturing.options import Method
 from texbender.texturing.planning import Request, model_for
 
+_SECRET_BYTES = 24  # random, in a served folder's name, which is all that guards it
 
-class Studio:
-    """`loading` holds the options of `texture` that choose the model and the device."""
 
-    def __init__(self, loading: dict[str, Any], folder: Path) -> None:
-        self.loading = loading
+class SharedResources:
+    """The server's worker, models and folder.
+
+    Args:
+        model_settings: The options of `texture` that choose the model and the device.
+        folder: Holds all visitors' files. Only what is in `served`, below it, can be fetched.
+    """
+
+    def __init__(self, model_settings: dict[str, Any], folder: Path) -> None:
+        self.model_settings = model_settings
         self.folder = folder
-        self.device = resolve_device(loading["device"])
+        self.device = resolve_device(model_settings["device"])
         # Every slow step runs here, in the order asked, so that visitors share the models and the memory safely.
         self.worker: Executor = ThreadPoolExecutor(1)
         self._models: dict[str, TextureModel] = {}
-        self.model_options("auto", "keep")
+        self.model_options("auto", "keep")  # loads the usual model now, so that a wrong setting shows at the start
 
     def model_options(self, method: Method, alpha: str) -> dict[str, Any]:
-        """A job's options for its model, which is chosen as the command line would choose it."""
-        given = self.loading
+        """The options that give a job with this `method` and `alpha` its model, loaded, or else just its device.
+
+        The model is chosen as the command line would choose it.
+        """
+        given = self.model_settings
         needs_model = alpha == "generate"
         request = Request(
             given["model"], method, given["adapter"], given["resolution"], given["dinov3"], self.device, needs_model
@@ -44,12 +54,12 @@ class Studio:
 
     def served_folder(self) -> Path:
         """A new folder that the browser can read, and whose name cannot be guessed."""
-        folder = self.folder / "served" / os.urandom(24).hex()
+        folder = self.folder / "served" / os.urandom(_SECRET_BYTES).hex()
         folder.mkdir(parents=True)
         return folder
 
     def served_anew(self, path: Path) -> str:
-        """The same file at an address that the browser has not seen."""
+        """A link to the file at `path`, at an address that the browser has not seen."""
         link = self.served_folder() / path.name
         link.hardlink_to(path)
         return str(link)
