@@ -27,7 +27,7 @@ def conditioning_frames(count: int, random: np.random.Generator) -> list[dict[st
     shift_u, shift_v = random.random(2)
     index = np.arange(count)
     u = (index + shift_u) / count
-    v = np.array([_radical_inverse(number) for number in index]) + shift_v
+    v = np.array([_radical_inverse(number) for number in range(count)]) + shift_v
     # The first quarter of u's range is stretched over the lower hemisphere, and the rest over the upper.
     pitch = np.arccos(1 - 2 * np.where(u < _SHARE_FROM_BELOW, 2 * u, (2 * u + 1) / 3)) - np.pi / 2
     yaw = 2 * np.pi * v

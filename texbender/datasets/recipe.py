@@ -1,7 +1,7 @@
 """What a data set is made of, and at what size."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -11,7 +11,7 @@ from texbender.files import PathLike, written_path
 
 Stage = Literal["fetch", "voxels", "latents", "views"]
 STAGES: tuple[Stage, ...] = ("fetch", "voxels", "latents", "views")
-FULL_RESOLUTION = 512  # voxels along a side, as TRELLIS.2 is trained
+FULL_RESOLUTION: Final = 512  # voxels along a side, as TRELLIS.2 is trained
 
 
 class FolderSource(Config):
