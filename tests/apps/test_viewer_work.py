@@ -161,7 +161,7 @@ def test_bad_files_are_named_as_the_visitor_knows_them(visitor, files, tmp_path)
     (tmp_path / "broken.zip").write_bytes(b"PK\x03\x04 and no more")
     (tmp_path / "notes.txt").write_text("beside it")
     for names, message in (
-        (["broken.zip", "notes.txt"], "Cannot read broken.zip: it is damaged"),
+        (["broken.zip", "notes.txt"], "Cannot read the upload: broken.zip is damaged"),
         (["broken.zip"], "Cannot read broken.zip: it is damaged"),
         (["notes.txt"], "Cannot read notes.txt as a mesh"),
     ):

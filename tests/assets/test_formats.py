@@ -22,8 +22,9 @@ import texbender
 from texbender.assets.building import add_map, new_document
 from texbender.assets.export import files_for
 from texbender.assets.formats import meshopt
+from texbender.assets.formats.archives import mesh_among
 from texbender.assets.formats.polygon_meshes import add_node
-from texbender.assets.loading import load_asset, open_asset
+from texbender.assets.loading import MESH_SUFFIXES, load_asset, open_asset
 from texbender.assets.scene import _world_matrices
 from texbender.errors import InputError
 
@@ -172,6 +173,21 @@ def test_zips_as_people_make_them(tmp_path):
     assert first_colour(asset) == [255, 0, 0] and not asset.warnings
     with pytest.raises(InputError, match=r"several meshes \(a.obj, b.obj\)"):
         load_asset(zipped(tmp_path / "two.zip", files | {"b.obj": files["a.obj"]}))
+
+
+@pytest.mark.parametrize("codec", [None, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_zip_among_other_files_is_named(tmp_path, codec):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", codec or zipfile.ZIP_STORED) as archive:
+        archive.writestr("a.obj", "v 0 0 0\n" * 1000)
+    whole = packed.getvalue()
+    damaged = whole[:44] + b"\xff" * 12 + whole[56:] if codec else whole[:100]
+    (tmp_path / "loose").mkdir()
+    (tmp_path / "loose" / "model.zip").write_bytes(damaged)
+    with pytest.raises(InputError, match=r"^model\.zip is damaged"):
+        mesh_among(tmp_path / "loose", MESH_SUFFIXES)
+    with pytest.raises(InputError, match=r"site\.zip: model\.zip is damaged"):
+        load_asset(zipped(tmp_path / "site.zip", {"source/model.zip": damaged}))
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,6 @@ import os
 import re
 import shutil
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -56,9 +54,6 @@ class Uploads:
                 path = mesh_among(folder, MESH_SUFFIXES)
             except InputError as error:
                 raise InputError(f"Cannot read the upload: {error}.") from error
-            except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-                name = next(Path(source).name for source in sources if source.lower().endswith(".zip"))
-                raise InputError(f"Cannot read {name}: it is damaged, or not a .zip file ({error}).") from error
         return load_asset(path, root=folder)
 
     def picture(self, source: str, taken: Collection[str]) -> Upload:

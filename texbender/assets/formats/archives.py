@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from texbender.assets.limits import check_limit
-from texbender.errors import InputError
+from texbender.errors import InputError, lack_of_room
 from texbender.files import is_hidden
 
 _MOST_ZIPS_DEEP = 2  # model sites put the author's own zip inside theirs
@@ -59,15 +59,14 @@ def mesh_among(folder: Path, suffixes: Sequence[str], depth: int = 0) -> Path:
         The mesh file.
 
     Raises:
-        InputError: If there is no mesh, or more than one.
+        InputError: If there is no mesh, or more than one, or the zip is damaged.
     """
     visible = [path for path in sorted(folder.rglob("*")) if path.is_file() and not is_hidden(path.relative_to(folder))]
     meshes = [path for path in visible if path.suffix.lower() in suffixes and path.suffix.lower() != ".zip"]
     if not meshes and len(zips := [path for path in visible if path.suffix.lower() == ".zip"]) == 1:
         if depth >= _MOST_ZIPS_DEEP:
             raise InputError(f"it has zips more than {_MOST_ZIPS_DEEP} deep, which is the limit")
-        inner = zips[0].rename(zips[0].with_name(f".{depth}.zip"))
-        unpack(inner, inner.parent)
+        _unpack_in_place(zips[0], depth)
         return mesh_among(folder, suffixes, depth + 1)
     if not meshes:
         raise InputError(f"it holds no mesh: the formats are {', '.join(suffixes)}")
@@ -78,3 +77,17 @@ def mesh_among(folder: Path, suffixes: Sequence[str], depth: int = 0) -> Path:
         listed = ", ".join(path.relative_to(folder).as_posix() for path in meshes[:_MOST_LISTED])
         raise InputError(f"it holds several meshes ({listed}); give just one, with its side files")
     return best
+
+
+def _unpack_in_place(path: Path, depth: int) -> None:
+    """The zip is hidden first, so that it is not found again, and no member can take its name."""
+    hidden = path.rename(path.with_name(f".{depth}.zip"))
+    try:
+        unpack(hidden, hidden.parent)
+    except InputError:
+        raise
+    except Exception as error:  # each of zipfile's codecs has errors of its own
+        if lack_of_room(error):
+            raise
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path.name} is damaged, or not a .zip file ({cause})") from error
