@@ -15,6 +15,7 @@ import texbender
 from texbender.arrays import to_srgb
 
 OBJAVERSE = "/datasets/allenai/objaverse/resolve/{}/{}"
+NO_SYMLINKS = {"HF_HUB_DISABLE_SYMLINKS": "1"}  # as on Windows
 SMALL = ("--until", "voxels", "--resolution", 32, "--workers", 2)
 
 
@@ -52,7 +53,9 @@ def test_objaverse_through_a_faulty_mirror(meshes, tmp_path, table):
             "LisTed.glb": ["garbled"],
         }
         for recipe in ("table", "named"):
-            done = mirror.run("dataset", "build", tmp_path / f"{recipe}.toml", "-o", tmp_path / recipe, *SMALL)
+            done = mirror.run(
+                "dataset", "build", tmp_path / f"{recipe}.toml", "-o", tmp_path / recipe, *SMALL, **NO_SYMLINKS
+            )
             assert done.returncode == 0, done.stderr
         assert not any(mirror.faults.values()) and not any(
             "ugly" in path or "restricted" in path for path in mirror.fetched

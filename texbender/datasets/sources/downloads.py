@@ -57,6 +57,14 @@ def trellis_table(name: str) -> list[Row]:
     return read_table(cached_file(TRELLIS_500K, name), ["file_identifier"])
 
 
+def _stated_sha256(repository: str, name: str) -> str | None:
+    """The hub's tag for a large file is its SHA-256. Only a cache with symlinks would show it in a file's name."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    tag = get_hf_file_metadata(hf_hub_url(repository, name, repo_type="dataset")).etag or ""
+    return tag if re.fullmatch("[0-9a-f]{64}", tag) else None
+
+
 def download(repository: str, name: str, target: Path, sha256: str | None) -> None:
     """Download a file of a data set, outside the hub's shared cache.
 
@@ -72,8 +80,8 @@ def download(repository: str, name: str, target: Path, sha256: str | None) -> No
         scratch = target.with_name(f".{uuid.uuid4().hex}")
         try:
             path = Path(hf_hub_download(repository, name, repo_type="dataset", cache_dir=scratch))
-            stated = [blob.name for blob in scratch.glob("*/blobs/*") if re.fullmatch("[0-9a-f]{64}", blob.name)]
-            if (wanted := sha256 or next(iter(stated), None)) and wanted != (found := sha256_of(path)):
+            wanted = sha256 or _stated_sha256(repository, name)
+            if wanted and wanted != (found := sha256_of(path)):
                 raise InputError(f"its SHA-256 is {found}, and should be {wanted}")
             write_bytes(target, path.read_bytes())
         finally:
