@@ -4,6 +4,8 @@ import inspect
 import json
 import os
 import shutil
+import subprocess
+import sys
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -69,6 +71,16 @@ def batch(tmp_path, monkeypatch, textured_once):
         return rows, [call[2].name for call in calls if call[0] == "run_one"]
 
     return run
+
+
+def test_a_batch_without_a_model_does_not_import_torch(tmp_path):
+    add_job(tmp_path / "in" / "chair")
+    code = (
+        "import sys, texbender; "
+        "[row] = texbender.texture_many('in', 'out', method='project', texture_size=64, device='cpu'); "
+        "sys.exit(row['failure'] or 'torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
 
 
 def test_a_table_is_resumed_and_one_failure_stops_nothing(tmp_path, monkeypatch):

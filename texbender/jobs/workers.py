@@ -10,8 +10,8 @@ from typing import Any
 
 import psutil
 
-from texbender.devices import resolve_device
 from texbender.errors import InputError
+from texbender.extras import optional_library
 from texbender.jobs.isolation import Sandbox, TaskError
 from texbender.parallel import available_cores
 
@@ -94,12 +94,9 @@ def _local(count: int) -> Iterator[tuple[Executor, Callable[[], int]]]:
 @contextmanager
 def _cluster(address: str) -> Iterator[tuple[Executor, Callable[[], int]]]:
     """Yields the same as `_local`, for a Dask cluster, whose workers may come and go."""
+    distributed = optional_library("distributed", "--scheduler")
     try:
-        from distributed import Client
-    except ImportError as error:
-        raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'") from error
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
@@ -114,8 +111,11 @@ def default_count(resolution: int, device: str, scheduler: str | None) -> int:
         device: The workers' device, as the user named it.
         scheduler: A Dask scheduler's address. With one, the device is not looked for on this machine.
     """
-    if scheduler is None and resolve_device(device).type != "cpu":
-        return 1
+    if scheduler is None and device != "cpu":
+        from texbender.devices import resolve_device  # it loads torch, which many workers never need
+
+        if resolve_device(device).type != "cpu":
+            return 1
     worker_bytes = _IDLE_BYTES + _FULL_SIZE_BYTES * (resolution / _FULL_RESOLUTION) ** 2  # voxels lie on a surface
     fitting = int(psutil.virtual_memory().total / worker_bytes)
     return max(min(available_cores(), fitting), 1)

@@ -4,34 +4,44 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from texbender.assets.loading import Asset, load_asset
-from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.files import PathLike, writing
 from texbender.jobs.outputs import Delivery, Inputs, numbered
-from texbender.models.trellis import TextureModel
 from texbender.progress import Progress
 from texbender.texturing.batch.job import Job
 from texbender.texturing.batch.records import Batch, Record, Written
 from texbender.texturing.batch.status import unproven_files
+from texbender.texturing.methods import may_use_model, method_asked
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.pipeline import run_job
-from texbender.texturing.planning import Request, model_for
 from texbender.texturing.result import Result
 from texbender.texturing.saving import add_asset, add_views
+
+if TYPE_CHECKING:
+    from texbender.models.trellis import TextureModel
 
 _ATTEMPTS = 3  # at a job whose inputs change while it runs
 
 
-def open_model(options: TextureOptions) -> TextureModel | None:
+def open_model(options: TextureOptions) -> "TextureModel | None":
     """The model that `options` ask for, or None for projection. Its weights are read on first use."""
-    if options.method == "project":
+    if not may_use_model(options):
         return None
-    device = resolve_device(options.device)
-    needs_model = options.alpha == "generate"
+    # These load torch, which a batch without a model never needs.
+    from texbender.devices import resolve_device
+    from texbender.texturing.planning import Request, model_for
+
     request = Request(
-        options.model, options.method, options.adapter, options.resolution, options.dinov3, device, needs_model
+        model=options.model,
+        method=method_asked(options),
+        adapter=options.adapter,
+        resolution=options.resolution,
+        dinov3=options.dinov3,
+        device=resolve_device(options.device),
+        needs_model=options.alpha == "generate",
     )
     return model_for(request, Progress())
 
