@@ -38,6 +38,12 @@ def test_methods_side_by_side_and_a_rerun_redoes_only_what_changed(tiny_set, con
         texbender.evaluate(tiny_set, tmp_path, methods=["feedback"], **options)
 
 
+@pytest.mark.parametrize("limits", [{"workers": -1}, {"timeout": 0}])
+def test_workers_and_timeout_must_be_above_zero(tmp_path, limits):
+    with pytest.raises(texbender.InputError, match="above zero"):
+        texbender.evaluate(tmp_path / "set", tmp_path / "report", methods=["project"], **limits)
+
+
 def test_another_tools_files_and_recovered_cameras(mini_set, toy_meshes, tmp_path):
     theirs = tmp_path / "<b>tool"
     theirs.mkdir()

@@ -12,6 +12,7 @@ from texbender.evaluation import perceptual
 from texbender.evaluation.runner import run_benchmark
 from texbender.evaluation.settings import EvaluationSettings, MethodSettings
 from texbender.evaluation.textures import TextureBenchmark
+from texbender.extras import require_extra
 from texbender.files import PathLike
 from texbender.jobs.folders import EVALUATION, claim_folder
 from texbender.jobs.workers import Workers, default_count
@@ -52,6 +53,9 @@ def evaluate(
     Returns:
         The contents of metrics.json.
     """
+    require_extra("metrics", "Evaluation")
+    if not all(value is None or value > 0 for value in (workers, timeout)):
+        raise InputError("workers and timeout must be above zero.")
     chosen = _merged_settings(config, methods, adapter, glbs, settings)
     folder = claim_folder(output, EVALUATION)
     data = Dataset(Path(dataset).absolute(), chosen.split).not_empty()
