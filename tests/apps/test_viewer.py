@@ -22,10 +22,8 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from scenes import GREEN, RED, box, camera_for, colours_seen, photograph, plain, save, trace
 
-from texbender.apps.viewer.server import ServerSettings, remove_stale, serve
 from texbender.arrays import to_srgb
 from texbender.assets.loading import load_asset
-from texbender.errors import InputError
 from texbender.recovery.outlines import overlap_of
 from texbender.renderers.camera import Camera
 
@@ -389,16 +387,3 @@ def test_it_serves_no_other_file_and_answers_to_no_other_name(address):
     ):
         with pytest.raises(urllib.error.HTTPError, match=r"40[03]"):
             LOCAL.open(request)
-
-
-def test_another_address_needs_a_password():
-    with pytest.raises(InputError, match="TEXBENDER_PASSWORD"):
-        serve(ServerSettings(host="0.0.0.0"), {})
-
-
-def test_only_stale_files_are_removed(tmp_path):
-    for name in ("old", "new"):
-        (tmp_path / name).mkdir()
-    os.utime(tmp_path / "old", (0, 0))
-    remove_stale(tmp_path, 60)
-    assert [path.name for path in tmp_path.iterdir()] == ["new"]

@@ -240,7 +240,7 @@ def test_huge_pictures_and_zips_are_refused_from_their_headers(tmp_path):
 def test_a_missing_library_is_named_with_its_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ufbx", None)
     (tmp_path / "a.FBX").write_bytes(b"Kaydara")
-    with pytest.raises(InputError, match=r"pip install 'texbender\[formats\]'"):
+    with pytest.raises(InputError, match=r'pip install "texbender\[formats\]"'):
         load_asset(tmp_path / "a.FBX")
 
 

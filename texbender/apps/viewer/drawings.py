@@ -13,7 +13,7 @@ from texbender.apps.viewer.form import Lighting
 from texbender.arrays import Array, smoothstep, to_bytes, unit
 from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
-from texbender.assets.movies import write_movie
+from texbender.assets.movies import best_movie_suffix, write_movie
 from texbender.assets.pictures import encode_png
 from texbender.assets.prune import drop_textures, prune
 from texbender.progress import Progress
@@ -175,8 +175,8 @@ def write_lit(mesh: Mesh, lighting: Lighting, device: torch.device, folder: Path
 
 
 def write_turntable(mesh: Mesh, device: torch.device, folder: Path, progress: Progress) -> Path:
-    """Render `mesh` from all around on `device`, reporting to `progress`, and return the MP4 file in `folder`."""
-    path = folder / "turntable.mp4"
+    """Render `mesh` from all around on `device`, reporting to `progress`, and return the movie in `folder`."""
+    path = folder / f"turntable{best_movie_suffix()}"
     with progress.stage("turntable"):
         renderer = _renderer_for(mesh, "Studio", device)
         frames = []

@@ -15,8 +15,8 @@ from texbender.apps.viewer.widgets import SILENT, Properties
 from texbender.apps.viewer.workspace import Snapshot
 from texbender.arrays import to_bytes
 from texbender.evaluation.scores import error_map
-from texbender.texturing.generation import Preview
 from texbender.texturing.options import AlphaChoice, Method, UvChoice
+from texbender.texturing.preview import Preview
 
 _EXAMPLE = Path(__file__).parents[2] / "example"
 _METHODS = [

@@ -6,7 +6,7 @@ from typing import Literal
 
 from texbender.apps.viewer.form import Form
 from texbender.progress import Progress
-from texbender.texturing.generation import Preview
+from texbender.texturing.preview import Preview
 
 Kind = Literal["align", "correct", "turn", "search", "texture", "light", "turntable"]
 

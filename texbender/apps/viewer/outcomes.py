@@ -18,11 +18,11 @@ from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment
-from texbender.texturing.generation import Preview
 from texbender.texturing.inputs import PictureInput
 from texbender.texturing.keeping import KeptViews
 from texbender.texturing.memory import StageMemory
 from texbender.texturing.pipeline import run_job
+from texbender.texturing.preview import Preview
 from texbender.texturing.result import Result
 
 

@@ -26,7 +26,7 @@ from texbender.apps.viewer.resources import SharedResources
 from texbender.apps.viewer.scene import Scene, Shot
 from texbender.apps.viewer.uploads import Uploads
 from texbender.errors import InputError, plain_disk_errors
-from texbender.texturing.generation import Preview
+from texbender.texturing.preview import Preview
 
 Tab = Literal["alignment", "result"]
 

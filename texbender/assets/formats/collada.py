@@ -22,8 +22,9 @@ from texbender.assets.formats.polygon_meshes import (
 from texbender.assets.formats.text import with_decimal_points
 from texbender.assets.gltf import Document, Json
 from texbender.assets.limits import check_recursion
-from texbender.assets.source import Source, optional_library
+from texbender.assets.source import Source
 from texbender.errors import InputError
+from texbender.extras import optional_library
 
 _ROUGHNESS = 0.6  # for every material: COLLADA has no such value
 

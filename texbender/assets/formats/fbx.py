@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 from texbender.assets.gltf import Document
-from texbender.assets.source import LONGEST_QUOTED_ERROR, Source, optional_library
+from texbender.assets.source import LONGEST_QUOTED_ERROR, Source
 from texbender.errors import InputError
+from texbender.extras import optional_library
 
 
 def read_fbx(data: bytes, source: Source) -> Document:

@@ -22,8 +22,9 @@ from texbender.assets.gltf import (
 from texbender.assets.limits import check_limit
 from texbender.assets.pictures import encode_png
 from texbender.assets.prune import drop_textures
-from texbender.assets.source import Source, optional_library
+from texbender.assets.source import Source
 from texbender.errors import InputError
+from texbender.extras import optional_library
 from texbender.files import read_bytes
 
 _MESHOPT = ("EXT_meshopt_compression", "KHR_meshopt_compression")

@@ -15,8 +15,9 @@ from texbender.assets.formats.polygon_meshes import PolygonMesh, add_node, add_r
 from texbender.assets.formats.usd_materials import add_preview_material
 from texbender.assets.gltf import Document
 from texbender.assets.limits import check_limit, check_recursion
-from texbender.assets.source import Source, optional_library
+from texbender.assets.source import Source
 from texbender.errors import InputError
+from texbender.extras import optional_library
 
 _LONGEST_QUOTED_ERROR = 160  # characters of USD's own message
 
