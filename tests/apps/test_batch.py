@@ -241,6 +241,7 @@ def test_a_batch_takes_every_option_of_texture_and_shows_each_verdict(batch, mon
         return result
 
     monkeypatch.setattr(worker, "run_job", watched)
+    monkeypatch.setattr(worker, "may_use_model", lambda _: False)  # feedback's options are only passed through here
     Path("jobs.csv").write_text("mesh,image,camera,at\nin/chair.glb,in/chair.png,in/chair_camera.json,48 48")
     chosen = {"only": ("seat",), "exclude": ("leg*",), "metallic": 1, "roughness": 0.2, "shortcut": 0.5}
     rows, _ = batch("jobs.csv", **chosen | {"only": "seat", "feedback_weight": 2})
@@ -248,6 +249,13 @@ def test_a_batch_takes_every_option_of_texture_and_shows_each_verdict(batch, mon
     assert {field.name for field in fields(options)} <= taken and pictures[0].at == (48, 48)
     assert options == TextureOptions(method="project", texture_size=64, feedback_weight=2, **chosen)
     assert rows[0]["verdict"] == "sure, not used"
+
+
+@pytest.mark.parametrize("options", [{"feedback_weight": 2}, {"alpha": "generate"}])
+def test_options_that_contradict_the_method_are_refused_before_any_job(batch, options):
+    with pytest.raises(texbender.InputError, match="project"):
+        batch(**options)
+    assert not Path("out").exists()
 
 
 def test_textures_and_earlier_results_in_a_folder_are_not_taken_for_jobs_or_pictures(batch):
