@@ -236,7 +236,8 @@ def test_a_batch_takes_every_option_of_texture_and_shows_each_verdict(batch, mon
 
     def watched(asset, pictures, options, progress):
         seen.append((pictures, options))
-        result = run_job(asset, pictures, TextureOptions(method="project", texture_size=64), progress)
+        without_points = [replace(picture, at=None) for picture in pictures]  # a cut-out picture takes none
+        result = run_job(asset, without_points, TextureOptions(method="project", texture_size=64), progress)
         result.report["views"] = [{"verdict": "sure"}, {"verdict": "not used"}]
         return result
 
