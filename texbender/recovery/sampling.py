@@ -1,6 +1,7 @@
 """Read a picture at points of the mesh, using only the pixels that show the very surface that each point is on."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -26,7 +27,7 @@ _NEIGHBOUR_WEIGHT = 1e-4
 _MIXED_CONFIDENCE = 0.05
 _NEIGHBOUR_CONFIDENCE = 0.15
 _GRAZING_FADE = (1 / 3, 11 / 6)  # times the grazing cosine: from no confidence to full
-_EVEN_DEPTH = 1.0  # pixel widths; subsamples of one patch whose depths differ by less are tested as one
+_SMOOTH_BEND = 0.4  # pixel widths of depth, by which a pixel may differ from its four neighbours in all
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class PixelGeometry:
     camera: Camera  # unit frame
     patch: Array  # [H, W, S], -1 on the background
     placement: Array  # [H, W, S, 6]: position and outward normal
-    tested: Array  # [H, W]: how many of its subsamples need testing
+    is_smooth: Array  # [H, W]: the window around it shows one patch, with no step or sharp bend in depth
     farthest: Array  # [H, W]: the greatest depth that is shown near each pixel
 
     @classmethod
@@ -56,12 +57,16 @@ class PixelGeometry:
 
         list(in_threads(fill, slices(len(raster.point_patch))))
         deepest = depth.max(0)
-        is_even = deepest - depth.min(0) <= _EVEN_DEPTH * deepest / camera.K[0, 0]
+        around = np.ones((_WINDOW + 1,) * 2, np.uint8)
+        pixel_width = deepest / np.float32(camera.K[0, 0])
+        first = raster.patch[..., 0].astype(np.float32)
+        is_broken = (first < 0) | (cv2.morphologyEx(first, cv2.MORPH_GRADIENT, around[:2, :2]) > 0)
         for within in range(1, subsamples):
-            is_even &= raster.patch[..., within] == raster.patch[..., 0]
-        tested = np.where(is_even, deepest > 0, np.uint8(subsamples))
-        farthest = cv2.dilate(deepest, np.ones((_WINDOW + 1,) * 2, np.uint8))
-        return cls(camera, raster.patch, placement.reshape(*raster.patch.shape, 6), tested, farthest)
+            is_broken |= raster.patch[..., within] != raster.patch[..., 0]
+        is_broken |= np.abs(cv2.Laplacian(deepest, -1)) > _SMOOTH_BEND * pixel_width
+        is_smooth = cv2.dilate(is_broken.view(np.uint8), around) == 0
+        farthest = cv2.dilate(deepest, around)
+        return cls(camera, raster.patch, placement.reshape(*raster.patch.shape, 6), is_smooth, farthest)
 
     def read(self, values: Array, points: Array, normals: Array, patch: Array, slack: Array, grazing: float) -> Array:
         """Interpolate a picture at points of the mesh.
@@ -82,7 +87,7 @@ class PixelGeometry:
         _read(
             camera.projection,
             (*map(float, camera.position), float(camera.K[0, 0])),
-            (self.patch, self.placement, self.tested, self.farthest, values),
+            (self.patch, self.placement, self.is_smooth, self.farthest, values),
             np.ascontiguousarray(points, np.float32),
             np.ascontiguousarray(normals, np.float32),
             np.ascontiguousarray(patch, np.int32),
@@ -105,54 +110,45 @@ def _read(
     grazing: float,
     found: Array,
 ) -> None:
-    """See `PixelGeometry.read`. `lens` is the camera's position and focal length.
-
-    This is one long function because numba compiles each function by itself, which a first job waits for.
-    """
+    """See `PixelGeometry.read`. `lens` is the camera's position and focal length."""
     eye_x, eye_y, eye_z, focal = lens
-    patches, placement, tested, farthest, values = images
-    height, width = tested.shape
+    patches, placement, is_smooth, farthest, values = images
+    height, width = farthest.shape
     for i in range(len(points)):
-        px = points[i, 0]
-        py = points[i, 1]
-        pz = points[i, 2]
+        px, py, pz = point = (points[i, 0], points[i, 1], points[i, 2])
         depth = projection[2, 0] * px + projection[2, 1] * py + projection[2, 2] * pz + projection[2, 3]
         x = (projection[0, 0] * px + projection[0, 1] * py + projection[0, 2] * pz + projection[0, 3]) / depth
         y = (projection[1, 0] * px + projection[1, 1] * py + projection[1, 2] * pz + projection[1, 3]) / depth
         if not (depth > 0 and 1 <= x < width - 2 and 1 <= y < height - 2):
             continue
-        nx = normals[i, 0]
-        ny = normals[i, 1]
-        nz = normals[i, 2]
+        nx, ny, nz = normal = (normals[i, 0], normals[i, 1], normals[i, 2])
         distance = np.sqrt((eye_x - px) ** 2 + (eye_y - py) ** 2 + (eye_z - pz) ** 2)
         cosine = abs((eye_x - px) * nx + (eye_y - py) * ny + (eye_z - pz) * nz) / distance
-        off_plane = _OFF_PLANE * depth / focal + slack[i]
         reach = _REACH * depth / focal / max(cosine, _LEAST_FACING) + 2 * slack[i]
-        if depth > farthest[int(y), int(x)] + reach + 1e-4:
+        left = int(x)
+        top = int(y)
+        if depth > farthest[top, left] + reach + 1e-4:
             continue
+        query = (point, normal, patch[i], _OFF_PLANE * depth / focal + slack[i], reach)
+        # Well inside a smooth patch, one pixel answers for the whole window.
+        is_inside = is_smooth[top, left] and _shares(patches, placement, top, left, query)[1] == 1
         red = green = blue = total = confidence = 0.0
-        for row in range(int(y) - 1, int(y) + _WINDOW - 1):
-            for column in range(int(x) - 1, int(x) + _WINDOW - 1):
-                near = own = 0.0  # the shares of the pixel that show this surface, and this very patch
-                for within in range(tested[row, column]):
-                    dx = placement[row, column, within, 0] - px
-                    dy = placement[row, column, within, 1] - py
-                    dz = placement[row, column, within, 2] - pz
-                    alike = placement[row, column, within, 3] * nx + placement[row, column, within, 4] * ny
-                    alike += placement[row, column, within, 5] * nz
-                    is_level = abs(dx * nx + dy * ny + dz * nz) < off_plane
-                    if (alike >= _LEAST_NORMAL_COSINE) & is_level & (dx * dx + dy * dy + dz * dz < reach * reach):
-                        near += 1 / tested[row, column]
-                        own += (patches[row, column, within] == patch[i]) / tested[row, column]
+        for row in range(top - 1, top + _WINDOW - 1):
+            for column in range(left - 1, left + _WINDOW - 1):
                 window = (1 - abs(column - x) / 2) * (1 - abs(row - y) / 2)
                 weight = max(1 - abs(column - x), 0.0) * max(1 - abs(row - y), 0.0) + _WINDOW_WEIGHT * window
-                weight *= values[row, column, 3] * (own**8 + _MIXED_WEIGHT * own + _NEIGHBOUR_WEIGHT * near)
+                sure = values[row, column, 4] * min(4 * window, 1.0)
+                if not is_inside:
+                    near, own = _shares(patches, placement, row, column, query)
+                    weight *= own**8 + _MIXED_WEIGHT * own + _NEIGHBOUR_WEIGHT * near
+                    beside = _NEIGHBOUR_CONFIDENCE * (near - own) * window * near**3
+                    sure *= min(own**4 + _MIXED_CONFIDENCE * own + beside, 1.0)
+                weight *= values[row, column, 3]
                 red += weight * values[row, column, 0]
                 green += weight * values[row, column, 1]
                 blue += weight * values[row, column, 2]
                 total += weight
-                share = own**4 + _MIXED_CONFIDENCE * own + _NEIGHBOUR_CONFIDENCE * (near - own) * window * near**3
-                confidence = max(confidence, values[row, column, 4] * min(4 * window, 1.0) * min(share, 1.0))
+                confidence = max(confidence, sure)
         if total > 0:
             facing = min(max((cosine / grazing - _GRAZING_FADE[0]) / (_GRAZING_FADE[1] - _GRAZING_FADE[0]), 0.0), 1.0)
             found[i, 0] = red / total
@@ -160,3 +156,22 @@ def _read(
             found[i, 2] = blue / total
             found[i, 3] = confidence * facing * facing * (3 - 2 * facing)
             found[i, 4] = cosine * focal / depth
+
+
+@compiled
+def _shares(patches: Array, placement: Array, row: int, column: int, query: tuple[Any, ...]) -> tuple[float, float]:
+    """The shares of one pixel that show a point's surface, and that show it on the point's own patch."""
+    (px, py, pz), (nx, ny, nz), patch, off_plane, reach = query
+    near = own = 0
+    subsamples = patches.shape[2]
+    for within in range(subsamples):
+        dx = placement[row, column, within, 0] - px
+        dy = placement[row, column, within, 1] - py
+        dz = placement[row, column, within, 2] - pz
+        alike = placement[row, column, within, 3] * nx + placement[row, column, within, 4] * ny
+        alike += placement[row, column, within, 5] * nz
+        is_close = (abs(dx * nx + dy * ny + dz * nz) < off_plane) & (dx * dx + dy * dy + dz * dz < reach * reach)
+        is_near = is_close & (alike >= _LEAST_NORMAL_COSINE)
+        near += is_near
+        own += is_near & (patches[row, column, within] == patch)
+    return near / subsamples, own / subsamples
