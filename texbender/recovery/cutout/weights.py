@@ -9,7 +9,9 @@ from texbender.errors import InputError
 
 REPOSITORY = "facebook/sam2.1-hiera-tiny"
 REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
-FILES = ("config.json", "model.safetensors")
+CONFIG_FILE = "config.json"
+WEIGHTS_FILE = "model.safetensors"
+FILES = (CONFIG_FILE, WEIGHTS_FILE)
 MEGABYTES = 156
 FOLDER_VARIABLE = "TEXBENDER_SAM"
 
