@@ -4,6 +4,7 @@ import platform
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import metadata, util
+from typing import get_args
 
 import numpy as np
 import torch
@@ -15,17 +16,25 @@ from texbender.errors import InputError
 from texbender.extras import EXTRAS, missing_modules, remedy_for
 from texbender.models import budget, hub
 from texbender.models.attention import xformers_problem
+from texbender.models.pipeline_file import FlowSize
 from texbender.recovery.cutout.weights import weights_on_disk
 from texbender.renderers.camera import Camera
 from texbender.renderers.rays import ray_caster
 from texbender.renderers.visibility import NvdiffrastVisibility, RayVisibility, Visibility
 
 _LIBRARIES = ("torch", "numpy", "numba", "transformers", "peft", "huggingface-hub", "trimesh")
-_TRIANGLE = np.array([[-0.5, -0.5, 0], [0.5, -0.5, 0], [0, 0.5, 0]]), np.array([[0, 1, 2]])
+# A triangle that any working back end must draw.
+_VERTICES = np.array([[-0.5, -0.5, 0], [0.5, -0.5, 0], [0, 0.5, 0]])
+_FACES = np.array([[0, 1, 2]])
+_CAMERA = Camera.orbit(np.zeros(3), 3, 0, 0, 40, 8)
+_HEAD_WIDTH = 128  # channels in each of TRELLIS.2's attention heads
+_NVDIFFRAST_INSTALL = "pip install --no-build-isolation git+https://github.com/NVlabs/nvdiffrast.git"
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of `texbender doctor`. If an `essential` one is not `usable`, no job can run."""
+
     topic: str
     usable: bool
     detail: str
@@ -33,42 +42,53 @@ class Finding:
 
 
 def examine() -> Iterator[Finding]:
-    """Nothing here uses the network."""
+    """The findings, in the order in which they are printed. Nothing here uses the network."""
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in _LIBRARIES)
     yield Finding("TexBender", True, f"{__version__} on Python {platform.python_version()}; {versions}")
     device = resolve_device()
+    yield from _device(device)
+    yield _ray_casting()
+    yield _xatlas()
+    yield from _cuda_extras(device)
+    yield from map(_extra, EXTRAS)
+    yield _blender()
+    yield _segmenter()
+    yield Finding("mini", True, "Included. --model mini runs it.")
+    for size in get_args(FlowSize):
+        yield _trellis2(size, device)
+
+
+def _device(device: torch.device) -> Iterator[Finding]:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     yield Finding("Device", True, f"{name}, {budget.free_bytes(device) / 1e9:.1f} GB free")
     if device.type == "cpu":
         build = "sees no GPU; check the driver" if torch.version.cuda else "is a CPU build; see pytorch.org for others"
         yield Finding("GPU", False, f"This torch {build}. Projection does not need one.")
-    problem = _draws(lambda: RayVisibility(ray_caster(*_TRIANGLE)))
+
+
+def _ray_casting() -> Finding:
+    problem = _drawing_problem(lambda: RayVisibility(ray_caster(_VERTICES, _FACES)))
     library = "embreex" if util.find_spec("embreex") else "Open3D"
-    yield Finding(
-        "Ray casting",
-        not problem,
-        f"{problem} Try: pip install embreex" if problem else f"Embree, through {library}",
-        True,
-    )
-    has_xatlas = util.find_spec("xatlas") is not None
-    yield Finding(
-        "xatlas", has_xatlas, "unwraps UVs" if has_xatlas else "Box projection is used. Try: pip install xatlas"
-    )
-    yield from _cuda_extras(device)
-    yield from map(_extra, EXTRAS)
+    detail = f"{problem} Try: pip install embreex" if problem else f"Embree, through {library}"
+    return Finding("Ray casting", not problem, detail, essential=True)
+
+
+def _xatlas() -> Finding:
+    if util.find_spec("xatlas"):
+        return Finding("xatlas", True, "unwraps UVs")
+    return Finding("xatlas", False, "Box projection is used. Try: pip install xatlas")
+
+
+def _blender() -> Finding:
     try:
-        yield Finding("Blender", True, f"{find_blender()} reads .blend files")
+        return Finding("Blender", True, f"{find_blender()} reads .blend files")
     except InputError as error:
-        yield Finding("Blender", False, str(error))
-    yield _segmenter()
-    yield Finding("mini", True, "Included. --model mini runs it.")
-    for size in (512, 1024):
-        yield _trellis2(size, device)
+        return Finding("Blender", False, str(error))
 
 
-def _draws(make: Callable[[], Visibility]) -> str | None:
+def _drawing_problem(make: Callable[[], Visibility]) -> str | None:
     try:
-        drawn = make().layers(Camera.orbit(np.zeros(3), 3, 0, 0, 40, 8))[0].pixel
+        drawn = make().layers(_CAMERA)[0].pixel
     except Exception as error:  # whatever a compiled library raises is the finding
         return f"{type(error).__name__}: {error}."
     return None if len(drawn) else "It drew nothing."
@@ -76,19 +96,15 @@ def _draws(make: Callable[[], Visibility]) -> str | None:
 
 def _cuda_extras(device: torch.device) -> Iterator[Finding]:
     if device.type != "cuda":
-        yield Finding(
-            "nvdiffrast, xformers", False, "Optional, and only for CUDA. Embree and torch's attention are used."
-        )
+        detail = "Optional, and only for CUDA. Embree and torch's attention are used."
+        yield Finding("nvdiffrast, xformers", False, detail)
         return
-    problem = _draws(lambda: NvdiffrastVisibility(*_TRIANGLE, device))
-    remedy = (
-        "Optional and non-commercial: pip install --no-build-isolation git+https://github.com/NVlabs/nvdiffrast.git"
-    )
-    yield Finding("nvdiffrast", not problem, f"{problem} {remedy}" if problem else "draws on the GPU")
-    problem = xformers_problem(device, torch.bfloat16, 128)
-    yield Finding(
-        "xformers", not problem, f"{problem}. Optional: torch's attention is used." if problem else "packs batches"
-    )
+    problem = _drawing_problem(lambda: NvdiffrastVisibility(_VERTICES, _FACES, device))
+    detail = f"{problem} Optional and non-commercial: {_NVDIFFRAST_INSTALL}" if problem else "draws on the GPU"
+    yield Finding("nvdiffrast", not problem, detail)
+    problem = xformers_problem(device, torch.bfloat16, _HEAD_WIDTH)
+    detail = f"{problem}. Optional: torch's attention is used." if problem else "packs batches"
+    yield Finding("xformers", not problem, detail)
 
 
 def _extra(name: str) -> Finding:
@@ -106,13 +122,11 @@ def _segmenter() -> Finding:
     return Finding("SAM 2.1", folder is not None, "On disk; it cuts objects out of photographs." if folder else absent)
 
 
-def _trellis2(size: hub.FlowSize, device: torch.device) -> Finding:
+def _trellis2(size: FlowSize, device: torch.device) -> Finding:
     topic = f"trellis2 at {size}"
     if missing := hub.missing_files([size]):
-        return Finding(
-            topic, False, f"Not on disk (no {missing[0]}). Run: texbender download trellis2 --resolution {size}"
-        )
-    use = (
-        "pass --model trellis2 to run it on this CPU" if device.type == "cpu" else "--model auto uses it where it fits"
-    )
-    return Finding(topic, True, f"On disk; {use}.")
+        command = f"texbender download trellis2 --resolution {size}"
+        return Finding(topic, False, f"Not on disk (no {missing[0]}). Run: {command}")
+    if device.type == "cpu":
+        return Finding(topic, True, "On disk; pass --model trellis2 to run it on this CPU.")
+    return Finding(topic, True, "On disk; --model auto uses it where it fits.")

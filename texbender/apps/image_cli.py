@@ -1,7 +1,7 @@
 """`texbender image`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -39,7 +39,6 @@ def run(
     from texbender.imaging.run import run_image_model
 
     check_output(output, (".png",), Inputs([picture, *files_of(model)]))
-    options: dict[str, Any] = {"steps": steps, "w": w, "t_thresh": t_thresh, "guidance": guidance, "seed": seed}
     with counting_bar("steps") as show:
         result = run_image_model(
             model,
@@ -49,7 +48,11 @@ def run(
             operator=operator,
             device=device,
             on_progress=show,
-            **options,
+            seed=seed,
+            steps=steps,
+            w=w,
+            t_thresh=t_thresh,
+            guidance=guidance,
         )
     with atomic_path(output) as scratch:
         result.save(scratch, "PNG")
@@ -74,10 +77,22 @@ def evaluate(
     """Score models of one task side by side."""
     from texbender.evaluation.images import evaluate_images
 
-    options: dict[str, Any] = {"split": split, "count": count, "size": size, "metrics": listed_metrics(metrics)}
-    options |= {"operator": operator, "workers": workers, "scheduler": scheduler, "device": device}
     with counting_bar("pictures") as show:
-        summary = evaluate_images(pictures, output, models=model or (), config=config, on_progress=show, **options)
+        summary = evaluate_images(
+            pictures,
+            output,
+            models=model or (),
+            config=config,
+            workers=workers,
+            scheduler=scheduler,
+            device=device,
+            on_progress=show,
+            split=split,
+            count=count,
+            size=size,
+            metrics=listed_metrics(metrics),
+            operator=operator,
+        )
     conclude(summary, output)
 
 

@@ -27,8 +27,8 @@ def check_writer(path: PathLike) -> None:
 
 
 def write_movie(path: PathLike, frames: Iterable[Image.Image]) -> None:
-    """RGBA frames, on a light grey backdrop."""
-    flat = [Image.alpha_composite(Image.new("RGBA", f.size, _BACKDROP), f).convert("RGB") for f in frames]
+    """Write the RGBA `frames`, on a light grey backdrop, to `path`: a GIF or an MP4, by its suffix."""
+    flat = [Image.alpha_composite(Image.new("RGBA", frame.size, _BACKDROP), frame).convert("RGB") for frame in frames]
     with atomic_path(path) as scratch:
         if Path(path).suffix.lower() == ".gif":
             milliseconds = 1000 / _FRAMES_PER_SECOND

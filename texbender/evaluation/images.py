@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,30 +49,39 @@ _LEGEND = {
     "frechet_dinov2": "Fréchet distance on DINOv2-S features against the originals (lower is better). It is not FID.",
 }
 _PROTOCOL = 2  # raised when a metric's definition changes, so that stored scores are made again
+_DEPTH_RATIO = 1.25  # the customary δ: depths within this factor count as equal
+_PICTURE_SECONDS = 3600  # after which one picture's worker is taken to hang
 _WITHOUT_MODEL = {"super-resolution": "bicubic", "jpeg": "untouched JPEG"}
 
 
 class ImageMethod(Sampling):
+    """A model's export folder, and how to sample it."""
+
     model: Path
 
 
 class ImageEvaluation(Config):
+    """An evaluation's config, whose keys docs/images.md lists."""
+
     split: str = "test"
     count: PositiveInt | None = None
     size: int = Field(default=256, gt=0, multiple_of=GRID)
     operator: str | None = None  # a custom one, which must be named to be run
-    metrics: tuple[perceptual.Learned, ...] = tuple(n for n in get_args(perceptual.Learned) if n != "clip")
+    metrics: tuple[perceptual.Learned, ...] = ("lpips", "fid", "dinov2")
     seed: NonNegativeInt = 42
     methods: dict[str, ImageMethod] = Field(min_length=1)  # the first is the baseline
 
 
 @lru_cache(4)
-def _model(folder: Path, operator: str | None, device: str, _: str) -> ImageModel:
+def _model(folder: Path, operator: str | None, device: str, digest: str) -> ImageModel:
+    """`digest` is of the folder's contents, so that a worker loads a model again once it has changed."""
     return ImageModel.load(folder, resolve_device(device), operator)
 
 
 @dataclass(frozen=True)
 class ImageBenchmark:
+    """Scores each method on each photograph, for `run_benchmark`. `task` is the name of the models' operator."""
+
     photographs: list[Photograph]
     settings: ImageEvaluation
     task: str
@@ -81,20 +90,29 @@ class ImageBenchmark:
 
     @property
     def items(self) -> list[str]:
+        """The photographs' names."""
         return [photograph.path.name for photograph in self.photographs]
 
     @property
     def learned(self) -> list[perceptual.Learned]:
+        """The learned metrics that were asked for and can be loaded."""
         return [name for name in self.settings.metrics if name not in self.unavailable]
 
     @property
     def heading(self) -> Heading:
-        methods = {name: m.model_dump(mode="json", exclude_defaults=True) for name, m in self.settings.methods.items()}
-        columns = {"lpips": ["lpips_operator", "lpips_original"]} | {k: [name] for k, name in FRECHET_NAMES.items()}
+        """What the report says besides the scores."""
+        methods = {
+            name: method.model_dump(mode="json", exclude_defaults=True)
+            for name, method in self.settings.methods.items()
+        }
+        if self.task in _WITHOUT_MODEL:
+            methods[_WITHOUT_MODEL[self.task]] = {}
+        columns = {metric: [column] for metric, column in FRECHET_NAMES.items()}
+        columns["lpips"] = ["lpips_operator", "lpips_original"]
         return Heading(
             title=f"Images: {self.task}",
             settings=self.settings.model_dump(mode="json", exclude={"methods"}, exclude_none=True),
-            methods=methods | ({_WITHOUT_MODEL[self.task]: {}} if self.task in _WITHOUT_MODEL else {}),
+            methods=methods,
             baseline=next(iter(methods)),
             legend=_LEGEND,
             unavailable={column: why for name, why in self.unavailable.items() for column in columns.get(name, [])},
@@ -102,49 +120,62 @@ class ImageBenchmark:
         )
 
     def fingerprint(self, method: str, item: int) -> str:
-        own, photograph = self.settings.methods.get(method), self.photographs[item]
-        source = Path(self.task.rpartition(":")[0]) if self.task.rpartition(":")[0].endswith(".py") else None
-        facts = [_PROTOCOL, self.task, self.settings.size, self.settings.seed + item, self.learned, photograph.caption]
-        facts += [
-            own.model_dump(mode="json") if own else method,
-            contents_of(photograph.path, own.model if own else None, source),
+        """Everything that the scores of `method` on photograph number `item` depend on, as text."""
+        chosen = self.settings.methods.get(method)
+        photograph = self.photographs[item]
+        module = self.task.rpartition(":")[0]
+        operator_file = Path(module) if module.endswith(".py") else None
+        facts = [
+            _PROTOCOL,
+            self.task,
+            self.settings.size,
+            self.settings.seed + item,
+            self.learned,
+            photograph.caption,
+            chosen.model_dump(mode="json") if chosen else method,
+            contents_of(photograph.path, chosen.model if chosen else None, operator_file),
         ]
         return json.dumps(facts)
 
-    def model_for(self, method: ImageMethod) -> ImageModel:
-        return _model(method.model, self.settings.operator, self.device, repr(contents_of(method.model)))
-
     def scorer(self, item: int) -> Callable[[str], Scores]:
-        first, photograph = self.model_for(next(iter(self.settings.methods.values()))), self.photographs[item]
-        original, operator = as_batch(photograph.square(self.settings.size)).to(first.device), first.operator
+        """A function that scores a method, given its name, on photograph number `item`."""
+        baseline = self._model_for(next(iter(self.settings.methods.values())))
+        operator = baseline.operator
+        device = baseline.device
+        original = as_batch(self.photographs[item].square(self.settings.size)).to(device)
         with torch.no_grad():
             y = operator.H(original)
         wanted = {"operator": _pixels(y), "original": _pixels(original)}
-        perceived = (
-            embedded("lpips", list(wanted.values()), first.device)
-            if "lpips" in self.learned and operator.restores
-            else None
-        )
+        wanted_lpips = None
+        if "lpips" in self.learned and operator.restores:
+            wanted_lpips = embedded("lpips", list(wanted.values()), device)
 
         @torch.no_grad()
         def score(name: str) -> Scores:
-            if method := self.settings.methods.get(name):
-                picture = self.model_for(method).generate(y, photograph.caption, method, self.settings.seed + item)
-            elif name == "bicubic":
-                picture = F.interpolate(y[..., ::SCALE, ::SCALE], scale_factor=SCALE, mode="bicubic").clamp(0, 1)
-            else:
-                picture = original if name == REFERENCE else y
+            picture = original if name == REFERENCE else self._restored(name, y, item)
             made = {"operator": _pixels(operator.H(picture)), "original": _pixels(picture)}
-            strip = strip_of(
-                [tile for s in ("original", "operator") for tile in (made[s], error_map(made[s], wanted[s]))]
-            )
             values = {} if name == REFERENCE else self._values(made, wanted, operator.restores)
-            if values and perceived is not None:
-                distances = (embedded("lpips", list(made.values()), first.device) - perceived).square_().sum(1)
+            if values and wanted_lpips is not None:
+                distances = (embedded("lpips", list(made.values()), device) - wanted_lpips).square_().sum(1)
                 values |= {f"lpips_{side}": float(distance) for side, distance in zip(made, distances, strict=True)}
-            return Scores(values, self._features(picture, first.device), strip)
+            tiles = []
+            for side in ("original", "operator"):
+                tiles += [made[side], error_map(made[side], wanted[side])]
+            return Scores(values, self._features(picture, device), strip_of(tiles))
 
         return score
+
+    def _model_for(self, method: ImageMethod) -> ImageModel:
+        return _model(method.model, self.settings.operator, self.device, repr(contents_of(method.model)))
+
+    def _restored(self, name: str, y: Tensor, item: int) -> Tensor:
+        """What a method makes of the condition."""
+        if method := self.settings.methods.get(name):
+            caption = self.photographs[item].caption
+            return self._model_for(method).generate(y, caption, method, self.settings.seed + item)
+        if name == "bicubic":
+            return F.interpolate(y[..., ::SCALE, ::SCALE], scale_factor=SCALE, mode="bicubic").clamp(0, 1)
+        return y
 
     def _features(self, picture: Tensor, device: torch.device) -> dict[str, Array]:
         """For the Fréchet distances. FID takes the picture as the paper's clean-fid would."""
@@ -155,17 +186,23 @@ class ImageBenchmark:
         return features
 
     def _values(self, made: dict[str, Array], wanted: dict[str, Array], restores: bool) -> dict[str, float]:
-        values: dict[str, float] = {}
-        for side in _SIDES if restores else ():
-            pair = made[side], wanted[side]
-            values |= {f"psnr_{side}": metrics.psnr(*pair), f"ssim_{side}": metrics.gaussian_ssim(*pair)}
-        a, b = made["operator"], wanted["operator"]
         if not restores:
-            values["mae_operator"] = float(np.abs(a - b).mean())
+            return self._map_values(made["operator"], wanted["operator"])
+        values = {}
+        for side in _SIDES:
+            values[f"psnr_{side}"] = metrics.psnr(made[side], wanted[side])
+            values[f"ssim_{side}"] = metrics.gaussian_ssim(made[side], wanted[side])
+        return values
+
+    def _map_values(self, made: Array, wanted: Array) -> dict[str, float]:
+        """For edges and depth."""
+        values = {"mae_operator": float(np.abs(made - wanted).mean())}
         if self.task == "edges":
-            values["mse_operator"] = float(np.square(a - b).mean())
+            values["mse_operator"] = float(np.square(made - wanted).mean())
         if self.task == "depth":
-            values["delta_operator"] = float((np.maximum(a, b) + 1e-6 < 1.25 * (np.minimum(a, b) + 1e-6)).mean())
+            larger = np.maximum(made, wanted) + 1e-6
+            smaller = np.minimum(made, wanted) + 1e-6
+            values["delta_operator"] = float((larger < _DEPTH_RATIO * smaller).mean())
         return values
 
 
@@ -185,25 +222,50 @@ def evaluate_images(
     on_progress: Callable[[int, int], None] | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Returns the contents of metrics.json. `settings` replace the config's keys."""
+    """Score models of one task side by side, or carry on doing so.
+
+    Args:
+        folder: Clean pictures.
+        output: The report's folder.
+        models: Export folders. Unless `config` has methods, the first is the baseline.
+        config: A .toml file of methods and settings.
+        workers: How many local processes. By default one for each core, as memory allows, or one on a GPU.
+        scheduler: A Dask scheduler's address, in place of local processes.
+        device: Each worker's device.
+        on_progress: Called with how many pictures have ended, and how many there are to do.
+        **settings: In place of the config's keys, which are the fields of `ImageEvaluation`.
+
+    Returns:
+        The contents of metrics.json.
+    """
     require_extra("metrics", "Evaluation")
+    chosen = _chosen(models, config, settings)
+    photographs = list_photographs(Path(folder).absolute(), chosen.split)[: chosen.count]
+    where = resolve_device("cpu" if scheduler else device)
+    tasks = {_checked_task(method, chosen.operator, photographs, where) for method in chosen.methods.values()}
+    if len(tasks) > 1:
+        raise InputError(f"The models are for different tasks: {', '.join(sorted(tasks))}.")
+    benchmark = ImageBenchmark(photographs, chosen, tasks.pop(), perceptual.unavailable(chosen.metrics), device)
+    pool = Workers(workers or default_count(chosen.size, device, scheduler), scheduler, _PICTURE_SECONDS, None)
+    return run_benchmark(benchmark, Path(output), pool, on_progress)
+
+
+def _chosen(models: Sequence[PathLike], config: PathLike | None, settings: dict[str, Any]) -> ImageEvaluation:
+    """With paths made absolute, since a cluster's workers start elsewhere."""
     if not (models or config):
         raise InputError("Say what to evaluate, with --model or --config.")
     changes = {key: value for key, value in settings.items() if value is not None}
     written = dict(read_config(ImageEvaluation, config, "evaluation config", changes)) if config else changes
     methods = written.get("methods", {}) | {str(model): ImageMethod(model=Path(model)) for model in models}
     methods = {name: method.model_copy(update={"model": method.model.absolute()}) for name, method in methods.items()}
-    chosen = validated(ImageEvaluation, written | {"methods": methods})
-    photographs = list_photographs(Path(folder).absolute(), chosen.split)[: chosen.count]
-    tasks = set()
-    for method in chosen.methods.values():
-        model = ImageModel.load(method.model, resolve_device("cpu" if scheduler else device), chosen.operator)
-        model.steering(torch.zeros(0), method)
-        model.network.prepare([photograph.caption for photograph in photographs])
-        tasks.add(model.operator.name)
-        del model
-    if len(tasks) > 1:
-        raise InputError(f"The models are for different tasks: {', '.join(sorted(tasks))}.")
-    benchmark = ImageBenchmark(photographs, chosen, tasks.pop(), perceptual.unavailable(chosen.metrics), device)
-    pool = Workers(workers or default_count(chosen.size, device, scheduler), scheduler, 3600, None)
-    return run_benchmark(benchmark, Path(output), pool, on_progress)
+    return validated(ImageEvaluation, written | {"methods": methods})
+
+
+def _checked_task(
+    method: ImageMethod, operator: str | None, photographs: list[Photograph], device: torch.device
+) -> str:
+    """The name of the method's operator. Its model is loaded, so that a fault shows before any worker starts."""
+    model = ImageModel.load(method.model, device, operator)
+    model.steering(torch.zeros(0), method)
+    model.network.prepare([photograph.caption for photograph in photographs])
+    return model.operator.name

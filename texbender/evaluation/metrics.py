@@ -1,7 +1,5 @@
 """Metrics that need no weights, and statistics. Pictures are [H, W, 3], from 0 to 1."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from scipy import stats
@@ -9,13 +7,19 @@ from scipy import stats
 from texbender.arrays import Array
 from texbender.extras import optional_library
 
+_LEAST_ERROR = 1e-8  # the paper's, which gives equal pictures 80 dB
+_LEAST_COVERAGE = 1e-4  # the paper's: a pixel with less colour or alpha is background
+_CONFIDENCE = 0.95
+
 
 def psnr(a: Array, b: Array) -> float:
-    return float(-10 * np.log10(np.mean((a - b) ** 2) + 1e-8))
+    """The peak signal-to-noise ratio of `a` and `b`, in dB."""
+    return float(-10 * np.log10(np.mean((a - b) ** 2) + _LEAST_ERROR))
 
 
 def masked_psnr(reference: Array, predicted: Array, predicted_alpha: Array) -> float:
-    mask = (reference.sum(2) > 1e-4) | (predicted_alpha > 1e-4)
+    """The PSNR of `predicted` over the pixels that `reference`, which is on black, or `predicted_alpha` covers."""
+    mask = (reference.sum(2) > _LEAST_COVERAGE) | (predicted_alpha > _LEAST_COVERAGE)
     if not mask.any():
         raise ValueError("a view shows nothing of the asset")
     return psnr(reference[mask], predicted[mask])
@@ -35,18 +39,27 @@ def gaussian_ssim(a: Array, b: Array) -> float:
 
 
 def frechet_distance(a: Array, b: Array) -> float:
-    """Between Gaussians fitted to features [N, C] and [M, C]. It is exact for singular covariances too."""
-    a, b = a.astype(np.float64), b.astype(np.float64)
-    roots: list[Any] = [np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), mode="r") for x in (a, b)]
-    shared = np.linalg.svd(roots[0] @ roots[1].T, compute_uv=False).sum()
-    return float(max(((a.mean(0) - b.mean(0)) ** 2).sum() + sum((root**2).sum() for root in roots) - 2 * shared, 0))
+    """The Fréchet distance of Gaussians fitted to features `a` [N, C] and `b` [M, C]; exact for singular ones too."""
+    a = a.astype(np.float64)
+    b = b.astype(np.float64)
+    root_a = _covariance_root(a)
+    root_b = _covariance_root(b)
+    between_means = ((a.mean(0) - b.mean(0)) ** 2).sum()
+    traces = (root_a**2).sum() + (root_b**2).sum()
+    trace_of_product_root = np.linalg.svd(root_a @ root_b.T, compute_uv=False).sum()
+    return float(max(between_means + traces - 2 * trace_of_product_root, 0))
+
+
+def _covariance_root(features: Array) -> Array:
+    """R, such that RᵀR is the covariance."""
+    return np.asarray(np.linalg.qr((features - features.mean(0)) / np.sqrt(len(features) - 1), mode="r"))
 
 
 def paired_difference(values: Array, baseline: Array) -> dict[str, float | None]:
-    """The mean difference over the same items, with Student's 95% interval."""
+    """The `mean` of `values` less `baseline`, item by item, and Student's 95% interval from `low` to `high`."""
     difference = np.asarray(values, float) - baseline
     mean = float(difference.mean())
     if len(difference) < 2:
         return {"mean": mean, "low": None, "high": None}
-    reach = float(stats.t.ppf(0.975, len(difference) - 1) * stats.sem(difference))
-    return {"mean": mean, "low": mean - reach, "high": mean + reach}
+    half_width = float(stats.t.ppf((1 + _CONFIDENCE) / 2, len(difference) - 1) * stats.sem(difference))
+    return {"mean": mean, "low": mean - half_width, "high": mean + half_width}

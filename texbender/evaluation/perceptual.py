@@ -15,10 +15,17 @@ Learned = Literal["lpips", "clip", "fid", "dinov2"]
 Embedder = Callable[[Tensor], Tensor]
 """From pictures [B, 3, H, W] between 0 and 1, to features [B, C]."""
 
-VGG, CLIP, DINOV2 = "timm/vgg16.tv_in1k", "openai/clip-vit-base-patch32", "facebook/dinov2-small"
-_CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+VGG = "timm/vgg16.tv_in1k"
+CLIP = "openai/clip-vit-base-patch32"
+DINOV2 = "facebook/dinov2-small"
+_CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
+_CLIP_SPREAD = (0.26862954, 0.26130258, 0.27577711)
+_VGG_STAGES = (0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)  # the convolutions' numbers in `features`
 _INCEPTION_SIDE = 299  # pixels
-_VGG_STAGES = (0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)
+_DINOV2_PATCH = 14  # pixels
+_DINOV2_MOST_PATCHES = 16  # along a side: 224 pixels, as in its own evaluations
+_BATCH = 16  # pictures at once, which bounds memory
+_LONGEST_CAUSE = 140  # characters of a library's own error that a report repeats
 
 
 def _lpips(device: torch.device) -> Embedder:
@@ -36,13 +43,17 @@ def _lpips(device: torch.device) -> Embedder:
     heads = torch.load(str(path), device, weights_only=True)
 
     def embed(pictures: Tensor) -> Tensor:
-        h, features = standardised(pictures).contiguous(memory_format=torch.channels_last), []
+        hidden = standardised(pictures).contiguous(memory_format=torch.channels_last)
+        features = []
         for number, stage in enumerate(stages):
-            h = F.max_pool2d(h, 2) if number else h
+            if number:
+                hidden = F.max_pool2d(hidden, 2)
             for weight, bias in stage:
-                h = F.conv2d(h, weight, bias, padding=1).relu_()
-            scale = (heads[f"lin{number}.model.1.weight"] / h[0, 0].numel()).sqrt()
-            features.append((h * scale / (h.norm(dim=1, keepdim=True) + 1e-10)).movedim(1, 3).flatten(1))
+                hidden = F.conv2d(hidden, weight, bias, padding=1).relu_()
+            pixel_count = hidden[0, 0].numel()
+            scale = (heads[f"lin{number}.model.1.weight"] / pixel_count).sqrt()
+            weighted = hidden * scale / (hidden.norm(dim=1, keepdim=True) + 1e-10)
+            features.append(weighted.movedim(1, 3).flatten(1))
         return torch.cat(features, 1)
 
     return embed
@@ -54,7 +65,8 @@ def _clip(device: torch.device) -> Embedder:
     network = CLIPVisionModelWithProjection.from_pretrained(CLIP).to(device).eval()
 
     def embed(pictures: Tensor) -> Tensor:
-        pixels = standardised(F.interpolate(pictures, network.config.image_size, mode="bilinear"), _CLIP)
+        resized = F.interpolate(pictures, network.config.image_size, mode="bilinear")
+        pixels = standardised(resized, (_CLIP_MEAN, _CLIP_SPREAD))
         return F.normalize(network(pixel_values=pixels).image_embeds)
 
     return embed
@@ -66,8 +78,8 @@ def _dinov2(device: torch.device) -> Embedder:
     network = Dinov2Model.from_pretrained(DINOV2).to(device).eval()
 
     def embed(pictures: Tensor) -> Tensor:
-        side = 14 * min(max(pictures.shape[-1] // 14, 2), 16)
-        pixels = standardised(F.interpolate(pictures, side, mode="bilinear", antialias=True))
+        patches = min(max(pictures.shape[-1] // _DINOV2_PATCH, 2), _DINOV2_MOST_PATCHES)
+        pixels = standardised(F.interpolate(pictures, _DINOV2_PATCH * patches, mode="bilinear", antialias=True))
         return network(pixel_values=pixels).pooler_output
 
     return embed
@@ -91,6 +103,7 @@ def resized_as_clean_fid(pictures: Tensor) -> Tensor:
 
 @cache
 def embedder(name: Learned, device: torch.device) -> Embedder:
+    """The network of the metric `name`, loaded once on `device`. It returns its features on the CPU."""
     from transformers.utils import logging
 
     logging.disable_progress_bar()
@@ -99,19 +112,20 @@ def embedder(name: Learned, device: torch.device) -> Embedder:
 
     @torch.no_grad()
     def in_batches(pictures: Tensor) -> Tensor:
-        return torch.cat([embed(part.to(device)).cpu() for part in pictures.split(16)])
+        return torch.cat([embed(part.to(device)).cpu() for part in pictures.split(_BATCH)])
 
     return in_batches
 
 
 def unavailable(names: Iterable[Learned]) -> dict[Learned, str]:
-    """Those that cannot be loaded here, each with the reason."""
+    """The metrics among `names` that cannot be loaded here, each with the reason."""
     reasons = {}
     for name in names:
         try:
             embedder(name, torch.device("cpu"))
         except Exception as error:  # a missing package, or whatever the hub's HTTP library raises
             advice = " It needs `pip install pytorch-fid`." if name == "fid" and isinstance(error, ImportError) else ""
-            reasons[name] = f"{type(error).__name__}: {' '.join(str(error).split())[:140].rstrip('.')}.{advice}"
+            cause = " ".join(str(error).split())[:_LONGEST_CAUSE].rstrip(".")
+            reasons[name] = f"{type(error).__name__}: {cause}.{advice}"
     embedder.cache_clear()
     return reasons

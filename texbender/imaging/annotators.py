@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -9,48 +10,67 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from texbender.errors import InputError
-from texbender.models.hub import fetch_file
+from texbender.models.hub import fetch_file, fetch_files
 from texbender.models.image_encoder import standardised
 
-HED_REPOSITORY, HED_FILE = "lllyasviel/Annotators", "ControlNetHED.pth"
+HED_REPOSITORY = "lllyasviel/Annotators"
+HED_FILE = "ControlNetHED.pth"
 DEPTH_REPOSITORY = "depth-anything/Depth-Anything-V2-Large-hf"
-_HED_DEPTHS = (2, 2, 3, 3, 3)
-_OPTION = "operator_weights"
+_DEPTH_FILES = ("config.json", "model.safetensors")
+_HED_STAGE_DEPTHS = (2, 2, 3, 3, 3)  # convolutions in each stage, as in VGG-16
+_LOCAL_OPTION = "operator_weights"  # how a user names a copy of their own
+
+
+@dataclass(frozen=True)
+class _HedStage:
+    """Each layer is its weight and its bias."""
+
+    convolutions: list[tuple[Tensor, Tensor]]
+    projection: tuple[Tensor, Tensor]
+
+
+def _hed_stage(stored: dict[str, Tensor], number: int, depth: int) -> _HedStage:
+    def layer(name: str) -> tuple[Tensor, Tensor]:
+        return stored[f"block{number}.{name}.weight"].float(), stored[f"block{number}.{name}.bias"].float()
+
+    return _HedStage([layer(f"convs.{index}") for index in range(depth)], layer("projection"))
 
 
 def load_edges(weights: Path | None, device: torch.device) -> Callable[[Tensor], Tensor]:
-    path = weights or fetch_file(HED_REPOSITORY, HED_FILE, option=_OPTION)
+    """HED's edge map as a function of pictures, on `device`. `weights` is its file, or None to download it."""
+    path = weights or fetch_file(HED_REPOSITORY, HED_FILE, option=_LOCAL_OPTION)
     try:
         stored = torch.load(path, device, weights_only=True)
-        stages = [
-            [[stored[f"block{stage}.{layer}.{part}"].float() for part in ("weight", "bias")] for layer in layers]
-            for stage, depth in enumerate(_HED_DEPTHS, 1)
-            for layers in [[*(f"convs.{number}" for number in range(depth)), "projection"]]
-        ]
-        offset = stored["norm"]
+        stages = [_hed_stage(stored, number, depth) for number, depth in enumerate(_HED_STAGE_DEPTHS, 1)]
+        mean_colour = stored["norm"]
     except (OSError, KeyError, TypeError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
         raise InputError(f"Cannot read {path} as {HED_FILE} ({type(error).__name__}).") from error
 
     def edges(pictures: Tensor) -> Tensor:
-        h, sides = 255 * pictures - offset, []
-        for number, (*convolutions, projection) in enumerate(stages):
-            h = F.max_pool2d(h, 2) if number else h
-            for weight, bias in convolutions:
-                h = F.conv2d(h, weight, bias, padding=1).relu()
-            sides.append(F.interpolate(F.conv2d(h, projection[0], projection[1]), pictures.shape[2:], mode="bilinear"))
-        return torch.stack(sides).mean(0).sigmoid().expand_as(pictures)
+        hidden = 255 * pictures - mean_colour
+        side_outputs = []
+        for number, stage in enumerate(stages):
+            if number:
+                hidden = F.max_pool2d(hidden, 2)
+            for weight, bias in stage.convolutions:
+                hidden = F.conv2d(hidden, weight, bias, padding=1).relu()
+            projected = F.conv2d(hidden, *stage.projection)
+            side_outputs.append(F.interpolate(projected, pictures.shape[2:], mode="bilinear"))
+        return torch.stack(side_outputs).mean(0).sigmoid().expand_as(pictures)
 
     return edges
 
 
 def load_depth(weights: Path | None, device: torch.device) -> Callable[[Tensor], Tensor]:
-    """Near is 0 and far is 1, in each picture."""
+    """Depth as a function of pictures, on `device`: 0 at each picture's nearest point, and 1 at its farthest.
+
+    `weights` is Depth Anything's folder, or None to download it.
+    """
     from transformers import DepthAnythingForDepthEstimation
 
-    names = "config.json", "model.safetensors"
-    folder = weights or [fetch_file(DEPTH_REPOSITORY, name, option=_OPTION) for name in names][-1].parent
-    if not all((folder / name).is_file() for name in names):
-        raise InputError(f"{folder} is not a Depth Anything folder: it must hold {' and '.join(names)}.")
+    folder = weights or fetch_files(DEPTH_REPOSITORY, _DEPTH_FILES, option=_LOCAL_OPTION)
+    if not all((folder / name).is_file() for name in _DEPTH_FILES):
+        raise InputError(f"{folder} is not a Depth Anything folder: it must hold {' and '.join(_DEPTH_FILES)}.")
     network, found = DepthAnythingForDepthEstimation.from_pretrained(folder, output_loading_info=True)
     if found["missing_keys"]:
         raise InputError(f"{folder} is not a Depth Anything folder: it lacks {min(found['missing_keys'])}.")
@@ -58,8 +78,10 @@ def load_depth(weights: Path | None, device: torch.device) -> Callable[[Tensor],
 
     def depth(pictures: Tensor) -> Tensor:
         pixels = standardised(F.interpolate(pictures, network.config.backbone_config.image_size, mode="bilinear"))
-        far = F.interpolate(-network(pixel_values=pixels).predicted_depth[:, None], pictures.shape[2:], mode="bilinear")
-        low, high = far.amin((2, 3), keepdim=True), far.amax((2, 3), keepdim=True)
-        return ((far - low) / (high - low + 1e-8)).expand_as(pictures)
+        nearness = network(pixel_values=pixels).predicted_depth[:, None]
+        distance = F.interpolate(-nearness, pictures.shape[2:], mode="bilinear")
+        nearest = distance.amin((2, 3), keepdim=True)
+        farthest = distance.amax((2, 3), keepdim=True)
+        return ((distance - nearest) / (farthest - nearest + 1e-8)).expand_as(pictures)
 
     return depth

@@ -16,19 +16,23 @@ from texbender.files import write_bytes
 
 @dataclass(frozen=True)
 class TextEmbeddings:
+    """The embeddings of one `base` model. `pipeline` loads its text encoders, and is called only for new captions."""
+
     base: str
     pipeline: Callable[[], Any]
     cache: Path | None
     device: torch.device
 
     def _path(self, caption: str) -> Path:
-        local = sorted(Path(self.base).glob("text_encoder*/*"))
-        source = [(str(path.resolve()), path.stat().st_mtime_ns) for path in local] or self.base
-        name = hashlib.sha256(repr((source, caption)).encode()).hexdigest()[:32]
-        return (self.cache or platformdirs.user_cache_path("texbender") / "text") / f"{name}.safetensors"
+        encoder_files = sorted(Path(self.base).glob("text_encoder*/*"))
+        source = [(str(path.resolve()), path.stat().st_mtime_ns) for path in encoder_files] or self.base
+        digest = hashlib.sha256(repr((source, caption)).encode()).hexdigest()[:32]
+        folder = self.cache or platformdirs.user_cache_path("texbender") / "text"
+        return folder / f"{digest}.safetensors"
 
     @torch.no_grad()
     def ensure(self, captions: Sequence[str]) -> None:
+        """Embed and store those of `captions` that are not on disk yet."""
         if missing := sorted({caption for caption in captions if not self._path(caption).exists()}):
             pipeline = self.pipeline().to(self.device)
             for caption in missing:
@@ -36,7 +40,9 @@ class TextEmbeddings:
                 write_bytes(self._path(caption), save({"tokens": tokens.contiguous(), "pooled": pooled.contiguous()}))
 
     def of(self, captions: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """Tokens [B, M, C], and the pooled embeddings [B, D]."""
+        """The tokens [B, M, C] and the pooled embeddings [B, D] of `captions`."""
         self.ensure(captions)
         stored = [load_file(self._path(caption), str(self.device)) for caption in captions]
-        return torch.cat([s["tokens"] for s in stored]).float(), torch.cat([s["pooled"] for s in stored]).float()
+        tokens = torch.cat([entry["tokens"] for entry in stored])
+        pooled = torch.cat([entry["pooled"] for entry in stored])
+        return tokens.float(), pooled.float()

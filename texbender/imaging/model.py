@@ -24,13 +24,17 @@ from texbender.imaging.pixels import PixelSettings
 from texbender.imaging.sd3 import StableDiffusionSettings
 from texbender.models.checkpoints import check_tensors, read_tensors
 
-CONFIG_FILE, WEIGHTS_FILE = "image_model.json", "image_model.safetensors"
-GRID = 16  # sizes and tiles keep to JPEG's blocks and the networks' patches
+CONFIG_FILE = "image_model.json"
+WEIGHTS_FILE = "image_model.safetensors"
+GRID = 16  # pixels; sizes and tiles keep to JPEG's blocks and the networks' patches
+_TILE_STRIDE = 7 / 8  # of a tile's side; the rest overlaps the next tile, and hides the seam
 
 Network = Annotated[PixelSettings | StableDiffusionSettings, Field(discriminator="kind")]
 
 
 class ImageModelConfig(Config):
+    """The contents of an export folder's image_model.json."""
+
     format_version: Literal[1] = 1
     operator: str
     operator_weights: Path | None = None
@@ -40,6 +44,8 @@ class ImageModelConfig(Config):
 
 
 class Sampling(Config):
+    """How to sample. `w` and `t_thresh` are the paper's, for a model that was trained with feedback."""
+
     steps: PositiveInt | None = None
     w: float = 1.0
     t_thresh: float = Field(default=1.0, ge=0, le=1)
@@ -50,6 +56,8 @@ class Sampling(Config):
 
 @dataclass
 class ImageModel:
+    """A network, and the operator that it inverts. A new one is untrained."""
+
     config: ImageModelConfig
     device: torch.device
 
@@ -61,11 +69,18 @@ class ImageModel:
 
     @classmethod
     def load(cls, folder: Path, device: torch.device, operator: str | None = None) -> "ImageModel":
-        """A model's own files never choose code to run: a custom `operator` must be named again."""
+        """The model that was exported to `folder`, on `device`.
+
+        A model's own files never choose code to run: a custom `operator` must be named again.
+        """
         config = read_versioned(ImageModelConfig, folder / CONFIG_FILE, "image model", 1)
-        if (config.operator in BUILT_IN) == (operator is not None) and operator != config.operator:
-            advice = "so leave --operator out" if operator else "which is code: name it with --operator to run it"
-            raise InputError(f"{folder} was trained with the operator {config.operator}, {advice}.")
+        if operator is None and config.operator not in BUILT_IN:
+            raise InputError(
+                f"{folder} was trained with the operator {config.operator}, which is code: "
+                "name it with --operator to run it."
+            )
+        if config.operator in BUILT_IN and operator not in (None, config.operator):
+            raise InputError(f"{folder} was trained with the operator {config.operator}, so leave --operator out.")
         model = cls(config.model_copy(update={"operator": operator or config.operator}), device)
         tensors = read_tensors(folder / WEIGHTS_FILE, device)
         check_tensors(model._trained(), tensors, folder / WEIGHTS_FILE)
@@ -74,16 +89,20 @@ class ImageModel:
         return model
 
     def save(self, folder: Path) -> None:
-        save_file({name: p.detach().cpu().contiguous() for name, p in self._trained().items()}, folder / WEIGHTS_FILE)
+        """Write the config and the trained weights into `folder`. Frozen weights are left out."""
+        tensors = {name: weight.detach().cpu().contiguous() for name, weight in self._trained().items()}
+        save_file(tensors, folder / WEIGHTS_FILE)
         (folder / CONFIG_FILE).write_text(self.config.model_dump_json(indent=2), "utf-8")
 
     def _trained(self) -> dict[str, Tensor]:
         return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
 
     def error_against(self, y: Tensor) -> PictureError:
+        """The feedback core's operator for the condition `y` [B, 3, H, W]."""
         return PictureError(self.operator, lambda x_1: self.network.decode(x_1, y), y)
 
     def steering(self, y: Tensor, sampling: Sampling) -> Steering:
+        """What steers the sampler towards the condition `y`. `sampling` that does not suit the model is an error."""
         kind = self.config.feedback
         if (kind and sampling.guidance) or (not kind and (sampling.w != 1 or sampling.t_thresh != 1)):
             raise InputError("w and t_thresh are for models trained with feedback, and guidance is for the others.")
@@ -104,39 +123,72 @@ class ImageModel:
         seed: int = 0,
         on_progress: Callable[[int, int], None] | None = None,
     ) -> Tensor:
-        """From a condition [1, 3, H, W]. A large one is done in overlapping tiles, which share their noise."""
+        """Sample a picture. A large one is done in overlapping tiles, which share their noise.
+
+        Args:
+            y: The condition, [1, 3, H, W].
+            caption: What the picture shows, for a network that reads text.
+            sampling: The steps and the steering.
+            seed: For the noise.
+            on_progress: Called with how many steps have ended, and how many there are in all tiles.
+
+        Returns:
+            The picture, [1, 3, H, W], from 0 to 1.
+        """
         height, width = y.shape[2:]
-        y = F.pad(y.to(self.device), (0, -width % GRID, 0, -height % GRID), "replicate")
-        shape = self.network.latent_shape(y.shape[2], y.shape[3])
-        noise, reduction = torch.randn(1, *shape, generator=torch.Generator().manual_seed(seed)), y.shape[2] // shape[1]
+        y = padded_to_grid(y.to(self.device))
+        latent_shape = self.network.latent_shape(y.shape[2], y.shape[3])
+        noise = torch.randn(1, *latent_shape, generator=torch.Generator().manual_seed(seed))
+        reduction = y.shape[2] // latent_shape[1]
         times = sampling_times(sampling.steps or self.config.sampling_steps, self.network.time_shift)
-        tiles = list(product(*(_spans(side, self.network.tile) for side in y.shape[2:])))
-        total, weights, steps_done = torch.zeros_like(y), torch.zeros_like(y[:, :1]), 0
-
-        def watch(step: Step) -> None:
-            nonlocal steps_done
-            steps_done += 1
-            if not step.v.isfinite().all() or (step.signal and step.signal.failed.any()):
-                raise InputError("The model or its operator gave values that are not finite.")
-            if on_progress:
-                on_progress(steps_done, len(tiles) * (len(times) - 1))
-
+        tiles = list(product(*(_tile_spans(side, self.network.tile) for side in y.shape[2:])))
+        on_step = _step_watcher(len(tiles) * (len(times) - 1), on_progress)
+        weighted_sum = torch.zeros_like(y)
+        total_weight = torch.zeros_like(y[:, :1])
         for rows, columns in tiles:
-            part, at = (
-                y[..., rows, columns],
-                [slice(s.start // reduction, s.stop // reduction) for s in (rows, columns)],
-            )
-            velocity, start = self.network.velocity(part, [caption]), noise[..., at[0], at[1]].to(self.device)
-            x_1 = sample(velocity, start, times, FlowPath(), self.steering(part, sampling), watch)
-            weight = torch.outer(
-                *(torch.bartlett_window(side + 2, False, device=self.device)[1:-1] ** 2 for side in part.shape[2:])
-            )
-            total[..., rows, columns] += weight * self.network.decode(x_1, part)
-            weights[..., rows, columns] += weight
-        return (total / weights)[..., :height, :width].clamp(0, 1)
+            tile = y[..., rows, columns]
+            start = noise[..., _reduced(rows, reduction), _reduced(columns, reduction)].to(self.device)
+            velocity = self.network.velocity(tile, [caption])
+            x_1 = sample(velocity, start, times, FlowPath(), self.steering(tile, sampling), on_step)
+            weight = _blending_weight(tile)
+            weighted_sum[..., rows, columns] += weight * self.network.decode(x_1, tile)
+            total_weight[..., rows, columns] += weight
+        return (weighted_sum / total_weight)[..., :height, :width].clamp(0, 1)
 
 
-def _spans(side: int, tile: int) -> list[slice]:
+def padded_to_grid(pictures: Tensor) -> Tensor:
+    """`pictures` [B, 3, H, W], with their last row and column repeated until both sides are multiples of GRID."""
+    height, width = pictures.shape[2:]
+    return F.pad(pictures, (0, -width % GRID, 0, -height % GRID), "replicate")
+
+
+def _step_watcher(total: int, on_progress: Callable[[int, int], None] | None) -> Callable[[Step], None]:
+    """Counts the sampler's steps, and stops it at one that failed."""
+    done = 0
+
+    def on_step(step: Step) -> None:
+        nonlocal done
+        done += 1
+        if not step.v.isfinite().all() or (step.signal and step.signal.failed.any()):
+            raise InputError("The model or its operator gave values that are not finite.")
+        if on_progress:
+            on_progress(done, total)
+
+    return on_step
+
+
+def _tile_spans(side: int, tile: int) -> list[slice]:
     tile = min(max(tile // GRID, 1) * GRID, side)
-    stride = max(7 * tile // 8 // GRID, 1) * GRID
-    return [slice(start, start + tile) for start in [*range(0, side - tile, stride), side - tile]]
+    stride = max(int(_TILE_STRIDE * tile) // GRID, 1) * GRID
+    starts = [*range(0, side - tile, stride), side - tile]
+    return [slice(start, start + tile) for start in starts]
+
+
+def _reduced(span: slice, reduction: int) -> slice:
+    return slice(span.start // reduction, span.stop // reduction)
+
+
+def _blending_weight(tile: Tensor) -> Tensor:
+    """[H, W]: largest in the middle, and nearly but not quite zero at the edges."""
+    ramps = [torch.bartlett_window(side + 2, periodic=False, device=tile.device)[1:-1] for side in tile.shape[2:]]
+    return torch.outer(ramps[0] ** 2, ramps[1] ** 2)

@@ -18,11 +18,15 @@ from texbender.flow.feedback import Mismatch
 from texbender.imaging.annotators import load_depth, load_edges
 
 BUILT_IN = ("super-resolution", "jpeg", "edges", "depth")
-SCALE, JPEG_QUALITY = 8, 10
+SCALE = 8  # the paper's factor of super-resolution
+JPEG_QUALITY = 10  # the paper's, out of 100
+_PROBE_SHAPE = (2, 3, 32, 32)  # of the pictures on which a user's operator is tried
 
 
 @dataclass(frozen=True)
 class ImageOperator:
+    """A forward operator `H`, from pictures [B, 3, H, W] to conditions of the same shape."""
+
     name: str
     H: Callable[[Tensor], Tensor]
     differentiable: bool = True
@@ -32,9 +36,12 @@ class ImageOperator:
         """Whether its output is a worse copy of the picture, and not a map of something else."""
         return self.name not in ("edges", "depth")
 
-    def require_gradients(self, user: str) -> None:
+    def require_gradients(self, purpose: str) -> None:
+        """Raise an InputError unless it has gradients. `purpose` starts the message, as in "Guidance"."""
         if not self.differentiable:
-            raise InputError(f"{user} needs gradients, and the operator {self.name} has none. Use the mode `residual`.")
+            raise InputError(
+                f"{purpose} needs gradients, and the operator {self.name} has none. Use the mode `residual`."
+            )
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class PictureError:
 
     @property
     def differentiable(self) -> bool:
+        """Whether a gradient comes back through H."""
         return self.operator.differentiable
 
     def __call__(self, x_1: Tensor) -> Mismatch:
@@ -55,33 +63,54 @@ class PictureError:
 
 
 def downsampled(pictures: Tensor) -> Tensor:
+    """`pictures` with each block of SCALE × SCALE pixels replaced by its mean."""
     return F.interpolate(F.avg_pool2d(pictures, SCALE), scale_factor=SCALE)
 
 
 def compressed(pictures: Tensor) -> Tensor:
-    def through_codec(pixels: np.ndarray) -> np.ndarray:
-        Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
-        return np.asarray(Image.open(file))
-
+    """`pictures` after a trip through JPEG at JPEG_QUALITY."""
     pixels = (pictures.detach().nan_to_num().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
-    result = torch.as_tensor(np.stack([through_codec(picture) for picture in pixels])).permute(0, 3, 1, 2)
+    result = torch.as_tensor(np.stack([_through_jpeg(picture) for picture in pixels])).permute(0, 3, 1, 2)
     return result.to(pictures) / 255 + 0 * pictures.detach()  # what was not finite stays so, and is noticed
 
 
+def _through_jpeg(pixels: np.ndarray) -> np.ndarray:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=JPEG_QUALITY)
+    return np.asarray(Image.open(file))
+
+
 def load_operator(name: str, weights: Path | None, device: torch.device) -> ImageOperator:
-    """A built-in one by name, or a user's function as FILE.py:NAME or MODULE:NAME."""
-    if name == "super-resolution":
-        return ImageOperator(name, downsampled)
-    if name == "jpeg":
-        return ImageOperator(name, compressed, differentiable=False)
-    if name in BUILT_IN:
-        return ImageOperator(name, (load_edges if name == "edges" else load_depth)(weights, device))
-    home, _, attribute = name.rpartition(":")
-    if not home:
+    """Make an operator ready.
+
+    Args:
+        name: One of BUILT_IN, or a user's function as FILE.py:NAME or MODULE:NAME.
+        weights: A local copy of the network for edges or depth, in place of a download.
+        device: Where it will be given pictures.
+
+    Returns:
+        The operator. A user's is tried once, to check it and to learn whether it has gradients.
+    """
+    match name:
+        case "super-resolution":
+            return ImageOperator(name, downsampled)
+        case "jpeg":
+            return ImageOperator(name, compressed, differentiable=False)
+        case "edges":
+            return ImageOperator(name, load_edges(weights, device))
+        case "depth":
+            return ImageOperator(name, load_depth(weights, device))
+    return _load_custom(name, device)
+
+
+def _load_custom(name: str, device: torch.device) -> ImageOperator:
+    module, _, attribute = name.rpartition(":")
+    if not module:
         raise InputError(f"There is no operator {name}: give {', '.join(BUILT_IN)}, or your own as FILE.py:FUNCTION.")
-    probe = torch.rand(2, 3, 32, 32, generator=torch.Generator()).to(device)
+    probe = torch.rand(_PROBE_SHAPE, generator=torch.Generator()).to(device)
     try:
-        function = (runpy.run_path(home) if home.endswith(".py") else vars(import_module(home)))[attribute]
+        namespace = runpy.run_path(module) if module.endswith(".py") else vars(import_module(module))
+        function = namespace[attribute]
         result = function(probe)
     except Exception as error:  # the user's own code may raise anything
         raise InputError(f"Cannot use the operator {name} ({type(error).__name__}: {error}).") from error
@@ -89,6 +118,7 @@ def load_operator(name: str, weights: Path | None, device: torch.device) -> Imag
         raise InputError(f"The operator {name} must return a tensor of its argument's shape, [B, 3, H, W].")
     try:
         with torch.enable_grad():
-            return ImageOperator(name, function, function(probe.requires_grad_()).requires_grad)
+            differentiable = function(probe.requires_grad_()).requires_grad
     except RuntimeError:  # as when it hands the tensor to NumPy
-        return ImageOperator(name, function, differentiable=False)
+        differentiable = False
+    return ImageOperator(name, function, differentiable)

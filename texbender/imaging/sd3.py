@@ -17,15 +17,30 @@ from texbender.flow.feedback import Feedback, FeedbackKind, Velocity
 from texbender.imaging.captions import TextEmbeddings
 
 REPOSITORY = "stabilityai/stable-diffusion-3.5-large"
+_TIMESTEPS = 1000  # diffusers' time runs from this, at noise, to 0
+_LONGEST_CAUSE = 200  # characters of diffusers' own error that a message repeats
+_SHARED_SETTINGS = (  # which the ControlNet takes from the transformer
+    "sample_size",
+    "patch_size",
+    "in_channels",
+    "out_channels",
+    "attention_head_dim",
+    "num_attention_heads",
+    "pooled_projection_dim",
+    "pos_embed_max_size",
+)
 
 
 class StableDiffusionSettings(Config):
+    """The frozen base, the ControlNet's depth, and where embedded captions are kept."""
+
     kind: Literal["sd3"]
     base: str = REPOSITORY  # or a folder in diffusers' layout
     controlnet_layers: PositiveInt = 19
     text_cache: Path | None = None
 
     def build(self, feedback: FeedbackKind | None, restores: bool, device: torch.device) -> "ControlledDiffusion":
+        """A new network on `device` that takes `feedback`. It is the same whether or not the operator `restores`."""
         return ControlledDiffusion(self, feedback, device)
 
 
@@ -35,7 +50,7 @@ def _loading(base: str) -> Iterator[Any]:
     try:
         yield diffusers
     except (OSError, ValueError) as error:
-        cause = " ".join(str(error).split())[:200]
+        cause = " ".join(str(error).split())[:_LONGEST_CAUSE]
         advice = (
             "The folder must be in diffusers' layout."
             if Path(base).is_dir()
@@ -61,85 +76,81 @@ class ControlledDiffusion(nn.Module):
 
     def __init__(self, settings: StableDiffusionSettings, feedback: FeedbackKind | None, device: torch.device) -> None:
         super().__init__()
-        self.takes_gradient, self.takes_residual = (
-            bool(feedback and feedback.gradient),
-            bool(feedback and feedback.residual),
-        )
-        self.halved = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        base, dtype = settings.base, torch.bfloat16 if self.halved else torch.float32
-        with _loading(base) as diffusers:
+        self.takes_gradient = bool(feedback and feedback.gradient)
+        self.takes_residual = bool(feedback and feedback.residual)
+        self.in_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.base = settings.base
+        self.base_dtype = torch.bfloat16 if self.in_bfloat16 else torch.float32
+        with _loading(self.base) as diffusers:
             self.transformer = diffusers.SD3Transformer2DModel.from_pretrained(
-                base, subfolder="transformer", dtype=dtype
+                self.base, subfolder="transformer", dtype=self.base_dtype
             )
-            self.vae = diffusers.AutoencoderKL.from_pretrained(base, subfolder="vae")
-            scheduler = diffusers.FlowMatchEulerDiscreteScheduler.from_pretrained(base, subfolder="scheduler")
+            self.vae = diffusers.AutoencoderKL.from_pretrained(self.base, subfolder="vae")
+            scheduler = diffusers.FlowMatchEulerDiscreteScheduler.from_pretrained(self.base, subfolder="scheduler")
         self.requires_grad_(False)
 
-        def text_pipeline() -> Any:
-            with _loading(base) as diffusers:
-                pipeline = diffusers.StableDiffusion3Pipeline
-                # A checkpoint may come without its T5 encoder; diffusers then wants that said.
-                absent = {k: None for k, v in pipeline.load_config(base).items() if v == [None, None]}
-                return pipeline.from_pretrained(
-                    base, **absent | {"transformer": self.transformer, "vae": self.vae}, dtype=dtype
-                )
-
         config = self.transformer.config
-        self.text = TextEmbeddings(base, text_pipeline, settings.text_cache, device)
+        self.text = TextEmbeddings(self.base, self._text_pipeline, settings.text_cache, device)
         self.time_shift: float = scheduler.config.shift
         self.reduction = 2 ** (len(self.vae.config.block_out_channels) - 1)
         self.tile: int = config.sample_size * self.reduction
-        shared = (
-            "sample_size",
-            "patch_size",
-            "in_channels",
-            "out_channels",
-            "attention_head_dim",
-            "num_attention_heads",
-        )
         self.controlnet = diffusers.SD3ControlNetModel(
-            **{key: config[key] for key in (*shared, "pooled_projection_dim", "pos_embed_max_size")},
+            **{key: config[key] for key in _SHARED_SETTINGS},
             num_layers=min(settings.controlnet_layers, config.num_layers),
             joint_attention_dim=None,
-            extra_conditioning_channels=config.in_channels * self.takes_residual,
+            extra_conditioning_channels=config.in_channels if self.takes_residual else 0,
             force_zeros_for_pooled_projection=False,
         )
         _copy_shared_weights(self.transformer, self.controlnet)
-        if self.takes_gradient:
+        if self.takes_gradient:  # the input layer gets as many channels again, which start at zero
             entry = self.transformer.pos_embed.proj.float().requires_grad_()
             entry.weight = nn.Parameter(F.pad(entry.weight.detach(), (0, 0, 0, 0, 0, config.in_channels)))
         self.to(device)
 
+    def _text_pipeline(self) -> Any:
+        with _loading(self.base) as diffusers:
+            pipeline = diffusers.StableDiffusion3Pipeline
+            # A checkpoint may come without its T5 encoder; diffusers then wants that said.
+            absent = {name: None for name, entry in pipeline.load_config(self.base).items() if entry == [None, None]}
+            loaded = {"transformer": self.transformer, "vae": self.vae}
+            return pipeline.from_pretrained(self.base, **absent | loaded, dtype=self.base_dtype)
+
     def encode(self, pictures: Tensor, y: Tensor | None = None) -> Tensor:
+        """The normalised latents of `pictures`, with no gradient. The condition `y` plays no part."""
         with torch.no_grad():
             latent = self.vae.encode(2 * pictures - 1).latent_dist.mean.float()
         return (latent - (self.vae.config.shift_factor or 0)) * self.vae.config.scaling_factor
 
     def decode(self, x_1: Tensor, y: Tensor) -> Tensor:
-        return (
-            self.vae.decode(x_1 / self.vae.config.scaling_factor + (self.vae.config.shift_factor or 0)).sample / 2 + 0.5
-        )
+        """The pictures of the normalised latents `x_1`. The condition `y` plays no part."""
+        latent = x_1 / self.vae.config.scaling_factor + (self.vae.config.shift_factor or 0)
+        return self.vae.decode(latent).sample / 2 + 0.5
 
     def latent_shape(self, height: int, width: int) -> tuple[int, int, int]:
+        """The channels, rows and columns of the latent of a picture of this `height` and `width`."""
         return self.vae.config.latent_channels, height // self.reduction, width // self.reduction
 
     def prepare(self, captions: Sequence[str], checkpointing: bool = False) -> None:
-        """Embed the captions now, so that the text encoders are loaded once and then freed."""
+        """Embed `captions` now, so that the text encoders load once and are freed; and turn `checkpointing` on."""
         self.text.ensure(captions)
-        for network in (self.transformer, self.controlnet, self.vae) if checkpointing else ():
-            network.enable_gradient_checkpointing()
+        if checkpointing:
+            for network in (self.transformer, self.controlnet, self.vae):
+                network.enable_gradient_checkpointing()
 
     def velocity(self, y: Tensor, captions: Sequence[str]) -> Velocity:
-        condition, (tokens, pooled) = self.encode(y), self.text.of(captions)
+        """The latents' velocity under the condition `y` [B, 3, H, W], with one of `captions` for each picture."""
+        condition = self.encode(y)
+        tokens, pooled = self.text.of(captions)
 
         def towards_clean(x_t: Tensor, t: Tensor, feedback: Feedback) -> Tensor:
-            control, inputs = [condition], [x_t]
+            control = [condition]
             if self.takes_residual:
                 control.append(self._encoded_residual(feedback.residual, condition))
+            inputs = [x_t]
             if self.takes_gradient:
                 inputs.append(torch.zeros_like(x_t) if feedback.gradient is None else feedback.gradient)
-            common = {"pooled_projections": pooled, "timestep": 1000 * (1 - t), "return_dict": False}
-            with torch.autocast(x_t.device.type, torch.bfloat16, enabled=self.halved):
+            common = {"pooled_projections": pooled, "timestep": _TIMESTEPS * (1 - t), "return_dict": False}
+            with torch.autocast(x_t.device.type, torch.bfloat16, enabled=self.in_bfloat16):
                 (steering,) = self.controlnet(x_t, torch.cat(control, 1), **common)
                 (v,) = self.transformer(torch.cat(inputs, 1), tokens, block_controlnet_hidden_states=steering, **common)
             return -v.float()
@@ -150,4 +161,5 @@ class ControlledDiffusion(nn.Module):
         """Null feedback is zero in the latent space, which is not the latent of a zero residual."""
         if residual is None:
             return torch.zeros_like(like)
-        return self.encode(residual / 2 + 0.5) * residual.flatten(1).any(1).view(-1, 1, 1, 1)
+        is_given = residual.flatten(1).any(1).view(-1, 1, 1, 1)
+        return self.encode(residual / 2 + 0.5) * is_given

@@ -36,7 +36,17 @@ class Sandbox:
         self.replies: queue.Queue[Any] = queue.Queue()
 
     def call(self, function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float, most_bytes: float) -> Any:
-        """`function(*arguments)` in the child. Any failure is a TaskError, but for an OutputError: that stops all."""
+        """Run a function in the child. Any failure is a TaskError, but for an OutputError: that stops all.
+
+        Args:
+            function: It must be importable by its name.
+            arguments: What to call it with. They must pickle, as must its result.
+            seconds: How long it may take.
+            most_bytes: How much memory the child and its own children may hold.
+
+        Returns:
+            What `function` returned.
+        """
         if self.child is None or self.child.poll() is not None:
             self._start()
         child = self.child
@@ -49,9 +59,10 @@ class Sandbox:
             with suppress(queue.Empty):
                 if (reply := self.replies.get(timeout=_WATCH_SECONDS)) is None:
                     raise TaskError(_cause_of_death(child.wait()))
-                if isinstance(reply[0], Exception):
-                    raise reply[0]
-                return reply[0]
+                (answer,) = reply  # wrapped, since None marks the end of the replies
+                if isinstance(answer, Exception):
+                    raise answer
+                return answer
             if time.monotonic() > deadline:
                 self.close()
                 raise TaskError(f"It took over {seconds:g} s, and was stopped.")
@@ -60,9 +71,10 @@ class Sandbox:
                 raise TaskError(f"It needed over {most_bytes / 1e9:.1f} GB of memory, and was stopped.")
 
     def close(self) -> None:
+        """End the child, and every process that it started."""
         if (child := self.child) is not None:
             self.child = None
-            for process in _family(child.pid):
+            for process in _process_tree(child.pid):
                 with suppress(psutil.Error):
                     process.kill()
             child.wait()
@@ -90,7 +102,7 @@ def _relay(stream: IO[bytes], messages: queue.Queue[Any]) -> None:
         messages.put(None)
 
 
-def _family(pid: int) -> list[psutil.Process]:
+def _process_tree(pid: int) -> list[psutil.Process]:
     with suppress(psutil.Error):
         return [*psutil.Process(pid).children(recursive=True), psutil.Process(pid)]
     return []
@@ -98,13 +110,14 @@ def _family(pid: int) -> list[psutil.Process]:
 
 def _resident_bytes(pid: int) -> int:
     with suppress(psutil.Error):
-        return sum(process.memory_info().rss for process in _family(pid))
+        return sum(process.memory_info().rss for process in _process_tree(pid))
     return 0
 
 
 def _cause_of_death(status: int) -> str:
     name = signal.Signals(-status).name if -status in set(signal.Signals) else f"exit status {status}"
-    return f"Its worker crashed ({name}{', as when memory runs out' if name == 'SIGKILL' else ''})."
+    hint = ", as when memory runs out" if name == "SIGKILL" else ""
+    return f"Its worker crashed ({name}{hint})."
 
 
 def _take_standard_input() -> IO[bytes]:
@@ -130,7 +143,7 @@ def _serve() -> None:
         try:
             _relay(incoming, requests)
         finally:
-            for process in _family(os.getpid()):
+            for process in _process_tree(os.getpid()):
                 process.kill()
 
     threading.Thread(target=listen, daemon=True).start()

@@ -21,10 +21,12 @@ from texbender.training.settings import LoopSettings
 from texbender.training.sheets import sheet_items, sheet_of
 from texbender.training.task import Outcome, Sample
 
-_CACHED_BYTES = 1 << 30
+_CACHED_BYTES = 1 << 30  # of decoded pictures; decoding would otherwise take longer than a small model's step
 
 
 class PictureSettings(Config):
+    """The pictures to train on."""
+
     folder: Path
     split: str = "fit"
     size: int = Field(default=256, gt=0, multiple_of=GRID)  # each picture's middle square is brought to this
@@ -32,6 +34,8 @@ class PictureSettings(Config):
 
 
 class ImageSettings(Config):
+    """A config's `[task]` with `kind = "image"`, whose keys docs/images.md lists."""
+
     kind: Literal["image"]
     operator: str
     operator_weights: Path | None = None
@@ -41,12 +45,16 @@ class ImageSettings(Config):
     sampling_steps: PositiveInt = 40
 
     def task(self, loop: LoopSettings, device: torch.device) -> "ImageTask":
+        """The task, on `device`. `loop` says whether to checkpoint activations."""
         return ImageTask(self, loop, device)
 
 
 class ImageTask:
+    """Learns to make each picture from what the operator leaves of it."""
+
     def __init__(self, settings: ImageSettings, loop: LoopSettings, device: torch.device) -> None:
-        self.data, self.objective = settings.data, settings.objective
+        self.data = settings.data
+        self.objective = settings.objective
         if (self.data.crop or 0) > self.data.size:
             raise InputError("data.crop cannot be larger than data.size.")
         self.photographs = list_photographs(self.data.folder, self.data.split)
@@ -62,22 +70,25 @@ class ImageTask:
         if self.objective.mode == "alignment":
             self.model.operator.require_gradients("The alignment loss")
         self.network = self.model.network
-        self.network.prepare(
-            [photograph.caption for photograph in self.photographs], bool(loop.activation_checkpointing)
-        )
+        captions = [photograph.caption for photograph in self.photographs]
+        self.network.prepare(captions, bool(loop.activation_checkpointing))
         self._square = lru_cache(_CACHED_BYTES // (3 * self.data.size**2))(Photograph.square)
 
     def _picture(self, sample: Sample) -> Tensor:
         pixels = self._square(self.photographs[sample.index], self.data.size)
         if side := self.data.crop:
-            top, left, mirrors = sample.random().integers([self.data.size - side + 1] * 2 + [2])
-            pixels = pixels[top : top + side, left : left + side][:, :: 1 - 2 * mirrors].copy()
+            positions = self.data.size - side + 1
+            top, left, is_mirrored = sample.random().integers([positions, positions, 2])
+            crop = pixels[top : top + side, left : left + side]
+            pixels = (crop[:, ::-1] if is_mirrored else crop).copy()
         return as_batch(pixels).to(self.model.device)
 
     def prepare(self, samples: list[Sample]) -> tuple[list[Sample], Tensor]:
+        """The batch for `loss`: the `samples`, and their pictures [B, 3, H, W]."""
         return samples, torch.cat([self._picture(sample) for sample in samples])
 
     def loss(self, batch: tuple[list[Sample], Tensor]) -> Outcome:
+        """The objective's loss on a `batch` from `prepare`."""
         samples, pictures = batch
         photographs = [self.photographs[sample.index] for sample in samples]
         with torch.no_grad():
@@ -88,7 +99,7 @@ class ImageTask:
         return Outcome.of(loss, [photograph.path.name for photograph in photographs])
 
     def sheet(self) -> Array:
-        """Rows: the condition, the model's picture, and the original."""
+        """A sheet of samples as [H, W, 3] bytes. Its rows are the condition, the model's picture and the original."""
         columns = []
         for index in sheet_items(len(self.costs)):
             picture = self._picture(Sample(index, (index,)))
@@ -98,4 +109,5 @@ class ImageTask:
         return sheet_of(columns)
 
     def export(self, folder: Path) -> None:
+        """Write the trained model into `folder`."""
         self.model.save(folder)

@@ -16,7 +16,10 @@ from texbender.files import write_bytes, writing
 
 
 class Journal:
-    """It writes events itself, since SummaryWriter does so in a thread, where a full disk cannot be caught."""
+    """The log of the run in one folder, from its first step on.
+
+    It writes TensorBoard's events itself, since SummaryWriter does so in a thread, where a full disk cannot be caught.
+    """
 
     def __init__(self, folder: Path, first_step: int) -> None:
         self._events = optional_library("tensorboard.compat.proto.event_pb2", "Training")
@@ -32,19 +35,20 @@ class Journal:
         self._write(first_step + 1, session_log={"status": "START"})
 
     def add(self, curves: dict[str, float]) -> None:
+        """Note one step's value of each of `curves`, for the next `flush` to average."""
         for name, value in curves.items():
             self.pending[name].append(value)
 
     def flush(self, step: int, levels: dict[str, float]) -> dict[str, float]:
-        """Writes the means since the last call, and `levels` as they stand."""
-        values = {name: float(np.mean(values)) for name, values in self.pending.items()} | levels
+        """Write at `step`, and return, each curve's mean since the last call, and `levels` as they stand."""
+        values = {name: float(np.mean(noted)) for name, noted in self.pending.items()} | levels
         self.pending.clear()
         scalars = [{"tag": name, "simple_value": value} for name, value in values.items()]
         self._write(step, summary={"value": scalars})
         return values
 
     def sheet(self, step: int, picture: Array) -> None:
-        """`picture` is [H, W, 3] bytes."""
+        """Write `picture`, which is [H, W, 3] bytes, as the sample sheet of `step`."""
         png = encode_png(picture)
         height, width, channels = picture.shape
         image = {"height": height, "width": width, "colorspace": channels, "encoded_image_string": png}
@@ -52,6 +56,7 @@ class Journal:
         write_bytes(self.folder / "samples" / f"{step:07d}.png", png)
 
     def close(self) -> None:
+        """Close the events' file."""
         with suppress(OSError):  # each event was flushed, so this can only repeat an error that has been raised
             self.records.close()
 

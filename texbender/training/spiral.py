@@ -13,7 +13,7 @@ from torch import Tensor
 
 from texbender.arrays import Array
 from texbender.assets.pictures import encode_png
-from texbender.configs import Config
+from texbender.configs import Config, validated
 from texbender.files import PathLike, write_bytes
 from texbender.flow.feedback import FeedbackKind
 from texbender.flow.guidance import FlowChef
@@ -29,40 +29,54 @@ from texbender.training.settings import LoopSettings
 from texbender.training.task import Outcome, Sample
 
 _WEIGHTS_FILE = "spiral.safetensors"
-_SAMPLING_STEPS, _SAMPLES, _GUIDANCE_SCALE = 50, 10_000, 2.0
+_SAMPLING_STEPS = 50
+_SAMPLED_POINTS = 10_000  # enough to fix a share to about half a point
+_GUIDANCE_SCALE = 2.0  # FlowChef's rate, summed over the sampling steps
 _KIND = FeedbackKind("clean", normalise=False)  # two values have no meaningful spread to divide by
+# The paper's rate, with no averaging and no clipping. One sample holds a whole batch of points.
+_LOOP = LoopSettings(
+    batch=1, learning_rate=3e-4, betas=(0.9, 0.999), ema=0, clip=1e9, save_every=25_000, log_every=2500
+)
 
 
 class SpiralSettings(Config):
+    """Whether the spiral's network takes feedback, and the size of its batches."""
+
     kind: Literal["spiral"] = "spiral"
     feedback: bool
     points: PositiveInt = 1024  # in each sample
 
     def task(self, loop: LoopSettings, device: torch.device) -> "Spiral":
+        """The task. It runs on the CPU, and is the same for any `loop` and `device`."""
         return Spiral(self)
 
 
 class Spiral:
+    """Learns to draw points on the quarter of the spiral that it is asked for."""
+
     costs = (1,)
 
     def __init__(self, settings: SpiralSettings) -> None:
-        self.settings, self.network = settings, spiral.SpiralNetwork(settings.feedback)
+        self.settings = settings
+        self.network = spiral.SpiralNetwork(settings.feedback)
         self.objective = FeedbackObjective(_KIND) if settings.feedback else StandardObjective()
 
     def prepare(self, samples: list[Sample]) -> list[Sample]:
+        """`samples` as they are, since there is nothing to load."""
         return samples
 
     def loss(self, samples: list[Sample]) -> Outcome:
-        generator, (mean, std) = samples[0].generator(), spiral.statistics()
+        """The objective's loss on fresh points, so many for each of `samples`."""
+        generator = samples[0].generator()
+        mean, std = spiral.statistics()
         points, quarter = spiral.draw_points(self.settings.points * len(samples), generator)
         draw = draw_for((points - mean) / std, FlowPath(), generator)
         return Outcome(self.objective(self.network.velocity(quarter), spiral.BandLoss(quarter), FlowPath(), draw).total)
 
     def points(self, guided: bool = False, seed: int = 0) -> tuple[Tensor, Tensor]:
-        quarter, noise = (
-            torch.arange(_SAMPLES) % 4,
-            torch.randn(_SAMPLES, 2, generator=torch.Generator().manual_seed(seed)),
-        )
+        """Points [N, 2] sampled from the noise of `seed`, by FlowChef if `guided`, and the quarters [N] asked for."""
+        quarter = torch.arange(_SAMPLED_POINTS) % spiral.QUARTERS
+        noise = torch.randn(_SAMPLED_POINTS, 2, generator=torch.Generator().manual_seed(seed))
         steering: Steering = ClosedLoop(spiral.BandLoss(quarter), _KIND) if self.settings.feedback else OpenLoop()
         if guided:
             steering = FlowChef(spiral.BandLoss(quarter), _GUIDANCE_SCALE / _SAMPLING_STEPS)
@@ -70,42 +84,49 @@ class Spiral:
         return spiral.to_plane(x_1), quarter
 
     def sheet(self) -> Array:
+        """The panel of its samples, as [H, W, 3] bytes."""
         return np.asarray(spiral.panel("Feedback" if self.settings.feedback else "Standard", *self.points()))
 
     def export(self, folder: Path) -> None:
+        """Write the network's weights into `folder`."""
         save_file(self.network.state_dict(), folder / _WEIGHTS_FILE)
 
 
 def run_spiral(
     output: PathLike, steps: int = 50_000, seed: int = 0, on_status: Callable[[Status], None] | None = None
 ) -> dict[str, dict[str, float]]:
-    """Returns what it writes to metrics.json. It runs on the CPU, where so small a network is quickest."""
+    """Train both models, or resume, and draw the figure. It runs on the CPU, where so small a network is quickest.
+
+    Args:
+        output: The folder for the runs, the panels and metrics.json.
+        steps: Training steps for each model.
+        seed: For training and sampling.
+        on_status: Called as training goes on.
+
+    Returns:
+        The contents of metrics.json: each method's shares of points in band and on the spiral.
+    """
     output = claim_folder(output, SPIRAL)
-    loop = LoopSettings(
-        steps=steps,
-        batch=1,
-        learning_rate=3e-4,
-        betas=(0.9, 0.999),
-        ema=0,
-        clip=1e9,
-        seed=seed,
-        save_every=25_000,
-        log_every=2500,
-    )
-    tasks = {}
-    for name in ("standard", "feedback"):
-        settings = SpiralSettings(feedback=name == "feedback")
+    loop = validated(LoopSettings, _LOOP.model_dump(exclude_unset=True) | {"steps": steps, "seed": seed})
+
+    def trained(name: str, feedback: bool) -> Spiral:
+        settings = SpiralSettings(feedback=feedback)
         export = train_task(settings, loop, Path(output, f"{name}-{steps}-steps-seed-{seed}"), "cpu", on_status)
-        tasks[name] = Spiral(settings)
-        tasks[name].network.load_state_dict(load_file(export / _WEIGHTS_FILE))
+        task = Spiral(settings)
+        task.network.load_state_dict(load_file(export / _WEIGHTS_FILE))
+        return task
+
+    open_loop = trained("standard", feedback=False)
+    closed_loop = trained("feedback", feedback=True)
     made = {
-        "truth": spiral.draw_points(_SAMPLES, torch.Generator().manual_seed(seed)),
-        "standard": tasks["standard"].points(seed=seed),
-        "guidance": tasks["standard"].points(guided=True, seed=seed),
-        "feedback": tasks["feedback"].points(seed=seed),
+        "truth": spiral.draw_points(_SAMPLED_POINTS, torch.Generator().manual_seed(seed)),
+        "standard": open_loop.points(seed=seed),
+        "guidance": open_loop.points(guided=True, seed=seed),
+        "feedback": closed_loop.points(seed=seed),
     }
-    panels = {name: np.asarray(spiral.panel(name.capitalize(), *points)) for name, points in made.items()}
-    for name, pixels in (panels | {"figure1": np.hstack(list(panels.values()))}).items():
+    pictures = {name: np.asarray(spiral.panel(name.capitalize(), *points)) for name, points in made.items()}
+    pictures["figure1"] = np.hstack(list(pictures.values()))
+    for name, pixels in pictures.items():
         write_bytes(Path(output, f"{name}.png"), encode_png(pixels))
     metrics = {name: spiral.shares(*points) for name, points in made.items() if name != "truth"}
     write_bytes(Path(output, "metrics.json"), json.dumps(metrics, indent=2).encode())
