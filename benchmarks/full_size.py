@@ -47,20 +47,18 @@ class Subject:
     side: int = 512  # of its picture
 
     def __post_init__(self) -> None:
-        shape, rig, device = torus(), load_rig(), self.model.device
+        shape = torus()
+        rig = load_rig()
+        device = self.model.device
         self.mesh = mesh = Mesh.bare(np.array(shape.vertices), np.array(shape.faces), np.array(shape.vertex_normals))
         self.voxels = Voxels.single(torch.as_tensor(self.grid().coords).to(device))
         self.levels = self.voxels.pyramid(4)
         self.tokens, self.x = self.levels[-1], self.model.noise(self.levels[-1], 0)
-        visibility, camera = (
-            visibility_for(mesh.unit_vertices, mesh.faces, device),
-            Camera.orbit(np.zeros(3), 4, 30, 25, 30, self.side),
-        )
+        visibility = visibility_for(mesh.unit_vertices, mesh.faces, device)
+        camera = Camera.orbit(np.zeros(3), 4, 30, 25, 30, self.side)
         view = prepare_view(mesh, visibility, camera, rig.environment, rig.settings, device, mesh.see_through)
-        sampler, grey = (
-            VoxelField(mesh, self.voxels, self.model.resolution).at(view.surface.points),
-            torch.full((self.side, self.side, 1), 0.5, device=device),
-        )
+        sampler = VoxelField(mesh, self.voxels, self.model.resolution).at(view.surface.points)
+        grey = torch.full((self.side, self.side, 1), 0.5, device=device)
         self.view = PictureView(view, sampler, torch.ones_like(view.openness), grey, grey)
 
     def grid(self) -> DualGrid:
@@ -74,14 +72,17 @@ class Subject:
         return signal.feedback.gradient
 
     def dit_flops(self) -> float:
-        config, tokens = self.model.dit.config, len(self.tokens)
+        config = self.model.dit.config
+        tokens = len(self.tokens)
         width = config.model_channels
         block = tokens * width * (width * (6 + 2 * config.mlp_ratio) + 2 * (tokens + _IMAGE_TOKENS))
         return 2 * config.num_blocks * (block + 2 * _IMAGE_TOKENS * width * config.cond_channels)
 
     def decoder_flops(self) -> float:
         """One pass, counting only the voxels, neighbours and children that exist."""
-        config, levels, total = self.model.decoder.config, self.levels[::-1], 0.0
+        config = self.model.decoder.config
+        levels = self.levels[::-1]
+        total = 0.0
         pairs = [len(level) + sum(len(receiver) for _, receiver, _ in level.links) for level in levels]
         for n, (width, blocks) in enumerate(zip(config.model_channels, config.num_blocks, strict=True)):
             total += blocks * width**2 * (pairs[n] + 8 * len(levels[n]))
@@ -99,8 +100,10 @@ def _read_weights(*networks: torch.nn.Module) -> None:
 
 @torch.no_grad()
 def networks(folder: Path) -> Iterator[Figure]:
-    subject, matrix = Subject(random_model(folder, 512, "cpu")), torch.randn(4096, 4096)
-    model, rate = subject.model, 2 * 4096**3 / seconds_of(lambda: matrix @ matrix, 4)
+    subject = Subject(random_model(folder, 512, "cpu"))
+    matrix = torch.randn(4096, 4096)
+    model = subject.model
+    rate = 2 * 4096**3 / seconds_of(lambda: matrix @ matrix, 4)
     velocity = model.velocity(Condition(subject.tokens, subject.x, torch.randn(1, _IMAGE_TOKENS, 1024)))
     _read_weights(model.dit, model.decoder)
     one_pass = seconds_of(lambda: velocity(subject.x, torch.zeros(1), NULL))
@@ -111,7 +114,8 @@ def networks(folder: Path) -> Iterator[Figure]:
     voxelising = seconds_of(subject.grid)
     yield Figure("Dual grid, to one DiT pass", 100 * voxelising / one_pass, "%", most=3, detail=f"{voxelising:.2f} s")
     only_seen = model.decoder_for(subject.voxels, [subject.view.sampler])
-    flops, found = 2 * subject.decoder_flops(), list[Tensor]()
+    flops = 2 * subject.decoder_flops()
+    found = list[Tensor]()
     with peak_gigabytes() as peak:
         seen = seconds_of(lambda: found.append(subject.gradient(only_seen)))
     whole = seconds_of(lambda: found.append(subject.gradient(lambda x_1: model.decode(x_1, subject.voxels))))

@@ -10,8 +10,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -19,146 +18,62 @@ from unittest import mock
 import numpy as np
 import torch
 import trimesh
-from full_size import Subject, random_model, torus
-from measuring import Figure, bumpy, print_table, seconds_of, write_subject
-from torch.utils._python_dispatch import TorchDispatchMode
+from full_size import random_model, torus
+from gpu_bench import Bench, closed_loop, using
+from gpu_launches import launches
+from measuring import TEXBENDER, Figure, bumpy, print_table, run_command, write_subject
 
 import texbender
-from texbender.flow.sampler import ClosedLoop
-from texbender.models import adapters, attention, budget, speedups
-from texbender.models.layers import Recomputing
-from texbender.models.trellis import Condition, TextureModel
+from texbender.models import attention, budget, speedups
 from texbender.renderers.camera import Camera
 from texbender.renderers.rays import ray_caster
 from texbender.renderers.visibility import NvdiffrastVisibility, RayVisibility
-from texbender.texturing.operator import RenderOperator
+from texbender.training import rendered
 
 ROOT = Path(__file__).parents[1]
-ALL_SPEEDUPS = "convolution,norms,graph"
-TINY_RESOLUTION = 32
+TARGET_SAMPLES_A_SECOND = 4
+TRAINING_STEPS = 4  # the first fills the caches, and is not timed
+LEAST_COSINE = 0.999  # between results with and without the speed-ups
 
 
 class StopTiming(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Bench:
-    folder: Path
-    device: torch.device
-    tiny: bool  # full depth, but narrow and coarse: it tries this script, and counts launches
-
-    @property
-    def on_cuda(self) -> bool:
-        return self.device.type == "cuda"
-
-    def resolution(self, full: int) -> int:
-        return TINY_RESOLUTION if self.tiny else full
-
-    def target(self, value: float) -> float | None:
-        return None if self.tiny else value
-
-    def timed(self, work: Callable[[], object], repeats: int = 2) -> float:
-        """The quickest run, to the end of the device's work."""
-        return seconds_of(lambda: (work(), self.on_cuda and torch.cuda.synchronize()), 1 if self.tiny else repeats)
-
-    def model(self, resolution: int) -> TextureModel:
-        """Random weights, with a feedback adapter of the paper's rank."""
-        base = random_model(self.folder, self.resolution(resolution), str(self.device), self.tiny)
-        adapter = base.folder / "adapter"
-        if not adapter.exists():
-            digest = adapters.digest_of(base.dit.out_layer.weight)
-            config = adapters.AdapterConfig(base_model="random", base_digest=digest, feedback="clean", rig="")
-            adapters.attach(base.dit, config)
-            adapters.save_adapter(adapter, config, adapters.trained_tensors(base.dit))
-        return TextureModel(base.name, base.folder, base.resolution, self.device, adapter, base.dinov3)
-
-
-def using(names: str) -> AbstractContextManager[Any]:
-    return mock.patch.dict(os.environ, {speedups.VARIABLE: names})
-
-
-@torch.no_grad()
-def closed_loop(model: TextureModel, tiny: bool) -> tuple[Subject, Condition, ClosedLoop]:
-    subject = Subject(model, 32 if tiny else 512)
-    _, tokens, shape = model.encode_shape(subject.grid())
-    condition = Condition(tokens, shape, model.encode_image(np.full((64, 64, 4), 255, np.uint8)))
-    operator = RenderOperator(model.decoder_for(subject.voxels, [subject.view.sampler]), [subject.view])
-    steering = model.steering("feedback", operator)
-    assert isinstance(steering, ClosedLoop)
-    return subject, condition, steering
+    """Ends a training run before it saves."""
 
 
 def sampling(bench: Bench, resolution: int, seconds: float, gigabytes: float) -> Iterator[Figure]:
+    """Twelve feedback steps, against a target of so many `seconds` and `gigabytes`."""
     model = bench.model(resolution)
+    model.load()
     subject, condition, steering = closed_loop(model, bench.tiny)
     workload = budget.Workload(model, [len(level) for level in subject.levels], "clean")
-    # As on a card with only the target's memory: given more, a job keeps more, and is quicker.
-    recomputing = workload.recomputing_within(gigabytes * 1e9)
-    model.recompute(recomputing)
     results = []
-    for names in ("convolution", ALL_SPEEDUPS) if bench.on_cuda else ("none",):
-        with using(names):
-            if bench.on_cuda:
-                torch.cuda.reset_peak_memory_stats()
-            taken = bench.timed(lambda: results.append(model.sample(condition, subject.x, steering)))
-        what = f"12 feedback steps at {model.resolution}, with {names}"
-        yield Figure(what, taken, " s", most=bench.target(seconds), detail=f"recomputing {recomputing.name.lower()}")
-        if bench.on_cuda:
-            yield Figure("Their memory", torch.cuda.max_memory_allocated() / 1e9, " GB", most=bench.target(gigabytes))
-    if len(results) == 1:
-        return
+
+    def run(free: float, repeats: int) -> tuple[float, float]:
+        model.recompute(workload.recomputing_within(free))
+        with bench.peak_gigabytes() as peak:
+            taken = bench.timed(lambda: results.append(model.sample(condition, subject.x, steering)), repeats)
+        return taken, peak[0]
+
+    held = torch.cuda.memory_allocated() if bench.on_cuda else 0
+    on_small_card = gigabytes * 1e9 - held
+    first, _ = run(on_small_card, 1)
+    taken, peak = run(on_small_card, 2)
+    what = f"12 feedback steps at {model.resolution}, as on a card of {gigabytes} GB"
+    detail = f"{len(subject.tokens):,} tokens; {', '.join(model.speedups) or 'plain'}; first run {first:.2f} s"
+    yield Figure(what, taken, " s", most=bench.target(seconds), detail=detail)
+    yield Figure("Their memory", peak, " GB", most=bench.target(gigabytes), detail=f"{held / 1e9:.1f} GB held before")
+    taken, peak = run(budget.free_bytes(bench.device), 1)
+    yield Figure("With all of this card's memory", taken, " s", detail=f"{peak:.1f} GB")
+    with using("none"):
+        model.decoder_for(subject.voxels, [subject.view.sampler])
+        taken, peak = run(on_small_card, 1)
+    yield Figure("In plain torch", taken, " s", detail=f"{peak:.1f} GB")
     cosine = torch.cosine_similarity(results[0].flatten(), results[-1].flatten(), 0)
-    yield Figure("Cosine between the first result and the last", float(cosine), "", least=0.999)
-
-
-class Launches(TorchDispatchMode):
-    """Counts the operations that would each launch at least one kernel."""
-
-    count = 0
-
-    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = operation.overloadpacket.__name__
-        self.count += not (operation.is_view or "empty" in name or name == "_unsafe_view")
-        return operation(*args, **kwargs or {})
-
-
-def zero_output(kernel: Any, programs: int, *arguments: Any, **options: Any) -> None:
-    """One operation, in place of a Triton kernel."""
-    arguments[kernel.arg_names.index("Y")].zero_()
-
-
-@torch.no_grad()
-def launches(bench: Bench) -> Iterator[Figure]:
-    """They depend on the networks' depth, not their width. Triton's kernels are counted, and not run."""
-    bench = Bench(bench.folder, torch.device("cpu"), tiny=True)
-    ways = [
-        ("plain torch, unmerged and recomputing", "none", False),
-        ("the defaults", "convolution", True),
-        ("fused norms too", "convolution,norms", True),
-    ]
-    for what, names, is_tuned in ways:
-        model = bench.model(512)
-        if is_tuned:
-            model.dit = random_model(bench.folder, TINY_RESOLUTION, "cpu", tiny=True).dit
-            adapters.merge_adapter(model.dit, str(model.adapter_folder))
-        model.dit.blocks.half()
-        model.dit.compute_dtype = model.decoder.compute_dtype = torch.float16
-        model.recompute(Recomputing.NOTHING if is_tuned else Recomputing.HIDDEN_LAYERS)
-        subject, condition, steering = closed_loop(model, tiny=True)
-        step = model.velocity(condition), model.path(condition.tokens), subject.x, 0.5, None
-        counter = Launches()
-        with (
-            mock.patch.object(speedups, "in_use", lambda name, _: name in names),  # noqa: B023
-            mock.patch.object(speedups.kernels().launching, "launch", zero_output),
-        ):
-            steering.step(*step)  # it makes the tables and the picture's keys
-            with counter:
-                steering.step(*step)
-        yield Figure(f"Launches in a feedback step: {what}", counter.count / 1000, " thousand")
+    yield Figure("Cosine between that result and the first", float(cosine), "", least=LEAST_COSINE)
 
 
 def training(bench: Bench) -> Iterator[Figure]:
+    """The paper's feedback config, on a set of one asset."""
     meshes = bench.folder / "meshes"
     meshes.mkdir(exist_ok=True)
     torus().export(meshes / "torus.glb")
@@ -167,40 +82,71 @@ def training(bench: Bench) -> Iterator[Figure]:
     data = bench.folder / f"set-{resolution}"
     sizes = {"resolution": resolution, "views": 2, "view_size": resolution, "test_share": 0}
     texbender.build_dataset(meshes, data, model=checkpoint, workers=1, device=str(bench.device), **sizes)
+    target = bench.target(TARGET_SAMPLES_A_SECOND)
+    yield Figure("LoRA training with feedback", _rate(bench, checkpoint, data), " samples/s", least=target)
+    with mock.patch.object(rendered, "KEPT_SHARE", 0):
+        rate = _rate(bench, checkpoint, data)
+    yield Figure("With every view and table made anew, as on a large set", rate, " samples/s", least=target)
+
+
+def _rate(bench: Bench, checkpoint: Path, data: Path) -> float:
     batch = 1 if bench.tiny else 16
     changes = {
         "task.model": str(checkpoint),
         "task.dinov3": str(checkpoint / "dinov3"),
         "task.data.dataset": str(data),
         "loop.batch": batch,
-        "loop.steps": 4,
         "loop.log_every": 1,
     }
     clock: list[float] = []
 
     def tick(status: Any) -> None:
         clock.append(time.perf_counter())
-        if status.step == status.steps:
-            raise StopTiming  # saving and the sample sheet would take longer than the steps did
+        if status.step == TRAINING_STEPS:
+            raise StopTiming  # long before the run's end, so that the loaders have not stopped early
 
-    with tempfile.TemporaryDirectory() as run:
+    with tempfile.TemporaryDirectory() as run, suppress(StopTiming):
         config = ROOT / "configs" / "paper" / "feedback-clean.toml"
-        with suppress(StopTiming):
-            texbender.train(config, output=run, changes=changes, device=str(bench.device), on_status=tick)
-    rate = batch / min(np.diff(clock))
-    yield Figure("LoRA training with feedback", rate, " samples/s", least=bench.target(4), detail="its views recur")
+        texbender.train(config, output=run, changes=changes, device=str(bench.device), on_status=tick)
+    gc.collect()
+    return batch * (len(clock) - 1) / (clock[-1] - clock[0])
+
+
+def _bumpy_ball(bench: Bench, height: float) -> tuple[Path, Path]:
+    shape = bumpy(trimesh.creation.icosphere(2 if bench.tiny else 5)).apply_scale([1, height, 1])
+    return write_subject(shape, bench.folder, 96 if bench.tiny else 512)
 
 
 def job(bench: Bench) -> Iterator[Figure]:
-    shape = bumpy(trimesh.creation.icosphere(2 if bench.tiny else 5))
-    mesh, picture = write_subject(shape, bench.folder, 96 if bench.tiny else 512)
+    """A model's second job, by stage. Its mesh is another, so that nothing sized to the first one helps."""
     model = bench.model(512)
-    for _ in range(1 if bench.tiny else 2):
-        stages = texbender.texture(mesh, picture, model=model, texture_size=64 if bench.tiny else 2048).report[
-            "seconds"
-        ]
-    yield Figure("A whole warm job", sum(stages.values()), " s")
+    for height in (0.7, 0.6):
+        result = texbender.texture(*_bumpy_ball(bench, height), model=model, texture_size=64 if bench.tiny else 2048)
+    stages = result.report["seconds"]
+    yield Figure(
+        "A whole warm job", sum(stages.values()), " s", detail=f"{result.report['generation']['tokens']:,} tokens"
+    )
     yield from (Figure(f"Its stage: {stage}", seconds, " s") for stage, seconds in stages.items())
+
+
+def compiling(bench: Bench) -> Iterator[Figure]:
+    """The whole command when Triton has compiled nothing yet, against the same in plain torch."""
+    model = bench.model(512)
+    inputs = _bumpy_ball(bench, 0.6)
+    options = ["--model", model.folder, "--dinov3", model.dinov3, "--adapter", model.adapter_folder]
+    options += ["--resolution", model.resolution, "--device", bench.device]
+
+    def seconds() -> float:
+        with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, {"TRITON_CACHE_DIR": scratch}):
+            return run_command(*TEXBENDER, "texture", *inputs, "-o", Path(scratch, "out.glb"), *options)[0]
+
+    cold = seconds()
+    with using("none"):
+        plain = seconds()
+    detail = f"{cold:.1f} s against {plain:.1f}"
+    yield Figure(
+        "The first command, to the same in plain torch", cold / plain, "×", most=bench.target(1), detail=detail
+    )
 
 
 def back_ends(bench: Bench) -> Iterator[Figure]:
@@ -229,7 +175,7 @@ def back_ends(bench: Bench) -> Iterator[Figure]:
         return
     q = torch.randn(4 * 2700, 12, 128, device=device, dtype=torch.bfloat16)
     sizes = (2700,) * 4
-    theirs = bench.timed(lambda: attention.attention(q, q, q, sizes, sizes), 10)
+    theirs = bench.timed(lambda: attention.by_xformers(q, q, q, sizes, sizes), 10)
     plain = bench.timed(lambda: [attention.attention(x, x, x, sizes[:1], sizes[:1]) for x in q.split(2700)], 10)
     yield Figure("xformers, faster than torch's attention", plain / theirs, "×", least=1)
 
@@ -249,6 +195,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "1024": lambda bench: sampling(bench, 1024, 5, 16),
     "training": training,
     "job": job,
+    "compiling": compiling,
     "back-ends": back_ends,
     "tests": tests,
     "launches": launches,
@@ -282,7 +229,7 @@ def main() -> None:
     on_cuda = torch.cuda.is_available()
     if not (on_cuda or given.tiny):
         raise SystemExit("This needs a CUDA device, or --tiny.")
-    parts = given.parts or [part for part in PARTS if on_cuda or part not in ("1024", "back-ends")]
+    parts = given.parts or [part for part in PARTS if on_cuda or part not in ("1024", "compiling", "back-ends")]
     print(f"{torch.cuda.get_device_name() if on_cuda else 'CPU'}, torch {torch.__version__}\n")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(

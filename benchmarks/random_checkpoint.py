@@ -13,7 +13,8 @@ from texbender.models.autoencoder import Decoder, Encoder
 from texbender.models.dit import DiT
 from texbender.models.pipeline_file import PIPELINE_FILE, TEXTURE_ENCODER
 
-WIDTHS, BLOCKS = [64, 128, 256, 512, 1024], [0, 4, 8, 16, 4]
+WIDTHS = [64, 128, 256, 512, 1024]
+BLOCKS = [0, 4, 8, 16, 4]
 FLOW = {"in_channels": 64, "out_channels": 32, "model_channels": 1536, "cond_channels": 1024}
 NETWORKS = {
     "encoder": (Encoder, torch.float16, {"model_channels": WIDTHS, "num_blocks": BLOCKS, "latent_channels": 32}),

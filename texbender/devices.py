@@ -9,7 +9,10 @@ from texbender.errors import InputError
 
 
 def resolve_device(name: str | torch.device = "auto") -> torch.device:
-    """A device that has been tried. Under a distributed launcher, plain "cuda" is this process's own GPU."""
+    """Return the device that `name` stands for, having tried it.
+
+    Under a distributed launcher, plain "cuda" is this process's own GPU.
+    """
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     try:
@@ -29,7 +32,7 @@ def sent_to(values: Tensor, device: torch.device) -> Tensor:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware multiplies bfloat16 itself. Emulating it is far slower than float32."""
+    """Return whether `device` multiplies bfloat16 itself. Emulating it is far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -29,7 +29,8 @@ def test_texture_encoder(tiny, vectors, close):
 
 
 def test_texture_decoder(tiny, vectors, close):
-    v, decoder = vectors("tex_decoder"), tiny().decoder
+    v = vectors("tex_decoder")
+    decoder = tiny().decoder
     voxels = Voxels(v.tensor("coords"))
     np.testing.assert_array_equal(voxels.pyramid(decoder.config.halvings)[-1].coords.cpu(), v["latent_coords"])
     for decoder.checkpointing in (False, True):
@@ -54,7 +55,8 @@ def test_dit(tiny, vectors, close):
 
 
 def test_feedback_dit(tiny, vectors, close, tmp_path):
-    v, dit = vectors("flowbender_dit"), tiny().dit
+    v = vectors("flowbender_dit")
+    dit = tiny().dit
     lora = {"rank": int(v["rank"]), "alpha": float(v["alpha"])}
     config = AdapterConfig(
         base_model="tiny", base_digest=digest_of(dit.out_layer.weight), feedback="clean", rig="", **lora
@@ -65,7 +67,8 @@ def test_feedback_dit(tiny, vectors, close, tmp_path):
 
 
 def check_sampling(model, v, close):
-    condition, steps = Condition(Voxels(v.tensor("coords")), v.tensor("shape_latent"), v.tensor("cond")), []
+    condition = Condition(Voxels(v.tensor("coords")), v.tensor("shape_latent"), v.tensor("cond"))
+    steps = []
     latent = model.sample(condition, v.tensor("noise"), OpenLoop(), steps.append)
     close([1 - step.t for step in steps] + [0], v["timesteps"], 1e-12)
     close(model.texture_scale.undo(latent), v["latent"], 1e-4)
@@ -77,7 +80,8 @@ def test_sample(tiny, vectors, close):
 
 
 def test_sample_with_classifier_free_guidance(tiny, vectors, close):
-    v, model = vectors("sample_cfg"), tiny()
+    v = vectors("sample_cfg")
+    model = tiny()
     model.sampler = model.sampler.model_copy(
         update={key: float(v[key]) for key in ("guidance_strength", "guidance_rescale")}
     )

@@ -22,7 +22,8 @@ KINDS = [
     FeedbackKind("clean", True),
     FeedbackKind("x_t", True),
 ]
-PATH, TIMES = Path(), sampling_times(6)
+PATH = Path()
+TIMES = sampling_times(6)
 
 
 class Network(nn.Module):
@@ -64,20 +65,20 @@ def test_the_core_imports_only_torch():
 
 @given(st.floats(0, 0.99), st.sampled_from([0, 1e-5, 0.1]))
 def test_the_true_velocity_leads_to_the_data(t, sigma_min):
-    path, noise, x_1, times = (
-        Path(sigma_min=sigma_min),
-        points(seed=3).double(),
-        points().double(),
-        torch.full((5,), t).double(),
-    )
-    x_t, v = path.at(noise, x_1, times), path.target_velocity(noise, x_1)
+    path = Path(sigma_min=sigma_min)
+    noise = points(seed=3).double()
+    x_1 = points().double()
+    times = torch.full((5,), t).double()
+    x_t = path.at(noise, x_1, times)
+    v = path.target_velocity(noise, x_1)
     torch.testing.assert_close(path.clean_estimate(x_t, times, v), x_1)
     torch.testing.assert_close(path.velocity_towards(x_t, times, x_1), v)
 
 
 @given(st.lists(st.integers(1, 6), min_size=1, max_size=4), st.sampled_from(["clean", "x_t"]))
 def test_items_of_a_packed_batch_get_the_feedback_that_they_would_alone(sizes, by):
-    x, t = points(sum(sizes)), torch.linspace(0.1, 0.8, len(sizes))
+    x = points(sum(sizes))
+    t = torch.linspace(0.1, 0.8, len(sizes))
 
     def feedback(x, t, batch):
         def velocity(x, t, _):
@@ -110,7 +111,9 @@ def test_feedback_does_not_depend_on_the_scale_of_the_loss(exponent, kind):
 
 
 def test_each_kind_of_feedback_is_what_the_paper_defines():
-    x, t, y = points(), torch.full((5,), 0.25), points(seed=4)
+    x = points()
+    t = torch.full((5,), 0.25)
+    y = points(seed=4)
 
     def signal(kind):
         return look_ahead(lambda x, *_: 2 * x, SquaredError(lambda x: x, y), kind, PATH, x, t)[1].feedback
@@ -140,7 +143,8 @@ def test_a_shortcut_step_uses_the_gradient_at_the_cached_estimate():
 
 
 def test_w_weights_the_look_ahead_and_is_refused_with_the_shortcut():
-    network, operator = Network(), first_coordinate(points())
+    network = Network()
+    operator = first_coordinate(points())
     plain, strong = (run(network, ClosedLoop(operator, KINDS[0], w))[1][0] for w in (1, 3))
     torch.testing.assert_close(strong.v, 3 * plain.v - 2 * plain.v_look_ahead)
     torch.testing.assert_close(run(network, ClosedLoop(operator, KINDS[0], 0))[0], run(network, None)[0])
@@ -149,7 +153,8 @@ def test_w_weights_the_look_ahead_and_is_refused_with_the_shortcut():
 
 
 def test_feedback_can_take_guidances_step_too():
-    network, operator = Network(), first_coordinate(points())
+    network = Network()
+    operator = first_coordinate(points())
     both = run(network, ClosedLoop(operator, KINDS[0], w=0, descent=Descent(1.0, 0.5)))[0]
     torch.testing.assert_close(both, run(network, FlowChef(operator, 1.0, 0.5))[0])
 
@@ -173,7 +178,8 @@ def test_a_black_box_operator_gives_only_residuals():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_training_feedback_has_no_gradient_and_is_null_with_p_un(kind):
-    network, x_1 = Network(), points()
+    network = Network()
+    x_1 = points()
     draw = Draw(x_1, points(seed=5), torch.full((5,), 0.5), torch.tensor([0.05, 0.5, 0.09, 0.11, 0.9]))
     loss = FeedbackObjective(kind, p_un=0.1)(network, first_coordinate(x_1), PATH, draw)
     assert all(parameter.grad is None for parameter in network.parameters()) and loss.total.requires_grad
@@ -184,7 +190,8 @@ def test_training_feedback_has_no_gradient_and_is_null_with_p_un(kind):
 
 @pytest.mark.parametrize("objective", [FeedbackObjective(KINDS[3]), AlignmentObjective(after=0)])
 def test_a_failed_item_is_counted_and_harms_no_other(objective):
-    network, x_1 = Network(), points()
+    network = Network()
+    x_1 = points()
     y = x_1.clone()
     y[2] = torch.nan
     loss = objective(network, first_coordinate(y), PATH, draw_for(x_1, PATH, torch.manual_seed(0)))
@@ -194,7 +201,8 @@ def test_a_failed_item_is_counted_and_harms_no_other(objective):
 
 
 def test_the_alignment_loss_applies_only_late():
-    network, x_1 = Network(), points()
+    network = Network()
+    x_1 = points()
     for t, extra in ((0.2, 0), (0.6, 1)):
         draw = Draw(x_1, points(seed=5), torch.full((5,), t), torch.ones(5))
         aligned = AlignmentObjective(weight=2)(network, first_coordinate(x_1), PATH, draw)
@@ -205,7 +213,8 @@ def test_the_alignment_loss_applies_only_late():
 
 @pytest.mark.parametrize("settings", [{"rate": 0.2}, {"rate": 1.0, "largest_move": 0.5}])
 def test_guidance_lowers_the_error(settings):
-    network, operator = Network(), first_coordinate(points(50))
+    network = Network()
+    operator = first_coordinate(points(50))
     assert (
         operator(run(network, FlowChef(operator, **settings), 50)[0]).loss.mean()
         < 0.2 * operator(run(network, None, 50)[0]).loss.mean()
@@ -213,7 +222,9 @@ def test_guidance_lowers_the_error(settings):
 
 
 def test_a_network_trained_with_feedback_follows_it_and_the_analysis_shows_that():
-    network, kind, generator = Network(), FeedbackKind("clean", True, normalise=False), torch.manual_seed(0)
+    network = Network()
+    kind = FeedbackKind("clean", True, normalise=False)
+    generator = torch.manual_seed(0)
     optimiser = torch.optim.Adam(network.parameters(), 5e-3)
     for _ in range(400):
         x_1 = torch.randn(128, 2, generator=generator)

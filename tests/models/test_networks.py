@@ -42,7 +42,8 @@ def adapter_config(model, feedback="clean", **lora):
 
 
 def velocity_of(model, feedback=False):
-    generator, width = torch.Generator().manual_seed(0), model.dit.config
+    generator = torch.Generator().manual_seed(0)
+    width = model.dit.config
     tokens = Voxels(torch.tensor([[0, 0, 0, 0], [0, 1, 2, 3], [1, 2, 2, 2]]))
     x, shape, gradient = torch.randn(3, 3, width.out_channels, generator=generator)
     velocity = model.velocity(Condition(tokens, shape, torch.randn(2, 5, width.cond_channels, generator=generator)))
@@ -52,7 +53,8 @@ def velocity_of(model, feedback=False):
 @given(st.integers(0, 10**6))
 def test_sparse_convolution_equals_the_dense_one_in_value_and_gradients(seed):
     torch.manual_seed(seed)
-    present, layer = torch.rand(2, 4, 4, 4) < 0.4, SparseConv(2, 3).double()
+    present = torch.rand(2, 4, 4, 4) < 0.4
+    layer = SparseConv(2, 3).double()
     x = torch.randn(int(present.sum()), 2, dtype=torch.float64, requires_grad=True)
     grid = x.new_zeros(2, 4, 4, 4, 2).index_put(tuple(present.nonzero().T), x)
     dense = F.conv3d(grid.permute(0, 4, 1, 2, 3), layer.weight.permute(0, 4, 1, 2, 3), layer.bias, padding=1)
@@ -64,8 +66,10 @@ def test_sparse_convolution_equals_the_dense_one_in_value_and_gradients(seed):
 @given(st.integers(0, 10**6))
 def test_the_dual_vertex_is_the_true_minimum_in_its_cube(seed):
     random = np.random.default_rng(seed)
-    planes, heights = random.normal(size=(4, 3)), random.normal(size=4)
-    A, b = planes.T @ planes + 0.01 * np.eye(3), planes.T @ heights
+    planes = random.normal(size=(4, 3))
+    heights = random.normal(size=4)
+    A = planes.T @ planes + 0.01 * np.eye(3)
+    b = planes.T @ heights
 
     def energy(q):
         return q @ A @ q - 2 * b @ q
@@ -77,7 +81,8 @@ def test_the_dual_vertex_is_the_true_minimum_in_its_cube(seed):
 
 @given(st.integers(0, 10**6))
 def test_dual_vertices_lie_on_a_turned_cube_and_are_counted_beforehand(seed):
-    turn, cube = Rotation.random(rng=seed).as_matrix(), trimesh.creation.box([0.5] * 3)
+    turn = Rotation.random(rng=seed).as_matrix()
+    cube = trimesh.creation.box([0.5] * 3)
     vertices = np.asarray(cube.vertices) @ turn.T
     grid = dual_grid(vertices, np.asarray(cube.faces), 32)
     off_surface = np.abs(np.abs(((grid.coords + grid.offsets) / 32 - 0.5) @ turn).max(1) - 0.25) * 32
@@ -102,10 +107,8 @@ def test_full_size_models_have_the_manifests_tensors(shared, tmp_path):
     def shapes(manifest):
         return {name: tuple(tensor["shape"]) for name, tensor in manifest["tensors"].items()}
 
-    folder, kinds = (
-        shared / "trellis2" / "manifests",
-        {"shape_enc": Encoder, "tex_enc": Encoder, "tex_dec": Decoder, "slat": DiT},
-    )
+    folder = shared / "trellis2" / "manifests"
+    kinds = {"shape_enc": Encoder, "tex_enc": Encoder, "tex_dec": Decoder, "slat": DiT}
     files = [(path, kind) for prefix, kind in kinds.items() for path in folder.glob(f"{prefix}*.json")]
     assert len(files) == 5
     for path, kind in files:
@@ -145,7 +148,8 @@ def test_loading_is_strict(conformance, tmp_path, fault):
 @pytest.mark.parametrize("feedback", ["clean", None])
 def test_a_fresh_adapter_equals_the_base_and_a_trained_one_reloads(tiny, tmp_path, feedback):
     model = tiny()
-    base, config = velocity_of(model), adapter_config(model, feedback)
+    base = velocity_of(model)
+    config = adapter_config(model, feedback)
     attach(model.dit, config)
     torch.testing.assert_close(velocity_of(model, bool(feedback)), base)
     optimiser = torch.optim.SGD(trained_tensors(model.dit).values(), 1e-3)

@@ -87,7 +87,8 @@ def test_auto_takes_feedback_where_there_is_an_adapter(with_adapter, picture, tm
 
 def test_a_light_unlike_the_adapters_does_not_wreck_the_result(with_adapter, tmp_path):
     """The same shape of light in very different units must steer alike."""
-    model, results = with_adapter("clean"), []
+    model = with_adapter("clean")
+    results = []
     picture = photograph(SHAPE, CAMERA, truck_paint, [(1, 0, 0)])
     for units in (300, 1e-3):
         side_light = units * (0.35 + 1.6 * map_directions(16)[..., [0, 0, 0]].clip(0) ** 4)
@@ -101,10 +102,8 @@ def test_a_light_unlike_the_adapters_does_not_wreck_the_result(with_adapter, tmp
 
 def test_every_picture_steers_and_alpha_can_be_generated(model, picture, tmp_path, assert_valid):
     far = camera_for(SHAPE, 250, size=128)
-    pictures, options = (
-        [picture, photograph(SHAPE, far, truck_paint, [(-1, 1, 0)])],
-        {"model": model, "cameras": [CAMERA, far], "refine": False},
-    )
+    pictures = [picture, photograph(SHAPE, far, truck_paint, [(-1, 1, 0)])]
+    options = {"model": model, "cameras": [CAMERA, far], "refine": False}
     scores = [
         [v["masked_psnr"] for v in textured(tmp_path, SHAPE, pictures, method=m, **options)[1].report["views"]]
         for m in ("open-loop", "guidance")
@@ -125,7 +124,8 @@ def test_another_objects_picture_runs_open_loop(model, tmp_path):
 
 def test_a_job_too_large_is_refused_at_once_with_a_setting_that_fits(tiny, picture, tmp_path, monkeypatch):
     monkeypatch.setattr(budget, "free_bytes", lambda _: 1.5e9)
-    stages, model = set(), tiny(resolution=1024)
+    stages = set()
+    model = tiny(resolution=1024)
     with pytest.raises(
         texbender.InputError, match=r"voxels and .* tokens need .* fit with --resolution (\d+)"
     ) as refusal:
@@ -149,12 +149,16 @@ def test_an_imported_adapters_frame_is_a_data_sets_whole_view(tiny_set):
         np.testing.assert_allclose(frame, [0, 0, camera.width, camera.height], atol=0.01)
 
 
-def test_less_is_recomputed_where_more_is_free_and_a_cpu_gains_nothing_from_blocks(tiny):
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_less_is_recomputed_where_more_is_free_and_only_the_transformer_gains_from_blocks(tiny, device):
     model = tiny()
-    workload = budget.Workload(model, [700_000, 180_000, 45_000, 11_000, 2900], "clean")
-    assert workload.bytes_needed(Recomputing.BLOCKS) == workload.bytes_needed(Recomputing.HIDDEN_LAYERS)
-    model.device = torch.device("cuda")
-    assert [workload.recomputing_within(1.26 * workload.bytes_needed(what)) for what in Recomputing] == [*Recomputing]
+    model.device = torch.device(device)
+    levels = [700_000, 180_000, 45_000, 11_000, 2900]
+    by_x_t = budget.Workload(model, levels, "x_t")
+    assert [by_x_t.recomputing_within(1.251 * by_x_t.bytes_needed(what)) for what in Recomputing] == [*Recomputing]
+    by_clean = budget.Workload(model, levels, "clean")
+    assert by_clean.bytes_needed(Recomputing.BLOCKS) == by_clean.bytes_needed(Recomputing.HIDDEN_LAYERS)
+    assert by_clean.recomputing_within(0) == Recomputing.HIDDEN_LAYERS
 
 
 def test_a_given_finish_overrules_the_models(model, picture, tmp_path):

@@ -20,7 +20,7 @@ from texbender.renderers.rig import RenderSettings, Rig
 from texbender.training import asset_tables
 from texbender.training.augment import TURNS, Variant
 from texbender.training.batched import BatchedSource, shaded
-from texbender.training.lesson import Batched
+from texbender.training.data import Batched
 from texbender.training.lights import random_camera
 from texbender.training.resident import with_finish
 from texbender.training.task import Sample
@@ -123,10 +123,10 @@ def test_a_resident_batch_encodes_as_its_turned_assets_do(source, flip_x, flip_y
 
 def test_a_batch_is_its_samples_side_by_side_and_their_true_latents_have_little_error(source):
     samples = [Sample(index, (seed,)) for seed, index in enumerate([0, 1, 2, 1])]
-    together = source.lesson(samples)
-    alone = [source.lesson([sample]) for sample in samples]
+    together = source.micro_batch(samples)
+    alone = [source.micro_batch([sample]) for sample in samples]
     for name in ("x_1", "shape", "pixels", "values"):
-        expected = torch.cat([getattr(lesson, name) for lesson in alone])
+        expected = torch.cat([getattr(micro_batch, name) for micro_batch in alone])
         torch.testing.assert_close(getattr(together, name), expected, atol=1e-4, rtol=0)
     errors = together.errors(together.x_1).loss
     torch.testing.assert_close(errors, torch.cat([x.errors(x.x_1).loss for x in alone]), atol=1e-3, rtol=1e-3)
@@ -136,12 +136,12 @@ def test_a_batch_is_its_samples_side_by_side_and_their_true_latents_have_little_
 
 def test_the_batched_crop_is_what_texturing_shows_the_model(source):
     for seed in range(4):
-        lesson, errors, shot = source._scene([Sample(1, (seed,))], 0)
+        micro_batch, errors, shot = source._scene([Sample(1, (seed,))], 0)
         picture = source._pictures(errors.target, [shot])[0].numpy()
         rgba = to_bytes(np.dstack([picture, picture.any(2)]))
         mirrors = TURNS[Sample(1, (seed,)).random().integers(len(TURNS))].mirrors
         expected = source.model.pixels_of(np.ascontiguousarray(rgba[:, ::-1]) if mirrors else rgba)
-        assert (lesson.pixels - expected).abs().mean() < 0.1
+        assert (micro_batch.pixels - expected).abs().mean() < 0.1
 
 
 def test_matte_shading_is_the_operator_without_gloss(source):

@@ -10,7 +10,6 @@ import torch
 from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.training import loop
-from texbender.training.settings import LoopSettings
 
 
 @pytest.fixture
@@ -29,14 +28,14 @@ def touched(monkeypatch):
 def test_a_launched_process_touches_only_its_own_gpu(touched, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "4")
     monkeypatch.setenv("LOCAL_RANK", "2")
-    loop.accelerator_for(LoopSettings(), resolve_device("auto"))
+    loop.accelerator_for(resolve_device("auto"))
     assert set(touched) == {2}
     with pytest.raises(InputError, match="CUDA_VISIBLE_DEVICES"):
-        loop.accelerator_for(LoopSettings(), resolve_device("cuda:1"))
+        loop.accelerator_for(resolve_device("cuda:1"))
 
 
 def test_a_named_gpu_is_the_one_used(touched):
-    loop.accelerator_for(LoopSettings(), resolve_device("cuda:1"))
+    loop.accelerator_for(resolve_device("cuda:1"))
     assert set(touched) == {1}
 
 

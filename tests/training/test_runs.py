@@ -131,7 +131,7 @@ def test_training_recomputes_by_the_memory_that_is_free(given, monkeypatch, free
     task = run.task.task(run.loop, torch.device("cpu"))
     monkeypatch.setattr(budget, "free_bytes", lambda _: free)
     first, again = (task.prepare([Sample(0, (0,))]) for _ in range(2))
-    assert first.lesson.errors.operators[0] is again.lesson.errors.operators[0]  # a view that recurs is kept
+    assert first.micro_batch.errors.operators[0] is again.micro_batch.errors.operators[0]  # a view that recurs is kept
     task.loss(first).loss.backward()
     assert task.model.dit.checkpointing == (expected == Recomputing.BLOCKS)
 

@@ -35,6 +35,7 @@ def train(
 
 @contextmanager
 def training_display() -> Iterator[Callable[["Status"], None]]:
+    """Show a progress bar, and yield the function that prints each status under it."""
     with counting_bar("steps") as show:
 
         def report(status: "Status") -> None:

@@ -48,6 +48,7 @@ class Example:
 
     @cached_property
     def mesh(self) -> Mesh:
+        """Its bare shape, as stored."""
         stored = load_arrays(self.layout.mesh(self.sha256))
         return Mesh.bare(stored["vertices"].astype(np.float64), stored["faces"].astype(np.int64), stored["normals"])
 
@@ -57,6 +58,7 @@ class Example:
 
     @property
     def grid(self) -> DualGrid:
+        """The shape encoder's input."""
         stored = self._voxel_file
         return DualGrid(stored["coords"].astype(np.int32), stored["offsets"] / np.float32(255), stored["flags"])
 
@@ -67,6 +69,7 @@ class Example:
 
     @cached_property
     def voxels(self) -> Voxels:
+        """The finest level."""
         return Voxels.single(torch.as_tensor(self._voxel_file["coords"].astype(np.int32)).to(self.device))
 
     @cached_property
@@ -81,6 +84,7 @@ class Example:
 
     @cached_property
     def cameras(self) -> list[Camera]:
+        """Of its stored views."""
         if (views := self.layout.manifest.views) is None:
             raise InputError(f"{self.layout.root} has no views. Build it again without --until.")
         return [
@@ -89,19 +93,29 @@ class Example:
         ]
 
     def picture(self, number: int) -> Array:
-        """[S, S, 4] bytes."""
+        """Return the stored view with this `number`, as [S, S, 4] bytes."""
         with Image.open(self.layout.view(self.sha256, number)) as image:
             return np.array(image)
 
     def view(self, number: int) -> Tensor:
-        """[S, S, 3] on black: what H gives for the true latent."""
+        """Return the stored view with this `number`, as [S, S, 3] on black: what H gives for the true latent."""
         rgba = torch.tensor(self.picture(number), device=self.device) / 255
         return rgba[..., :3] * rgba[..., 3:]
 
     def seen_through(
         self, camera: Camera, rig: Rig, target: Tensor | None = None, light: Light | None = None
     ) -> PictureView:
-        """H without its decoder. `light` takes the place of the rig's."""
+        """Prepare H, without its decoder.
+
+        Args:
+            camera: In the stored mesh's frame.
+            rig: How to render.
+            target: [H, W, 3], what the render should be; by default black.
+            light: In place of the rig's.
+
+        Returns:
+            The view.
+        """
         mesh = self.mesh
         view = prepare_view(
             mesh,
@@ -116,7 +130,7 @@ class Example:
         return PictureView(view, sampler, None, 0 * weight if target is None else target, weight)
 
     def operator(self, number: int, model: TextureModel, rig: Rig) -> RenderOperator:
-        """The error of a normalised latent against one stored view."""
+        """Return the error of a `model`'s normalised latent under `rig`, against the stored view with this `number`."""
         view = self.seen_through(self.cameras[number], rig, self.view(number))
         return RenderOperator(lambda x_1: model.decode(x_1, self.voxels), [view])
 
@@ -136,11 +150,13 @@ class Dataset:
     """Whole groups of the train split are set aside as `validation`, and the rest of it is `fit`."""
 
     def __init__(self, folder: PathLike, split: str | None = None, device: str | torch.device = "cpu") -> None:
-        self.layout, self.device = Layout(Path(folder), read_manifest(Path(folder))), torch.device(device)
+        self.layout = Layout(Path(folder), read_manifest(Path(folder)))
+        self.device = torch.device(device)
         self.split = split = None if split is None else split_named(split)
         self.rows = [row for row in read_table(Path(folder, "metadata.csv"), ["sha256"]) if split in _splits_of(row)]
 
     def not_empty(self) -> "Dataset":
+        """Return itself, having checked that its split has assets."""
         if not self.rows:
             raise InputError(f"{self.layout.root} has no assets in the split {self.split}.")
         return self
@@ -153,6 +169,7 @@ class Dataset:
 
     @cached_property
     def rig(self) -> Rig:
+        """The one that its views were rendered with."""
         return load_rig(self.layout.root / RIG_FILE)
 
     def model_named(self, model: str) -> str:
@@ -162,7 +179,8 @@ class Dataset:
 
     def require(self, model: TextureModel, rig: Rig | None = None) -> None:
         """Refuse to train with another model or rig than made the set: its feedback would never be zero."""
-        manifest, root = self.layout.manifest, self.layout.root
+        manifest = self.layout.manifest
+        root = self.layout.root
         if manifest.model is None or manifest.views is None or any(row["cond_rendered"] != "True" for row in self.rows):
             raise InputError(f"{root} does not have all its views. Build it again without --until.")
         if manifest.model.digest != model.latent_digest:

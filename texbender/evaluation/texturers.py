@@ -30,6 +30,10 @@ from texbender.renderers.view import Frame
 from texbender.texturing.api import texture
 from texbender.texturing.operator import PictureView, RenderOperator
 
+_ANALYSED_TIMES = (0.1, 0.9)  # as in the paper's §5.4
+_TEXTURE_SIZES = (512, 2048)  # the least and the most; between them, twice a view's side
+_SAME_BOUNDS = 0.03  # in radii: another tool's file may differ this much from the asset
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -56,13 +60,27 @@ class Scene:
 def cached_model(
     name: str, adapter: Path | None, resolution: int, dinov3: Path | None, device: str, fastest: bool, _: str
 ) -> TextureModel:
-    """The last argument stands for the files' contents: a cluster's workers outlive an evaluation."""
+    """Load a model once for many assets.
+
+    Args:
+        name: As for `load_model`.
+        adapter: Its folder, if any.
+        resolution: The data set's.
+        dinov3: A local folder, if any.
+        device: Where it runs.
+        fastest: Compute in bfloat16 on a CPU that has it.
+        _: Stands for the files' contents, since a cluster's workers outlive an evaluation.
+
+    Returns:
+        The model.
+    """
     model = load_model(name, adapter=adapter, resolution=resolution, dinov3=dinov3, device=device)
     model.halves_on_cpu = fastest and has_bfloat16(model.device)
     return model
 
 
 def configured(model: TextureModel, method: MethodSettings) -> TextureModel:
+    """Return `model`, loaded, with the steps and classifier-free guidance that `method` sets."""
     model.load()
     changes: dict[str, object] = {"steps": method.steps} if method.steps else {}
     if method.cfg is not None:
@@ -79,7 +97,17 @@ def _descent(model: TextureModel, method: MethodSettings) -> Descent:
 def in_latent_space(
     scene: Scene, model: TextureModel, method: MethodSettings, seed: int
 ) -> tuple[list[Frame], dict[str, float]]:
-    """As in the paper: the true camera and light, and no baking. Also returns the analysis, if it was asked for."""
+    """Texture an asset as the paper does: with the true camera and light, and no baking.
+
+    Args:
+        scene: The asset and its cameras.
+        model: Configured for the method.
+        method: How to steer.
+        seed: Of the noise.
+
+    Returns:
+        A frame for each camera, and the analysis if the method asks for it.
+    """
     voxels = scene.example.voxels
     tokens, shape, _ = scene.example.latents
     gradient = model.adapter.feedback if model.adapter and method.method == "feedback" else "clean"
@@ -96,7 +124,8 @@ def in_latent_space(
     analysis = {}
     if method.analyse:
         batch = model.path(tokens).batch
-        corrections = [correction_of(step, batch) for step in steps if 0.1 <= step.t <= 0.9]
+        earliest, latest = _ANALYSED_TIMES
+        corrections = [correction_of(step, batch) for step in steps if earliest <= step.t <= latest]
         similarity = shortcut_similarity(steps, operator, FeedbackKind("clean"), batch)["gradient"]
         analysis = {
             "correction_cosine": float(torch.cat([c.cosine for c in corrections]).mean()),
@@ -110,7 +139,18 @@ def in_latent_space(
 def as_a_user_would(
     scene: Scene, model: TextureModel | None, method: MethodSettings, give_camera: bool, seed: int
 ) -> list[Frame]:
-    """Through `texture`, which recovers the light, and the camera unless it is given."""
+    """Texture an asset through `texture`, which recovers the light.
+
+    Args:
+        scene: The asset and its cameras. Its inputs must have been written.
+        model: None for projection.
+        method: How to steer.
+        give_camera: Whether the camera is given, or must be recovered too.
+        seed: The job's.
+
+    Returns:
+        A frame for each camera.
+    """
     assert method.method != "files"
     result = texture(
         scene.inputs / "mesh.glb",
@@ -122,19 +162,17 @@ def as_a_user_would(
         shortcut=method.t_thresh if method.t_thresh < 1 else None,
         refine=method.refine or model is None,
         seed=seed,
-        texture_size=int(np.clip(2 * scene.cameras[0].width, 512, 2048)),
+        texture_size=int(np.clip(2 * scene.cameras[0].width, *_TEXTURE_SIZES)),
         device=str(scene.example.device),
     )
     return frames_of(scene, flatten(result.document))
 
 
 def frames_of(scene: Scene, textured: Mesh) -> list[Frame]:
-    """The mesh may have been moved and scaled, but not turned."""
+    """Return a frame of `textured` for each of the `scene`'s cameras. It may be moved and scaled, but not turned."""
     own = scene.example.mesh
-    if (
-        np.abs((textured.bounds - textured.centre) / textured.radius - (own.bounds - own.centre) / own.radius).max()
-        > 0.03
-    ):
+    own_bounds, their_bounds = ((mesh.bounds - mesh.centre) / mesh.radius for mesh in (own, textured))
+    if np.abs(their_bounds - own_bounds).max() > _SAME_BOUNDS:
         raise InputError("Its shape is not the asset's: it has been turned, or is another mesh.")
     renderer = AssetRenderer(textured, scene.rig, scene.example.device)
     unit = (camera.to_unit_frame(own.centre, own.radius) for camera in scene.cameras)

@@ -44,17 +44,32 @@ _LEGEND = {
 _SHEET_VIEWS = 3
 _PROTOCOL = 2  # raised whenever the same settings would score differently, so that stored scores are made anew
 _LATENT_ONLY = {"rate", "largest_move", "polyak", "analyse"}
+# The paper's cameras for the other views.
+_CAMERA_SEED = 42
+_SEEDS_AN_ASSET = 1000
+_NEAREST = 2.5  # in the stored mesh's units
+_DISTANCE_SPAN = 1.5
+_LOWEST_DEGREES = -15
+_ELEVATION_SPAN_DEGREES = 60
+_FIELD_OF_VIEW_DEGREES = 40
 
 
 def evaluation_camera(asset: int, view: int, size: int) -> Camera:
-    """The paper's, for a data set's stored mesh. Its yaw of zero looks from behind."""
-    generator = torch.Generator().manual_seed(42 + 1000 * asset + view)
+    """Return the paper's camera of this `size` for one `view` of one `asset`, both by number.
+
+    It is in the frame of a data set's stored mesh. Its yaw of zero looks from behind.
+    """
+    generator = torch.Generator().manual_seed(_CAMERA_SEED + _SEEDS_AN_ASSET * asset + view)
     yaw, pitch, radius = (float(torch.rand(1, generator=generator)) for _ in range(3))
-    return Camera.orbit(np.zeros(3), 2.5 + 1.5 * radius, 180 - 360 * yaw, 60 * pitch - 15, 40, size)
+    distance = _NEAREST + _DISTANCE_SPAN * radius
+    elevation = _LOWEST_DEGREES + _ELEVATION_SPAN_DEGREES * pitch
+    return Camera.orbit(np.zeros(3), distance, 180 - 360 * yaw, elevation, _FIELD_OF_VIEW_DEGREES, size)
 
 
 @dataclass(frozen=True)
 class TextureBenchmark:
+    """The assets, methods and metrics of one evaluation."""
+
     dataset: Dataset
     settings: EvaluationSettings
     unavailable: dict[perceptual.Learned, str]
@@ -73,10 +88,12 @@ class TextureBenchmark:
 
     @property
     def learned(self) -> list[perceptual.Learned]:
+        """The learned metrics that were asked for and can run."""
         return [name for name in self.settings.metrics if name not in self.unavailable]
 
     @property
     def heading(self) -> Heading:
+        """What the report says around its figures."""
         shown = {
             "lpips": ["lpips", "mv_lpips"],
             "clip": ["clip", "mv_clip"],
@@ -98,6 +115,7 @@ class TextureBenchmark:
         )
 
     def fingerprint(self, method: str, item: int) -> str:
+        """Return all that one `method`'s score on one `item` depends on, as text."""
         shared = self.settings.model_dump(mode="json", exclude={"methods", "baseline", "count", "metrics"})
         facts = [
             _PROTOCOL,
@@ -113,6 +131,7 @@ class TextureBenchmark:
         return json.dumps(facts)
 
     def model_for(self, method: MethodSettings | None = None) -> TextureModel:
+        """Return the model that `method` uses, or with None, the evaluation's own."""
         return texturers.cached_model(
             self._name(method),
             method and method.adapter,
@@ -151,6 +170,7 @@ class TextureBenchmark:
             )
 
     def goes_through_texture(self, method: MethodSettings) -> bool:
+        """Return whether `method` runs as a user's job does, and not in latent space alone."""
         if method.method in ("project", "files"):
             return method.method == "project"
         return self.settings.cameras == "recovered" or method.refine or self.model_for(method).needs_projection
@@ -170,7 +190,8 @@ class TextureBenchmark:
     def _scene(self, item: int) -> texturers.Scene:
         example = Example(self.dataset.layout, self.dataset.rows[item]["sha256"], resolve_device(self.device))
         given = example.cameras[int(example.sha256[:8], 16) % len(example.cameras)]
-        size, rig = self.settings.size or given.width, self.dataset.rig
+        size = self.settings.size or given.width
+        rig = self.dataset.rig
         cameras = [given.resized(size, size), *(evaluation_camera(item, n, size) for n in range(self.settings.views))]
         views = [example.seen_through(camera, rig) for camera in cameras]
         attributes = self.model_for().decoder(example.latents[2], example.voxels)
@@ -178,6 +199,7 @@ class TextureBenchmark:
         return texturers.Scene(example, rig, cameras, views, truth, self.folder / "inputs" / self.items[item])
 
     def scorer(self, item: int) -> Callable[[str], Scores]:
+        """Render one `item`'s truth, and return a function that scores a method on it, by name."""
         scene = self._scene(item)
         scene.write_inputs()
         judge = _Judge(scene.truth, self.learned, self.settings.lpips_views, scene.example.device)
@@ -186,7 +208,8 @@ class TextureBenchmark:
         def score(name: str) -> Scores:
             if name == REFERENCE:
                 return judge.scores(scene.truth, None)
-            method, seed = self.settings.methods[name], self.settings.seed + item
+            method = self.settings.methods[name]
+            seed = self.settings.seed + item
             if path := self._file(method, item):
                 return judge.scores(texturers.frames_of(scene, load_asset(path).mesh), {})
             model = None if method.method == "project" else texturers.configured(self.model_for(method), method)
@@ -203,7 +226,9 @@ class _Judge:
     def __init__(
         self, truth: list[Frame], learned: list[perceptual.Learned], lpips_views: int | None, device: torch.device
     ) -> None:
-        self.truth, self.learned, self.device = [frame.colour.cpu().numpy() for frame in truth], learned, device
+        self.truth = [frame.colour.cpu().numpy() for frame in truth]
+        self.learned = learned
+        self.device = device
         self.lpips_count = 1 + (lpips_views or len(truth))
         self.embeddings = self._embedded(self.truth)
 

@@ -23,13 +23,16 @@ class Correction:
 
 
 def cosine(a: Tensor, b: Tensor, batch: Batch) -> Tensor:
+    """Return the cosine [B] between `a` and `b`, for each item of the `batch`."""
     return batch.sum(a * b) / (batch.sum(a * a).sqrt() * batch.sum(b * b).sqrt()).clamp_min(1e-30)
 
 
 def correction_of(step: Step, batch: Batch) -> Correction:
+    """Return what feedback changed in one `step`, for each item of the `batch`."""
     if step.v_look_ahead is None or step.signal is None or step.signal.feedback.gradient is None:
         raise ValueError("The correction can only be split for a step with a look-ahead and first-order feedback.")
-    change, downhill = step.v - step.v_look_ahead, -step.signal.feedback.gradient
+    change = step.v - step.v_look_ahead
+    downhill = -step.signal.feedback.gradient
     along = downhill * batch.spread(batch.sum(change * downhill) / batch.sum(downhill**2).clamp_min(1e-30), change)
     alignment = cosine(change, downhill, batch)
     return Correction(along, change - along, alignment, alignment**2)
@@ -38,8 +41,17 @@ def correction_of(step: Step, batch: Batch) -> Correction:
 def shortcut_similarity(
     steps: Sequence[Step], operator: Operator, kind: FeedbackKind, batch: Batch
 ) -> dict[str, Tensor]:
-    """For "gradient" and "residual", as used: [steps − 1, B] cosines between each look-ahead's feedback and what the
-    shortcut would have taken from the step before."""
+    """Compare each look-ahead's feedback with what the shortcut would have taken from the step before.
+
+    Args:
+        steps: A run with a look-ahead at every step.
+        operator: The one that it ran with.
+        kind: The feedback that it took.
+        batch: The items' layout.
+
+    Returns:
+        Cosines [steps − 1, B] under "gradient" and "residual", as far as the run used them.
+    """
     found: dict[str, list[Tensor]] = {}
     for previous, step in pairwise(steps):
         if step.signal is None or step.v_look_ahead is None:

@@ -22,47 +22,48 @@ class Batch:
     _layouts: dict[torch.device, tuple[Tensor, Tensor]] = field(default_factory=dict, repr=False, compare=False)
 
     def count(self, x: Tensor) -> int:
+        """Return how many items `x` holds."""
         return len(x) if self.sizes is None else len(self.sizes)
 
     def owner(self, device: torch.device) -> Tensor:
-        """[N]: the item that each row of a packed batch belongs to."""
+        """Return [N] on `device`: the item that each row of a packed batch belongs to."""
         return self._layout(device)[0]
 
     def padded(self, x: Tensor) -> Tensor:
-        """A packed [N, ...] as [B, longest, ...], filled up with zeros."""
+        """Return a packed `x` [N, ...] as [B, longest, ...], filled up with zeros."""
         assert self.sizes is not None
         rows = scattered(x, self._layout(x.device)[1], len(self.sizes) * max(self.sizes))
         return rows.unflatten(0, (len(self.sizes), max(self.sizes)))
 
     def unpadded(self, x: Tensor) -> Tensor:
-        """The inverse of `padded`."""
+        """Return a padded `x` [B, longest, ...] as [N, ...]."""
         return x.flatten(0, 1).index_select(0, self._layout(x.device)[1])
 
     def spread(self, per_item: Tensor, like: Tensor) -> Tensor:
-        """Values [B], shaped to broadcast against `like`."""
+        """Return the values `per_item` [B], shaped to broadcast against `like`."""
         if self.sizes is not None and len(self.sizes) > 1:
             per_item = per_item[self.owner(per_item.device)]
         return per_item.reshape(-1, *[1] * (like.ndim - 1))
 
     def sum(self, x: Tensor) -> Tensor:
-        """[B]."""
+        """Return each item's sum of `x`, as [B]."""
         return self._by_item(x).sum(1)
 
     def mean(self, x: Tensor) -> Tensor:
-        """[B]."""
+        """Return each item's mean of `x`, as [B]."""
         return self.sum(x) / self.sum(torch.ones_like(x))
 
     def std(self, x: Tensor) -> Tensor:
-        """[B], unbiased, over all of an item's values."""
+        """Return each item's unbiased standard deviation of `x`, over all its values, as [B]."""
         squares = self.sum((x - self.spread(self.mean(x), x)) ** 2)
         return (squares / (self.sum(torch.ones_like(x)) - 1).clamp_min(1)).sqrt()
 
     def peak(self, x: Tensor) -> Tensor:
-        """[B], the largest magnitude."""
+        """Return each item's largest magnitude in `x`, as [B]."""
         return self._by_item(x.abs()).amax(1)
 
     def divided(self, x: Tensor, per_item: Tensor) -> Tensor:
-        """`x` over values [B]. An item whose divisor is zero comes out as zeros."""
+        """Return `x` over the values `per_item` [B]. An item whose divisor is zero comes out as zeros."""
         return x / self.spread(per_item.masked_fill(per_item == 0, torch.inf), x)
 
     def _by_item(self, x: Tensor) -> Tensor:

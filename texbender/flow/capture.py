@@ -16,9 +16,11 @@ Recorder = Callable[[Callable[[], Step], torch.device], tuple[Step, Callable[[],
 
 
 def cuda_graph(work: Callable[[], Step], device: torch.device) -> tuple[Step, Callable[[], None]]:
-    """The `Recorder` for CUDA."""
+    """Record `work` on a CUDA `device`. Returns its result's tensors, and a function that fills them."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.device(device), torch.cuda.graph(graph, stream=torch.cuda.Stream(device)):
+    # By default, recording would fail any other thread that used the GPU meanwhile, as the viewer's do.
+    recording = torch.cuda.graph(graph, stream=torch.cuda.Stream(device), capture_error_mode="thread_local")
+    with torch.cuda.device(device), recording:
         result = work()
     return result, graph.replay
 
@@ -35,6 +37,7 @@ class Captured:
     _replay: Callable[[Tensor, float], Step] | None = None
 
     def step(self, velocity: Velocity, path: Path, x_t: Tensor, t: float, previous: Step | None) -> Step:
+        """See `Steering.step`."""
         if previous is None:
             self._replay = None
             return self.inner.step(velocity, path, x_t, t, None)

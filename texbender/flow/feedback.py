@@ -27,6 +27,8 @@ Velocity = Callable[[Tensor, Tensor, Feedback], Tensor]
 
 @dataclass(frozen=True)
 class Mismatch:
+    """How far H(x_1) is from the observation."""
+
     loss: Tensor  # [B]
     residual: Tensor | None = None  # [B, ...]
     observed: Tensor | None = None  # [B]: the loss without its priors, if it has any
@@ -36,9 +38,11 @@ class Operator(Protocol):
     """Compares H(x_1) with the observation."""
 
     @property
-    def differentiable(self) -> bool: ...
+    def differentiable(self) -> bool:
+        """Whether the loss has a gradient by x_1."""
 
-    def __call__(self, x_1: Tensor) -> Mismatch: ...
+    def __call__(self, x_1: Tensor) -> Mismatch:
+        """Return the mismatch of the clean estimate `x_1`."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,7 @@ class Signal:
 
 
 def require_gradients(operator: Operator) -> None:
+    """Raise a ValueError if `operator` has no gradient."""
     if not operator.differentiable:
         raise ValueError("This operator has no gradient, so it can only give zero-order (residual) feedback.")
 
@@ -87,7 +92,19 @@ def require_gradients(operator: Operator) -> None:
 def look_ahead(
     velocity: Velocity, operator: Operator, kind: FeedbackKind, path: Path, x_t: Tensor, t: Tensor
 ) -> tuple[Tensor, Signal]:
-    """The unguided velocity, and the feedback on its clean estimate."""
+    """Run the network without feedback, and compare its clean estimate with the observation.
+
+    Args:
+        velocity: The network.
+        operator: What compares.
+        kind: The feedback to make.
+        path: The flow's path, with the batch's layout.
+        x_t: The present state.
+        t: Its times [B].
+
+    Returns:
+        The unguided velocity, and the signal.
+    """
     through_network = kind.gradient == "x_t"
     with torch.set_grad_enabled(through_network):
         x_t = x_t.detach().requires_grad_(through_network)
@@ -97,7 +114,18 @@ def look_ahead(
 
 
 def signal_of(operator: Operator, kind: FeedbackKind, batch: Batch, x_1: Tensor, by: Tensor | None = None) -> Signal:
-    """Any gradient is by `by`, on which x_1 depends, or else by x_1 itself."""
+    """Turn a clean estimate's mismatch into feedback.
+
+    Args:
+        operator: What compares.
+        kind: The feedback to make.
+        batch: The items' layout.
+        x_1: The clean estimate.
+        by: What any gradient is taken by, on which x_1 depends; by default x_1 itself.
+
+    Returns:
+        The signal. An item whose mismatch is not finite gets null feedback, and is marked as failed.
+    """
     gradient = residual = None
     if kind.gradient:
         require_gradients(operator)
@@ -128,12 +156,12 @@ def signal_of(operator: Operator, kind: FeedbackKind, batch: Batch, x_1: Tensor,
 
 
 def unit_spread(gradient: Tensor, batch: Batch) -> Tensor:
-    """Each item over its standard deviation, however large or small the loss that it came from."""
+    """Return `gradient` over its standard deviation in each item of the `batch`, whatever the loss's scale."""
     gradient = batch.divided(gradient, batch.peak(gradient))  # or its squares could underflow
     return batch.divided(gradient, batch.std(gradient))
 
 
 def nulled(feedback: Feedback, items: Tensor, batch: Batch) -> Feedback:
-    """With zeros for the items marked in `items` [B]."""
+    """Return `feedback` with zeros for those items of the `batch` that `items` [B] marks."""
     parts = (feedback.gradient, batch), (feedback.residual, FIXED)
     return Feedback(*(None if x is None else x.masked_fill(layout.spread(items, x), 0) for x, layout in parts))

@@ -20,6 +20,7 @@ class FlowChef:
     largest_move: float | None = None
 
     def step(self, velocity: Velocity, path: Path, x_t: Tensor, t: float, previous: Step | None) -> Step:
+        """See `Steering.step`."""
         times = item_times(path, x_t, t)
         v, signal = look_ahead(velocity, self.operator, _RAW_GRADIENT, path, x_t, times)
         x_t = Descent(self.rate, self.largest_move).moved(x_t, signal, path.batch)
@@ -37,9 +38,12 @@ class ClassifierFree:
     rescale: float = 0.0  # how far the clean estimate's spread is brought back to the unguided one's
 
     def is_active(self, t: float) -> bool:
+        """Return whether the velocity is changed at time `t`."""
         return self.strength != 1 and self.interval[0] - 1e-9 <= t <= self.interval[1] + 1e-9
 
     def step(self, velocity: Velocity, path: Path, x_t: Tensor, t: float, previous: Step | None) -> Step:
+        """See `Steering.step`."""
+
         def guided(x: Tensor, times: Tensor, feedback: Feedback) -> Tensor:
             plain = velocity(x, times, feedback)
             v = self.strength * plain + (1 - self.strength) * self.unconditional(x, times, feedback)

@@ -24,6 +24,8 @@ class Draw:
 
 @dataclass(frozen=True)
 class Loss:
+    """One batch's."""
+
     total: Tensor  # the scalar to minimise
     flow: Tensor  # [B], each item's mean squared velocity error
     operator: Tensor | None = None  # [B], where the operator ran
@@ -31,7 +33,20 @@ class Loss:
 
 
 class Objective(Protocol):
-    def __call__(self, velocity: Velocity, operator: Operator, path: Path, draw: Draw) -> Loss: ...
+    """A way to train a flow."""
+
+    def __call__(self, velocity: Velocity, operator: Operator, path: Path, draw: Draw) -> Loss:
+        """Score the network on one batch.
+
+        Args:
+            velocity: The network.
+            operator: Compares a clean estimate with each item's observation.
+            path: The flow's path, with the batch's layout.
+            draw: The batch's data and random numbers.
+
+        Returns:
+            The loss.
+        """
 
 
 def _regression(v: Tensor, path: Path, draw: Draw) -> tuple[Tensor, Tensor]:
@@ -40,6 +55,8 @@ def _regression(v: Tensor, path: Path, draw: Draw) -> tuple[Tensor, Tensor]:
 
 
 class StandardObjective:
+    """Flow matching alone. It needs no operator."""
+
     def __call__(self, velocity: Velocity, operator: Operator | None, path: Path, draw: Draw) -> Loss:
         return Loss(*_regression(velocity(path.at(draw.noise, draw.x_1, draw.t), draw.t, NULL), path, draw))
 
@@ -88,7 +105,16 @@ class FeedbackObjective:
 
 
 def draw_for(x_1: Tensor, path: Path, generator: torch.Generator) -> Draw:
-    """Uniform times, from a CPU generator so that every device gets the same numbers."""
+    """Draw noise and uniform times for a batch.
+
+    Args:
+        x_1: The clean data.
+        path: Gives the batch's layout.
+        generator: On the CPU, so that every device gets the same numbers.
+
+    Returns:
+        The draw, on the data's device.
+    """
     noise = torch.randn(x_1.shape, generator=generator)
     t, chance = torch.rand(2, path.batch.count(x_1), generator=generator).to(x_1)
     return Draw(x_1, noise.to(x_1), t, chance)

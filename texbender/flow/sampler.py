@@ -15,6 +15,8 @@ from texbender.flow.schedule import Path
 
 @dataclass(frozen=True)
 class Step:
+    """What a steering decided at one time."""
+
     t: float
     x_t: Tensor  # where the Euler step starts
     v: Tensor
@@ -24,18 +26,35 @@ class Step:
 
 
 class Steering(Protocol):
-    def step(self, velocity: Velocity, path: Path, x_t: Tensor, t: float, previous: Step | None) -> Step: ...
+    """Decides each step of sampling."""
+
+    def step(self, velocity: Velocity, path: Path, x_t: Tensor, t: float, previous: Step | None) -> Step:
+        """Find the velocity at one time, and maybe move the state.
+
+        Args:
+            velocity: The network.
+            path: The flow's path, with the batch's layout.
+            x_t: The present state.
+            t: Its time.
+            previous: The step before, or None at the start.
+
+        Returns:
+            The step, from which the sampler goes on.
+        """
 
 
 def item_times(path: Path, x_t: Tensor, t: float | Tensor) -> Tensor:
-    """[B], all `t`. A step that is being recorded has its time in a tensor."""
+    """Return `t` for each item of `x_t` on the `path`, as [B]. A step that is being recorded has `t` in a tensor."""
     if isinstance(t, Tensor):
         return t.expand(path.batch.count(x_t))
     return torch.full((path.batch.count(x_t),), t, dtype=x_t.dtype, device=x_t.device)
 
 
 class OpenLoop:
+    """No steering: the network's own velocity."""
+
     def step(self, velocity: Velocity, path: Path, x_t: Tensor, t: float, previous: Step | None) -> Step:
+        """See `Steering.step`."""
         times = item_times(path, x_t, t)
         v = velocity(x_t, times, NULL)
         return Step(t, x_t, v, path.clean_estimate(x_t, times, v))
@@ -53,7 +72,7 @@ class Descent:
     largest_move: float | None = None
 
     def moved(self, x_t: Tensor, signal: Signal, batch: Batch) -> Tensor:
-        """`x_t` after a step down the `signal`'s gradient."""
+        """Return `x_t` after a step down the `signal`'s gradient, sized for each item of the `batch`."""
         if signal.slope is None:
             raise ValueError("A gradient step needs first-order feedback.")
         if self.largest_move is None:
@@ -85,9 +104,11 @@ class ClosedLoop:
             raise ValueError("A shortcut step has no look-ahead velocity to weight: t_thresh below 1 needs w = 1.")
 
     def step(self, velocity: Velocity, path: Path, x_t: Tensor, t: float, previous: Step | None) -> Step:
+        """See `Steering.step`."""
         times = item_times(path, x_t, t)
         if previous is not None and t > self.t_thresh:
-            v_look_ahead, signal = None, signal_of(self.operator, self.kind, path.batch, previous.x_1)
+            v_look_ahead = None
+            signal = signal_of(self.operator, self.kind, path.batch, previous.x_1)
         else:
             v_look_ahead, signal = look_ahead(velocity, self.operator, self.kind, path, x_t, times)
         v = velocity(x_t, times, signal.feedback)
@@ -107,8 +128,22 @@ def sample(
     steering: Steering | None = None,
     on_step: Callable[[Step], None] | None = None,
 ) -> Tensor:
+    """Integrate the flow by Euler's method.
+
+    Args:
+        velocity: The network.
+        noise: The state at the first time.
+        times: Rising from 0 to 1.
+        path: The flow's path, with the batch's layout.
+        steering: Decides each step; by default, an open loop.
+        on_step: Shown each step.
+
+    Returns:
+        The state at the last time, shaped like the noise.
+    """
     steering = steering or OpenLoop()
-    x_t, step = noise, None
+    x_t = noise
+    step = None
     for t, t_next in pairwise(times):
         step = steering.step(velocity, path, x_t, t, step)
         x_t = step.x_t + (t_next - t) * step.v

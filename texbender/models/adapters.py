@@ -20,12 +20,15 @@ from texbender.models.layers import Linear
 from texbender.models.pipeline_file import Guidance
 
 FORMAT_VERSION = 1
-CONFIG_FILE, WEIGHTS_FILE = "adapter.json", "adapter.safetensors"
+CONFIG_FILE = "adapter.json"
+WEIGHTS_FILE = "adapter.safetensors"
 ANY_RIG = ""  # recorded by an adapter that trained under varied light
 PAPER_RIG = "flowbender-release"  # recorded by one that was imported from the paper's authors
 
 
 class AdapterConfig(Config):
+    """An adapter's adapter.json. docs/models.md explains each key."""
+
     format_version: Literal[1] = 1
     base_model: str
     base_digest: str  # of the DiT that it was trained on
@@ -51,12 +54,21 @@ class AdapterConfig(Config):
 
 
 def digest_of(output_weight: Tensor) -> str:
-    """Tells DiTs apart by one small layer, whatever type it is stored in."""
+    """Return a digest that tells DiTs apart by their `output_weight`, whatever type it is stored in."""
     return hashlib.sha256(output_weight.detach().to("cpu", torch.bfloat16).float().numpy().tobytes()).hexdigest()[:16]
 
 
 def latent_digest_of(to_shape: Tensor, to_texture: Tensor, from_texture: Tensor) -> str:
-    """Tells latent spaces apart, by the weights of the encoders' and the decoder's last layers."""
+    """Tell latent spaces apart, by the weights of their networks' last layers.
+
+    Args:
+        to_shape: The shape encoder's.
+        to_texture: The texture encoder's.
+        from_texture: The decoder's.
+
+    Returns:
+        The digest.
+    """
     return digest_of(torch.cat([weight.flatten().float() for weight in (to_shape, to_texture, from_texture)]))
 
 
@@ -110,14 +122,17 @@ def _forward(layer: Any, folds: bool, x: Tensor) -> Tensor:
 
 
 def trained_tensors(dit: DiT) -> dict[str, nn.Parameter]:
+    """Return the parameters of the adapter that is attached to `dit`, by name."""
     return {name: parameter for name, parameter in dit.named_parameters() if is_trained(name)}
 
 
 def is_trained(name: str) -> bool:
+    """Return whether the DiT's parameter with this `name` belongs to an adapter."""
     return ".lora_" in name or name in ("input_layer.weight", "input_layer.bias")
 
 
 def save_adapter(folder: PathLike, config: AdapterConfig, tensors: dict[str, Tensor] | dict[str, nn.Parameter]) -> None:
+    """Write an adapter's `config` and `tensors` into a new `folder`, atomically."""
     with atomic_folder(folder) as scratch:
         (scratch / WEIGHTS_FILE).write_bytes(
             save({name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()})
@@ -126,13 +141,14 @@ def save_adapter(folder: PathLike, config: AdapterConfig, tensors: dict[str, Ten
 
 
 def read_adapter_config(folder: PathLike) -> AdapterConfig:
+    """Return the config of the adapter in `folder`."""
     if Path(folder).suffix == ".pt":
         raise InputError(f"{folder} is a training checkpoint. Convert it first with `texbender import-adapter`.")
     return read_versioned(AdapterConfig, Path(folder, CONFIG_FILE), "adapter config", FORMAT_VERSION)
 
 
 def check_base(output_weight: Tensor, folder: PathLike) -> None:
-    """Refuse an adapter that was trained on another DiT than the one with this output layer."""
+    """Refuse the adapter in `folder` if it was trained on another DiT than the one with this `output_weight`."""
     config = read_adapter_config(folder)
     if digest_of(output_weight) != config.base_digest:
         raise InputError(

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from texbender.flow.batch import scattered
 from texbender.models.convolution import SparseConv, at_outputs
 from texbender.models.layers import (
+    FINAL_EPS,
     LayerNorm,
     Linear,
     Recomputing,
@@ -50,17 +51,22 @@ class AutoencoderConfig(BaseModel):
 
     @property
     def halvings(self) -> int:
+        """From the finest voxels to the tokens."""
         return len(self.model_channels) - 1
 
 
 class PlainBlock(nn.Module):
+    """A residual convolution and MLP, within one level."""
+
     def __init__(self, width: int, kernel: int) -> None:
         super().__init__()
-        self.conv, self.norm = SparseConv(width, width, kernel), LayerNorm(width)
+        self.conv = SparseConv(width, width, kernel)
+        self.norm = LayerNorm(width)
         self.mlp = nn.Sequential(Linear(width, 4 * width), nn.SiLU(), Linear(4 * width, width))
         self.recomputes_hidden = True
 
     def forward(self, x: Tensor, where: Voxels | Region) -> Tensor:
+        """Return the features [N, C] at the outputs of `where`, from `x` [M, C] at its inputs."""
         h = self.conv(x, where)
         if not (x.is_cpu or self.recomputes_hidden):
             return at_outputs(x, where) + self._mixed(h)
@@ -73,13 +79,18 @@ class PlainBlock(nn.Module):
 
 
 class DownBlock(nn.Module):
+    """From one level to the next coarser."""
+
     def __init__(self, width: int, next_width: int, kernel: int) -> None:
         super().__init__()
         self.norm1 = LayerNorm(width)
-        self.conv1, self.conv2 = SparseConv(width, next_width // 8, kernel), SparseConv(next_width, next_width, kernel)
+        self.conv1 = SparseConv(width, next_width // 8, kernel)
+        self.conv2 = SparseConv(next_width, next_width, kernel)
 
     def forward(self, x: Tensor, voxels: Voxels) -> Tensor:
-        parents, place = voxels.packing.parents, voxels.packing.place
+        """Return the parents' features, from `x` [N, C] on `voxels`."""
+        parents = voxels.packing.parents
+        place = voxels.packing.place
 
         def packed(children: Tensor) -> Tensor:
             return scattered(children, place, CHILDREN * len(parents)).view(len(parents), -1)
@@ -90,13 +101,16 @@ class DownBlock(nn.Module):
 
 
 class UpBlock(nn.Module):
+    """From one level to the next finer."""
+
     def __init__(self, width: int, next_width: int, kernel: int) -> None:
         super().__init__()
         self.norm1 = LayerNorm(width)
-        self.conv1, self.conv2 = SparseConv(width, 8 * next_width, kernel), SparseConv(next_width, next_width, kernel)
+        self.conv1 = SparseConv(width, 8 * next_width, kernel)
+        self.conv2 = SparseConv(next_width, next_width, kernel)
 
     def forward(self, x: Tensor, where: Voxels | Growth) -> Tensor:
-        """`where` is the finer level."""
+        """Return the features on `where`, which is the finer level, from its parents' `x` [M, C]."""
         step, children = _growth_of(where)
 
         def unpacked(values: Tensor) -> Tensor:
@@ -144,35 +158,51 @@ class _Stages(nn.Module):
         h = h.to(self.compute_dtype or h.dtype)
         for block, where in self._placed(levels, cone):
             h = recomputed(block, h, where) if self.checkpointing else block(h, where)
-        return normalised(widened(h), 1e-5)
+        return normalised(widened(h), FINAL_EPS)
 
 
 @dataclass(frozen=True)
 class Posterior:
+    """What an encoder makes of some voxels."""
+
     voxels: Voxels
     mean: Tensor  # [tokens, C]: the latent, not normalised
     logvar: Tensor
 
 
 class Encoder(_Stages):
+    """Of shapes or of textures."""
+
     def __init__(self, config: AutoencoderConfig) -> None:
         super().__init__(config, DownBlock)
         self.input_layer = Linear(config.in_channels, config.model_channels[0])
         self.to_latent = Linear(config.model_channels[-1], 2 * config.latent_channels)
 
     def forward(self, features: Tensor, voxels: Voxels) -> Posterior:
+        """Return the latent of `features` [N, 6] on the finest `voxels`."""
         levels = voxels.pyramid(self.config.halvings)
         return Posterior(levels[-1], *self.to_latent(self._through(self.input_layer(features), levels)).chunk(2, 1))
 
 
 class Decoder(_Stages):
+    """Of textures. It is told which voxels exist."""
+
     def __init__(self, config: AutoencoderConfig) -> None:
         super().__init__(config, UpBlock)
         self.from_latent = Linear(config.latent_channels, config.model_channels[0])
         self.output_layer = Linear(config.model_channels[-1], config.out_channels)
 
     def forward(self, latent: Tensor, voxels: Voxels, cone: Cone | None = None) -> Tensor:
-        """Attributes [N, 6], nominally from 0 to 1, on the finest `voxels`. Outside a `cone`'s outputs they are 0."""
+        """Decode a raw latent.
+
+        Args:
+            latent: [tokens, C].
+            voxels: The finest level.
+            cone: If given, only its outputs are decoded, and the other voxels are 0.
+
+        Returns:
+            Attributes [N, 6], nominally from 0 to 1.
+        """
         if self.compute_dtype == torch.float16 and not self.from_latent.weight.requires_grad:
             return with_scaled_gradient(lambda x: self._decoded(x, voxels, cone), latent)
         return self._decoded(latent, voxels, cone)
@@ -184,7 +214,7 @@ class Decoder(_Stages):
         return scattered(values, cone.outputs, len(voxels)) if cone else values
 
     def prepare(self, voxels: Voxels, cone: Cone | None) -> None:
-        """Make every table that decoding on `voxels` needs."""
+        """Make every table that decoding `voxels`, or just a `cone` of them, needs."""
         for block, where in self._placed(voxels.pyramid(self.config.halvings)[::-1], cone):
             if isinstance(block, PlainBlock):
                 block.conv.prepare(where, self.compute_dtype)
@@ -200,9 +230,10 @@ class Decoder(_Stages):
 
 
 def shape_features(offsets: Tensor, flags: Tensor) -> Tensor:
+    """Return the shape encoder's input [N, 6], from a dual grid's `offsets` and `flags`."""
     return torch.cat([offsets, flags.to(offsets.dtype)], 1) - 0.5
 
 
 def texture_features(attributes: Tensor) -> Tensor:
-    """From bytes [N, 6]."""
+    """Return the texture encoder's input [N, 6], from `attributes` in bytes."""
     return 2 * attributes.float() / 255 - 1

@@ -27,7 +27,7 @@ def base_of(adapter: AdapterConfig) -> str | None:
 
 
 def matching_set(model: PathLike, latent_digest: str) -> PathLike:
-    """`model`; but for "mini", the bundled model that encoded the data set with this digest, if one did."""
+    """Return `model`; but for "mini", the bundled model with a data set's `latent_digest`, if one has it."""
     if model != "mini":
         return model
     return next((name for name, folder in FOLDERS.items() if _latent_digest(folder) == latent_digest), model)

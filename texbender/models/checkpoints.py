@@ -21,15 +21,17 @@ Network = TypeVar("Network", Encoder, Decoder, DiT, SmallEncoder)
 
 
 def read_dit_config(stem: Path) -> DiTConfig:
+    """Return the transformer's config in `stem`.json."""
     return read_config(WithArgs[DiTConfig], f"{stem}.json", "model config").args
 
 
 def read_autoencoder_config(stem: Path) -> AutoencoderConfig:
+    """Return the encoder's or decoder's config in `stem`.json."""
     return read_config(WithArgs[AutoencoderConfig], f"{stem}.json", "model config").args
 
 
 def build(kind: type[Network], stem: Path) -> Network:
-    """The network that `stem`.json describes, on the meta device."""
+    """Return the network of this `kind` that `stem`.json describes, on the meta device."""
     configs: dict[type, Any] = {DiT: WithArgs[DiTConfig], SmallEncoder: WithArgs[SmallEncoderConfig]}
     config = read_config(configs.get(kind, WithArgs[AutoencoderConfig]), f"{stem}.json", "model config").args
     with torch.device("meta"):
@@ -37,8 +39,12 @@ def build(kind: type[Network], stem: Path) -> Network:
 
 
 def load(kind: type[Network], stem: Path, device: torch.device) -> Network:
-    """Frozen, with its weights as stored. On CUDA its blocks also compute in the stored type."""
-    network, path = build(kind, stem), Path(f"{stem}.safetensors")
+    """Return the network of this `kind` in the files at `stem`, frozen, on `device`.
+
+    Its weights keep their stored type. On CUDA its blocks also compute in that type.
+    """
+    network = build(kind, stem)
+    path = Path(f"{stem}.safetensors")
     tensors = read_tensors(path, device)
     check_tensors(network.state_dict(), tensors, path)
     network.load_state_dict(tensors, assign=True)
@@ -49,20 +55,20 @@ def load(kind: type[Network], stem: Path, device: torch.device) -> Network:
 
 
 def read_tensors(path: Path, device: torch.device) -> dict[str, Tensor]:
-    """All of a safetensors file."""
+    """Return all of the safetensors file at `path`, on `device`."""
     with _explained(path):
         return load_file(path, str(device))
 
 
 def read_tensor(stem: Path, name: str) -> Tensor:
-    """One tensor of a network's file, on the CPU."""
+    """Return the tensor with this `name` in `stem`.safetensors, on the CPU."""
     path = Path(f"{stem}.safetensors")
     with _explained(path), safe_open(path, "pt") as stored:
         return stored.get_tensor(name)
 
 
 def check_file(kind: type[Network], stem: Path) -> None:
-    """Raise what `load` would, from the file's header alone."""
+    """Raise what `load` would for this `kind` and `stem`, from the file's header alone."""
     wanted = build(kind, stem).state_dict()
     path = Path(f"{stem}.safetensors")
     with _explained(path), safe_open(path, "pt") as stored:
@@ -81,6 +87,7 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 def check_tensors(wanted: Mapping[str, Tensor | nn.Parameter], found: Mapping[str, Tensor], path: Path) -> None:
+    """Refuse the tensors `found` in the file at `path`, unless they have the `wanted` names and shapes."""
     shared = wanted.keys() & found.keys()
     faults = {
         "missing": wanted.keys() - found.keys(),

@@ -10,10 +10,14 @@ from torch import Tensor, nn
 
 from texbender.models import speedups
 from texbender.models.attention import attention
-from texbender.models.layers import LayerNorm, Linear, fuses_norm, normalised, recomputed, widened
+from texbender.models.layers import FINAL_EPS, LayerNorm, Linear, fuses_norm, normalised, recomputed, widened
 from texbender.voxels.sparse import Voxels
 
+# The checkpoint's own constants.
 _TIME_FREQUENCIES = 128
+_TIME_SCALE = 1000
+_LONGEST_PERIOD = 10000  # of the waves that encode times and positions
+_MODULATIONS = 6  # a shift, a scale and a gate, for attention and for the MLP
 
 ImageKeys = dict[nn.Module, tuple[Tensor, Tensor]]
 """Each block's keys and values of one picture, which are the same at every step."""
@@ -45,6 +49,8 @@ class _Context:
 
 
 class HeadNorm(nn.Module):
+    """The RMS norm of each head's queries or keys."""
+
     def __init__(self, heads: int, size: int) -> None:
         super().__init__()
         self.gamma = nn.Parameter(torch.ones(heads, size))
@@ -61,16 +67,20 @@ class _Attention(nn.Module):
     def __init__(self, config: DiTConfig) -> None:
         super().__init__()
         self.heads = config.num_heads, config.model_channels // config.num_heads
-        self.q_rms_norm, self.k_rms_norm = HeadNorm(*self.heads), HeadNorm(*self.heads)
+        self.q_rms_norm = HeadNorm(*self.heads)
+        self.k_rms_norm = HeadNorm(*self.heads)
         self.to_out = Linear(config.model_channels, config.model_channels)
 
 
 class SelfAttention(_Attention):
+    """Among an item's tokens."""
+
     def __init__(self, config: DiTConfig) -> None:
         super().__init__(config)
         self.to_qkv = Linear(config.model_channels, 3 * config.model_channels)
 
     def forward(self, h: Tensor, context: _Context) -> Tensor:
+        """Return [N, C], from the tokens' `h` [N, C] and their positions in `context`."""
         q, k, v = self.to_qkv(h).unflatten(1, (3, *self.heads)).unbind(1)
         q = self.q_rms_norm(q, context.rotation)
         k = self.k_rms_norm(k, context.rotation)
@@ -78,12 +88,15 @@ class SelfAttention(_Attention):
 
 
 class CrossAttention(_Attention):
+    """From an item's tokens to its picture's."""
+
     def __init__(self, config: DiTConfig) -> None:
         super().__init__(config)
         self.to_q = Linear(config.model_channels, config.model_channels)
         self.to_kv = Linear(config.cond_channels, 2 * config.model_channels)
 
     def forward(self, h: Tensor, context: _Context) -> Tensor:
+        """Return [N, C], from the tokens' `h` [N, C] and the picture in `context`."""
         keys = {} if context.keys is None else context.keys
         if self not in keys:
             k, v = self.to_kv(context.image.flatten(0, 1)).unflatten(1, (2, *self.heads)).unbind(1)
@@ -94,34 +107,43 @@ class CrossAttention(_Attention):
 
 
 class Perceptron(nn.Module):
+    """Two linear layers, with an activation between."""
+
     def __init__(self, inputs: int, hidden: int, outputs: int, activation: nn.Module) -> None:
         super().__init__()
         self.mlp = nn.Sequential(Linear(inputs, hidden), activation, Linear(hidden, outputs))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return [N, outputs], from `x` [N, inputs]."""
         return self.mlp(x)
 
 
 class Block(nn.Module):
+    """Self-attention, cross-attention and an MLP. The time modulates the first and the last."""
+
     def __init__(self, config: DiTConfig) -> None:
         super().__init__()
         width = config.model_channels
-        self.modulation = nn.Parameter(torch.randn(6 * width) / width**0.5)
-        self.self_attn, self.norm2, self.cross_attn = SelfAttention(config), LayerNorm(width), CrossAttention(config)
+        self.modulation = nn.Parameter(torch.randn(_MODULATIONS * width) / width**0.5)
+        self.self_attn = SelfAttention(config)
+        self.norm2 = LayerNorm(width)
+        self.cross_attn = CrossAttention(config)
         self.mlp = Perceptron(width, int(width * config.mlp_ratio), width, nn.GELU("tanh"))
 
     def forward(self, h: Tensor, timing: Tensor, context: _Context) -> Tensor:
-        """`h` is [N, C], and `timing` [B, 6C]."""
+        """Return the next `h` [N, C], given the embedded `timing` [B, 6C] and the pass's `context`."""
         modulation = (timing + self.modulation).to(h.dtype)
         if len(timing) > 1:  # as a product, whose gradient is summed in float32; an index's would be in h's type
             modulation = context.owner @ modulation
-        shift_1, scale_1, gate_1, shift_2, scale_2, gate_2 = modulation.chunk(6, 1)
+        shift_1, scale_1, gate_1, shift_2, scale_2, gate_2 = modulation.chunk(_MODULATIONS, 1)
         h = h.addcmul(gate_1, self.self_attn(_modulated(h, scale_1, shift_1), context))
         h = h + self.cross_attn(self.norm2(h), context)
         return h.addcmul(gate_2, self.mlp(_modulated(h, scale_2, shift_2)))
 
 
 class DiT(nn.Module):
+    """The flow's network."""
+
     def __init__(self, config: DiTConfig) -> None:
         super().__init__()
         width = config.model_channels
@@ -129,13 +151,25 @@ class DiT(nn.Module):
         self.compute_dtype: torch.dtype | None = None  # inside the blocks; None is the input's
         self.checkpointing = False  # recompute each block in the backward pass, to save memory
         self.t_embedder = Perceptron(2 * _TIME_FREQUENCIES, width, width, nn.SiLU())
-        self.adaLN_modulation = nn.Sequential(nn.SiLU(), Linear(width, 6 * width))
-        self.input_layer, self.out_layer = Linear(config.in_channels, width), Linear(width, config.out_channels)
+        self.adaLN_modulation = nn.Sequential(nn.SiLU(), Linear(width, _MODULATIONS * width))
+        self.input_layer = Linear(config.in_channels, width)
+        self.out_layer = Linear(width, config.out_channels)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.num_blocks))
 
     def forward(self, x: Tensor, tokens: Voxels, t: Tensor, image: Tensor, keys: ImageKeys | None = None) -> Tensor:
-        """From `x` [N, in_channels], times [B] and image tokens [B, M, C], the velocity [N, out_channels]."""
-        phase = 1000 * t[:, None] * 10000 ** -(torch.arange(_TIME_FREQUENCIES, device=t.device) / _TIME_FREQUENCIES)
+        """Predict the velocity towards noise.
+
+        Args:
+            x: [N, in_channels]: the latent, with whatever else each token is told.
+            tokens: Where those rows are.
+            t: [B], from 1 for noise to 0.
+            image: [B, M, C]: the pictures' tokens.
+            keys: A cache of the pictures' keys and values, for frozen weights. It is filled on first use.
+
+        Returns:
+            [N, out_channels].
+        """
+        phase = _TIME_SCALE * t[:, None] * _frequencies(_TIME_FREQUENCIES, t.device)
         timing = self.adaLN_modulation(self.t_embedder(torch.cat([phase.cos(), phase.sin()], 1)))
         h = self.input_layer(x).to(self.compute_dtype or x.dtype)
         head_size = self.config.model_channels // self.config.num_heads
@@ -147,7 +181,7 @@ class DiT(nn.Module):
                 h = recomputed(block, h, timing, context, has_dropout=self.training)
             else:
                 h = block(h, timing, context)
-        return self.out_layer(normalised(widened(h), 1e-5))
+        return self.out_layer(normalised(widened(h), FINAL_EPS))
 
 
 def _modulated(h: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
@@ -156,9 +190,13 @@ def _modulated(h: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     return shift.addcmul(normalised(h), 1 + scale)
 
 
+def _frequencies(count: int, device: torch.device) -> Tensor:
+    return _LONGEST_PERIOD ** -(torch.arange(count, device=device) / count)
+
+
 def _rotation(coords: Tensor, head_size: int) -> Tensor:
-    per_axis = head_size // 6
-    angle = (coords[:, :, None] * 10000 ** -(torch.arange(per_axis, device=coords.device) / per_axis)).flatten(1)
+    per_axis = head_size // 2 // 3  # pairs of channels
+    angle = (coords[:, :, None] * _frequencies(per_axis, coords.device)).flatten(1)
     angle = F.pad(angle, (0, head_size // 2 - 3 * per_axis))[:, None]
     return torch.stack([angle.cos(), angle.sin()], -1)
 

@@ -14,32 +14,38 @@ from texbender.arrays import Array
 from texbender.configs import Config
 from texbender.devices import sent_to
 from texbender.errors import InputError
-from texbender.models.layers import Linear, normalised
+from texbender.models.layers import FINAL_EPS, Linear, normalised
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels. It may reach outside the picture."""
 
 _LARGEST_SIDE = 1024
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_OPAQUE_ABOVE = 204  # of 255: the alpha that TRELLIS.2 crops to
+_POSITION_SPREAD = 0.02  # of the small encoder's first position embeddings
 
 
 def crop_to_object(rgba: Array) -> Array:
-    """[H, W, 4] bytes to a square [S, S, 3]. The odd roundings are those that the model was trained with."""
+    """Return a square [S, S, 3] around the object, on black, from `rgba` [H, W, 4] bytes.
+
+    The odd roundings are those that the model was trained with.
+    """
     image = Image.fromarray(rgba)
     if (scale := _LARGEST_SIDE / max(image.size)) < 1:
         image = image.resize(
             (max(int(image.width * scale), 1), max(int(image.height * scale), 1)), Image.Resampling.LANCZOS
         )
     alpha = np.asarray(image)[..., 3]
-    rows, columns = np.nonzero(alpha > 204 if alpha.max() > 204 else alpha == alpha.max())
-    x, y = (columns.min() + columns.max()) / 2, (rows.min() + rows.max()) / 2
+    rows, columns = np.nonzero(alpha > _OPAQUE_ABOVE if alpha.max() > _OPAQUE_ABOVE else alpha == alpha.max())
+    x = (columns.min() + columns.max()) / 2
+    y = (rows.min() + rows.max()) / 2
     half = max(max(np.ptp(columns), np.ptp(rows)) // 2, 1)
     crop = np.asarray(image.crop((x - half, y - half, x + half, y + half)), np.float32) / 255
     return (crop[..., :3] * crop[..., 3:] * 255).astype(np.uint8)
 
 
 def crop_to_frame(rgba: Array, frame: Box | None) -> Array:
-    """[H, W, 4] bytes to [S, S, 3] on black: the square `frame`, or else the whole picture."""
+    """Return [S, S, 3] on black, from `rgba` [H, W, 4] bytes: the square `frame`, or else the whole picture."""
     image = Image.fromarray(rgba)
     if frame is not None:
         side = min(max(round(frame[2] - frame[0]), 1), _LARGEST_SIDE)
@@ -49,18 +55,20 @@ def crop_to_frame(rgba: Array, frame: Box | None) -> Array:
 
 
 def pixel_values(crop: Array, size: int) -> Tensor:
-    """[1, 3, size, size]."""
+    """Return an encoder's input [1, 3, `size`, `size`], from a square `crop` in bytes."""
     pixels = torch.tensor(np.asarray(Image.fromarray(crop).resize((size, size), Image.Resampling.LANCZOS))) / 255
     return standardised(pixels.permute(2, 0, 1)[None])
 
 
 def standardised(pictures: Tensor, statistics: tuple[tuple[float, ...], ...] = _IMAGENET) -> Tensor:
-    """From pictures [B, 3, H, W] between 0 and 1, and their channels' means and deviations."""
+    """Return `pictures` [B, 3, H, W], from 0 to 1, standardised by the means and deviations in `statistics`."""
     mean, std = sent_to(torch.tensor(statistics, dtype=pictures.dtype), pictures.device)[..., None, None]
     return (pictures - mean) / std
 
 
 class DinoEncoder(nn.Module):
+    """DINOv3, as TRELLIS.2 uses it."""
+
     def __init__(self, folder: Path) -> None:
         from transformers import DINOv3ViTModel
         from transformers.utils import logging
@@ -84,11 +92,13 @@ class DinoEncoder(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """[B, 3, S, S] to [B, M, C]: class, register and patch tokens."""
-        return normalised(self.network(pixel_values=pixels).last_hidden_state, 1e-5)
+        """Return the class, register and patch tokens [B, M, C] of `pixels` [B, 3, S, S]."""
+        return normalised(self.network(pixel_values=pixels).last_hidden_state, FINAL_EPS)
 
 
 class SmallEncoderConfig(Config):
+    """`size` is the side of its input, in pixels."""
+
     size: PositiveInt = 32
     widths: list[PositiveInt] = [24, 48, 64]  # each halves the picture  # noqa: RUF012
 
@@ -98,17 +108,20 @@ class SmallEncoder(nn.Module):
 
     def __init__(self, config: SmallEncoderConfig) -> None:
         super().__init__()
-        self.config, self.width = config, config.widths[-1]
+        self.config = config
+        self.width = config.widths[-1]
         self.compute_dtype: torch.dtype | None = None  # unused: it is too small to gain from half precision
         self.blocks = nn.ModuleList(
             nn.Sequential(Linear(4 * before, 2 * width), nn.SiLU(), Linear(2 * width, width))
             for before, width in zip([3, *config.widths], config.widths, strict=False)
         )
-        self.position = nn.Parameter(0.02 * torch.randn((config.size >> len(config.widths)) ** 2 + 1, self.width))
+        self.position = nn.Parameter(
+            _POSITION_SPREAD * torch.randn((config.size >> len(config.widths)) ** 2 + 1, self.width)
+        )
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """[B, 3, S, S] to [B, M, C]: the whole picture, then its patches."""
+        """Return [B, M, C] from `pixels` [B, 3, S, S]: the whole picture's token, then its patches'."""
         for block in self.blocks:
             pixels = block(F.pixel_unshuffle(pixels, 2).movedim(1, 3)).movedim(3, 1)
         patches = pixels.flatten(2).transpose(1, 2)
-        return normalised(torch.cat([patches.mean(1, keepdim=True), patches], 1) + self.position, 1e-5)
+        return normalised(torch.cat([patches.mean(1, keepdim=True), patches], 1) + self.position, FINAL_EPS)

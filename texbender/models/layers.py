@@ -15,10 +15,15 @@ from torch.utils.checkpoint import checkpoint
 from texbender.models import speedups
 
 _HALF_TYPES = (torch.float16, torch.bfloat16)
+_BLOCK_EPS = 1e-6  # TRELLIS.2's, for the norms inside blocks
+FINAL_EPS = 1e-5  # and for a network's last norm
 
 
 class Linear(nn.Linear):
+    """It computes in its input's type."""
+
     def forward(self, x: Tensor) -> Tensor:
+        """Return [..., outputs], from `x` [..., inputs]."""
         return F.linear(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
 
 
@@ -31,7 +36,10 @@ class Recomputing(IntEnum):
 
 
 def recomputed(function: Callable[..., Tensor], *arguments: Any, has_dropout: bool = False) -> Tensor:
-    """The function's value, keeping only its arguments for the backward pass."""
+    """Return `function` of the `arguments`, keeping only those for the backward pass.
+
+    If it `has_dropout`, the random state is kept too.
+    """
     if not torch.is_grad_enabled():
         return function(*arguments)
     return checkpoint(function, *arguments, use_reentrant=False, preserve_rng_state=has_dropout)
@@ -60,11 +68,15 @@ def with_scaled_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Ten
 
 
 def widened(x: Tensor) -> Tensor:
+    """Return `x` in float32, or in float64 if it has that type."""
     return x if x.dtype == torch.float64 else x.float()
 
 
-def normalised(x: Tensor, eps: float = 1e-6) -> Tensor:
-    """torch takes a half-precision layer norm's statistics in float32, so it needs no wider copy."""
+def normalised(x: Tensor, eps: float = _BLOCK_EPS) -> Tensor:
+    """Return the plain layer norm of `x` [..., C], with `eps` added to the variance.
+
+    torch takes a half-precision layer norm's statistics in float32, so it needs no wider copy.
+    """
     return F.layer_norm(x, x.shape[-1:], eps=eps).to(x.dtype)
 
 
@@ -79,7 +91,7 @@ class LayerNorm(nn.LayerNorm):
     """With a learned scale and shift."""
 
     def __init__(self, width: int) -> None:
-        super().__init__(width, eps=1e-6)
+        super().__init__(width, eps=_BLOCK_EPS)
 
     def forward(self, x: Tensor, silu: bool = False) -> Tensor:
         """Return the norm of `x` [N, C], and then its SiLU if `silu`."""

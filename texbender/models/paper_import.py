@@ -13,7 +13,17 @@ from texbender.models.adapters import PAPER_RIG, AdapterConfig, digest_of, is_tr
 def import_adapter(
     checkpoint: PathLike, output: PathLike, feedback: Literal["clean", "x_t"] | None = None, alpha: float | None = None
 ) -> AdapterConfig:
-    """The file records neither its kind of `feedback` nor `alpha`; the authors' runs set alpha to the rank."""
+    """Convert a checkpoint without running any of its pickled code.
+
+    Args:
+        checkpoint: A denoiser_step file.
+        output: The adapter's new folder.
+        feedback: The kind that it was trained with, which the file does not record; None for a baseline.
+        alpha: LoRA's, which it does not record either. By default the rank, as in the authors' runs.
+
+    Returns:
+        The adapter's config.
+    """
     try:
         state = torch.load(checkpoint, map_location="cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError as error:

@@ -3,7 +3,7 @@
 import json
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from pydantic import BaseModel
@@ -17,12 +17,15 @@ from texbender.models.pipeline_file import (
     PIPELINE_FILE,
     SMALL_IMAGE_ENCODER,
     TEXTURE_ENCODER,
+    FlowSize,
     OwnSettings,
     PipelineConfig,
     Statistics,
 )
 
-SHAPE_ENCODER, DECODER, FLOW = "ckpts/shape_enc", "ckpts/tex_dec", "ckpts/flow"
+SHAPE_ENCODER = "ckpts/shape_enc"
+DECODER = "ckpts/tex_dec"
+FLOW = "ckpts/flow"
 _SAMPLER = {
     "args": {"sigma_min": 1e-5},
     "params": {"steps": 12, "guidance_strength": 1, "guidance_rescale": 0, "guidance_interval": [0, 1], "rescale_t": 1},
@@ -38,12 +41,22 @@ def save_autoencoders(
     shape_statistics: Statistics,
     texture_statistics: Statistics,
 ) -> None:
-    """Enough to build a data set with."""
+    """Write a model without its flow, which is enough to build a data set with.
+
+    Args:
+        folder: An empty one.
+        own: Its resolution, and what else TexBender records.
+        shape_encoder: Trained.
+        texture_encoder: Trained.
+        decoder: Trained.
+        shape_statistics: Of the shape latents, to normalise them by.
+        texture_statistics: Of the texture latents.
+    """
     for stem, network in ((SHAPE_ENCODER, shape_encoder), (TEXTURE_ENCODER, texture_encoder), (DECODER, decoder)):
         _save(folder / stem, network, network.config)
     models = {"shape_slat_encoder": SHAPE_ENCODER, "tex_slat_decoder": DECODER}
     pipeline: dict[str, Any] = {
-        "models": models | {f"tex_slat_flow_model_{size}": FLOW for size in (512, 1024)},
+        "models": models | {f"tex_slat_flow_model_{size}": FLOW for size in get_args(FlowSize)},
         "shape_slat_normalization": shape_statistics,
         "tex_slat_normalization": texture_statistics,
         "tex_slat_sampler": _SAMPLER,
@@ -54,7 +67,15 @@ def save_autoencoders(
 
 
 def save_flow(folder: Path, source: Path, pipeline: PipelineConfig, dit: DiT, image_encoder: SmallEncoder) -> None:
-    """A whole model, with the autoencoders of the one in `source`."""
+    """Write a whole model.
+
+    Args:
+        folder: An empty one.
+        source: The model whose autoencoders it takes.
+        pipeline: Its settings.
+        dit: Trained.
+        image_encoder: Trained with it.
+    """
     _save(folder / FLOW, dit, dit.config)
     _save(folder / SMALL_IMAGE_ENCODER, image_encoder, image_encoder.config)
     for stem in (SHAPE_ENCODER, TEXTURE_ENCODER, DECODER):

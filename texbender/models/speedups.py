@@ -12,11 +12,11 @@ from texbender.voxels.sparse import Voxels
 
 Speedup = Literal["convolution", "norms", "graph"]
 VARIABLE = "TEXBENDER_SPEEDUPS"
-_DEFAULT = "convolution"  # the others have never run on a GPU
+_DEFAULT = "convolution"
 
 
 def wanted() -> list[str]:
-    """Those that the environment asks for."""
+    """Return the names that the environment asks for, or else the defaults."""
     names = [name.strip() for name in os.environ.get(VARIABLE, _DEFAULT).split(",") if name.strip()]
     if unknown := set(names) - {"none", *get_args(Speedup)}:
         raise InputError(f"{VARIABLE} may list {', '.join(get_args(Speedup))} or none, not {min(unknown)}.")
@@ -24,7 +24,10 @@ def wanted() -> list[str]:
 
 
 def in_use(speedup: Speedup, device: torch.device) -> bool:
-    """Whether it is wanted and can run. Under TRITON_INTERPRET=1 the kernels run on a CPU too, very slowly."""
+    """Return whether `speedup` is wanted and can run on `device`.
+
+    Under TRITON_INTERPRET=1 the kernels run on a CPU too, very slowly.
+    """
     if speedup == "graph":
         return device.type == "cuda" and speedup in wanted()
     can_run = device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
@@ -40,7 +43,10 @@ def kernels() -> ModuleType:
 
 @cache
 def triton_problem(device: torch.device) -> str | None:
-    """Why Triton cannot be used here, or None. It imports even without the C compiler that it needs, so one is run."""
+    """Return why Triton cannot be used on `device`, or None.
+
+    It imports even without the C compiler that it needs, so a kernel is really run.
+    """
     try:
         voxel = Voxels(torch.zeros(1, 4, dtype=torch.long, device=device))
         weight = torch.zeros(128, 27, 128, dtype=torch.float16, device=device)

@@ -31,12 +31,12 @@ from texbender.voxels.frame import to_model_frame
 
 @dataclass(frozen=True)
 class Generated:
+    """A model's material, on its voxels."""
+
     field: VoxelField
     attributes: Tensor  # [N, 6]
     colour_only: bool
-    projected: (
-        Tensor | None
-    )  # [N, 3]: projection's colours on the same voxels, where these are too coarse to stand alone
+    projected: Tensor | None  # [N, 3]: projection's colours on these voxels, if they are too coarse to stand alone
     is_pictured: bool  # some picture shows this mesh
     account: dict[str, Any]  # for the report
 
@@ -57,7 +57,7 @@ class Generation:
 
 @torch.no_grad()
 def generate(job: Generation, progress: Progress) -> Generated:
-    """The model's material for `job`, on its voxels."""
+    """Return the model's material for `job`. `progress` times the stages, and is told of each step."""
     plan = job.plan
     model = plan.model
     mesh = job.surface.mesh
@@ -102,7 +102,10 @@ def generate(job: Generation, progress: Progress) -> Generated:
 
 
 def data_set_frame(mesh: Mesh, camera: Camera) -> Box:
-    """The square that a data set's view would show: it just holds the sphere around the mesh's bounding cube."""
+    """Return the square of `camera`'s picture that a data set's view of `mesh` would show.
+
+    It just holds the sphere around the mesh's bounding cube.
+    """
     radius = 3**0.5 / 2 * np.ptp(mesh.bounds, axis=0).max() / mesh.radius
     x, y, depth = camera.projection[:, 3]  # of the unit frame's origin, the middle of the bounds
     half = camera.K[0, 0] * radius / np.sqrt(max(depth**2 - radius**2, radius**2))  # at most 90° wide

@@ -13,29 +13,16 @@ from texbender.arrays import Array
 from texbender.assets.mesh import Mesh
 from texbender.flow.feedback import Mismatch
 from texbender.recovery.observation import Observation
-from texbender.renderers.camera import Camera
 from texbender.renderers.rig import RenderSettings
 from texbender.renderers.view import Frame, PreparedView, prepare_view
 from texbender.renderers.visibility import Visibility
 from texbender.voxels.frame import to_grid, to_model_frame
 from texbender.voxels.sparse import Trilinear, Voxels
 
-_LARGEST_SIDE = 512
-
-
-def view_of(
-    mesh: Mesh,
-    visibility: Visibility,
-    observation: Observation,
-    camera: Camera,
-    device: torch.device,
-    see_through: Array | None,
-    supersample_up_to: int = _LARGEST_SIDE,
-) -> PreparedView:
-    # The recovered light casts its own shadows, and was fitted to the picture's sRGB values.
-    supersampling = 2 if max(camera.width, camera.height) <= supersample_up_to else 1
-    settings = RenderSettings(supersampling=supersampling, occlusion_samples=0, tone="srgb")
-    return prepare_view(mesh, visibility, camera, observation.light, settings, device, see_through)
+_LARGEST_SIDE = 512  # pixels, as the paper renders
+_HOLE_BELOW = 0.05  # the matte, where the picture shows only backdrop
+# The recovered light casts its own shadows, and was fitted to the picture's sRGB values.
+_AS_RECOVERED = RenderSettings(supersampling=2, occlusion_samples=0, tone="srgb")
 
 
 @dataclass(frozen=True)
@@ -47,18 +34,22 @@ class VoxelField:
     resolution: int
 
     def at(self, points: Array) -> Trilinear:
+        """Return a sampler of the voxels at `points` [P, 3]."""
         bounds = (self.mesh.bounds - self.mesh.centre) / self.mesh.radius
         grid = to_grid(to_model_frame(points, bounds), self.resolution)
         found = self.voxels.trilinear(torch.as_tensor(grid, dtype=torch.float32).to(self.voxels.coords.device))
         # A wire thinner than a voxel may activate none, and would come out black.
         if len(missed := (found.weight.sum(1) == 0).nonzero()[:, 0]):
             nearest = cKDTree(self.voxels.coords[:, 1:].cpu().numpy() + 0.5).query(grid[missed.cpu().numpy()])[1]
-            found.index[missed, 0], found.weight[missed, 0] = torch.as_tensor(nearest).to(missed.device), 1
+            found.index[missed, 0] = torch.as_tensor(nearest).to(missed.device)
+            found.weight[missed, 0] = 1
         return found
 
 
 @dataclass(frozen=True)
 class PictureView:
+    """One picture, with all that is needed to render voxels as it shows the mesh."""
+
     view: PreparedView
     sampler: Trilinear
     alpha: Tensor | None  # [P], the mesh's own; None where the model generates it
@@ -74,25 +65,39 @@ class PictureView:
         generate_alpha: bool,
         largest_side: int | None = None,
     ) -> "PictureView":
+        """Prepare the view.
+
+        Args:
+            field: The mesh's voxels.
+            visibility: Finds what each pixel sees.
+            observation: The picture, with its camera and light.
+            generate_alpha: Whether the model makes alpha, in place of the mesh's own.
+            largest_side: In pixels, if the picture is to be compared at less than the usual size.
+
+        Returns:
+            The view, on the voxels' device.
+        """
         zoom = min(min(largest_side or _LARGEST_SIDE, _LARGEST_SIDE) / max(observation.trust.shape), 1)
         size = tuple(max(round(side * zoom), 1) for side in observation.trust.shape[::-1])
-        mesh, device = field.mesh, field.voxels.coords.device
+        mesh = field.mesh
+        device = field.voxels.coords.device
         camera = observation.camera.resized(*size)
-        view = view_of(mesh, visibility, observation, camera, device, None if generate_alpha else mesh.see_through)
+        see_through = None if generate_alpha else mesh.see_through
+        view = prepare_view(mesh, visibility, camera, observation.light, _AS_RECOVERED, device, see_through)
 
         def tensor(image: Array) -> Tensor:
-            return (
-                torch.as_tensor(np.atleast_3d(cv2.resize(image, size, interpolation=cv2.INTER_AREA))).float().to(device)
-            )
+            resized = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+            return torch.as_tensor(np.atleast_3d(resized)).float().to(device)
 
-        sampler, picture = field.at(view.surface.points), tensor(observation.picture)
+        sampler = field.at(view.surface.points)
+        picture = tensor(observation.picture)
         if generate_alpha:  # holes in the matte are evidence too
             return cls(
                 view,
                 sampler,
                 None,
                 picture * tensor(observation.matte),
-                tensor(np.maximum(observation.trust, observation.matte < 0.05)),
+                tensor(np.maximum(observation.trust, observation.matte < _HOLE_BELOW)),
             )
         alpha = torch.as_tensor(mesh.attributes(view.surface.face, view.surface.weights)[:, 5]).to(device)
         cover = view.composite(alpha[:, None], alpha).alpha[..., None]
@@ -100,16 +105,18 @@ class PictureView:
 
     @property
     def covered_pixels(self) -> float:
+        """How many of the picture's pixels the mesh covers."""
         return len(self.view.pixels[0]) / self.view.settings.supersampling**2
 
     def render(self, attributes: Tensor) -> Frame:
-        """From the voxels' attributes [N, 6]."""
+        """Return the frame, from the voxels' `attributes` [N, 6]."""
         at_points = self.sampler(attributes)
         return self.view.render(
             at_points if self.alpha is None else torch.cat([at_points[:, :5], self.alpha[:, None]], 1)
         )
 
     def error(self, attributes: Tensor) -> Tensor:
+        """Return the weighted sum of squared errors of `attributes` [N, 6], against the picture."""
         return (self.weight * (self.render(attributes).colour - self.target) ** 2).sum()
 
 
@@ -122,6 +129,7 @@ class ColourHints:
     weight: Tensor  # [P, 1], in pixels
 
     def error(self, attributes: Tensor) -> Tensor:
+        """Return the weighted sum of squared errors of `attributes` [N, 6], against the hints."""
         return (self.weight * (self.sampler(attributes[:, :3]) - self.target) ** 2).sum()
 
 
@@ -140,9 +148,10 @@ class RenderOperator:
         return Mismatch(error + self.hints.error(attributes), observed=error) if self.hints else Mismatch(error)
 
     def error(self, attributes: Tensor) -> Tensor:
+        """Return the error of `attributes` [N, 6] against the pictures alone."""
         return torch.stack([view.error(attributes) for view in self.views]).sum()
 
     def psnr(self, error: Tensor) -> float:
-        return round(
-            -10 * float(torch.log10(error.sum() / sum(3 * view.weight.sum() + 1e-6 for view in self.views) + 1e-8)), 2
-        )
+        """Return the pictures' summed `error` as a PSNR, in dB."""
+        values = sum(3 * view.weight.sum() + 1e-6 for view in self.views)
+        return round(-10 * float(torch.log10(error.sum() / values + 1e-8)), 2)

@@ -16,9 +16,7 @@ from texbender.texturing.options import TextureOptions
 from texbender.texturing.preview import Preview
 from texbender.texturing.projection import Paint, project, read_pictures
 
-if TYPE_CHECKING:  # these load torch, which a job without a model does not wait for
-    import torch
-
+if TYPE_CHECKING:  # it loads torch, which a job without a model does not wait for
     from texbender.texturing.model_painting import ModelPainter
 
 
@@ -66,13 +64,6 @@ class Painter:
         if not options.refine:
             progress.warn("--no-refine has no effect without a model: projection always uses the pictures' pixels.")
         return cls(options, None)
-
-    @property
-    def device(self) -> "torch.device":
-        """Where torch runs for this job. Asking loads torch."""
-        from texbender.devices import resolve_device
-
-        return self.model.plan.model.device if self.model else resolve_device(self.options.device)
 
     def paint(
         self, aligner: Aligner, alignments: Sequence[Alignment], evidence: Evidence, canvas: Canvas, progress: Progress

@@ -18,6 +18,10 @@ from texbender.texturing.options import Method
 from texbender.voxels.crossings import Occupancy
 from texbender.voxels.frame import to_grid, to_model_frame
 
+_LOWER_RESOLUTIONS = (512, 384, 256, 128)  # offered to a job that does not fit
+_SCALING_MARGIN = 1.1  # on the voxels forecast for those, since thin parts shrink less than an area does
+_NEARLY_A_MINUTE = 50  # seconds
+
 
 class TooLargeError(InputError):
     """The job does not fit in the device's memory."""
@@ -25,6 +29,8 @@ class TooLargeError(InputError):
 
 @dataclass(frozen=True)
 class Plan:
+    """A model and a method that fit the job."""
+
     model: TextureModel
     method: Method  # never auto or project
     occupancy: Occupancy
@@ -34,6 +40,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Request:
+    """The options that choose a model."""
+
     model: PathLike | TextureModel
     method: Method
     adapter: PathLike | None
@@ -44,11 +52,12 @@ class Request:
 
     @property
     def leaves_it_open(self) -> bool:
+        """Whether projection would also do."""
         return self.model == "auto" and self.method == "auto" and self.adapter is None and not self.needs_model
 
 
 def plan_job(request: Request, mesh: Mesh, progress: Progress) -> Plan | None:
-    """None means projection."""
+    """Return the plan for `request` on `mesh`, or None for projection. `progress` is told of any doubts."""
     if isinstance(request.model, TextureModel) and any((request.adapter, request.resolution, request.dinov3)):
         raise InputError("A loaded model has its own adapter, resolution and DINOv3: give those to load_model.")
     if (model := model_for(request, progress)) is None:
@@ -63,7 +72,7 @@ def plan_job(request: Request, mesh: Mesh, progress: Progress) -> Plan | None:
 
 
 def model_for(request: Request, progress: Progress) -> TextureModel | None:
-    """None means projection. Its weights are read on first use."""
+    """Return the model for `request`, not yet loaded, or None for projection. `progress` is told why not."""
     if isinstance(request.model, TextureModel):
         return request.model
     name = _automatic_model(request, progress) if request.model == "auto" else request.model
@@ -132,7 +141,10 @@ def _plan_for(model: TextureModel, request: Request, mesh: Mesh, progress: Progr
 
 
 def without_steering(plan: Plan, asked: Method, progress: Progress) -> Plan:
-    """For pictures that all show some other object: there is no render error to steer by."""
+    """Return `plan` as an open loop, for pictures that all show some other object, and tell `progress`.
+
+    There is no render error to steer by, so a method that was `asked` for by name is refused.
+    """
     if asked in ("guidance", "feedback"):
         raise InputError(
             f"--method {asked} needs a picture of this mesh, and none matches. Use open-loop, or give a camera."
@@ -147,10 +159,10 @@ def _refusal(workload: budget.Workload, free: float) -> str:
         return other.bytes_needed() <= free
 
     def at(resolution: int) -> budget.Workload:
-        area = 1.1 * (resolution / workload.model.resolution) ** 2
+        area = _SCALING_MARGIN * (resolution / workload.model.resolution) ** 2
         return replace(workload, levels=[int(area * count) + 1 for count in workload.levels])
 
-    lower = (r for r in (512, 384, 256, 128) if r < workload.model.resolution and fits(at(r)))
+    lower = (r for r in _LOWER_RESOLUTIONS if r < workload.model.resolution and fits(at(r)))
     remedies = [f"--resolution {resolution}" for resolution in lower][:1]
     remedies += ["--method open-loop"] if fits(replace(workload, gradient=None)) else []
     return (
@@ -161,12 +173,13 @@ def _refusal(workload: budget.Workload, free: float) -> str:
 
 
 def announce(plan: Plan, progress: Progress) -> None:
-    voxels, tokens = plan.workload.levels[0], plan.workload.levels[-1]
+    """Tell `progress` what the `plan` is, and on a CPU how long it will take."""
+    voxels = plan.workload.levels[0]
+    tokens = plan.workload.levels[-1]
     progress.note(
         f"Model: {plan.model.name}. Method: {plan.method}. {voxels:,} voxels, {tokens:,} tokens, {plan.model.device}."
     )
     if plan.model.device.type == "cpu" and not plan.model.own:
         seconds = plan.workload.cpu_seconds(2 if plan.method == "feedback" else 1)
-        progress.note(
-            f"On this CPU the model will take {f'about {seconds / 60:.0f} min' if seconds > 50 else 'under a minute'}."
-        )
+        duration = f"about {seconds / 60:.0f} min" if seconds > _NEARLY_A_MINUTE else "under a minute"
+        progress.note(f"On this CPU the model will take {duration}.")

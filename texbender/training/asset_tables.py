@@ -20,7 +20,7 @@ from texbender.renderers.rays import ray_caster
 from texbender.renderers.visibility import RayVisibility
 from texbender.texturing.operator import VoxelField
 from texbender.training.augment import TURNS, Variant
-from texbender.training.lesson import Batched
+from texbender.training.data import Batched
 from texbender.training.lights import random_camera
 from texbender.training.resident import on_device
 

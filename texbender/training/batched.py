@@ -1,4 +1,4 @@
-"""Lessons for a small colour-only model, made a whole batch at a time from data that stays on the device."""
+"""Micro-batches for a small colour-only model, made a whole batch at a time from data that stays on the device."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from texbender.models.trellis import TextureModel
 from texbender.renderers import tone
 from texbender.training.asset_tables import TableStore, ViewTable
 from texbender.training.augment import TURNS, Variant
-from texbender.training.lesson import Batched, Lesson
+from texbender.training.data import Batched, MicroBatch
 from texbender.training.resident import Resident, on_device, with_finish
 from texbender.training.task import Sample
 from texbender.voxels.sparse import Trilinear, Voxels
@@ -59,12 +59,12 @@ class MatteErrors:
         return Mismatch(self.pixels.sum((self.render(x_1) - self.target).square().sum(1)))
 
     def render(self, x_1: Tensor) -> Tensor:
-        """[P, 3] sRGB."""
+        """Return the pixels [P, 3] of the latent `x_1`, in sRGB."""
         return shaded(self.sampler(self.decode(x_1)[:, :3].float()), self.shading)
 
 
 def shaded(colours: Tensor, shading: Tensor) -> Tensor:
-    """sRGB `colours` [P, 3] under linear `shading` [P, 1]."""
+    """Return sRGB `colours` [P, 3] under linear `shading` [P, 1], in sRGB."""
     return tone.encode(tone.decode(colours.clamp(0, 1), "srgb") * shading, "srgb")
 
 
@@ -87,10 +87,12 @@ class BatchedSource:
             self.tables.make_all()
 
     @torch.no_grad()
-    def lesson(self, samples: list[Sample], renders: bool = True) -> Lesson:
+    def micro_batch(self, samples: list[Sample], renders: bool = True) -> MicroBatch:
+        """See `Source.micro_batch`."""
         return self._scene(samples, 0)[0]
 
-    def sheet_column(self, sample: Sample, generate: Callable[[Lesson], Tensor]) -> list[Tensor]:
+    def sheet_column(self, sample: Sample, generate: Callable[[MicroBatch], Tensor]) -> list[Tensor]:
+        """See `Source.sheet_column`."""
         scenes = [self._scene([sample], later) for later in (0, 1)]
         x_1 = generate(scenes[0][0])
         return [
@@ -99,7 +101,7 @@ class BatchedSource:
             for rows in (errors.target, errors.render(x_1))
         ]
 
-    def _scene(self, samples: list[Sample], later: int) -> tuple[Lesson, MatteErrors, _Shot]:
+    def _scene(self, samples: list[Sample], later: int) -> tuple[MicroBatch, MatteErrors, _Shot]:
         """`later` moves each sample on by that many of its asset's cameras. Also returns the first picture's shot."""
         model = self.model
         indices = [sample.index for sample in samples]
@@ -112,7 +114,7 @@ class BatchedSource:
         given = [own[0] for own in shots]
         pieces = errors.target.split(list(errors.pixels.sizes or ()))
         pictures = self._pictures(torch.cat([p[: s.pixels] for p, s in zip(pieces, given, strict=True)]), given)
-        lesson = Lesson(
+        micro_batch = MicroBatch(
             names=[self.dataset.rows[index]["file_identifier"] for index in indices],
             tokens=voxels.pyramid(self.resident.halvings)[-1],
             shape=torch.cat(
@@ -124,7 +126,7 @@ class BatchedSource:
             errors=errors,
             values=on_device(3 * np.maximum([len(piece) for piece in pieces], 1), model.device),
         )
-        return lesson, errors, given[0]
+        return micro_batch, errors, given[0]
 
     def _shots(self, item: int, index: int, random: np.random.Generator, later: int) -> list[_Shot]:
         settings = self.settings

@@ -15,13 +15,26 @@ def _order(count: int, seed: int, epoch: int) -> Array:
 
 
 def samples_at(step: int, batch: int, count: int, seed: int) -> list[Sample]:
-    """It depends on nothing else, so a run can resume anywhere."""
+    """Choose a step's samples. They depend on nothing else, so a run can resume anywhere.
+
+    Args:
+        step: From 0.
+        batch: Samples in a step.
+        count: Items in the data.
+        seed: The run's.
+
+    Returns:
+        The samples. Each epoch takes every item once.
+    """
     numbers = range(step * batch, (step + 1) * batch)
     return [Sample(int(_order(count, seed, n // count)[n % count]), (seed, n, 0)) for n in numbers]
 
 
 def balanced(samples: list[Sample], costs: Sequence[int], parts: int) -> list[list[Sample]]:
-    """Groups of about equal cost: each sample, from the largest down, joins the lightest group."""
+    """Return the `samples` in so many `parts` of about equal cost, given each item's in `costs`.
+
+    Each sample, from the largest down, joins the lightest group.
+    """
     groups: list[list[Sample]] = [[] for _ in range(min(parts, len(samples)))]
     loads = [0] * len(groups)
     for sample in sorted(samples, key=lambda sample: -costs[sample.index]):

@@ -29,6 +29,8 @@ _SIZE_WEIGHT = 1e-3  # on the latent's mean square, or it would grow to drown th
 
 
 class ColourAutoencoderSettings(Config):
+    """A config's task of the kind "colour-autoencoder"."""
+
     kind: Literal["colour-autoencoder"]
     model: str  # whose shape encoder is kept
     dataset: Path
@@ -37,10 +39,13 @@ class ColourAutoencoderSettings(Config):
     latent_noise: NonNegativeFloat = 0.03
 
     def task(self, loop: LoopSettings, device: torch.device) -> "ColourAutoencoder":
+        """Return the task, for a `loop` on `device`."""
         return ColourAutoencoder(self, device)
 
 
 class ColourAutoencoder:
+    """A `Task`."""
+
     def __init__(self, settings: ColourAutoencoderSettings, device: torch.device) -> None:
         self.latent_noise = settings.latent_noise
         self.encoder, self.decoder = settings.texture.networks()
@@ -57,13 +62,14 @@ class ColourAutoencoder:
         self.decoder.recompute(Recomputing.NOTHING)
 
     def prepare(self, samples: list[Sample]) -> tuple[Voxels, Tensor]:
-        """Voxels, and their attributes [N, 6]."""
+        """Return the `samples`' voxels, and their attributes [N, 6]."""
         indices = [sample.index for sample in samples]
         randoms = [sample.random() for sample in samples]
         voxels = self.resident.voxels(indices, [Variant.drawn(random) for random in randoms])
         return voxels, with_finish(self.resident.colours(indices, voxels, randoms))
 
     def loss(self, batch: tuple[Voxels, Tensor]) -> Outcome:
+        """Return the reconstruction loss of a prepared `batch`."""
         voxels, attributes = batch
         latent = self.encoder(2 * attributes - 1, voxels).mean.float()
         error = self.decoder(latent + self.latent_noise * torch.randn_like(latent), voxels).float() - attributes
@@ -72,9 +78,11 @@ class ColourAutoencoder:
         return Outcome(loss + _SIZE_WEIGHT * latent.square().mean(), {"colour_psnr": psnr})
 
     def sheet(self) -> Array:
+        """Return a few assets, over their reconstructions."""
         return reconstructions(self.resident.dataset, self.encoder, self.decoder, lambda x: with_finish(x[:, :3]))
 
     def export(self, folder: Path) -> None:
+        """Write the autoencoders into `folder`, with their latents' statistics."""
         indices = np.linspace(0, len(self.costs) - 1, min(_STATISTICS_SAMPLES, 4 * len(self.costs))).astype(int)
         batches = (self.prepare([Sample(index, (number,))]) for number, index in enumerate(indices))
         latents = torch.cat([self.encoder(2 * attributes - 1, voxels).mean for voxels, attributes in batches])

@@ -24,11 +24,11 @@ from texbender.models.layers import Recomputing
 from texbender.models.pipeline_file import Correcting, Guidance
 from texbender.models.trellis import Condition, TextureModel, load_model
 from texbender.training.batched import BatchedSource
-from texbender.training.lesson import DataSettings, Lesson, Source
+from texbender.training.data import DataSettings, MicroBatch, Source
 from texbender.training.modes import ObjectiveSettings, feedback_kind
+from texbender.training.rendered import RenderedSource
 from texbender.training.settings import LoopSettings
 from texbender.training.sheets import sheet_items, sheet_of
-from texbender.training.subjects import Subjects
 from texbender.training.task import Outcome, Sample
 
 _DROPOUT_STREAM = 2
@@ -50,7 +50,7 @@ class _FlowSettings(Config):
 
 
 class BaseSettings(_FlowSettings):
-    """`model` holds the autoencoders."""
+    """A config's task of the kind "base". `model` holds the autoencoders."""
 
     kind: Literal["base"]
     width: PositiveInt = 128
@@ -64,10 +64,13 @@ class BaseSettings(_FlowSettings):
     guidance: Guidance = Guidance()
 
     def task(self, loop: LoopSettings, device: torch.device) -> "BaseFlow":
+        """Return the task, for a `loop` on `device`."""
         return BaseFlow(self, loop, device)
 
 
 class AdapterSettings(_FlowSettings):
+    """A config's task of the kind "adapter"."""
+
     kind: Literal["adapter"]
     dinov3: Path | None = None
     start_from: Path | None = None  # an adapter of the same base, rank and feedback, to train further
@@ -78,25 +81,26 @@ class AdapterSettings(_FlowSettings):
     guidance: Guidance | None = None
 
     def task(self, loop: LoopSettings, device: torch.device) -> "Adapter":
+        """Return the task, for a `loop` on `device`."""
         return Adapter(self, loop, device)
 
 
 @dataclass(frozen=True)
 class _Prepared:
-    lesson: Lesson
+    micro_batch: MicroBatch
     draw: Draw
     is_shown: Tensor  # [B]: 0 where the picture is dropped
 
 
 @dataclass(frozen=True)
 class _Averaged:
-    """A lesson's errors, as means over the object's pixels."""
+    """A micro-batch's errors, as means over the object's pixels."""
 
-    lesson: Lesson
+    micro_batch: MicroBatch
     differentiable: bool = True
 
     def __call__(self, x_1: Tensor) -> Mismatch:
-        return Mismatch(self.lesson.errors(x_1).loss / self.lesson.values)
+        return Mismatch(self.micro_batch.errors(x_1).loss / self.micro_batch.values)
 
 
 class _Flow:
@@ -111,7 +115,7 @@ class _Flow:
             dataset = Dataset(data.dataset, data.split, model.device).not_empty()
             self.source = BatchedSource(data.batched, dataset, model)
         else:
-            self.source = Subjects(data, model)
+            self.source = RenderedSource(data, model)
         self.costs = self.source.costs
         self.fits_to_memory = loop.activation_checkpointing == "auto"
         if loop.activation_checkpointing:
@@ -124,21 +128,23 @@ class _Flow:
 
     def prepare(self, samples: list[Sample]) -> _Prepared:
         objective = self.settings.objective
-        lesson = self.source.lesson(samples, renders=objective.mode != "standard")
-        draw = objective.draw(samples, list(lesson.x_1.split(list(lesson.tokens.sizes))))
+        micro_batch = self.source.micro_batch(samples, renders=objective.mode != "standard")
+        draw = objective.draw(samples, list(micro_batch.x_1.split(list(micro_batch.tokens.sizes))))
         chances = torch.tensor([sample.random(_DROPOUT_STREAM).random() for sample in samples])
-        return _Prepared(lesson, draw, sent_to((chances >= self.settings.image_dropout).float(), lesson.x_1.device))
+        return _Prepared(
+            micro_batch, draw, sent_to((chances >= self.settings.image_dropout).float(), micro_batch.x_1.device)
+        )
 
     def loss(self, batch: _Prepared) -> Outcome:
-        lesson = batch.lesson
+        micro_batch = batch.micro_batch
         if self.fits_to_memory:
-            self.model.recompute(budget.recomputing_to_train(self.model, len(lesson.tokens)))
-        image = self.model.image_encoder(lesson.pixels) * batch.is_shown[:, None, None]
-        velocity = self.model.velocity(Condition(lesson.tokens, lesson.shape, image, lesson.fill))
-        operator = _Averaged(lesson) if self.settings.averages_error else lesson.errors
-        path = self.model.path(lesson.tokens)
+            self.model.recompute(budget.recomputing_to_train(self.model, len(micro_batch.tokens)))
+        image = self.model.image_encoder(micro_batch.pixels) * batch.is_shown[:, None, None]
+        velocity = self.model.velocity(Condition(micro_batch.tokens, micro_batch.shape, image, micro_batch.fill))
+        operator = _Averaged(micro_batch) if self.settings.averages_error else micro_batch.errors
+        path = self.model.path(micro_batch.tokens)
         return Outcome.of(
-            self.settings.objective.loss(self.network, velocity, operator, path, batch.draw), lesson.names
+            self.settings.objective.loss(self.network, velocity, operator, path, batch.draw), micro_batch.names
         )
 
     def sheet(self) -> Array:
@@ -146,14 +152,18 @@ class _Flow:
         samples = [Sample(index, (index,)) for index in sheet_items(len(self.costs))]
         return sheet_of([self.source.sheet_column(sample, self._generate) for sample in samples])
 
-    def _generate(self, lesson: Lesson) -> Tensor:
+    def _generate(self, micro_batch: MicroBatch) -> Tensor:
         kind = feedback_kind(self.settings.objective.mode)
-        condition = Condition(lesson.tokens, lesson.shape, self.model.image_encoder(lesson.pixels), lesson.fill)
-        steering = ClosedLoop(lesson.errors, kind) if kind else OpenLoop()
-        return self.model.sample(condition, self.model.noise(lesson.tokens, 0), steering)
+        condition = Condition(
+            micro_batch.tokens, micro_batch.shape, self.model.image_encoder(micro_batch.pixels), micro_batch.fill
+        )
+        steering = ClosedLoop(micro_batch.errors, kind) if kind else OpenLoop()
+        return self.model.sample(condition, self.model.noise(micro_batch.tokens, 0), steering)
 
 
 class BaseFlow(_Flow):
+    """The `Task` that trains a small transformer and its image encoder from scratch."""
+
     def __init__(self, settings: BaseSettings, loop: LoopSettings, device: torch.device) -> None:
         dataset = Dataset(settings.data.dataset)
         resolution = dataset.layout.manifest.resolution
@@ -187,6 +197,7 @@ class BaseFlow(_Flow):
         super().__init__(settings, loop, model)
 
     def export(self, folder: Path) -> None:
+        """Write the whole model into `folder`."""
         config = self.model.config
         sampler = config.tex_slat_sampler.model_copy(update={"params": self.model.sampler})
         pipeline = config.model_copy(update={"texbender": self.model.own, "tex_slat_sampler": sampler})
@@ -194,6 +205,8 @@ class BaseFlow(_Flow):
 
 
 class Adapter(_Flow):
+    """The `Task` that trains a LoRA adapter."""
+
     def __init__(self, settings: AdapterSettings, loop: LoopSettings, device: torch.device) -> None:
         if (kind := feedback_kind(settings.objective.mode)) and kind.residual:
             raise InputError(
@@ -219,4 +232,5 @@ class Adapter(_Flow):
         self.network = model.dit
 
     def export(self, folder: Path) -> None:
+        """Write the adapter into `folder`."""
         adapters.save_adapter(folder, self.config, adapters.trained_tensors(self.model.dit))

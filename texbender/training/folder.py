@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from texbender.devices import resolve_device
 from texbender.errors import InputError, plain_disk_errors
+from texbender.extras import require_extra
 from texbender.files import read_bytes, write_bytes
 from texbender.jobs.folders import TRAINING_RUN, claim_folder, working_in
 from texbender.training import loop
@@ -29,7 +30,8 @@ _MAY_CHANGE = {
 class TaskSettings(Protocol):
     """A Config that makes its task."""
 
-    def task(self, loop: LoopSettings, device: torch.device) -> Task: ...
+    def task(self, loop: LoopSettings, device: torch.device) -> Task:
+        """Return the task, for a `loop` on `device`."""
 
 
 def train_task(
@@ -39,9 +41,21 @@ def train_task(
     device: str,
     on_status: Callable[[loop.Status], None] | None = None,
 ) -> Path:
-    """Train, or resume. Returns the folder of the trained model or adapter."""
+    """Train, or resume.
+
+    Args:
+        settings: What to train.
+        loop_settings: How.
+        folder: The run's.
+        device: auto, cpu, cuda, cuda:N or mps.
+        on_status: Shown the curves as they are logged.
+
+    Returns:
+        The folder of the trained model or adapter.
+    """
+    require_extra("train", "Training")
     where = resolve_device(device)
-    accelerator = loop.accelerator_for(loop_settings, where)
+    accelerator = loop.accelerator_for(where)
     if loop_settings.batch < accelerator.num_processes:
         raise InputError(f"A batch of {loop_settings.batch} is too small for {accelerator.num_processes} processes.")
     real_folder = claim_folder(folder, TRAINING_RUN)

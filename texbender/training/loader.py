@@ -31,7 +31,19 @@ class Part:
 def parts_from(
     first_step: int, task: Task, settings: LoopSettings, process: int, processes: int, device: torch.device
 ) -> Generator[Part, None, None]:
-    """This process's micro-batches, in order, to the end of the run. Close it to stop its threads."""
+    """Prepare this process's micro-batches.
+
+    Args:
+        first_step: Where the run starts or resumes.
+        task: Prepares each.
+        settings: The loop's.
+        process: This one's number.
+        processes: How many share each step.
+        device: Where they are needed.
+
+    Returns:
+        The micro-batches in order, to the end of the run. Close it to stop its threads.
+    """
 
     def groups() -> Iterable[tuple[list[Sample], int, bool]]:
         for step in range(first_step, settings.steps):

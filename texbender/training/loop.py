@@ -21,21 +21,24 @@ from texbender.training.settings import LoopSettings
 from texbender.training.state import TrainingState
 from texbender.training.task import Task
 
-CHECKPOINT_FILE, EXPORT_FOLDER = "checkpoint.safetensors", "export"
+CHECKPOINT_FILE = "checkpoint.safetensors"
+EXPORT_FOLDER = "export"
 _MOST_SKIPPED_IN_A_ROW = 50
 _LONGEST_WAIT = timedelta(days=7)
 
 
 @dataclass(frozen=True)
 class Status:
+    """What a run reports each time that it logs."""
+
     step: int
     steps: int
     curves: dict[str, float]  # means since the last status
     failures: list[str]  # the renders that failed since then
 
 
-def accelerator_for(settings: LoopSettings, device: torch.device) -> Accelerator:
-    """Joins the other processes, if there are any, with `device` as this one's."""
+def accelerator_for(device: torch.device) -> Accelerator:
+    """Join any other processes, with `device` as this one's, and return the accelerator."""
     if device.type == "cuda" and device.index is not None:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1 and device.index != int(os.environ["LOCAL_RANK"]):
             raise InputError(f"Each process takes its own GPU, not {device}. Choose GPUs with CUDA_VISIBLE_DEVICES.")
@@ -45,7 +48,7 @@ def accelerator_for(settings: LoopSettings, device: torch.device) -> Accelerator
 
 @contextmanager
 def main_process_first(accelerator: Accelerator) -> Iterator[None]:
-    """The other processes enter once the main one has left, as when it fills a cache that they share."""
+    """The `accelerator`'s other processes enter once its main one has left, as when that fills a shared cache."""
     _wait_for_all(accelerator)  # all must be there when the group is made
     if not accelerator.is_main_process:
         _wait_for_all(accelerator)
@@ -68,7 +71,18 @@ def _patient_group(world: object) -> Any:
 def run(
     task: Task, settings: LoopSettings, folder: Path, accelerator: Accelerator, on_status: Callable[[Status], None]
 ) -> TrainingState:
-    """Carries on from the folder's checkpoint, if it has one."""
+    """Train to the last step, from the folder's checkpoint if it has one.
+
+    Args:
+        task: What to train.
+        settings: How.
+        folder: The run's.
+        accelerator: This process's.
+        on_status: Shown the curves as they are logged.
+
+    Returns:
+        The final state.
+    """
     state = TrainingState(task.network, settings)
     if (folder / CHECKPOINT_FILE).exists():
         state.load(folder / CHECKPOINT_FILE)
@@ -84,7 +98,8 @@ def run(
             _publish(task, state, folder, journal)
         while state.step < settings.steps:
             curves, failed = _accumulate(task, parts, state, accelerator)
-            skipped_before, norm = state.skipped_steps, state.advance()
+            skipped_before = state.skipped_steps
+            norm = state.advance()
             skipped_in_a_row = skipped_in_a_row + 1 if state.skipped_steps > skipped_before else 0
             if skipped_in_a_row >= min(_MOST_SKIPPED_IN_A_ROW, settings.steps):
                 raise InputError(f"The gradients were not finite for {skipped_in_a_row} steps. Lower learning_rate.")

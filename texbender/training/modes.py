@@ -29,10 +29,13 @@ _KINDS = {
 
 
 def feedback_kind(mode: Mode) -> FeedbackKind | None:
+    """Return the feedback that a `mode` trains with, or None."""
     return _KINDS.get(mode)
 
 
 class ObjectiveSettings(Config):
+    """A flow's loss. docs/training.md explains each key."""
+
     mode: Mode = "standard"
     p_un: float = Field(default=0.1, ge=0, le=1)
     alignment_weight: PositiveFloat = 5e-3
@@ -41,7 +44,7 @@ class ObjectiveSettings(Config):
     time_shift: PositiveFloat = 1.0  # above 1, more times are drawn near the noise
 
     def draw(self, samples: list[Sample], x_1: list[Tensor]) -> Draw:
-        """From each sample's clean values: rows of a packed batch, or [1, ...]."""
+        """Return noise and times for the `samples`, given each one's `x_1`: rows of a packed batch, or [1, ...]."""
         generators = [sample.generator() for sample in samples]
         noise = torch.cat([torch.randn(x.shape, generator=g) for x, g in zip(x_1, generators, strict=True)])
         u, chance = torch.stack([torch.rand(2, generator=generator) for generator in generators]).T
@@ -52,6 +55,18 @@ class ObjectiveSettings(Config):
         return Draw(clean, *(sent_to(values, clean.device) for values in (noise, t, chance)))
 
     def loss(self, network: nn.Module, velocity: Velocity, operator: Operator, path: Path, draw: Draw) -> Loss:
+        """Score one batch in this mode.
+
+        Args:
+            network: Its dropout is turned off for the look-ahead.
+            velocity: Calls that network.
+            operator: Compares a clean estimate with each item's observation.
+            path: The flow's path, with the batch's layout.
+            draw: The batch's data and random numbers.
+
+        Returns:
+            The loss.
+        """
         if kind := feedback_kind(self.mode):
             return FeedbackObjective(kind, self.p_un)(velocity, operator, path, draw, lambda: _evaluating(network))
         if self.mode == "alignment":

@@ -13,7 +13,7 @@ _WEIGHT_KEYS = ("model", "base", "dinov3", "operator_weights", "start_from")
 
 
 def input_fingerprints(settings: BaseModel, prefix: str = "task") -> Iterator[tuple[str, str]]:
-    """Each key of a task's settings that names data or weights, dotted, with a fingerprint of what it names."""
+    """Yield each key of `settings` that names data or weights, dotted after `prefix`, with their fingerprint."""
     values = dict(settings)
     for name, value in values.items():
         key = f"{prefix}.{name}"

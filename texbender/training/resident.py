@@ -18,6 +18,14 @@ FINISH = (0.0, 0.6, 1.0)  # the metallic, roughness and alpha that a colour-only
 # Of the samples, so that no asset's colours are learned by heart. The rest go through a periodic map.
 _KEPT_SHARE = 0.25
 _LINEAR_SHARE = 0.45
+# The maps' ranges, in sRGB from 0 to 1. A lone number is a standard deviation.
+_CONTRAST = (0.6, 1.3)
+_CHANNEL_MIXING = 0.15
+_BRIGHTNESS_SHIFT = 0.1
+_WAVE_NUMBER = 2  # radians for each unit of colour
+_HUE_WAVE_HEIGHT = (0, 0.25)
+_BRIGHTNESS_WAVE_HEIGHT = (0, 0.3)
+_WAVE_MIDDLE = (0.3, 0.7)
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,7 @@ class Resident:
         self.token_counts = [len(asset.coords[-1]) for asset in self.assets]
 
     def voxels(self, indices: list[int], variants: list[Variant]) -> Voxels:
-        """The assets as one batch, each turned as its variant says. It suits networks with 1×1×1 kernels only."""
+        """Return the assets at `indices` as one batch, turned by their `variants`. It suits 1×1×1 kernels only."""
         assets = [self.assets[index] for index in indices]
         turns = on_device(np.array([[*variant.flips, False, variant.swaps] for variant in variants]), self.device)
         coarser = None
@@ -67,7 +75,7 @@ class Resident:
         return voxels
 
     def colours(self, indices: list[int], voxels: Voxels, randoms: list[np.random.Generator]) -> Tensor:
-        """[N, 3] sRGB, each asset's through a random map of its own."""
+        """Return sRGB [N, 3] on `voxels`: the colours of the assets at `indices`, each mapped by one of `randoms`."""
         colours = torch.cat([self.assets[index].colours for index in indices]) / 255
         maps = on_device(np.array([_colour_map(random) for random in randoms], np.float32), self.device)
         linear, frequency, amplitude = maps.index_select(0, voxels.coords[:, 0]).unbind(1)
@@ -76,12 +84,12 @@ class Resident:
 
 
 def on_device(values: Array, device: torch.device) -> Tensor:
-    """A copy that does not wait for the device's earlier work."""
+    """Return a copy of `values` on `device`, as `sent_to` makes it."""
     return sent_to(torch.as_tensor(values), device)
 
 
 def with_finish(colours: Tensor) -> Tensor:
-    """Attributes [N, 6] from colours [N, 3]."""
+    """Return attributes [N, 6], from `colours` [N, 3]."""
     return F.pad(colours, (0, 3)) + on_device(np.array([0, 0, 0, *FINISH], np.float32), colours.device)
 
 
@@ -97,12 +105,14 @@ def _colour_map(random: np.random.Generator) -> Array:
     if choice < _KEPT_SHARE:
         linear[:3] = np.eye(3)
     elif choice < _KEPT_SHARE + _LINEAR_SHARE:  # channels exchanged and mixed, about a mid grey
-        linear[:3] = np.eye(3)[random.permutation(3)] * random.uniform(0.6, 1.3) + random.normal(0, 0.15, (3, 3))
-        linear[3] = random.normal(0.5, 0.1) - 0.5 * linear[:3].sum(0)
+        linear[:3] = np.eye(3)[random.permutation(3)] * random.uniform(*_CONTRAST) + random.normal(
+            0, _CHANNEL_MIXING, (3, 3)
+        )
+        linear[3] = random.normal(0.5, _BRIGHTNESS_SHIFT) - 0.5 * linear[:3].sum(0)
     else:  # a wave for each channel, and the first one in brightness too
-        frequency[:3] = random.normal(0, 2, (3, 3))
+        frequency[:3] = random.normal(0, _WAVE_NUMBER, (3, 3))
         frequency[3] = random.uniform(0, 2 * np.pi, 3)
-        amplitude[:3] = np.eye(3) * random.uniform(0, 0.25)
-        amplitude[0] += random.uniform(0, 0.3)
-        amplitude[3] = random.uniform(0.3, 0.7)
+        amplitude[:3] = np.eye(3) * random.uniform(*_HUE_WAVE_HEIGHT)
+        amplitude[0] += random.uniform(*_BRIGHTNESS_WAVE_HEIGHT)
+        amplitude[3] = random.uniform(*_WAVE_MIDDLE)
     return maps

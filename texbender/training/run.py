@@ -18,6 +18,8 @@ from texbender.training.settings import LoopSettings
 
 
 class RunConfig(Config):
+    """A whole training config."""
+
     output: Path
     task: Annotated[
         AutoencoderSettings | ColourAutoencoderSettings | BaseSettings | AdapterSettings | ImageSettings,
@@ -34,7 +36,18 @@ def train(
     device: str = "auto",
     on_status: Callable[[Status], None] | None = None,
 ) -> Path:
-    """Train, or resume. Returns the folder of the trained model or adapter. docs/training.md explains the config."""
+    """Train a model or an adapter, or resume that.
+
+    Args:
+        config: A .toml or .json file, as docs/training.md explains.
+        output: The run's folder, in place of the config's.
+        changes: Other keys to replace, dotted, as in {"loop.steps": 100}.
+        device: auto, cpu, cuda, cuda:N or mps.
+        on_status: Shown the curves as they are logged.
+
+    Returns:
+        The folder of the trained model or adapter.
+    """
     changes = {**(changes or {}), **({} if output is None else {"output": str(output)})}
     run = read_config(RunConfig, config, "training config", changes)
     return train_task(run.task, run.loop, run.output, device, on_status)

@@ -35,6 +35,7 @@ class LoopSettings(Config):
         return is_wanted and has_bfloat16(device)
 
     def rate_at(self, step: int) -> float:
+        """Return the learning rate at `step`, counted from 0."""
         rising = (step + 1) / (self.warmup_steps + 1)
         falling = (self.steps - step) / max(self.decay_share * self.steps, 1)
         return self.learning_rate * min(rising, falling, 1)

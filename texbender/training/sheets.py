@@ -9,19 +9,23 @@ from torch import Tensor
 from texbender.arrays import Array, to_bytes
 
 SHEET_ITEMS = 8
-_SIDE = 128
+TILE_SIDE = 128  # pixels
 
 
 def sheet_items(count: int) -> list[int]:
+    """Return the few items that a sheet shows, spread over all `count`."""
     return sorted({number * count // SHEET_ITEMS for number in range(SHEET_ITEMS)})
 
 
 def sheet_of(columns: Sequence[Sequence[Tensor]]) -> Array:
-    """From pictures [H, W, 3] between 0 and 1. What is not finite shows in magenta, never as black."""
+    """Return [H, W, 3] bytes, from `columns` of pictures [h, w, 3] between 0 and 1.
+
+    What is not finite shows in magenta, never as black.
+    """
 
     def tile(picture: Tensor) -> Array:
         pixels = picture.float().cpu().numpy()
         pixels = np.where(np.isfinite(pixels).all(2, keepdims=True), pixels, [1, 0, 1])
-        return cv2.resize(to_bytes(pixels), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+        return cv2.resize(to_bytes(pixels), (TILE_SIDE, TILE_SIDE), interpolation=cv2.INTER_AREA)
 
     return np.hstack([np.vstack([tile(picture) for picture in column]) for column in columns])

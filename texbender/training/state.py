@@ -19,10 +19,13 @@ from texbender.models.checkpoints import check_tensors, read_tensors
 from texbender.training.settings import LoopSettings
 
 FORMAT_VERSION = 1
-_CLIP_HISTORY, _CLIP_PERCENTILE = 1000, 95
+_CLIP_HISTORY = 1000
+_CLIP_PERCENTILE = 95
 
 
 class TrainingState:
+    """For those of a network's parameters that require gradients."""
+
     def __init__(self, network: nn.Module, settings: LoopSettings) -> None:
         self.settings = settings
         self.weights = {name: p for name, p in network.named_parameters() if p.requires_grad}
@@ -35,10 +38,12 @@ class TrainingState:
 
     @property
     def device(self) -> torch.device:
+        """Where the weights are."""
         return next(iter(self.weights.values())).device
 
     @property
     def clip_level(self) -> float:
+        """The largest gradient norm that the next step takes as it is."""
         if len(self.norms) < _CLIP_HISTORY:
             return self.settings.clip
         return min(self.settings.clip, float(np.percentile(self.norms, _CLIP_PERCENTILE)))
@@ -75,6 +80,7 @@ class TrainingState:
             swap()
 
     def save(self, path: Path) -> None:
+        """Write all of it to `path`, atomically."""
         tensors = {f"weights/{name}": p.detach() for name, p in self.weights.items()}
         tensors |= {f"average/{name}": value for name, value in self.average.items()}
         for name, weight in self.weights.items():
@@ -86,6 +92,7 @@ class TrainingState:
 
     @torch.no_grad()
     def load(self, path: Path) -> None:
+        """Take up the state in the file at `path`."""
         parts: dict[str, dict[str, torch.Tensor]] = {"weights": {}}
         for key, value in read_tensors(path, self.device).items():
             parts.setdefault(key.partition("/")[0], {})[key.partition("/")[2]] = value.clone()
@@ -94,7 +101,8 @@ class TrainingState:
         if facts["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} has format version {facts['format_version']}, which needs a newer TexBender.")
         check_tensors(self.weights, parts["weights"], path)
-        weights, average = parts.pop("weights"), parts.pop("average")
+        weights = parts.pop("weights")
+        average = parts.pop("average")
         for name, weight in self.weights.items():
             weight.copy_(weights[name])
             self.average[name].copy_(average[name])

@@ -22,9 +22,11 @@ class Sample:
     seed: tuple[int, ...]
 
     def random(self, *stream: int) -> np.random.Generator:
+        """Return its NumPy generator. Each `stream` is another, independent one."""
         return np.random.default_rng([*self.seed, *stream])
 
     def generator(self) -> torch.Generator:
+        """Return its torch generator, on the CPU."""
         return torch.Generator().manual_seed(int(self.random(1).integers(2**63)))
 
 
@@ -39,6 +41,7 @@ class Outcome:
 
     @classmethod
     def of(cls, loss: Loss, names: Sequence[str]) -> "Outcome":
+        """Return the outcome of a flow's `loss`, whose items have these `names`."""
         if loss.operator is None or loss.failed is None:
             return cls(loss.total)
         mean = loss.operator.masked_fill(loss.failed, torch.nan).nanmean()
@@ -55,6 +58,8 @@ class Outcome:
 
 
 class Task(Protocol):
+    """Something to train."""
+
     @property
     def network(self) -> nn.Module:
         """Its parameters that require gradients are trained."""
@@ -64,10 +69,13 @@ class Task(Protocol):
         """For each item of the data, its size, such as its tokens."""
 
     def prepare(self, samples: list[Sample]) -> Any:
-        """What `loss` needs of the data. It may run in any thread, so it leaves the network and global seeds alone."""
+        """Return what `loss` needs of the `samples`.
+
+        It may run in any thread, so it leaves the network and the global seeds alone.
+        """
 
     def loss(self, batch: Any) -> Outcome:
-        """Of what `prepare` made."""
+        """Return the outcome of a `batch` that `prepare` made."""
 
     def sheet(self) -> Array:
         """[H, W, 3] bytes: what the network makes of a few fixed items."""

@@ -9,20 +9,26 @@ from PIL import Image
 from texbender.arrays import Array, compiled, dot, interpolate, length, sum_by, unit
 from texbender.assets.materials import REPEAT, Texture, bilinear
 from texbender.assets.mesh import Mesh
-from texbender.voxels.crossings import Occupancy, crossings_of, voxel_beside, voxel_number
+from texbender.voxels.crossings import FIRST_CAPACITY, Occupancy, crossings_of, voxel_beside, voxel_number
 from texbender.voxels.frame import to_grid
+
+_ALPHA = 5  # its channel
+_TEXTURE_SIDES = [1 << power for power in range(20)]  # a texture is resized to the nearest
 
 
 @dataclass(frozen=True)
 class MipMap:
+    """A texture, filtered to any footprint."""
+
     pixels: Array  # [H, W, C] bytes
     wrap: tuple[int, int] = (REPEAT, REPEAT)
     nearest: bool = False
 
     @cached_property
     def levels(self) -> list[Array]:
+        """Square, and each half the size of the one before."""
         longer = max(self.pixels.shape[:2])
-        side = min((1 << power for power in range(20)), key=lambda size: abs(size - longer))
+        side = min(_TEXTURE_SIDES, key=lambda size: abs(size - longer))
         planes = [
             Image.fromarray(plane).resize((side, side), Image.Resampling.LANCZOS)
             for plane in self.pixels.transpose(2, 0, 1)
@@ -54,13 +60,14 @@ class VoxelMaterial:
     alpha_cutoff: float = 0.5
 
     def sample(self, uv: Array, footprint: Array) -> Array:
+        """Return [P, 6] at `uv` [P, 2], where a voxel is `footprint` [P] wide in UV units."""
         values = np.tile(self.factors.astype(np.float64), (len(uv), 1))
         for channel, texture in self.maps.items():
             values[:, channel : channel + texture.pixels.shape[2]] *= texture.sample(uv, footprint)
         if self.alpha_mode == "MASK":
-            values[:, 5] = values[:, 5] >= self.alpha_cutoff
-        elif self.alpha_mode == "OPAQUE" and 5 not in self.maps:
-            values[:, 5] = 1
+            values[:, _ALPHA] = values[:, _ALPHA] >= self.alpha_cutoff
+        elif self.alpha_mode == "OPAQUE" and _ALPHA not in self.maps:
+            values[:, _ALPHA] = 1
         return values
 
 
@@ -77,6 +84,7 @@ class Contributions:
 
     @classmethod
     def of(cls, corners: Array, occupancy: Occupancy) -> "Contributions":
+        """Return those of triangles with these `corners` [F, 3, 3], in grid units, to their `occupancy`."""
         coords = occupancy.coords()
         face, voxel = _contributions(corners, occupancy.bits, occupancy.before, occupancy.resolution).T
         edges = corners[:, 1:] - corners[:, :1]
@@ -89,7 +97,7 @@ class Contributions:
         return cls(coords, edges, face, voxel, np.c_[1 - along.sum(1), along], share)
 
     def average(self, values: Array) -> Array:
-        """[P, 6] to bytes [N, 6]."""
+        """Return the voxels' bytes [N, 6], from the contributions' `values` [P, 6]."""
         total = sum_by(self.voxel, values * self.share[:, None], len(self.coords))
         return (total / np.bincount(self.voxel, self.share)[:, None] * 255 + 1e-6).clip(0, 255).astype(np.uint8)
 
@@ -102,7 +110,19 @@ def pbr_voxels(
     materials: list[VoxelMaterial],
     resolution: int,
 ) -> tuple[Array, Array]:
-    """Coordinates [N, 3] and attributes [N, 6] exactly as upstream makes them. A `face_material` of -1 is none."""
+    """Voxelise materials exactly as TRELLIS.2 does.
+
+    Args:
+        vertices: [V, 3], in the model's frame.
+        faces: [F, 3].
+        corner_uv: [F, 3, 2], with v pointing up.
+        face_material: [F], each a number among the materials, or -1 for none.
+        materials: The mesh's.
+        resolution: The grid's side.
+
+    Returns:
+        Coordinates [N, 3], and attributes [N, 6] in bytes.
+    """
     corners = to_grid(vertices, resolution)[faces]
     at = Contributions.of(corners, Occupancy.of(corners, resolution))
     uv = interpolate(corner_uv[at.face], at.weights)
@@ -115,7 +135,7 @@ def pbr_voxels(
 
 
 def gltf_attributes(mesh: Mesh, at: Contributions) -> Array:
-    """Bytes [N, 6] from materials as glTF defines them, with textures filtered to the size of a voxel."""
+    """Return bytes [N, 6]: the `mesh`'s materials as glTF defines them, filtered to the voxels of `at`."""
     mip_maps: dict[int, MipMap] = {}
 
     def filtered(texture: Texture, face: Array, weights: Array) -> Array:
@@ -128,7 +148,7 @@ def gltf_attributes(mesh: Mesh, at: Contributions) -> Array:
 
 
 def footprints(edges: Array, corner_uv: Array) -> Array:
-    """The width of a voxel on each face, in UV units."""
+    """Return a voxel's width [F] in UV units, from `edges` [F, 2, 3] in grid units and `corner_uv` [F, 3, 2]."""
     (du1, dv1), (du2, dv2) = (corner_uv[:, 1:] - corner_uv[:, :1]).transpose(1, 2, 0)[..., None]
     determinant = np.abs(du1 * dv2 - du2 * dv1)[:, 0]
     stretch = length(dv2 * edges[:, 0] - dv1 * edges[:, 1]) * length(du1 * edges[:, 1] - du2 * edges[:, 0])
@@ -138,8 +158,10 @@ def footprints(edges: Array, corner_uv: Array) -> Array:
 @compiled
 def _contributions(corners: Array, bits: Array, before: Array, resolution: int) -> Array:
     """[n, 2]: each triangle with each voxel that it activates, once."""
-    latest, found = np.full(before[-1], -1), np.empty((256, 4))
-    pairs, total = np.empty((2 * before[-1] + 1, 2), np.int64), 0
+    latest = np.full(before[-1], -1)
+    found = np.empty((FIRST_CAPACITY, 4))
+    pairs = np.empty((2 * before[-1] + 1, 2), np.int64)
+    total = 0
     for face in range(len(corners)):
         found, count = crossings_of(corners[face], resolution, found)
         for crossing in found[:count]:
@@ -149,6 +171,8 @@ def _contributions(corners: Array, bits: Array, before: Array, resolution: int) 
                 if latest[voxel] != face:
                     if total == len(pairs):
                         pairs = np.concatenate((pairs, pairs))
-                    latest[voxel], pairs[total, 0], pairs[total, 1] = face, face, voxel
+                    latest[voxel] = face
+                    pairs[total, 0] = face
+                    pairs[total, 1] = voxel
                     total += 1
     return pairs[:total]

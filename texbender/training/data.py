@@ -16,6 +16,8 @@ from texbender.voxels.sparse import Voxels
 
 
 class FillSettings(Config):
+    """Where a correcting model's projected pictures come from."""
+
     meshes: Path  # the folder that the data set was built from
     pictures: PositiveInt = 2  # of each asset
 
@@ -38,6 +40,8 @@ class Batched(Config):
 
 
 class DataSettings(Config):
+    """A flow's data. docs/training.md explains each key."""
+
     dataset: Path
     split: str = "fit"
     variants: NonNegativeInt = 0  # turned and recoloured copies of each asset; 0 uses the stored latents
@@ -53,7 +57,7 @@ class DataSettings(Config):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class MicroBatch:
     """Some samples, packed, on the device."""
 
     names: list[str]
@@ -67,6 +71,8 @@ class Lesson:
 
 
 class Source(Protocol):
+    """Makes micro-batches from a data set."""
+
     @property
     def costs(self) -> Sequence[int]:
         """Each item's tokens."""
@@ -75,8 +81,19 @@ class Source(Protocol):
     def rig(self) -> str:
         """What an adapter records of the light that it trained under."""
 
-    def lesson(self, samples: list[Sample], renders: bool) -> Lesson:
-        """Without `renders`, its errors will not be asked for. This may run in any thread."""
+    def micro_batch(self, samples: list[Sample], renders: bool) -> MicroBatch:
+        """Return the `samples`, packed.
 
-    def sheet_column(self, sample: Sample, generate: Callable[[Lesson], Tensor]) -> list[Tensor]:
-        """Pictures [H, W, 3]: the given one, the generated latent from there, then another view's truth and it."""
+        Without `renders`, their errors will not be asked for. This may run in any thread.
+        """
+
+    def sheet_column(self, sample: Sample, generate: Callable[[MicroBatch], Tensor]) -> list[Tensor]:
+        """Draw one column of a sample sheet.
+
+        Args:
+            sample: The item to show.
+            generate: Samples a latent for a micro-batch.
+
+        Returns:
+            Pictures [H, W, 3]: the given one and the generated latent from there, then the truth and it from elsewhere.
+        """

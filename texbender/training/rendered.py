@@ -25,21 +25,25 @@ from texbender.texturing.fill import matte_material
 from texbender.texturing.operator import PictureView, RenderOperator
 from texbender.training import fills
 from texbender.training.augment import Turned, Variant
-from texbender.training.lesson import DataSettings, Lesson
+from texbender.training.data import DataSettings, MicroBatch
 from texbender.training.lights import SunAndSky, misjudged_camera, random_camera
 from texbender.training.task import Sample
 from texbender.voxels.sparse import Trilinear, Voxels
 
 Value = TypeVar("Value")
-_KEPT_SHARE = 0.25  # of the free memory, for what recurs
+KEPT_SHARE = 0.25  # of the free memory, for what recurs
 # Generous sizes in bytes: of a token's latents, a voxel's coordinates and tables, and a view's surface point.
 _TOKEN_BYTES = 500
 _VOXEL_BYTES = 700
 _POINT_BYTES = 350
+_FILLED_ALPHA = 0.9  # from which a pixel counts as all object
+_SECONDS_A_FILL = 1800  # after which making one asset's is given up
 
 
 @dataclass(frozen=True)
 class Encoded:
+    """One asset's latents: the raw one of its shape, and the normalised one that the flow learns."""
+
     tokens: Voxels
     shape: Tensor
     x_1: Tensor
@@ -47,10 +51,10 @@ class Encoded:
 
 
 @dataclass
-class Subject:
+class RenderedSample:
     """One sample. What a training mode does not use is never computed."""
 
-    source: "Subjects"
+    source: "RenderedSource"
     name: str
     example: Example
     copy: int
@@ -59,11 +63,14 @@ class Subject:
 
     @cached_property
     def variant(self) -> Variant:
+        """How this copy is turned and recoloured. Copy 0 is the asset as stored."""
         seed = [self.example.seed, self.copy]
         return Variant.drawn(np.random.default_rng(seed)) if self.copy else Variant()
 
     @cached_property
     def turned(self) -> Turned:
+        """Its finest voxels."""
+
         def turn() -> Turned:
             return self.variant.turned(self.example.grid, self.example.layout.manifest.resolution, self.example.device)
 
@@ -72,6 +79,7 @@ class Subject:
 
     @cached_property
     def encoded(self) -> Encoded:
+        """Its latents, stored or made now."""
         if self.source.settings.variants or self.source.settings.fills:
             key = "encoded", self.example.sha256, self.copy
             return self.source.kept(key, self._encode, lambda made: _TOKEN_BYTES * len(made.tokens))
@@ -101,11 +109,13 @@ class Subject:
         return self.variant.picture(stored)
 
     def decode(self, x_1: Tensor) -> Tensor:
+        """Return the attributes [N, 6] of the latent `x_1`, on its voxels."""
         return self.source.model.decode(x_1, self.turned.voxels, self.encoded.fill)
 
     def _view(self) -> PictureView:
         """H without its decoder, and what it should give."""
-        settings, camera = self.source.settings, self.camera
+        settings = self.source.settings
+        camera = self.camera
         if not (settings.variants or settings.fills or settings.realism):
             return replace(self.seen_through(camera), target=self.example.view(self.number))
         with torch.no_grad():
@@ -113,17 +123,19 @@ class Subject:
         if not settings.realism:
             view = self.seen_through(camera)
             return replace(view, target=view.render(truth).colour)
-        light, (turn, shade) = SunAndSky.drawn(camera, self.random), self.random.random(2)
+        light = SunAndSky.drawn(camera, self.random)
+        turn, shade = self.random.random(2)
         actual = self.seen_through(
             misjudged_camera(camera, turn * settings.realism.camera_degrees, self.random),
             light.misjudged(shade * settings.realism.light_error, self.random),
         ).render(truth)
         view = self.seen_through(camera, light)
         # As in texturing, only pixels that the object fills in both are compared.
-        shared = (actual.alpha * view.render(truth).alpha > 0.9)[..., None].float()
+        shared = (actual.alpha * view.render(truth).alpha > _FILLED_ALPHA)[..., None].float()
         return replace(view, target=actual.colour, weight=shared)
 
     def seen_through(self, camera: Camera, light: SunAndSky | None = None) -> PictureView:
+        """Return its view through `camera`, under `light` or else the data set's own."""
         rig = self.source.dataset.rig
         if light:  # as texturing renders a recovered light
             rig = Rig(rig.settings.model_copy(update={"tone": "srgb", "occlusion_samples": 0}), rig.environment)
@@ -132,6 +144,7 @@ class Subject:
 
     @property
     def camera(self) -> Camera:
+        """Of its picture, in the stored mesh's frame."""
         if correcting := self.source.model.correcting:
             camera = random_camera(fills.random_for(self.example, self.number), correcting.view_size)
             return camera.to_file_frame(self.example.mesh.centre, self.example.mesh.radius)
@@ -152,8 +165,10 @@ class Subject:
 
     @torch.no_grad()
     def _encode(self) -> Encoded:
-        model, voxels = self.source.model, self.turned.voxels
-        shape, latent = model.shape_encoder(self.turned.shape, voxels), model.encode_texture(self._truth, voxels)
+        model = self.source.model
+        voxels = self.turned.voxels
+        shape = model.shape_encoder(self.turned.shape, voxels)
+        latent = model.encode_texture(self._truth, voxels)
         tokens = Voxels(shape.voxels.coords)  # without the tables that the encoders left on them
         if not model.correcting:
             return Encoded(tokens, shape.mean.clone(), latent)
@@ -162,33 +177,40 @@ class Subject:
         return Encoded(tokens, shape.mean.clone(), (latent - fill.latent) / model.correcting.spread, fill)
 
 
-class Subjects:
-    """Lessons through the data set's own rig, made sample by sample."""
+class RenderedSource:
+    """Micro-batches through the data set's own rig, made sample by sample."""
 
     def __init__(self, settings: DataSettings, model: TextureModel) -> None:
-        self.settings, self.model = settings, model
+        self.settings = settings
+        self.model = model
         self.dataset = Dataset(settings.dataset, settings.split, model.device).not_empty()
         self.dataset.require(model)
         if bool(settings.fills) != bool(model.correcting):
             raise InputError("data.fills goes with a model that corrects projection, and with no other.")
         if settings.fills:
-            workers = Workers(available_cores(), None, 1800, None)
+            workers = Workers(available_cores(), None, _SECONDS_A_FILL, None)
             fills.ensure_fills(self.dataset, settings.fills.meshes, settings.fills.pictures, workers)
         self.costs = [int(row["pbr_latent_tokens"]) for row in self.dataset.rows]
         self.rig = ANY_RIG if settings.realism else self.dataset.rig.digest
         self._kept: dict[Hashable, Any] = {}
-        self._room = _KEPT_SHARE * min(free_bytes(model.device), free_bytes(torch.device("cpu")))
+        self._room = KEPT_SHARE * min(free_bytes(model.device), free_bytes(torch.device("cpu")))
 
-    def of(self, sample: Sample) -> Subject:
-        random, pairs, views = sample.random(), self.settings.fills, self.dataset.layout.manifest.views
+    def of(self, sample: Sample) -> RenderedSample:
+        """Return the asset, variant and picture that `sample` draws."""
+        random = sample.random()
+        pairs = self.settings.fills
+        views = self.dataset.layout.manifest.views
         assert views is not None
         copy = int(random.integers(max(self.settings.variants, 1) * (pairs.pictures if pairs else 1)))
         number = copy % pairs.pictures if pairs else int(random.integers(views.count))
         name = self.dataset.rows[sample.index]["file_identifier"]
-        return Subject(self, name, self.dataset[sample.index], copy, number, random)
+        return RenderedSample(self, name, self.dataset[sample.index], copy, number, random)
 
     def kept(self, key: Hashable, make: Callable[[], Value], size: Callable[[Value], int]) -> Value:
-        """Nothing is ever dropped: samples recur at random, so no entry is worth more than another."""
+        """Return the value under `key`, or `make` it, and keep it if there is room for its `size` in bytes.
+
+        Nothing is ever dropped: samples recur at random, so no entry is worth more than another.
+        """
         if key in self._kept:
             return self._kept[key]
         made = make()
@@ -198,28 +220,30 @@ class Subjects:
         return made
 
     @torch.no_grad()
-    def lesson(self, samples: list[Sample], renders: bool = True) -> Lesson:
-        subjects = [self.of(sample) for sample in samples]
-        parts = [subject.encoded for subject in subjects]
+    def micro_batch(self, samples: list[Sample], renders: bool = True) -> MicroBatch:
+        """See `Source.micro_batch`."""
+        drawn = [self.of(sample) for sample in samples]
+        parts = [rendered.encoded for rendered in drawn]
         given = [part.fill for part in parts if part.fill]
-        operators = [subject.operator() for subject in subjects] if renders else []
-        return Lesson(
-            names=[subject.name for subject in subjects],
+        operators = [rendered.operator() for rendered in drawn] if renders else []
+        return MicroBatch(
+            names=[rendered.name for rendered in drawn],
             tokens=Voxels.packed([part.tokens for part in parts]),
             shape=torch.cat([part.shape for part in parts]),
             x_1=torch.cat([part.x_1 for part in parts]),
             fill=Fill(torch.cat([f.latent for f in given]), torch.cat([f.seen for f in given])) if given else None,
-            pixels=torch.cat([self.model.pixels_of(subject.picture) for subject in subjects]),
+            pixels=torch.cat([self.model.pixels_of(rendered.picture) for rendered in drawn]),
             errors=RenderErrors(operators, [len(part.tokens) for part in parts]),
             values=torch.tensor([max(3 * o.views[0].covered_pixels, 1) for o in operators]).to(self.model.device),
         )
 
-    def sheet_column(self, sample: Sample, generate: Callable[[Lesson], Tensor]) -> list[Tensor]:
-        subject = self.of(sample)
-        made = subject.decode(generate(self.lesson([sample])))
-        truth = subject.decode(subject.encoded.x_1)
-        front = subject.operator().views[0]
-        back = subject.seen_through(subject.camera.opposite())
+    def sheet_column(self, sample: Sample, generate: Callable[[MicroBatch], Tensor]) -> list[Tensor]:
+        """See `Source.sheet_column`."""
+        rendered = self.of(sample)
+        made = rendered.decode(generate(self.micro_batch([sample])))
+        truth = rendered.decode(rendered.encoded.x_1)
+        front = rendered.operator().views[0]
+        back = rendered.seen_through(rendered.camera.opposite())
         return [front.target, front.render(made).colour, back.render(truth).colour, back.render(made).colour]
 
 
