@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import trimesh
+from materials import painted, pasted
 from scenes import (
     BLUE,
     CREAM,
@@ -10,6 +11,7 @@ from scenes import (
     colours_seen,
     photograph,
     plain,
+    psnr,
     save,
     score,
     textured,
@@ -50,6 +52,20 @@ def test_grey_print_is_not_taken_for_shade(tmp_path):
     camera = camera_for(shape, 35)
     path, _ = textured(tmp_path, shape, photograph(shape, camera, printed), cameras=camera)
     assert score(path, camera, printed) > 26
+
+
+def test_shade_that_is_baked_into_a_scan_is_not_taken_for_the_sun():
+    def baked(points):
+        return np.exp(0.35 * points[:, :1] + 0.2 * points[:, 1:2] - 0.6) * CREAM
+
+    shape = trimesh.creation.icosphere(3)
+    shape.vertices += np.random.default_rng(0).normal(0, 0.008, shape.vertices.shape)
+    camera = camera_for(shape, 10, size=320)
+    rgba = np.asarray(photograph(shape, camera, baked)) / 255
+    result = painted(shape, [(camera, rgba)], has_alpha=True, points=4000)
+    points = result.points[result.seen]
+    truth = baked(points)
+    assert psnr(result.paint.colour[result.seen], truth) > max(psnr(pasted(camera, rgba, points), truth) + 6, 35)
 
 
 def test_flat_artwork_keeps_its_colours(tmp_path):

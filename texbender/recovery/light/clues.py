@@ -200,7 +200,7 @@ def _rough_shading(regions: Regions, outlook: Outlook, link: Array) -> Array:
     hue = _hue(colour)
     weight = np.exp(-((length(hue[a] - hue[b]) / _HUE_TOLERANCE) ** 2)) * np.sqrt(regions.area[a] * regions.area[b])
     log_level = np.log(colour.mean(1) + DARK)
-    pairs = Pairs(a, b, weight / (weight.sum() + 1e-30), np.full(len(a), 0.06**2), log_level)
+    pairs = Pairs(a, b, weight / (weight.sum() + 1e-30), log_level)
     responses = np.c_[np.ones(REGIONS), outlook.lit]
     start = np.r_[0.3, np.full(_DIRECTIONS, 2.8 / _DIRECTIONS)]
     shading = np.log(responses @ pairs.strengths(responses, start, _LAMP_STEPS))

@@ -13,6 +13,7 @@ from texbender.recovery.finish import FinishVotes, KnownFinish, Places, unlike_b
 from texbender.recovery.frames import bounds_of
 from texbender.recovery.light import network
 from texbender.recovery.light.clues import Clues, Outlook, gather_clues
+from texbender.recovery.light.estimate import Unlit
 from texbender.recovery.light.lamps import Lamp, Lamps, Receivers
 from texbender.recovery.light.regions import DARK, REGIONS, Neighbourhood, Pixels, Regions
 from texbender.recovery.light.survey import Backdrop, Survey, likely_smoothing
@@ -22,7 +23,9 @@ from texbender.recovery.surface import Surface
 from texbender.renderers.lighting import ShadingPoints
 
 _LEAST_PIXELS = 2 * REGIONS
-_DRAWN_ALONE, _DRAWN_IN_A_SCENE = -1.0, 1.0  # log odds; an eighth of the training pictures were drawn
+# Log odds that are added for a drawing. An eighth of the training pictures were drawn.
+_DRAWN_ALONE = 1.0
+_DRAWN_IN_A_SCENE = -1.0
 _BUSY_BACKDROP = 1.3  # its brightest parts over its mean
 _BACKDROP_SIDE = 400  # pixels; enough to average from
 _SURVEY_BLUR = 0.35  # of a survey pixel: about what the training pictures had
@@ -42,15 +45,6 @@ _OVERRULED_SHARE = 0.1  # of the picture
 _WELL_LIT = 0.92  # a quantile
 _WHITE = 0.85  # linear; nothing is brightened beyond this
 _CHUNK = 1 << 14
-
-
-@dataclass(frozen=True)
-class Unlit:
-    """A picture without its light."""
-
-    colour: Array  # [H, W, 3] linear base colour
-    shading: Array  # [H, W]: what it was divided by
-    usable: Array  # [H, W]: under 1 where glare hid the colour
 
 
 @dataclass(frozen=True)
@@ -93,14 +87,10 @@ class RoomReading:
 
     @property
     def drawn_odds(self) -> float:
-        """The log odds that the picture is flat artwork or a plain render, rather than a photograph."""
-        return float(self.reading.drawn[0])
-
-    @property
-    def is_drawn(self) -> bool:
-        """Whether one sun will explain the picture better. Artwork and plain renders seldom stand in a scene."""
-        _, _, _, _, usual, brightest = self.clues.colours[0, 0].mean(1)
-        return self.drawn_odds > (_DRAWN_IN_A_SCENE if brightest > _BUSY_BACKDROP * usual + DARK else _DRAWN_ALONE)
+        """The log odds that the picture is flat artwork or a plain render. Those seldom stand in a scene."""
+        *_, usual, brightest = self.clues.colours[0, 0].mean(1)
+        is_scene = brightest > _BUSY_BACKDROP * usual + DARK
+        return float(self.reading.drawn[0]) + (_DRAWN_IN_A_SCENE if is_scene else _DRAWN_ALONE)
 
     @property
     def colour(self) -> Array:
