@@ -20,7 +20,7 @@ class Extra:
 
 EXTRAS = {
     "heic": Extra("HEIC photographs", ("pillow_heif",)),
-    "formats": Extra("More formats", ("DracoPy", "alktx2", "collada", "pxr", "ufbx")),
+    "formats": Extra("More formats", ("DracoPy", "collada", "opengl_basisu", "pxr", "ufbx")),
     "mp4": Extra("MP4 turntables", ("imageio_ffmpeg",)),
     "train": Extra("Training", ("accelerate", "tensorboard")),
     "metrics": Extra("Evaluation", ("skimage", "torchmetrics")),
@@ -63,4 +63,4 @@ def _lacks_wheel(module: str) -> bool:
     """As pyproject.toml's markers have it."""
     if module == "ufbx":
         return sys.platform == "win32" and sys.version_info >= (3, 14)
-    return module == "alktx2" and (sys.platform == "darwin" or platform.machine() == "aarch64")
+    return module == "opengl_basisu" and platform.machine() == "aarch64"
