@@ -20,7 +20,7 @@ import texbender
 
 ROOT = Path(__file__).parents[1]
 ASSETS = 8  # every step takes them all, so all steps have the same tokens
-STEPS = 3  # the first fills the caches, and is not timed
+STEPS = 4  # the first fills the caches, and is not timed
 # The keys that each recipe has at version 0.2, and its quickest data there: stored latents, with no variants.
 EARLIER_KEYS = {"kind", "width", "blocks", "image_encoder", "image_dropout", "objective", "rank", "alpha", "dropout"}
 EARLIER_DATA: dict[str, dict[str, Any]] = {"base": {}, "shipped-adapter": {"realism": {}}}

@@ -1,5 +1,6 @@
 """The sparse diffusion transformer. Attribute names are the checkpoint's, and so is its time: 1 is noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +9,7 @@ import torch.nn.functional as F
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from texbender.models import speedups
+from texbender.models import cpu_kernels, speedups
 from texbender.models.attention import attention
 from texbender.models.layers import FINAL_EPS, LayerNorm, Linear, fuses_norm, normalised, recomputed, widened
 from texbender.voxels.sparse import Voxels
@@ -59,6 +60,8 @@ class HeadNorm(nn.Module):
         """`x` [N, heads, D] at unit size in each head, then turned by any `rotation`."""
         if fuses_norm(x, self.gamma):
             return speedups.kernels().normed_heads(x, self.gamma, rotation)
+        if cpu_kernels.suits(x):
+            return cpu_kernels.normed_heads(x, self.gamma, rotation)
         normed = F.normalize(widened(x), dim=-1) * x.shape[-1] ** 0.5 * self.gamma
         return (normed if rotation is None else _rotated(normed, rotation)).to(x.dtype)
 
@@ -106,6 +109,14 @@ class CrossAttention(_Attention):
         return self.to_out(attention(q, k, v, context.sizes, (context.image.shape[1],) * len(context.sizes)).flatten(1))
 
 
+class Gelu(nn.Module):
+    """In its tanh form."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return the GELU of `x`."""
+        return cpu_kernels.gelu(x) if cpu_kernels.suits(x) else F.gelu(x, approximate="tanh")
+
+
 class Perceptron(nn.Module):
     """Two linear layers, with an activation between."""
 
@@ -128,17 +139,20 @@ class Block(nn.Module):
         self.self_attn = SelfAttention(config)
         self.norm2 = LayerNorm(width)
         self.cross_attn = CrossAttention(config)
-        self.mlp = Perceptron(width, int(width * config.mlp_ratio), width, nn.GELU("tanh"))
+        self.mlp = Perceptron(width, int(width * config.mlp_ratio), width, Gelu())
 
     def forward(self, h: Tensor, timing: Tensor, context: _Context) -> Tensor:
         """Return the next `h` [N, C], given the embedded `timing` [B, 6C] and the pass's `context`."""
         modulation = (timing + self.modulation).to(h.dtype)
-        if len(timing) > 1:  # as a product, whose gradient is summed in float32; an index's would be in h's type
+        if len(timing) > 1 and not h.is_cpu:
+            # As a product, whose gradient is summed in float32; an index's would be in h's type.
             modulation = context.owner @ modulation
         shift_1, scale_1, gate_1, shift_2, scale_2, gate_2 = modulation.chunk(_MODULATIONS, 1)
-        h = h.addcmul(gate_1, self.self_attn(_modulated(h, scale_1, shift_1), context))
+        attended = self.self_attn(_by_item(_modulated, context, [h], [scale_1, shift_1]), context)
+        h = _by_item(torch.addcmul, context, [h, attended], [gate_1])
         h = h + self.cross_attn(self.norm2(h), context)
-        return h.addcmul(gate_2, self.mlp(_modulated(h, scale_2, shift_2)))
+        mixed = self.mlp(_by_item(_modulated, context, [h], [scale_2, shift_2]))
+        return _by_item(torch.addcmul, context, [h, mixed], [gate_2])
 
 
 class DiT(nn.Module):
@@ -182,6 +196,14 @@ class DiT(nn.Module):
             else:
                 h = block(h, timing, context)
         return self.out_layer(normalised(widened(h), FINAL_EPS))
+
+
+def _by_item(function: Callable[..., Tensor], context: _Context, rows: list[Tensor], settings: list[Tensor]) -> Tensor:
+    """`function` of `rows` [N, C] and `settings`, which a CPU keeps at [B, C], since spreading them would cost more."""
+    if len(context.sizes) == 1 or not rows[0].is_cpu:
+        return function(*rows, *settings)
+    items = zip(*(x.split(list(context.sizes)) for x in rows), *(x.split(1) for x in settings), strict=True)
+    return torch.cat([function(*item) for item in items])
 
 
 def _modulated(h: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
