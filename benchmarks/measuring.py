@@ -1,5 +1,6 @@
 """What the benchmarks share: clocks, a memory gauge, test shapes and the table."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -15,7 +16,7 @@ import trimesh
 
 import texbender
 
-TEXBENDER = [sys.executable, "-m", "texbender"]
+TEXBENDER = [sys.executable, "-P", "-m", "texbender"]
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ def seconds_of(work: Callable[[], object], repeats: int = 1) -> float:
 @contextmanager
 def peak_gigabytes(pid: int | None = None) -> Iterator[list[float]]:
     """Of a process and its children, resident. The list's one value is final once the block ends."""
-    peak, done, process = [0.0], threading.Event(), psutil.Process(pid)
+    peak = [0.0]
+    done = threading.Event()
+    process = psutil.Process(pid)
 
     def watch() -> None:
         while not done.wait(0.1):
@@ -75,10 +78,12 @@ def peak_gigabytes(pid: int | None = None) -> Iterator[list[float]]:
         done.set()
 
 
-def run_command(*words: object) -> tuple[float, float]:
-    """Its seconds, and its peak in GB."""
+def run_command(*words: object, variables: dict[str, str] | None = None) -> tuple[float, float]:
+    """Run the command `words`, with any more environment `variables`. Return its seconds, and its peak in GB."""
+    environment = os.environ | (variables or {})
     start = time.perf_counter()
-    child = subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    command = list(map(str, words))
+    child = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     with peak_gigabytes(child.pid) as peak:
         errors = child.communicate()[1]
     if child.returncode:

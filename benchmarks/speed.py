@@ -12,6 +12,8 @@ from measuring import print_table
 
 PARTS = {
     "command": whole_command.against_xatlas,
+    "pictures": whole_command.six_pictures,
+    "first": whole_command.first_job,
     "startup": whole_command.startup,
     "render": rendering.prepared_view,
     "model": full_size.networks,
@@ -23,11 +25,21 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--scratch", type=Path, help="keep the random full-size checkpoint here, and reuse it")
+    parser.add_argument(
+        "--photograph",
+        nargs=3,
+        type=Path,
+        metavar=("MESH", "PICTURE", "CHECKOUT"),
+        help="also time this cluttered picture at 12 megapixels, against a checkout of an earlier version",
+    )
     arguments = parser.parse_args()
+    parts = [PARTS[name] for name in arguments.parts or ([] if arguments.photograph else PARTS)]
+    if arguments.photograph:
+        parts.append(lambda folder: whole_command.large_photograph(folder, *arguments.photograph))
     with tempfile.TemporaryDirectory() as scratch:
-        print_table(chain.from_iterable(PARTS[part](arguments.scratch or Path(scratch)) for part in arguments.parts))
+        print_table(chain.from_iterable(part(arguments.scratch or Path(scratch)) for part in parts))
 
 
 if __name__ == "__main__":

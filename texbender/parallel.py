@@ -3,8 +3,11 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -46,6 +49,16 @@ def in_background(work: Callable[[], Outcome]) -> Callable[[], Outcome]:
     future = pool.submit(work)
     pool.shutdown(wait=False)
     return future.result
+
+
+def single_threaded_blas() -> AbstractContextManager[object]:
+    """A block within which NumPy's and SciPy's matrix products run on the calling thread alone. torch's do not.
+
+    BLAS's own threads spin while ours work, and their number changes how sums are rounded.
+    """
+    import scipy.linalg  # noqa: F401  (its copy of BLAS must be loaded, to be found)
+
+    return ThreadpoolController().select(prefix=["libscipy_openblas"]).limit(limits=1)
 
 
 def slices(count: int, size: int = _CHUNK_ROWS) -> list[slice]:

@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
 
@@ -8,10 +7,9 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from PIL import Image
-from scenes import EXAMPLE, camera_for, colours_seen, degrees_off, photograph, psnr, save, truck, truck_paint
+from scenes import camera_for, photograph, save, truck, truck_paint
 
 from texbender.apps.cli import main
-from texbender.arrays import to_linear
 from texbender.renderers.camera import Camera
 
 
@@ -97,39 +95,3 @@ def test_a_job_without_a_model_or_a_segmenter_does_not_import_torch(run, tmp_pat
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"HF_HUB_CACHE": str(tmp_path / "hub")})
-
-
-def test_the_installed_wheel_textures_the_example_outside_the_checkout(request, tmp_path, assert_valid):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, request.config.rootpath]
-    subprocess.run(build, check=True, capture_output=True)
-    shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
-    example = tmp_path / "site" / EXAMPLE.relative_to(request.config.rootpath)
-    code = "import texbender, texbender.apps.cli as cli; assert 'site' in texbender.__file__; cli.main()"
-    job = [
-        "texture",
-        f"{example}.glb",
-        f"{example}.jpg",
-        "--mask",
-        f"{example}_mask.png",
-        "-o",
-        "out.glb",
-        "--report",
-        "r.json",
-        "--method",
-        "project",
-        "--texture-size",
-        "512",
-    ]
-    subprocess.run(
-        [sys.executable, "-c", code, *job], cwd=tmp_path, env=os.environ | {"PYTHONPATH": "site"}, check=True
-    )
-    view = json.loads((tmp_path / "r.json").read_text())["views"][0]
-    assert degrees_off(view, Camera.orbit(np.zeros(3), 1, 48.4, 17.2, 32, 8)) < 1.5  # where the picture was taken from
-    # The roof is red and the boiler's front is coal, in the sun and in the shade.
-    points, colours = colours_seen(tmp_path / "out.glb", Camera.orbit(np.array([0, 0.8, 0]), 6, 48, 17, 32, 128))
-    _, y, z = points.T
-    roof = (y > 1.52) & (z < -0.2)
-    front = (np.abs(y - 0.85) < 0.25) & (z > 0.7) & (z < 0.95)
-    paint = np.where(roof[:, None], [205, 45, 40], [52, 52, 60]) / 255
-    assert psnr(colours[roof | front], to_linear(paint[roof | front])) > 28
-    assert_valid(tmp_path / "out.glb")

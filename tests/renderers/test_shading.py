@@ -12,7 +12,7 @@ from texbender.assets.loading import load_asset
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import Environment, map_directions, studio
 from texbender.renderers.rig import RenderSettings, load_rig
-from texbender.renderers.still import render_still
+from texbender.renderers.still import Still
 from texbender.renderers.view import prepare_view
 from texbender.renderers.visibility import visibility_for
 
@@ -46,7 +46,7 @@ def test_a_still_in_numpy_matches_the_prepared_view(tmp_path, supersampling):
     mesh = load_asset(path).mesh
     expected = view.render(torch.as_tensor(mesh.attributes(view.surface.face, view.surface.weights))).straight()
     visibility = visibility_for(mesh.unit_vertices, mesh.faces, CPU)
-    still = render_still(mesh, visibility, camera, studio(), supersampled=supersampling == 2)
+    still = Still.of(mesh, visibility, camera, studio(), supersampled=supersampling == 2).render(mesh)
     assert len(view.pixels) == 2
     np.testing.assert_allclose(still, expected, atol=1e-3)
 

@@ -182,11 +182,12 @@ def render(
 ) -> None:
     """Render a still (.png) or a turntable (.gif, .mp4)."""
     from texbender.assets.loading import load_asset
-    from texbender.assets.movies import MOVIE_SUFFIXES, write_movie
+    from texbender.assets.movies import MOVIE_SUFFIXES, check_writer, write_movie
 
     asset = load_asset(mesh)
     inputs = Inputs([mesh, *asset.side_files, *asset.missing_files, camera, light, rig])
     check_output(output, (".png", *MOVIE_SUFFIXES), inputs)
+    check_writer(output)
     for warning in asset.warnings:
         say(f"Warning: {warning}", "yellow")
     count = frames if output.suffix.lower() in MOVIE_SUFFIXES else 1

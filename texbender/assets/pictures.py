@@ -9,8 +9,8 @@ from PIL import Image, ImageCms, ImageOps
 
 from texbender.arrays import Array, to_bytes
 from texbender.assets.limits import check_limit
-from texbender.assets.source import optional_library
 from texbender.errors import InputError
+from texbender.extras import optional_library
 from texbender.files import PathLike, read_bytes
 
 PictureSource = PathLike | Image.Image
@@ -29,11 +29,12 @@ def open_image(data: bytes) -> Image.Image:
     """Its pixels are not decoded yet."""
     if data.startswith(b"\xabKTX"):
         check_limit(np.frombuffer(data, "<u4", 2, 20).prod(dtype=float), "pixels")
+        transcoder = optional_library("opengl_basisu", "A KTX2 texture")
         try:
-            data = optional_library("alktx2", "A KTX2 texture").decode_ktx2_to_bytes(data, format="tga")[0]
-        except RuntimeError as error:
+            return Image.fromarray(transcoder.open(data).transcode("rgba8").data)
+        except transcoder.BasisuError as error:
             raise OSError(str(error)) from error
-    elif data[4:8] == b"ftyp" and b"avif" not in data[8:32]:
+    if data[4:8] == b"ftyp" and b"avif" not in data[8:32]:
         optional_library("pillow_heif", "HEIC").register_heif_opener()
     # Pillow's own limit is below what phones take, so ours is checked in its place.
     with _PILLOW_LIMIT:

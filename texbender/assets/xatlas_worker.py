@@ -17,10 +17,13 @@ def main(source: str, target: str) -> None:
     for own in members:
         used, local = np.unique(faces[own], return_inverse=True)
         atlas.add_mesh(vertices[used].astype(np.float32), local.reshape(-1, 3).astype(np.uint32))
+    charting = xatlas.ChartOptions()
+    # Growing the charts again from their middles doubles the time, and in a mesh that is cut up anyway gains little.
+    charting.max_iterations = 1 if len(members) == 1 else 0
     packing = xatlas.PackOptions()
     packing.padding = int(job["padding"])
     # Without a fixed resolution xatlas makes one page, of about 1024 texels, whatever the number of charts.
-    atlas.generate(xatlas.ChartOptions(), packing)
+    atlas.generate(charting, packing)
     corner_uv = np.zeros((len(faces), 3, 2), np.float32)
     for number, own in enumerate(members):
         _, triangles, uv = atlas[number]

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
+from texbender.parallel import in_background
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment, MatteSource, silhouette_of
 from texbender.recovery.assessment import assessed, held_at
@@ -19,7 +21,7 @@ from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.search import PoseFinder
 from texbender.recovery.sheets import views_in_sheet
 from texbender.recovery.surface import Surface
-from texbender.recovery.symmetry import whole_symmetries
+from texbender.recovery.symmetry import Symmetry, whole_symmetries
 from texbender.recovery.together.agreement import Member, Outcome, agree
 from texbender.recovery.verdict import Doubt
 from texbender.recovery.views import View
@@ -43,11 +45,16 @@ class Aligner:
 
     def __init__(self, mesh: Mesh, device: str = "auto") -> None:
         self.surface = Surface(mesh)
-        self.symmetries = whole_symmetries(self.surface)
-        self.finder = PoseFinder(self.surface, self.symmetries)
+        self._symmetries = in_background(partial(whole_symmetries, self.surface))
+        self.finder = PoseFinder(self.surface, self._symmetries)
         self.visibility = RayVisibility(self.surface.caster)
         self._device = device
         self._segmenter: Segmenter | None = None
+
+    @property
+    def symmetries(self) -> list[Symmetry]:
+        """Of the whole mesh, best first."""
+        return self._symmetries()
 
     def align(self, views: Sequence[View | Alignment], progress: Progress) -> list[Alignment]:
         """An alignment for each view, or for each view in it if it is a sheet. Those given aligned stay as they are."""

@@ -85,6 +85,8 @@ class Placer:
             keyed = off_plain_backdrop(view.rgb) if view.matte is None else view.matte
         if keyed is not None and not view.is_pointed_at and (placing := self._by_key(keyed, given)):
             return placing
+        if not given:
+            self.finder.start_templates()  # while the segmenter loads
         segmenter = self.segmenter()
         placing = self._around(given, keyed, segmenter) if given else self._by_survey(keyed, segmenter)
         if isinstance(segmenter, GrabCut):

@@ -3,6 +3,8 @@
 This is the plain twin of `view.PreparedView.render`, with sRGB tone and no ambient occlusion.
 """
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
@@ -12,45 +14,60 @@ from texbender.parallel import in_threads, slices
 from texbender.renderers.brdf import DIELECTRIC_F0, ROUGHNESS_LEVELS, TABLE_SIZE, split_sum_table
 from texbender.renderers.camera import Camera
 from texbender.renderers.geometry import shading_points
-from texbender.renderers.lighting import Illumination, Light
+from texbender.renderers.lighting import Illumination, Light, ShadingPoints
 from texbender.renderers.visibility import Layer, Visibility
 
 _MOST_LAYERS = 8  # of see-through surface, as in the default rig
 _TENT = np.array([1, 3, 3, 1], np.float32)  # halves a picture's size without aliasing
 
 
-def render_still(mesh: Mesh, visibility: Visibility, camera: Camera, light: Light, supersampled: bool) -> Array:
-    """Render a mesh with its own materials.
+@dataclass(frozen=True)
+class Still:
+    """All of a picture that the mesh's base colour and finish have no part in."""
 
-    Args:
-        mesh: What to draw.
-        visibility: For that mesh.
-        camera: In the unit frame.
-        light: What shines on it.
-        supersampled: Whether each pixel takes four samples, or one.
+    camera: Camera  # of the samples
+    supersampled: bool
+    layers: list[Layer]
+    at: ShadingPoints
+    lit: Illumination
 
-    Returns:
-        [H, W, 4]: sRGB colour and straight alpha, from 0 to 1.
-    """
-    factor = 2 if supersampled else 1
-    fine = camera.resized(factor * camera.width, factor * camera.height)
-    layers = visibility.layers(fine, _MOST_LAYERS, mesh.see_through)
-    at = shading_points(mesh, camera, layers)
-    lit = light.illuminate(at)
-    samples = np.empty((len(at.face), 4), np.float32)
+    @classmethod
+    def of(cls, mesh: Mesh, visibility: Visibility, camera: Camera, light: Light, supersampled: bool) -> "Still":
+        """Find what each sample sees, and the light that falls there.
 
-    def shade(part: slice) -> None:
-        attributes = mesh.attributes(at.face[part], at.weights[part]).clip(0, 1)
-        own = Illumination(lit.normals[part], lit.diffuse[part], lit.specular[part], lit.gloss)
-        samples[part, :3] = _shaded(attributes, own, at.towards_camera[part]) * attributes[:, 5:]
-        samples[part, 3] = attributes[:, 5]
+        Args:
+            mesh: What to draw.
+            visibility: For that mesh.
+            camera: In the unit frame.
+            light: What shines on it.
+            supersampled: Whether each pixel takes four samples, or one.
 
-    list(in_threads(shade, slices(len(samples))))
-    image = _composited(samples, layers, fine)
-    if supersampled:
-        image = _halved(image) / _halved(np.ones(image.shape[:2], np.float32))[..., None]
-    alpha = image[..., 3:].clip(0, 1)
-    return np.dstack([to_srgb(image[..., :3] / np.maximum(alpha, 1e-6)), alpha])
+        Returns:
+            The picture, ready to be rendered.
+        """
+        fine = camera.resized(2 * camera.width, 2 * camera.height) if supersampled else camera
+        layers = visibility.layers(fine, _MOST_LAYERS, mesh.see_through)
+        at = shading_points(mesh, camera, layers)
+        return cls(fine, supersampled, layers, at, light.illuminate(at))
+
+    def render(self, mesh: Mesh) -> Array:
+        """[H, W, 4]: sRGB colour and straight alpha, with the materials of `mesh`, which has the same faces."""
+        at = self.at
+        lit = self.lit
+        samples = np.empty((len(at.face), 4), np.float32)
+
+        def shade(part: slice) -> None:
+            attributes = mesh.attributes(at.face[part], at.weights[part]).clip(0, 1)
+            own = Illumination(lit.normals[part], lit.diffuse[part], lit.specular[part], lit.gloss)
+            samples[part, :3] = _shaded(attributes, own, at.towards_camera[part]) * attributes[:, 5:]
+            samples[part, 3] = attributes[:, 5]
+
+        list(in_threads(shade, slices(len(samples))))
+        image = _composited(samples, self.layers, self.camera)
+        if self.supersampled:
+            image = _halved(image) / _halved(np.ones(image.shape[:2], np.float32))[..., None]
+        alpha = image[..., 3:].clip(0, 1)
+        return np.dstack([to_srgb(image[..., :3] / np.maximum(alpha, 1e-6)), alpha])
 
 
 def _shaded(attributes: Array, lit: Illumination, towards_camera: Array) -> Array:

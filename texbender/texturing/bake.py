@@ -41,7 +41,10 @@ class Canvas:
         index, face, weights = (
             np.concatenate([getattr(t, name) for t in pages]) for name in ("index", "face", "weights")
         )
-        points = mixed(surface.vertices, surface.faces.astype(np.int32)[face], weights)
+        corners = surface.faces.astype(np.int32)
+        vertices = surface.vertices.astype(np.float32)
+        pieces = in_threads(lambda part: mixed(vertices, corners.take(face[part], 0), weights[part]), chunks(len(face)))
+        points = np.concatenate(list(pieces))
         return cls(
             [page.size for page in atlas.pages], list(map(slice, ends[:-1], ends[1:])), index, face, weights, points
         )
@@ -81,13 +84,15 @@ def bake(
 ) -> list[Maps]:
     """Each page's maps, from values at `canvas`'s points. `colour` [P, 3] is linear; the others are [P]."""
     weights = _LEAST_WEIGHT + (seen.confidence * seen.detail / (seen.detail.max() + 1e-9)) ** 2
-    encoded = np.concatenate(list(in_threads(lambda part: to_bytes(to_srgb(colour[part])), chunks(len(colour)))))
-    finish = [np.full(len(colour), 255, np.uint8), to_bytes(roughness), to_bytes(metallic)]
-    channels = [to_bytes(seen.confidence / _FULLY_SEEN), *finish, encoded]
-    if alpha is not None:
-        channels.append(to_bytes(alpha))
+
+    def encoded(part: slice) -> Array:
+        shown = seen.confidence[part] / _FULLY_SEEN
+        channels = [shown, np.ones_like(shown), roughness[part], metallic[part], to_srgb(colour[part])]
+        return np.column_stack([to_bytes(values) for values in channels + ([] if alpha is None else [alpha[part]])])
+
+    values = np.concatenate(list(in_threads(encoded, chunks(len(colour)))))
     maps = []
-    for image in canvas.paint(np.column_stack(channels), weights):
+    for image in canvas.paint(values, weights):
         image = image if image.dtype == np.uint8 else image.round().astype(np.uint8)
         maps.append(Maps(image[..., 4:].copy(), image[..., 1:4].copy(), image[..., 0].copy()))
     return maps

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from texbender.arrays import Array
 from texbender.assets.atlas import Atlas, preparing_atlas
 from texbender.assets.glow import glow_changes
+from texbender.assets.gltf import Document
 from texbender.assets.loading import Asset, load_asset
 from texbender.assets.mesh import Mesh
 from texbender.assets.patch import Maps, patch
@@ -20,11 +21,10 @@ from texbender.assets.subject.finding import Survey
 from texbender.assets.subject.names import listed
 from texbender.files import PathLike
 from texbender.jobs.done import files_of
-from texbender.parallel import in_threads
+from texbender.parallel import in_threads, single_threaded_blas
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.evidence import Evidence
-from texbender.recovery.surface import Surface
 from texbender.recovery.views import View
 from texbender.renderers.lighting import Environment
 from texbender.texturing.bake import Canvas, bake
@@ -35,13 +35,54 @@ from texbender.texturing.matching import Match, match_known, match_subject
 from texbender.texturing.memory import Basis, StageMemory
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.painting import Painter, Painting
+from texbender.texturing.precompiling import precompiling
 from texbender.texturing.preview import Preview
 from texbender.texturing.projection import face_priority
-from texbender.texturing.report import Comparison, describe_views
+from texbender.texturing.report import Comparison, describe_views, start_comparing
 from texbender.texturing.result import Result
 from texbender.texturing.sharing import contested_faces, unshared
 
 _ALPHA_MODES = {"opaque": "OPAQUE", "generate": "BLEND"}
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What every stage may need."""
+
+    options: TextureOptions
+    progress: Progress
+    on_step: Callable[[Preview], None] | None
+    memory: StageMemory
+
+    def painter_for(self, mesh: Mesh) -> Painter:
+        return Painter.planned(mesh, self.options, self.progress, self.on_step)
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    asset: Asset
+    subject: Subject  # as the file alone suggests it
+    survey: Survey | None  # the file's other readings; None if the subject came settled
+    views: list[View | Alignment]
+    environment: Environment | None
+    painter: Painter
+
+
+@dataclass(frozen=True)
+class _Aligned:
+    match: Match
+    evidence: Evidence
+    atlas: Atlas
+    painter: Painter
+
+
+@dataclass(frozen=True)
+class _Finished:
+    subject: Subject
+    atlas: Atlas
+    maps: list[Maps]
+    document: Document
+    report: dict[str, Any]  # the painting's entries
 
 
 def run_job(
@@ -52,95 +93,125 @@ def run_job(
     on_step: Callable[[Preview], None] | None = None,
     memory: StageMemory | None = None,
 ) -> Result:
-    """`mesh` textured to look like `pictures`. `on_step` is shown each step of a model.
+    """Texture a mesh so that it looks like the pictures.
 
-    A stage that `memory` knows from an earlier job is not run again. The result is the same either way.
+    Args:
+        mesh: The file, or the asset that was loaded from it.
+        pictures: Each with its hints, the best one first.
+        options: The job's choices.
+        progress: Told of each stage, and of all warnings.
+        on_step: Shown each step of a model.
+        memory: A stage that it knows from an earlier job is not run again. The result is the same either way.
+
+    Returns:
+        The textured asset and its report.
     """
-    memory = memory or StageMemory()
-    with progress.stage("load"):
+    with precompiling(), single_threaded_blas():
+        job = _Job(options, progress, on_step, memory or StageMemory())
+        loaded = _load(mesh, pictures, job)
+        aligned = _align(loaded, job)
+        match = aligned.match
+        compare = start_comparing(match.subject.mesh, match.aligner.visibility, aligned.evidence.observations)
+        finished = _paint(aligned, job)
+        with progress.stage("check"):
+            comparisons = compare(finished.subject.mesh_in(finished.document))
+    kept_views = KeptViews(finished.subject.mesh, match.alignments)
+    report = _report(finished, aligned, comparisons, job)
+    inputs = _inputs(loaded.asset, pictures, options)
+    return Result(finished.document, finished.maps, report, inputs, comparisons, kept_views)
+
+
+def _load(mesh: PathLike | Asset, pictures: Sequence[PictureInput], job: _Job) -> _Loaded:
+    """Read and check every input, before any slow step."""
+    options = job.options
+    with job.progress.stage("load"):
         asset = mesh if isinstance(mesh, Asset) else load_asset(mesh)
         for warning in asset.warnings:
-            progress.warn(warning)
+            job.progress.warn(warning)
         environment = None if options.light is None else Environment.load(options.light)
-        views = [picture.load() for picture in pictures]
+        views = list(in_threads(PictureInput.load, pictures))
         survey = None
         if (subject := asset.subject) is None:
             survey = Survey.of(asset, options.only, options.exclude)
             subject = survey.subject(survey.readings()[0])
-        painter = Painter.planned(subject.mesh, options, progress, on_step)
+        return _Loaded(asset, subject, survey, views, environment, job.painter_for(subject.mesh))
 
-    with ExitStack() as unwrapping:  # which runs in the background, while the camera is found
-        finished_atlas = unwrapping.enter_context(_preparing_atlas(subject.mesh, options, memory))
-        match = _match(subject, survey, views, options, progress, memory)
+
+def _align(loaded: _Loaded, job: _Job) -> _Aligned:
+    """Find each picture's camera and light, while the mesh is unwrapped in the background."""
+    progress = job.progress
+    subject = loaded.subject
+    painter = loaded.painter
+    with ExitStack() as unwrapping:
+        finished_atlas = unwrapping.enter_context(_preparing_atlas(subject.mesh, job))
+        match = _match(loaded, job)
         if match.subject.left_out != subject.left_out or len(match.subject.mesh.faces) != len(subject.mesh.faces):
             unwrapping.close()
-            shape = match.subject.mesh
-            painter = Painter.planned(shape, options, progress, on_step)
-            finished_atlas = unwrapping.enter_context(_preparing_atlas(shape, options, memory))
-        subject = match.subject
-        _announce(subject, progress)
+            painter = job.painter_for(match.subject.mesh)
+            finished_atlas = unwrapping.enter_context(_preparing_atlas(match.subject.mesh, job))
+        _announce(match.subject, progress)
         with progress.stage("light"):
-            evidence = _evidence(match, environment, options, memory)
+            evidence = _evidence(match, loaded.environment, job)
         with progress.stage("unwrap"):
-            atlas = finished_atlas(progress)
+            return _Aligned(match, evidence, finished_atlas(progress), painter)
 
+
+def _paint(aligned: _Aligned, job: _Job) -> _Finished:
+    """Give each texel its material, and write the maps into the document."""
+    progress = job.progress
+    match = aligned.match
     with progress.stage("project"):
-        subject, atlas, canvas = _lay_out(subject, atlas, match.aligner.surface, evidence, options, progress)
-    painting = painter.paint(match.aligner, match.alignments, evidence, canvas, progress)
+        subject, atlas, canvas = _lay_out(aligned, job)
+    painting = aligned.painter.paint(match.aligner, match.alignments, aligned.evidence, canvas, progress)
     with progress.stage("bake"):
-        maps = _bake(subject.mesh, canvas, painting, options)
+        maps = _bake(subject.mesh, canvas, painting, job.options)
         glows = glow_changes(subject.mesh, progress.warn)
-        document = patch(subject.document, atlas, maps, _ALPHA_MODES.get(options.alpha), glows, progress.warn)
-    with progress.stage("check"):
-        textured = subject.mesh_in(document)
-        visibility = match.aligner.visibility
-        comparisons = list(in_threads(partial(Comparison.of, textured, visibility), evidence.observations))
+        document = patch(subject.document, atlas, maps, _ALPHA_MODES.get(job.options.alpha), glows, progress.warn)
+    return _Finished(subject, atlas, maps, document, painting.report | painting.paint.report)
 
-    report = {
-        **painting.report,
-        **painting.paint.report,
-        "seed": options.seed,
-        "left_out": subject.left_out,
-        "maps": [{"size": page.size, "uv": "new" if page.is_new else "kept"} for page in atlas.pages],
-        "seconds": {stage: round(seconds, 2) for stage, seconds in progress.seconds.items()},
-        "warnings": progress.warnings,
-        "views": describe_views(subject.mesh, match.alignments, comparisons),
+
+def _report(finished: _Finished, aligned: _Aligned, comparisons: list[Comparison], job: _Job) -> dict[str, Any]:
+    return {
+        **finished.report,
+        "seed": job.options.seed,
+        "left_out": finished.subject.left_out,
+        "maps": [{"size": page.size, "uv": "new" if page.is_new else "kept"} for page in finished.atlas.pages],
+        "seconds": {stage: round(seconds, 2) for stage, seconds in job.progress.seconds.items()},
+        "warnings": job.progress.warnings,
+        "views": describe_views(finished.subject.mesh, aligned.match.alignments, comparisons),
     }
-    inputs = _inputs(asset, pictures, options)
-    return Result(document, maps, report, inputs, comparisons, KeptViews(subject.mesh, match.alignments))
 
 
-def _match(
-    subject: Subject,
-    survey: Survey | None,
-    views: Sequence[View | Alignment],
-    options: TextureOptions,
-    progress: Progress,
-    memory: StageMemory,
-) -> Match:
-    """With a `survey`, the pictures may overrule `subject`, unless some of them are aligned to it already."""
-    if survey and not any(isinstance(view, Alignment) for view in views):
-        return match_subject(survey, [view for view in views if isinstance(view, View)], options.device, progress)
-    if memory.aligner and memory.aligner.surface.mesh is subject.mesh:
-        return Match(subject, memory.aligner, memory.aligner.align(views, progress))
-    return match_known(subject, views, options.device, progress)
+def _match(loaded: _Loaded, job: _Job) -> Match:
+    """With a survey, the pictures may overrule the subject, unless some of them are aligned to it already."""
+    views = loaded.views
+    device = job.options.device
+    if loaded.survey and not any(isinstance(view, Alignment) for view in views):
+        return match_subject(loaded.survey, [view for view in views if isinstance(view, View)], device, job.progress)
+    aligner = job.memory.aligner
+    if aligner and aligner.surface.mesh is loaded.subject.mesh:
+        return Match(loaded.subject, aligner, aligner.align(views, job.progress))
+    return match_known(loaded.subject, views, device, job.progress)
 
 
 @contextmanager
-def _preparing_atlas(mesh: Mesh, options: TextureOptions, memory: StageMemory) -> Iterator[Callable[[Progress], Atlas]]:
+def _preparing_atlas(mesh: Mesh, job: _Job) -> Iterator[Callable[[Progress], Atlas]]:
+    options = job.options
     basis = Basis((mesh,), (options.uv, options.texture_size))
-    if known := memory.recall("unwrap", basis):
+    if known := job.memory.recall("unwrap", basis):
         yield lambda _: known
         return
     with preparing_atlas(mesh, options.uv, options.texture_size) as finished_atlas:
-        yield lambda progress: memory.keep("unwrap", basis, finished_atlas(progress))
+        yield lambda progress: job.memory.keep("unwrap", basis, finished_atlas(progress))
 
 
-def _evidence(match: Match, environment: Environment | None, options: TextureOptions, memory: StageMemory) -> Evidence:
+def _evidence(match: Match, environment: Environment | None, job: _Job) -> Evidence:
+    options = job.options
     objects = (match.aligner, environment, *match.alignments)
     basis = Basis(objects, (options.texture_size, options.metallic, options.roughness))
-    known = memory.recall("light", basis)
-    return known or memory.keep("light", basis, gather_evidence(match.aligner, match.alignments, environment, options))
+    if known := job.memory.recall("light", basis):
+        return known
+    return job.memory.keep("light", basis, gather_evidence(match.aligner, match.alignments, environment, options))
 
 
 def _announce(subject: Subject, progress: Progress) -> None:
@@ -150,10 +221,14 @@ def _announce(subject: Subject, progress: Progress) -> None:
         progress.note(f"Left as it was, in {nodes}: {why}. --only '*' textures everything.")
 
 
-def _lay_out(
-    subject: Subject, atlas: Atlas, surface: Surface, evidence: Evidence, options: TextureOptions, progress: Progress
-) -> tuple[Subject, Atlas, Canvas]:
+def _lay_out(aligned: _Aligned, job: _Job) -> tuple[Subject, Atlas, Canvas]:
     """The texels to paint. Parts that share theirs are separated first, if the pictures show them to differ."""
+    options = job.options
+    progress = job.progress
+    subject = aligned.match.subject
+    surface = aligned.match.aligner.surface
+    atlas = aligned.atlas
+    evidence = aligned.evidence
     priority = face_priority(surface, evidence)
     if (contested := contested_faces(surface, atlas, evidence, priority)).any():
         document = None if options.uv == "keep" else unshared(subject.document, subject.mesh, contested)

@@ -41,9 +41,12 @@ def face_priority(surface: Surface, evidence: Evidence) -> Array:
 
 
 def read_pictures(surface: Surface, canvas: Canvas, evidence: Evidence) -> Seen:
+    normals = surface.normals.astype(np.float32)
+    patch = surface.patch.astype(np.int32)
+
     def look_up(part: slice) -> Seen:
         face = canvas.face[part]
-        return evidence.look_up(canvas.points[part], surface.normals[face], surface.patch[face])
+        return evidence.look_up(canvas.points[part], normals.take(face, 0), patch[face])
 
     pieces = list(in_threads(look_up, chunks(len(canvas.face))))
     return Seen(*(np.concatenate([getattr(p, name) for p in pieces]) for name in ("colour", "confidence", "detail")))
@@ -52,7 +55,9 @@ def read_pictures(surface: Surface, canvas: Canvas, evidence: Evidence) -> Seen:
 def blend(seen: Seen, unseen: Array) -> Array:
     """Linear colours [P, 3]: the pictures', fading into `unseen` where they are unsure."""
     share = smoothstep(seen.confidence, 0, SURE)[:, None]
-    over_white = np.maximum(seen.colour.max(1, keepdims=True), 1)  # dim all channels alike, to keep the hue
+    # Dim all channels alike, to keep the hue.
+    red, green, blue = seen.colour.T
+    over_white = np.maximum(np.maximum(red, green), np.maximum(blue, 1))[:, None]
     return share * seen.colour / over_white + (1 - share) * unseen
 
 

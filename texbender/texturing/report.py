@@ -1,17 +1,19 @@
 """How well each picture is matched, in the form that `--report` writes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from texbender.arrays import Array, to_bytes
 from texbender.assets.mesh import Mesh
+from texbender.parallel import in_background, in_threads
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.observation import Observation
 from texbender.renderers.camera import Camera
-from texbender.renderers.still import render_still
+from texbender.renderers.still import Still
 from texbender.renderers.visibility import Visibility
 
 _SMALL_SIDE = 384  # in a larger picture, so few pixels lie on an edge that one sample each will do
@@ -25,24 +27,37 @@ class Comparison:
     render: Array
     masked_psnr: float | None
 
-    @classmethod
-    def of(cls, textured: Mesh, visibility: Visibility, observation: Observation) -> "Comparison":
-        """Render the finished asset as one picture shows it, and compare the two.
 
-        Args:
-            textured: The mesh with its new materials.
-            visibility: For that mesh.
-            observation: The picture, with its camera and light.
+def start_comparing(
+    mesh: Mesh, visibility: Visibility, observations: Sequence[Observation]
+) -> Callable[[Mesh], list[Comparison]]:
+    """Begin to light the first picture's view in the background, while its texture is still being made.
 
-        Returns:
-            Both images, and how alike they are on the object.
-        """
+    Args:
+        mesh: With its old materials.
+        visibility: For that mesh.
+        observations: The pictures that show it, each with its camera and light.
+
+    Returns:
+        A function that takes the textured mesh, and compares it with each picture.
+    """
+
+    def still_of(shape: Mesh, observation: Observation) -> Still:
         camera = observation.camera
         is_small = max(camera.width, camera.height) <= _SMALL_SIDE
-        rendered = render_still(textured, visibility, camera, observation.light, supersampled=is_small)
+        return Still.of(shape, visibility, camera, observation.light, supersampled=is_small)
+
+    # Only the first, since a view of a large picture holds hundreds of megabytes.
+    prepared = in_background(lambda: [still_of(mesh, first) for first in observations[:1]])
+
+    def compare(textured: Mesh, observation: Observation) -> Comparison:
+        is_prepared = observation is observations[0] and np.array_equal(textured.see_through, mesh.see_through)
+        rendered = (prepared()[0] if is_prepared else still_of(textured, observation)).render(textured)
         error = (rendered[..., :3] - observation.picture)[(observation.trust > 0.5) & (rendered[..., 3] > 0.5)]
         psnr = round(float(-10 * np.log10((error**2).mean() + 1e-8)), 2) if error.size else None
-        return cls(to_bytes(np.dstack([observation.picture, observation.matte])), to_bytes(rendered), psnr)
+        return Comparison(to_bytes(np.dstack([observation.picture, observation.matte])), to_bytes(rendered), psnr)
+
+    return lambda textured: list(in_threads(partial(compare, textured), observations))
 
 
 def describe_views(

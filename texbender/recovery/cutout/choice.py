@@ -89,14 +89,15 @@ class Chooser:
         """The best reading of each distinct thing that the mesh may be, best first."""
         likeliest = _unlike_each_other(self._screened(), _SAME_OVERLAP)[:_FITTED]
         advance(0.3)
-        found = [candidate for region in likeliest if (candidate := self._fitted(region, _FIRST_POSES))]
+        found = list(filter(None, in_threads(lambda region: self._fitted(region, _FIRST_POSES), likeliest)))
         for number, count in enumerate(_PROMPTED):
             advance(0.5 + 0.25 * number)
+            trials = []
             for leader in _best_of_each(found, _SAME_OVERLAP)[:count]:
                 silhouette = self.finder.medium.cover(leader.fit.pose, self.rgb.shape) > 0.5
                 for answer in prompted_by(silhouette, self.regions)[:1]:
-                    if candidate := self._fitted(answer.cleaned(), _LATER_POSES, [leader.fit.pose]):
-                        found.append(candidate)
+                    trials.append((answer.cleaned(), _LATER_POSES, [leader.fit.pose]))
+            found += filter(None, in_threads(lambda trial: self._fitted(*trial), trials))
         return _best_of_each(found, _SAME_THING)
 
     def _screened(self) -> list[Region]:

@@ -157,4 +157,5 @@ class Templates:
 
 def is_distinct(pose: Pose, others: list[Pose], degrees: float) -> bool:
     """Whether `pose` is turned by more than `degrees` from each of the `others`."""
-    return all(degrees_between(pose.rotation, other.rotation) > degrees for other in others)
+    rotations = np.reshape([other.rotation for other in others], (-1, 3, 3))
+    return bool((degrees_between(pose.rotation, rotations) > degrees).all())

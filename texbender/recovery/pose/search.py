@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array
-from texbender.parallel import in_threads
+from texbender.parallel import in_background, in_threads
 from texbender.recovery.frames import bounds_of
 from texbender.recovery.pose.coarse import Templates, is_distinct
 from texbender.recovery.pose.model import Pose, degrees_between, tilt
@@ -34,6 +34,7 @@ _OTHER_DEGREES = 20
 _LEAST_TURN_COVERAGE = 0.6  # of the surface, for a turn to suggest another pose
 _EQUIVALENT_COVERAGE = 0.97  # for two poses to look alike
 _EQUIVALENT_ERROR = 0.008  # mesh radii
+_ROUGH_TURNS = 3  # that are still tried from an exact fit
 _EXACT_SYMMETRY = 1e-5
 _EXACT_VERTICES = 1e-3
 
@@ -59,19 +60,42 @@ class PoseFinder:
     Pictures are `rgb` [H, W, 3] and `matte` [H, W], both floats from 0 to 1.
     """
 
-    def __init__(self, surface: Surface, symmetries: list[Symmetry]) -> None:
+    def __init__(self, surface: Surface, symmetries: Callable[[], list[Symmetry]]) -> None:
+        """`symmetries` gives those of the whole `surface`, best first. It is called only when they are needed."""
         triangles = surface.opaque_triangles()
-        self.rough, self.medium, self.fine = (Proxy.of(*triangles, most) for most in _PROXY_FACES)
-        self.turns = [turn for turn in symmetries if not turn.mirrors and turn.coverage > _LEAST_TURN_COVERAGE]
-        self.equivalents = [
-            turn.linear
-            for turn in self.turns
-            if turn.error < _EQUIVALENT_ERROR and turn.coverage > _EQUIVALENT_COVERAGE
-        ]
+        self.rough, self.medium, self.fine = in_threads(lambda most: Proxy.of(*triangles, most), _PROXY_FACES)
+        self._symmetries = symmetries
+        self._templates: Callable[[], Templates] | None = None
+
+    def start_templates(self) -> Callable[[], Templates]:
+        """Begin to draw the templates, unless that has begun, and return a function that waits for them."""
+        self._templates = self._templates or in_background(lambda: Templates(self.rough))
+        return self._templates
+
+    @property
+    def templates(self) -> Templates:
+        """Small drawings of the mesh from all round."""
+        return self.start_templates()()
 
     @cached_property
-    def templates(self) -> Templates:
-        return Templates(self.rough)
+    def turns(self) -> list[Symmetry]:
+        """The rotations that carry much of the mesh onto itself, best first."""
+        return [turn for turn in self._symmetries() if not turn.mirrors and turn.coverage > _LEAST_TURN_COVERAGE]
+
+    @cached_property
+    def equivalents(self) -> list[Array]:
+        """The rotations [3, 3] after which the mesh looks the same."""
+        close = (turn for turn in self.turns if turn.error < _EQUIVALENT_ERROR)
+        return [turn.linear for turn in close if turn.coverage > _EQUIVALENT_COVERAGE]
+
+    def turns_from(self, fit: Fit) -> list[Symmetry]:
+        """The turns that may lead from `fit` to a pose that fits as well.
+
+        A lumpy, roundish mesh has dozens of rough ones, and beside an exact fit only the best few stand any chance.
+        """
+        if fit.outline_error >= _EXACT_ERROR:
+            return self.turns
+        return [turn for rank, turn in enumerate(self.turns) if turn.error < _EQUIVALENT_ERROR or rank < _ROUGH_TURNS]
 
     @cached_property
     def broadest(self) -> float:
@@ -139,9 +163,17 @@ class PoseFinder:
 
     def _with_symmetric_poses(self, fits: list[Fit], leaders: list[Fit], target: Target, free_slant: bool) -> list[Fit]:
         """A shape that is nearly symmetric fits nearly as well in each of its symmetric poses."""
-        for pose in (leader.pose.through(turn) for leader in leaders for turn in self.turns):
-            if is_distinct(pose, [fit.pose for fit in fits], _SAME_DEGREES + 1):
-                fits = [*fits, _polished(pose, self.medium, target, 6 if free_slant else 4, free_slant)]
+        known = [fit.pose for fit in fits]
+        turns = self.turns_from(leaders[0])
+        for leader in leaders:
+            starts: list[Pose] = []
+            for pose in map(leader.pose.through, turns):
+                if is_distinct(pose, known + starts, _SAME_DEGREES + 1):
+                    starts.append(pose)
+            steps = 6 if free_slant else 4
+            polish = partial(_polished, proxy=self.medium, target=target, steps=steps, free_slant=free_slant)
+            fits = [*fits, *in_threads(polish, starts)]
+            known = [fit.pose for fit in fits]
         return _ranked(fits)
 
     def _rivals(self, best: Fit, fits: list[Fit]) -> list[Fit]:

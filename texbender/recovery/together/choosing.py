@@ -6,8 +6,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from texbender.arrays import dot, length, unit
+from texbender.parallel import in_threads
 from texbender.recovery.pose.model import Pose
-from texbender.recovery.pose.refine import Tolerance, measure, refine
+from texbender.recovery.pose.refine import Fit, Tolerance, measure, refine
 from texbender.recovery.pose.search import PoseFinder
 from texbender.recovery.pose.target import Target
 from texbender.recovery.symmetry import Symmetry
@@ -42,7 +43,7 @@ def best_agreeing(
     that the print does not tell.
     """
     own = sight.pose.out_of(sight.frame)
-    least_overlap = measure(own, finder.medium, target).overlap - _OVERLAP_ALLOWANCE
+    own_fit = measure(own, finder.medium, target)
 
     def agreement(pose: Pose) -> float:
         # Nobody gives one view twice: that would be the like front and back of a symmetric object.
@@ -51,17 +52,21 @@ def best_agreeing(
             return 0.0
         return sight.posed(pose.into(sight.frame)).as_others_show_it(others).agreement
 
+    def refitted(start: Pose) -> Fit:
+        pose = refine(start, finder.medium, target, _REFIT_STEPS, start.slant, tolerance=tolerance)
+        return measure(pose, finder.medium, target)
+
     round_turns = _round_turns(finder.turns)
-    starts = [own, *(own.through(turn) for turn in finder.turns if not _is_among(turn, round_turns)), *alternatives]
+    turns = [turn for turn in finder.turns_from(own_fit) if not _is_among(turn, round_turns)]
+    starts = [own, *map(own.through, turns), *alternatives]
     if round_turns:
         flipped = starts[1:2]  # a can may also be upside down
         spun = [start.through(turn) for start in (own, *flipped) for turn in round_turns]
-        starts = [own, *alternatives, *sorted(spun, key=agreement)[-_MOST_REFITTED:]]
-    refitted = (
-        refine(start, finder.medium, target, _REFIT_STEPS, start.slant, tolerance=tolerance) for start in starts[1:]
-    )
-    equals = [pose for pose in refitted if measure(pose, finder.medium, target).overlap > least_overlap]
-    scores = np.array([agreement(pose) for pose in (own, *equals)])
+        likeliest = np.argsort(list(in_threads(agreement, spun)), kind="stable")[-_MOST_REFITTED:]
+        starts = [own, *alternatives, *(spun[index] for index in likeliest)]
+    fits = in_threads(refitted, starts[1:])
+    equals = [fit.pose for fit in fits if fit.overlap > own_fit.overlap - _OVERLAP_ALLOWANCE]
+    scores = np.array(list(in_threads(agreement, (own, *equals))))
     if scores.max() < _IN_REGISTER:  # an outline alone can leave a bottle some way off, and then no pose agrees
         for index, pose in enumerate((own, *equals[:_MOST_ADJUSTED])):
             if closer := adjusted(sight.posed(pose.into(sight.frame)), others, target, tolerance):
