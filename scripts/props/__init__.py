@@ -1,0 +1,1 @@
+"""Objects and scenes of our own making, for the bundled example and the README's pictures."""
