@@ -32,6 +32,8 @@ CAPTION_SIZE = 21
 MARGIN = 0.05  # of a panel's side, around a render
 RENDER_SIDE = 640  # pixels; a render is cropped to its object, and then shrunk
 JPEG_QUALITY = 88
+WALKTHROUGH = "cluttered"  # the figure whose overlay the walk-through shows
+OVERLAY_SIZE = (560, 420)  # pixels
 
 
 @dataclass(frozen=True)
@@ -90,22 +92,32 @@ def in_a_row(panels: dict[str, Image.Image]) -> Image.Image:
     return sheet
 
 
+def publish(image: Image.Image, name: str) -> None:
+    """Write `image` as docs/images/`name`.jpg. Colour keeps its full resolution, or red edges would bleed."""
+    image.save(ROOT / "docs" / "images" / f"{name}.jpg", quality=JPEG_QUALITY, subsampling=0, optimize=True)
+
+
 def draw(name: str, figure: Figure) -> None:
-    """Write docs/images/`name`.jpg, for `figure`."""
+    """Texture the object of `figure`, and publish the outcome under `name`."""
     mesh = WORK / f"{name}.glb"
     picture = WORK / f"{name}.jpg"
     result = WORK / f"{name}_textured.glb"
     write_bare(figure.parts(), mesh)
     if not picture.exists():
         trace(figure).save(picture, quality=JPEG_QUALITY)
-    subprocess.run([sys.executable, "-m", "texbender", "texture", mesh, picture, "-o", result], check=True)
+    job = ["texture", mesh, picture, "-o", result, "--keep", WORK / name]
+    subprocess.run([sys.executable, "-m", "texbender", *job], check=True)
     panels = {
         "The picture": Image.open(picture),
         "The bare mesh": view_of(mesh, figure.azimuth, figure.elevation),
         "The result": view_of(result, figure.azimuth, figure.elevation),
         "Its unseen side": view_of(result, figure.azimuth + 180, figure.elevation),
     }
-    in_a_row(panels).save(ROOT / "docs" / "images" / f"{name}.jpg", quality=JPEG_QUALITY, subsampling=0, optimize=True)
+    publish(in_a_row(panels), name)
+    if name == WALKTHROUGH:
+        overlay = Image.open(WORK / name / "view1_overlay.png").convert("RGB")
+        overlay.thumbnail(OVERLAY_SIZE)
+        publish(overlay, "overlay")
 
 
 def main() -> None:
