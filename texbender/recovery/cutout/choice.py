@@ -1,7 +1,7 @@
 """Let the mesh choose among a picture's regions and their unions."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -37,6 +37,8 @@ _SAME_THING = 0.5  # overlap
 
 _INSIDE = 0.9  # of a region, for it to lie inside another
 _LARGER = 1.25  # times
+_TIE = 0.2  # nats; rounding in the segmenter moves scores by about half this
+_CLEARLY_LARGER = 1.12  # times; more than a loose edge or a thin shadow adds
 
 # What speaks for a region, in nats. These began as a logistic regression on rendered and real photographs.
 _SIZE_WORTH = 0.7  # for each factor of e in its area
@@ -98,7 +100,7 @@ class Chooser:
                 for answer in prompted_by(silhouette, self.regions)[:1]:
                     trials.append((answer.cleaned(), _LATER_POSES, [leader.fit.pose]))
             found += filter(None, in_threads(lambda trial: self._fitted(*trial), trials))
-        return _best_of_each(found, _SAME_THING)
+        return [_whole_of(best, found) for best in _best_of_each(found, _SAME_THING)]
 
     def _screened(self) -> list[Region]:
         """Regions and unions, by how promising their outlines are."""
@@ -175,6 +177,22 @@ class Chooser:
             - _TILT_COST * tilt(fit.pose.rotation)
         )
         return Candidate(region, fit, float(score))
+
+
+def _whole_of(best: Candidate, candidates: list[Candidate]) -> Candidate:
+    """A sure, larger reading of `best` that scores about as well, if there is one, with the score of `best`.
+
+    A mesh that is only similar may fit a pot's body alone as well as the whole pot, by hiding its own spout.
+    """
+    wholes = [
+        other
+        for other in candidates
+        if other.score > best.score - _TIE
+        and other.region.quality > SURE_QUALITY
+        and other.region.area > _CLEARLY_LARGER * best.region.area
+        and best.region.share_in(other.region) > _INSIDE
+    ]
+    return replace(max(wholes, key=lambda whole: whole.score), score=best.score) if wholes else best
 
 
 def _intricacy(mask: Array) -> float:
