@@ -29,6 +29,15 @@ _THIN_CORE = 0.7  # of a thin part's radius is given up at most
 _SUSPECT_BAND = 0.055  # of the window's size: how far inside the outline background may lie
 _NEARER_OUTSIDE = (0.8, 1.6)  # a colour's distance from the outside's over that from the inside's: suspect to not
 _NEAR_OUTSIDE = (0.1, 0.2)  # the same, in sRGB distance alone
+_COLOUR_NOISE = 0.01  # sRGB
+_BAND_FADE = 0.6  # of the band: from this depth suspicion fades out, and colours count as the inside's
+_MEAN_REACH = 0.7  # of the band, over which the colours inside and outside are averaged
+_FAR_WEIGHT = 1e-3  # of the mean over the whole window, which stands in where nothing is near
+_REDUCED_BAND = 8  # pixels; those means are smooth, so they are taken in a copy that is reduced until the band is this
+_WIDEST_GAP = 0.03  # of the window's size; a segmenter finds wider gaps by itself
+_GAP_REACH = 0.08  # of the window's size: how far the object's gaps may lie from the mesh's
+_GAPPY = (0.001, 0.004)  # the share of that neighbourhood that is filled gaps: from a chance notch to openwork
+_GAP_HALO = 5  # pixels across; those beside a gap are part backdrop
 
 
 @dataclass(frozen=True)
@@ -60,13 +69,20 @@ def register(surface: Surface, visibility: Visibility, alignment: Alignment, lar
     if alignment.warp:
         fringe = max(fringe, _MIXED_PIXELS)
     trust = _trust(matte, fringe)
+    like_backdrop = None
     if not alignment.has_alpha and not alignment.is_exact:
-        trust *= _unlike_background(picture, matte)
+        surroundings = _Surroundings.of(picture, matte)
+        trust *= 1 - surroundings.along_outline()
+        like_backdrop = surroundings.like_backdrop * (matte > 0.5)
     if alignment.warp:
         source, matched = _sources(alignment.warp, frame)
         picture = cv2.remap(picture, source, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).clip(0, 1)
         matte = cv2.remap(matte, source, None, cv2.INTER_LINEAR) * raster.cover
         trust = cv2.remap(trust, source, None, cv2.INTER_LINEAR) * matched
+        if like_backdrop is not None:
+            like_backdrop = cv2.remap(like_backdrop, source, None, cv2.INTER_LINEAR)
+    if like_backdrop is not None:
+        trust *= 1 - _through_gaps(like_backdrop, raster.cover)
     return Registered(camera, picture, matte, trust * (raster.cover > 0), fringe, raster)
 
 
@@ -124,19 +140,50 @@ def _trust(matte: Array, fringe: float) -> Array:
     return smoothstep(depth - np.minimum(fringe + 0.5, _THIN_CORE * thickest), 0, 1).astype(np.float32)
 
 
-def _unlike_background(picture: Array, matte: Array) -> Array:
-    """Masks are often too wide. Near the outline, doubt what looks more like the outside than the inside."""
-    band = _SUSPECT_BAND * max(matte.shape)
-    depth = distance_inside(matte > 0.5)
-    reduction = min(8 / band, 1)  # the means are smooth, so they are taken in a small copy
+@dataclass(frozen=True)
+class _Surroundings:
+    """Masks are often too wide. Each pixel's sRGB distance from the colours nearby tells where. All are [H, W]."""
 
-    def unlikeness(region: Array) -> Array:
-        sums = np.dstack([picture * region[..., None], region]).astype(np.float32)
-        sums = cv2.resize(sums, None, fx=reduction, fy=reduction, interpolation=cv2.INTER_AREA)
-        sums = cv2.resize(cv2.GaussianBlur(sums, (0, 0), 0.7 * band * reduction), matte.shape[::-1])
-        return length(picture - sums[..., :3] / (sums[..., 3:] + 1e-6))
+    from_outside: Array
+    from_inside: Array
+    depth: Array  # pixels inside the matte
 
-    outside = unlikeness(matte < _FAINT_MATTE)
-    inside = unlikeness(depth > 0.6 * min(band, depth.max()))
-    suspect = (1 - smoothstep(outside / (inside + 0.01), *_NEARER_OUTSIDE)) * (1 - smoothstep(outside, *_NEAR_OUTSIDE))
-    return 1 - cv2.dilate(suspect * (1 - smoothstep(depth, 0.6 * band, band)), np.ones((3, 3), np.uint8))
+    @classmethod
+    def of(cls, picture: Array, matte: Array) -> "_Surroundings":
+        band = _SUSPECT_BAND * max(matte.shape)
+        depth = distance_inside(matte > 0.5)
+        reduction = min(_REDUCED_BAND / band, 1)
+
+        def distance_from(region: Array) -> Array:
+            sums = np.dstack([picture * region[..., None], region]).astype(np.float32)
+            sums = cv2.resize(sums, None, fx=reduction, fy=reduction, interpolation=cv2.INTER_AREA)
+            sums = cv2.GaussianBlur(sums, (0, 0), _MEAN_REACH * band * reduction) + _FAR_WEIGHT * sums.mean((0, 1))
+            return length(picture - cv2.resize(sums[..., :3] / (sums[..., 3:] + 1e-9), matte.shape[::-1]))
+
+        core = depth > _BAND_FADE * min(band, depth.max())
+        return cls(distance_from(matte < _FAINT_MATTE), distance_from(core), depth)
+
+    @property
+    def like_backdrop(self) -> Array:
+        return 1 - smoothstep(self.from_outside, *_NEAR_OUTSIDE)
+
+    def along_outline(self) -> Array:
+        """From 0 to 1: near the matte's outline, what looks more like the outside than the inside."""
+        band = _SUSPECT_BAND * max(self.depth.shape)
+        like_inside = smoothstep(self.from_outside / (self.from_inside + _COLOUR_NOISE), *_NEARER_OUTSIDE)
+        suspect = (1 - like_inside) * self.like_backdrop * (1 - smoothstep(self.depth, _BAND_FADE * band, band))
+        return cv2.dilate(suspect, np.ones((3, 3), np.uint8))
+
+
+def _through_gaps(like_backdrop: Array, cover: Array) -> Array:
+    """[H, W] from 0 to 1: backdrop that shows between beads, bars or leaves, where the matte has filled the gaps.
+
+    The mesh's own gaps, which `cover` [H, W] shows, lie only roughly where the object's do. So wherever they show the
+    backdrop's colour inside the matte, all of that colour nearby is doubted.
+    """
+    side = max(cover.shape)
+    solid = (cover > 0.5).view(np.uint8)
+    closed = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, np.ones((2 * round(_WIDEST_GAP * side / 2) + 1,) * 2, np.uint8))
+    filled = like_backdrop * (closed > solid)
+    share = cv2.blur(filled, (2 * round(_GAP_REACH * side) + 1,) * 2)
+    return cv2.dilate(like_backdrop * smoothstep(share, *_GAPPY), np.ones((_GAP_HALO,) * 2, np.uint8))
