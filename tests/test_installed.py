@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from PIL import Image
 from scenes import colours_seen, degrees_off, psnr
 
 from texbender.arrays import to_linear
@@ -72,7 +71,7 @@ def installed(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def textured(installed):
-    done = installed.texbender(f"{JOB} -o threaded.glb --maps threaded --report report.json", threads=3)
+    done = installed.texbender(f"{JOB} -o threaded.glb --report report.json", threads=3)
     assert done.returncode == 0, done.stderr
     return installed.work / "threaded.glb"
 
@@ -96,12 +95,9 @@ def test_the_example_is_textured(textured, assert_valid):
     assert_valid(textured)
 
 
-def test_one_thread_gives_the_same_maps_as_several(installed, textured):
-    """But for rounding: BLAS and torch add in another order."""
-    assert installed.texbender(f"{JOB} -o serial.glb --maps serial", threads=1).returncode == 0
-    for name in ("base_color.png", "metallic_roughness.png"):
-        serial, threaded = (np.asarray(Image.open(installed.work / run / name), int) for run in ("serial", "threaded"))
-        assert (np.abs(serial - threaded) > 1).mean() < 1e-3
+def test_one_thread_gives_the_same_file_as_several(installed, textured):
+    assert installed.texbender(f"{JOB} -o serial.glb", threads=1).returncode == 0
+    assert (installed.work / "serial.glb").read_bytes() == textured.read_bytes()
 
 
 def test_doctor_passes_and_names_each_extra(installed):

@@ -83,18 +83,18 @@ class ImageModel:
             raise InputError(f"{folder} was trained with the operator {config.operator}, so leave --operator out.")
         model = cls(config.model_copy(update={"operator": operator or config.operator}), device)
         tensors = read_tensors(folder / WEIGHTS_FILE, device)
-        check_tensors(model._trained(), tensors, folder / WEIGHTS_FILE)
+        check_tensors(model._trained_tensors(), tensors, folder / WEIGHTS_FILE)
         model.network.load_state_dict(tensors, strict=False)
         model.network.eval().requires_grad_(False)
         return model
 
     def save(self, folder: Path) -> None:
         """Write the config and the trained weights into `folder`. Frozen weights are left out."""
-        tensors = {name: weight.detach().cpu().contiguous() for name, weight in self._trained().items()}
+        tensors = {name: weight.detach().cpu().contiguous() for name, weight in self._trained_tensors().items()}
         save_file(tensors, folder / WEIGHTS_FILE)
         (folder / CONFIG_FILE).write_text(self.config.model_dump_json(indent=2), "utf-8")
 
-    def _trained(self) -> dict[str, Tensor]:
+    def _trained_tensors(self) -> dict[str, Tensor]:
         return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
 
     def error_against(self, y: Tensor) -> PictureError:
@@ -147,7 +147,7 @@ class ImageModel:
         total_weight = torch.zeros_like(y[:, :1])
         for rows, columns in tiles:
             tile = y[..., rows, columns]
-            start = noise[..., _reduced(rows, reduction), _reduced(columns, reduction)].to(self.device)
+            start = noise[..., _downscaled(rows, reduction), _downscaled(columns, reduction)].to(self.device)
             velocity = self.network.velocity(tile, [caption])
             x_1 = sample(velocity, start, times, FlowPath(), self.steering(tile, sampling), on_step)
             weight = _blending_weight(tile)
@@ -184,7 +184,7 @@ def _tile_spans(side: int, tile: int) -> list[slice]:
     return [slice(start, start + tile) for start in starts]
 
 
-def _reduced(span: slice, reduction: int) -> slice:
+def _downscaled(span: slice, reduction: int) -> slice:
     return slice(span.start // reduction, span.stop // reduction)
 
 

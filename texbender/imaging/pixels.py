@@ -14,7 +14,7 @@ from texbender.flow.feedback import Feedback, FeedbackKind, Velocity
 _PATCH = 4  # pixels along a patch's side
 _PICTURE_SPREAD = 0.25  # the standard deviation of a photograph's values, which run from 0 to 1
 _DETAIL_SPREAD = 0.08  # and of what a degraded copy lacks
-_TIME_FREQUENCIES = 8
+_TIME_FREQUENCIES = 8  # sinusoids that encode the time; a few are enough for so small a network
 _FREQUENCY_RATIO = 1.6  # from each to the next, so that the fastest turns about four times between noise and clean
 
 
@@ -43,7 +43,7 @@ class _Block(nn.Module):
 
 
 class PixelFlow(nn.Module):
-    """A U-Net of two sizes on patches. Where the condition is a degraded copy, the flow generates what that lacks."""
+    """A two-level U-Net on patches. Where the condition is a degraded copy, the flow generates what that lacks."""
 
     tile = 512  # pixels along the side of the largest piece that is sampled at once
     time_shift = 1.0
@@ -90,7 +90,7 @@ class PixelFlow(nn.Module):
             phase = t[:, None] * _FREQUENCY_RATIO ** torch.arange(_TIME_FREQUENCIES, device=t.device)
             timing = self.timing(torch.cat([phase.sin(), phase.cos()], 1))
             hidden = self.entry(_patches(torch.cat([x_t, (y - 0.5) / _PICTURE_SPREAD], 1)))
-            signals = [_of_unit_power(getattr(feedback, name), x_t) for name in self.feedback]
+            signals = [_rms_normalised(getattr(feedback, name), x_t) for name in self.feedback]
             for layer, signal in zip(self.feedback.values(), signals, strict=True):
                 hidden = hidden + layer(_patches(signal))
             output = F.pixel_shuffle(self.exit(self._u_net(hidden, timing)), _PATCH)
@@ -101,11 +101,11 @@ class PixelFlow(nn.Module):
         return towards_clean
 
     def _u_net(self, hidden: Tensor, timing: Tensor) -> Tensor:
-        fine = self._through(0, hidden, timing)
-        coarse = self._through(1, self.down(F.pixel_unshuffle(fine, 2)), timing)
-        return self._through(2, fine + F.pixel_shuffle(self.up(coarse), 2), timing)
+        fine = self._run_blocks(0, hidden, timing)
+        coarse = self._run_blocks(1, self.down(F.pixel_unshuffle(fine, 2)), timing)
+        return self._run_blocks(2, fine + F.pixel_shuffle(self.up(coarse), 2), timing)
 
-    def _through(self, level: int, hidden: Tensor, timing: Tensor) -> Tensor:
+    def _run_blocks(self, level: int, hidden: Tensor, timing: Tensor) -> Tensor:
         for block in self.levels[level].children():
             hidden = block(hidden, timing)
         return hidden
@@ -115,7 +115,7 @@ def _patches(pictures: Tensor) -> Tensor:
     return F.pixel_unshuffle(pictures, _PATCH).contiguous(memory_format=torch.channels_last)
 
 
-def _of_unit_power(signal: Tensor | None, like: Tensor) -> Tensor:
+def _rms_normalised(signal: Tensor | None, like: Tensor) -> Tensor:
     """The core scales a residual by its largest value, which would grow with the picture's size."""
     if signal is None:
         return torch.zeros_like(like)

@@ -45,7 +45,7 @@ class StableDiffusionSettings(Config):
 
 
 @contextmanager
-def _loading(base: str) -> Iterator[Any]:
+def _diffusers_with_plain_errors(base: str) -> Iterator[Any]:
     diffusers = optional_library("diffusers", "Stable Diffusion")
     try:
         yield diffusers
@@ -81,7 +81,7 @@ class ControlledDiffusion(nn.Module):
         self.in_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         self.base = settings.base
         self.base_dtype = torch.bfloat16 if self.in_bfloat16 else torch.float32
-        with _loading(self.base) as diffusers:
+        with _diffusers_with_plain_errors(self.base) as diffusers:
             self.transformer = diffusers.SD3Transformer2DModel.from_pretrained(
                 self.base, subfolder="transformer", dtype=self.base_dtype
             )
@@ -108,7 +108,7 @@ class ControlledDiffusion(nn.Module):
         self.to(device)
 
     def _text_pipeline(self) -> Any:
-        with _loading(self.base) as diffusers:
+        with _diffusers_with_plain_errors(self.base) as diffusers:
             pipeline = diffusers.StableDiffusion3Pipeline
             # A checkpoint may come without its T5 encoder; diffusers then wants that said.
             absent = {name: None for name, entry in pipeline.load_config(self.base).items() if entry == [None, None]}

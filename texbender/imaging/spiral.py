@@ -16,9 +16,9 @@ from texbender.flow.feedback import Feedback, Mismatch, Velocity
 PITCH = 2.0  # the radius gained in each radian
 SIGMA = 0.12  # the points' scatter about the curve
 QUARTERS = 4
-_HIDDEN = 64
-_TIME_FREQUENCIES = 8
-_STATISTICS_POINTS = 200_000
+_HIDDEN = 64  # channels
+_TIME_FREQUENCIES = 8  # a sine and a cosine of each make the 16 features of time
+_STATISTICS_POINTS = 200_000  # drawn to fit the normalisation
 
 _LONGEST_PERIOD = 10_000  # of the sinusoidal time embedding, as is usual
 _CURVE_POINTS = 4000  # so that neighbours are much closer than SIGMA
@@ -96,7 +96,7 @@ class SpiralNetwork(nn.Module):
         return towards_clean
 
 
-def shares(points: Tensor, quarter: Tensor) -> dict[str, float]:
+def accuracy(points: Tensor, quarter: Tensor) -> dict[str, float]:
     """The shares of `points` [N, 2] that lie in the band of their `quarter` [N], and within 3σ of the spiral."""
     curve = cKDTree(_curve(torch.linspace(0, 2 * torch.pi, _CURVE_POINTS)).numpy())
     distance, _ = curve.query(points.nan_to_num(_FAR_AWAY).numpy())
@@ -119,7 +119,7 @@ def panel(title: str, points: Tensor, quarter: Tensor) -> Image.Image:
     drawn = points[:_DRAWN_POINTS].nan_to_num().clamp(-_DRAWN_REACH, _DRAWN_REACH)
     for (x, y), asked in zip(drawn.tolist(), quarter.tolist(), strict=False):
         canvas.circle(pixel_of(x, y), 2, fill=_COLOURS[asked])
-    figures = ", ".join(f"{share:.1%} {name.replace('_', ' ')}" for name, share in shares(points, quarter).items())
+    figures = ", ".join(f"{share:.1%} {name.replace('_', ' ')}" for name, share in accuracy(points, quarter).items())
     canvas.text(
         _CAPTION_CORNER, f"{title}\n{figures}", "black", font_size=_CAPTION_SIZE, stroke_width=4, stroke_fill="white"
     )

@@ -73,7 +73,10 @@ def fetch_dino(config: PipelineConfig, given: PathLike | None = None) -> Path:
 
 
 def fetch_files(repository: str, names: Sequence[str], revision: str | None = None, option: str | None = None) -> Path:
-    """The folder that holds the first of `names`, once `fetch_file` has had each, with the other arguments."""
+    """Download `names` from `repository`, and return the first one's folder.
+
+    `revision` and `option` are as for `fetch_file`.
+    """
     paths = [fetch_file(repository, name, revision, option) for name in names]
     return paths[0].parent
 

@@ -128,6 +128,6 @@ def run_spiral(
     pictures["figure1"] = np.hstack(list(pictures.values()))
     for name, pixels in pictures.items():
         write_bytes(Path(output, f"{name}.png"), encode_png(pixels))
-    metrics = {name: spiral.shares(*points) for name, points in made.items() if name != "truth"}
+    metrics = {name: spiral.accuracy(*points) for name, points in made.items() if name != "truth"}
     write_bytes(Path(output, "metrics.json"), json.dumps(metrics, indent=2).encode())
     return metrics
