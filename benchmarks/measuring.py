@@ -17,10 +17,15 @@ import trimesh
 import texbender
 
 TEXBENDER = [sys.executable, "-P", "-m", "texbender"]
+_WATCH_SECONDS = 0.1
+_RED = [160, 30, 20, 255]
+_CREAM = [210, 190, 110, 255]
 
 
 @dataclass(frozen=True)
 class Figure:
+    """One measurement, with any target for it."""
+
     what: str
     value: float
     unit: str
@@ -29,17 +34,19 @@ class Figure:
     detail: str = ""
 
     def row(self) -> str:
+        """Its row of a Markdown table."""
         bounds = [f"{word} {bound:g}" for word, bound in (("≥", self.least), ("≤", self.most)) if bound is not None]
         met = "" if not bounds else "yes" if self.is_met else "**no**"
         return f"| {self.what} | {self.value:.3g}{self.unit} | {', '.join(bounds)} | {met} | {self.detail} |"
 
     @property
     def is_met(self) -> bool:
+        """Whether the value lies within its bounds."""
         return (self.least is None or self.value >= self.least) and (self.most is None or self.value <= self.most)
 
 
 def print_table(figures: Iterator[Figure]) -> bool:
-    """Whether every target is met."""
+    """Print each of the `figures` as it comes, and return whether every target is met."""
     print("| What | Measured | Target | Met | From |\n|---|---|---|---|---|")
     met = True
     for figure in figures:
@@ -49,7 +56,7 @@ def print_table(figures: Iterator[Figure]) -> bool:
 
 
 def seconds_of(work: Callable[[], object], repeats: int = 1) -> float:
-    """The quickest run."""
+    """The seconds of the quickest of `repeats` runs of `work`."""
     quickest = float("inf")
     for _ in range(repeats):
         start = time.perf_counter()
@@ -60,13 +67,13 @@ def seconds_of(work: Callable[[], object], repeats: int = 1) -> float:
 
 @contextmanager
 def peak_gigabytes(pid: int | None = None) -> Iterator[list[float]]:
-    """Of a process and its children, resident. The list's one value is final once the block ends."""
+    """Watch the resident memory of process `pid`, or this one, and its children. Yield a list of its peak in GB."""
     peak = [0.0]
     done = threading.Event()
     process = psutil.Process(pid)
 
     def watch() -> None:
-        while not done.wait(0.1):
+        while not done.wait(_WATCH_SECONDS):
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 peak[0] = max(peak[0], sum(member.memory_info().rss for member in family) / 1e9)
@@ -92,15 +99,15 @@ def run_command(*words: object, variables: dict[str, str] | None = None) -> tupl
 
 
 def bumpy(shape: trimesh.Trimesh) -> trimesh.Trimesh:
-    """A unit sphere with smooth bumps, and patches of colour."""
+    """`shape`, a unit sphere, with smooth bumps and patches of colour."""
     x, y, z = shape.vertices.T[..., None]
     vertices = shape.vertices * (1 + 0.06 * np.sin(5 * x + 1) * np.sin(4 * y) + 0.04 * np.sin(7 * z + 2 * x))
-    colours = np.where(np.sin(6 * x) * np.sin(5 * y) > 0, [160, 30, 20, 255], [210, 190, 110, 255]).astype(np.uint8)
+    colours = np.where(np.sin(6 * x) * np.sin(5 * y) > 0, _RED, _CREAM).astype(np.uint8)
     return trimesh.Trimesh(vertices, shape.faces, vertex_colors=colours, process=False)
 
 
 def write_subject(shape: trimesh.Trimesh, folder: Path, size: int = 512) -> tuple[Path, Path]:
-    """Its bare mesh, and a picture of it."""
+    """Write `shape` without its colours and a picture of it, `size` pixels square, in `folder`. Return both paths."""
     shape.export(folder / "coloured.glb")
     trimesh.Trimesh(shape.vertices, shape.faces, process=False).export(folder / "bare.glb")
     texbender.render(folder / "coloured.glb", device="cpu").resize((size, size)).save(folder / "picture.png")

@@ -14,16 +14,20 @@ from texbender.renderers.rig import load_rig
 from texbender.renderers.view import PreparedView, prepare_view
 from texbender.renderers.visibility import visibility_for
 
-_FOV, _DISTANCE = 30.0, 4.2
+_FOV = 30.0  # degrees
+_DISTANCE = 4.2  # mesh radii
+_SIDE = 512  # pixels
+_MITSUBA_SAMPLES = 16  # for each pixel
 
 
 def prepared_view(folder: Path) -> Iterator[Figure]:
-    shape, rig, cpu = bumpy(trimesh.creation.icosphere(5)), load_rig(), torch.device("cpu")
+    """The prepared view's speed, against preparing it anew and against Mitsuba. Files go in `folder`."""
+    shape = bumpy(trimesh.creation.icosphere(5))
+    rig = load_rig()
+    cpu = torch.device("cpu")
     mesh = Mesh.bare(np.array(shape.vertices), np.array(shape.faces), np.array(shape.vertex_normals))
-    visibility, camera = (
-        visibility_for(mesh.unit_vertices, mesh.faces, cpu),
-        Camera.orbit(np.zeros(3), _DISTANCE, 0, 0, _FOV, 512),
-    )
+    visibility = visibility_for(mesh.unit_vertices, mesh.faces, cpu)
+    camera = Camera.orbit(np.zeros(3), _DISTANCE, 0, 0, _FOV, _SIDE)
 
     def prepare() -> PreparedView:
         return prepare_view(mesh, visibility, camera, rig.environment, rig.settings, cpu, mesh.see_through)
@@ -35,7 +39,8 @@ def prepared_view(folder: Path) -> Iterator[Figure]:
         own = material.detach().requires_grad_()
         torch.autograd.grad((view.render(own).colour - 0.5).square().sum(), own)
 
-    ours, anew = seconds_of(lambda: gradient(view), 7), seconds_of(lambda: gradient(prepare()), 2)
+    ours = seconds_of(lambda: gradient(view), 7)
+    anew = seconds_of(lambda: gradient(prepare()), 2)
     yield Figure(
         "Prepared view, faster than preparing anew", anew / ours, "×", least=5, detail=f"{ours:.3f} s, {anew:.2f} s"
     )
@@ -51,7 +56,7 @@ def _mitsuba_seconds(mesh: Mesh, light: np.ndarray, folder: Path) -> float:
     mi.set_variant("llvm_ad_rgb")
     trimesh.Trimesh(mesh.unit_vertices, mesh.faces).export(folder / "shape.ply")
     maps = {
-        name: {"type": "bitmap", "data": mi.TensorXf(np.full((512, 512, width), 0.5, np.float32)), "raw": True}
+        name: {"type": "bitmap", "data": mi.TensorXf(np.full((_SIDE, _SIDE, width), 0.5, np.float32)), "raw": True}
         for name, width in (("base_color", 3), ("metallic", 1), ("roughness", 1))
     }
     scene = mi.load_dict(
@@ -63,7 +68,7 @@ def _mitsuba_seconds(mesh: Mesh, light: np.ndarray, folder: Path) -> float:
                 "type": "perspective",
                 "fov": _FOV,
                 "to_world": mi.ScalarTransform4f().look_at([0, 0, _DISTANCE], [0, 0, 0], [0, 1, 0]),
-                "film": {"type": "hdrfilm", "width": 512, "height": 512, "rfilter": {"type": "tent"}},
+                "film": {"type": "hdrfilm", "width": _SIDE, "height": _SIDE, "rfilter": {"type": "tent"}},
             },
             "shape": {"type": "ply", "filename": str(folder / "shape.ply"), "bsdf": {"type": "principled", **maps}},
         }
@@ -75,7 +80,7 @@ def _mitsuba_seconds(mesh: Mesh, light: np.ndarray, folder: Path) -> float:
         for key in keys:
             dr.enable_grad(parameters[key])
         parameters.update()
-        dr.backward(dr.sum(dr.square(mi.render(scene, parameters, spp=16) - 0.5), axis=None))
+        dr.backward(dr.sum(dr.square(mi.render(scene, parameters, spp=_MITSUBA_SAMPLES) - 0.5), axis=None))
         dr.eval([dr.grad(parameters[key]) for key in keys])
         dr.sync_thread()
 

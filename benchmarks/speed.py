@@ -24,6 +24,7 @@ PARTS = {
 
 
 def main() -> None:
+    """Run the parts that the command line names, and print their table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--scratch", type=Path, help="keep the random full-size checkpoint here, and reuse it")

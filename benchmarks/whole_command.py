@@ -24,10 +24,13 @@ from texbender.assets.uv_check import signed_areas
 _SIX_SIDES = ((30, 15), (90, -10), (150, 25), (210, -15), (270, 20), (330, 55))  # azimuth and elevation, in degrees
 _PHOTOGRAPH_PIXELS = 12_000_000
 _EXAMPLE = Path(texbender.__file__).parent / "example"
+_SUBDIVISIONS = 6  # of an icosahedron: 81,920 faces
+_SCALING = ((160, 1024), (506, 3238))  # rows of a sphere, and pixels across its picture
+_VIEWER_JOBS = 30
 
 
 def atlas_quality(corners: Array, uv: Array) -> tuple[float, float, float]:
-    """Of triangles `corners` [F, 3, 3] with `uv` [F, 3, 2]: the seams' length, the L² stretch, and the map's use."""
+    """The seams' length, L² stretch and used share of the map, for triangles `corners` [F, 3, 3] with `uv`."""
     points, faces = weld(corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3))
     wedge = label_rows(np.c_[faces.ravel(), uv.reshape(-1, 2)])[1].reshape(-1, 3)
     ends = [np.stack([own, np.roll(own, -1, 1)], 2).reshape(-1, 2) for own in (faces, wedge)]
@@ -53,14 +56,14 @@ def _texture(folder: Path, *arguments: object, **variables: str) -> float:
 def _dense_subject(folder: Path) -> tuple[Path, Path]:
     """The mesh of 81,920 faces, without UVs, and its picture. The kernels are compiled, and new.glb has UVs."""
     if not (folder / "new.glb").exists():
-        mesh, picture = write_subject(bumpy(trimesh.creation.icosphere(6)), folder)
+        mesh, picture = write_subject(bumpy(trimesh.creation.icosphere(_SUBDIVISIONS)), folder)
         run_command(*TEXBENDER, "texture", mesh, picture, "-o", folder / "new.glb")
     return folder / "bare.glb", folder / "picture.png"
 
 
 def against_xatlas(folder: Path) -> Iterator[Figure]:
     """The default job, against xatlas unwrapping the same mesh. Files go in `folder`."""
-    shape = bumpy(trimesh.creation.icosphere(6))
+    shape = bumpy(trimesh.creation.icosphere(_SUBDIVISIONS))
     mesh, picture = _dense_subject(folder)
     start = time.perf_counter()
     _, index, uv = xatlas.parametrize(shape.vertices, shape.faces)
@@ -130,7 +133,7 @@ def startup(folder: Path) -> Iterator[Figure]:
 def scaling(folder: Path) -> Iterator[Figure]:
     """A job with ten times the faces and pixels. Its meshes are noisy and non-manifold. Files go in `folder`."""
     measured = []
-    for rows, size in ((160, 1024), (506, 3238)):
+    for rows, size in _SCALING:
         shape = bumpy(trimesh.creation.uv_sphere(count=[rows, rows]))
         shape.vertices = shape.vertices + np.random.default_rng(0).normal(0, 0.3 / rows, shape.vertices.shape)
         shape.faces = np.r_[shape.faces, shape.faces[::200], np.c_[shape.faces[:-9:200, :2], shape.faces[9::200, 2]]]
@@ -157,7 +160,7 @@ def viewer_memory(folder: Path) -> Iterator[Figure]:
     try:
         next(line for line in server.stderr or () if "TexBender is at" in line)
         client = Client(f"http://127.0.0.1:{port}", verbose=False, download_files=own)
-        for _ in range(30):
+        for _ in range(_VIEWER_JOBS):
             client.predict(*map(handle_file, files), api_name="/texture")
             sizes.append(psutil.Process(server.pid).memory_info().rss / 1e9)
     finally:

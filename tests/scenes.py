@@ -72,10 +72,12 @@ def photograph(shape, camera, paint, suns=((0.5, 0.8, 0.4),), ambient=0.35, smoo
     """RGBA. Flat shading casts shadows; `shine` is a GGX roughness."""
     fine = camera.resized(2 * camera.width, 2 * camera.height)
     caster, on, face, weights, rays = trace(shape.vertices, shape.faces, fine)
-    points, flat = interpolate(shape.triangles[face], weights), shape.face_normals[face]
+    points = interpolate(shape.triangles[face], weights)
+    flat = shape.face_normals[face]
     flat = flat * -np.sign(dot(flat, rays))[:, None]
     normals = unit(interpolate(shape.vertex_normals[shape.faces[face]], weights)) if smooth else flat
-    light, glare = np.full(len(face), float(ambient)), np.zeros(len(face))
+    light = np.full(len(face), float(ambient))
+    glare = np.zeros(len(face))
     for sun in map(unit, np.array(suns, float)):
         lit = (
             dot(normals, sun).clip(0)

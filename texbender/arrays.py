@@ -18,7 +18,16 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
+LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)  # of linear red, green and blue
+GOLDEN_ANGLE = np.pi * (3 - 5**0.5)  # radians; steps of this spread points evenly around an axis
+# sRGB is a line up to its knee, and a power beyond.
+SRGB_KNEE = 0.04045
+LINEAR_KNEE = 0.0031308
+SRGB_SLOPE = 12.92
+SRGB_POWER = 2.4
+SRGB_GAIN = 1.055
+SRGB_OFFSET = 0.055
+_NEARLY_VERTICAL = 0.99  # cosine; such a normal's frame is built on another axis
 
 
 def compiled(function: Function) -> Function:
@@ -41,47 +50,54 @@ def _private_cache() -> str:
     """A temporary folder that only this user can write, or "". numba runs what it finds there."""
     try:
         folder = Path(tempfile.gettempdir(), f"texbender-cache-{os.getuid()}")
-        folder.mkdir(0o700, exist_ok=True)
+        folder.mkdir(stat.S_IRWXU, exist_ok=True)
         found = folder.lstat()
     except (OSError, AttributeError):  # Windows has no user ids, and always has a cache folder
         return ""
-    is_private = found.st_uid == os.getuid() and found.st_mode == stat.S_IFDIR | 0o700
+    is_private = found.st_uid == os.getuid() and found.st_mode == stat.S_IFDIR | stat.S_IRWXU
     return str(folder) if is_private and os.access(folder, os.W_OK) else ""
 
 
 def dot(a: Array, b: Array) -> Array:
+    """The dot products of `a` and `b`, along their last axis."""
     return np.einsum("...i,...i->...", a, b)
 
 
 def length(vectors: Array) -> Array:
+    """The lengths of `vectors`, along their last axis."""
     return np.sqrt(dot(vectors, vectors))
 
 
 def unit(vectors: Array) -> Array:
-    """Vectors of length one; zero stays zero."""
+    """`vectors` scaled to length one; zero stays zero."""
     return vectors / np.maximum(length(vectors), 1e-30)[..., None]
 
 
 def smoothstep(x: Array, low: float, high: float) -> Array:
+    """A smooth rise from 0, where `x` is `low` or less, to 1, where it is `high` or more."""
     t = np.clip((x - low) / (high - low), 0, 1)
     return t * t * (3 - 2 * t)
 
 
 def to_linear(srgb: Array) -> Array:
-    return np.where(srgb <= 0.04045, srgb / 12.92, ((np.maximum(srgb, 0) + 0.055) / 1.055) ** 2.4)
+    """The linear light of `srgb` values from 0 to 1."""
+    curved = ((np.maximum(srgb, 0) + SRGB_OFFSET) / SRGB_GAIN) ** SRGB_POWER
+    return np.where(srgb <= SRGB_KNEE, srgb / SRGB_SLOPE, curved)
 
 
 def to_srgb(linear: Array) -> Array:
+    """The sRGB values of `linear` light, which is clipped to between 0 and 1."""
     linear = np.clip(linear, 0, 1)
-    return np.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
+    return np.where(linear <= LINEAR_KNEE, linear * SRGB_SLOPE, SRGB_GAIN * linear ** (1 / SRGB_POWER) - SRGB_OFFSET)
 
 
 def to_bytes(values: Array) -> Array:
+    """`values` from 0 to 1, clipped and rounded to bytes."""
     return (np.clip(values, 0, 1) * 255 + 0.5).astype(np.uint8)
 
 
 def interpolate(corners: Array, weights: Array) -> Array:
-    """Values [P, 3, C] at triangle corners, mixed by barycentric weights [P, 3]."""
+    """[P, C]: the values at triangles' `corners` [P, 3, C], mixed by barycentric `weights` [P, 3]."""
     return np.einsum("pkc,pk->pc", corners, weights)
 
 
@@ -106,7 +122,7 @@ def _mixer() -> Callable[[Array, Array, Array, Array], None]:
 
 
 def sum_by(labels: Array, values: Array, count: int) -> Array:
-    """Rows of `values` [P, C] added up by label, as [count, C]."""
+    """[count, C]: the rows of `values` [P, C], added up by their `labels` [P]."""
     return np.stack([np.bincount(labels, column, count) for column in values.T], 1)
 
 
@@ -121,15 +137,15 @@ def label_rows(rows: Array) -> tuple[Array, Array]:
 
 
 def sphere_directions(count: int) -> Array:
-    """Evenly spread unit vectors [count, 3], from +Y down to -Y."""
+    """[count, 3]: evenly spread unit vectors, from +Y down to -Y."""
     index = np.arange(count) + 0.5
     y = 1 - 2 * index / count
-    turn = np.pi * (3 - np.sqrt(5)) * index
+    turn = GOLDEN_ANGLE * index
     return np.stack([np.sqrt(1 - y * y) * np.sin(turn), y, np.sqrt(1 - y * y) * np.cos(turn)], 1)
 
 
 def tangent_frame(normals: Array) -> tuple[Array, Array]:
-    """Two unit vectors that make a right-handed frame with each normal; the second leans towards +Y."""
-    up = np.where(np.abs(normals[..., 1:2]) < 0.99, [0.0, 1.0, 0.0], [0.0, 0.0, -1.0])
+    """The two unit vectors that make a right-handed frame with `normals` [..., 3]; the second leans towards +Y."""
+    up = np.where(np.abs(normals[..., 1:2]) < _NEARLY_VERTICAL, [0.0, 1.0, 0.0], [0.0, 0.0, -1.0])
     across = unit(np.cross(up, normals))
     return across, np.cross(normals, across)

@@ -62,5 +62,5 @@ def single_threaded_blas() -> AbstractContextManager[object]:
 
 
 def slices(count: int, size: int = _CHUNK_ROWS) -> list[slice]:
-    """Slices that cover `count` rows, `size` at a time. There is one even for no rows."""
+    """The slices that cover `count` rows, `size` at a time. There is one even for no rows."""
     return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]

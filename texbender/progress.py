@@ -11,6 +11,8 @@ Listener = Callable[[str, float], None]
 
 @dataclass
 class Progress:
+    """Passes a job's progress and notes on, and collects its stages' seconds and its warnings."""
+
     listener: Listener | None = None
     on_note: Callable[[str], None] | None = None
     seconds: dict[str, float] = field(default_factory=dict)
@@ -19,21 +21,25 @@ class Progress:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        self._stage, start = name, time.perf_counter()
+        """Time the block as the stage `name`. A stage may be entered several times."""
+        self._stage = name
+        start = time.perf_counter()
         self.advance(0.0)
         yield
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
         self.advance(1.0)
 
     def advance(self, fraction: float) -> None:
+        """Report that the present stage has come this `fraction` of its way."""
         if self.listener:
             self.listener(self._stage, fraction)
 
     def note(self, message: str) -> None:
-        """Something to read before the job ends, such as how long it will take."""
+        """Pass on a `message` to be read before the job ends, such as how long it will take."""
         if self.on_note:
             self.on_note(message)
 
     def warn(self, message: str) -> None:
+        """Keep `message` for the report, unless it is there already."""
         if message not in self.warnings:
             self.warnings.append(message)

@@ -74,7 +74,8 @@ def test_another_objects_picture_lends_colours_but_no_pixels(tmp_path):
     def speckled(points):
         return np.where((np.sin(60 * points).prod(1) > 0.3)[:, None], GREEN, BLUE)
 
-    ring, shape = trimesh.creation.torus(1, 0.25), truck()
+    ring = trimesh.creation.torus(1, 0.25)
+    shape = truck()
     path, result = textured(tmp_path, shape, photograph(ring, camera_for(ring, 20), speckled))
     assert not result.report["views"][0]["shows_mesh"]
     assert any("other object" in warning for warning in result.warnings)
@@ -87,7 +88,8 @@ def test_another_objects_picture_lends_colours_but_no_pixels(tmp_path):
 def test_pose_jacobian_matches_finite_differences(seed):
     random = np.random.default_rng(seed)
     pose = Pose(Rotation.random(rng=random).as_matrix(), random.normal(100, 20, 2), 80.0, 0.3, random.normal(0, 0.2, 2))
-    points, normals = random.uniform(-0.5, 0.5, (6, 3)), random.normal(size=(6, 2))
+    points = random.uniform(-0.5, 0.5, (6, 3))
+    normals = random.normal(size=(6, 2))
     shown = pose.project(points)
     moved = [((pose.stepped(1e-6 * step).project(points) - shown)[:, :2] * normals).sum(1) / 1e-6 for step in np.eye(9)]
     np.testing.assert_allclose(pose.jacobian(shown[:, :2], shown[:, 2], normals), np.transpose(moved), atol=2e-3)

@@ -146,7 +146,8 @@ def test_a_normal_map_bends_right_and_up(tmp_path, tangents):
 
 
 def test_rig_files_equal_the_presets(shared, request):
-    forest, folder = shared / "assets" / "hdri" / "forest.exr", request.config.rootpath / "renderers"
+    forest = shared / "assets" / "hdri" / "forest.exr"
+    folder = request.config.rootpath / "renderers"
     assert load_rig(folder / "preview.toml").digest == load_rig("preview").digest
     assert (
         load_rig(folder / "paper.toml", forest).digest

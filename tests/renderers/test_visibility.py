@@ -48,8 +48,10 @@ def test_layers_of_nested_spheres(back_end):
 @given(st.integers(0, 10**6))
 def test_clip_space_and_camera_changes_agree_with_projection(seed):
     random = np.random.default_rng(seed)
-    points, centre = random.uniform(-0.57, 0.57, (5, 3)), random.normal(size=3)
-    shown, clip = CAMERA.project(points), clip_positions(points, CAMERA)
+    points = random.uniform(-0.57, 0.57, (5, 3))
+    centre = random.normal(size=3)
+    shown = CAMERA.project(points)
+    clip = clip_positions(points, CAMERA)
     np.testing.assert_allclose((clip[:, :2] / clip[:, 3:] + 1) / 2 * [80, 64] - 0.5, shown[:, :2], atol=1e-9)
     assert (np.abs(clip[:, 2]) < clip[:, 3]).all()
     np.testing.assert_allclose(CAMERA.resized(160, 128).project(points)[:, :2], 2 * shown[:, :2] + 0.5, atol=1e-9)

@@ -54,7 +54,8 @@ def test_units_place_and_axes_do_not_matter(clean, tmp_path, scale, z_up):
     matrix = trimesh.transformations.rotation_matrix(np.pi / 2 * z_up, [1, 0, 0]) @ np.diag([scale] * 3 + [1])
     matrix[:3, 3] = 40 * scale
     path, _ = textured(tmp_path, SHAPE.copy().apply_transform(matrix), PICTURE)
-    before, after = load_asset(tmp_path / "out-in.glb").mesh, load_asset(path)
+    before = load_asset(tmp_path / "out-in.glb").mesh
+    after = load_asset(path)
     np.testing.assert_array_equal(after.mesh.vertices[after.mesh.faces], before.vertices[before.faces])
     after.document.json["nodes"][0]["matrix"] = np.linalg.inv(matrix).T.ravel().tolist()
     path.write_bytes(after.document.to_glb())
@@ -69,7 +70,11 @@ def test_instances_stay_shared_unless_the_picture_shows_them_apart(tmp_path, ass
     asset.document.json["scenes"][0]["nodes"] = [0, 1]
     (tmp_path / "two.glb").write_bytes(asset.document.to_glb())
     shape = trimesh.util.concatenate([box((1, 1, 1), (x, 0, 0)) for x in (-0.8, 0.8)])
-    camera, paint = camera_for(shape, 15, size=160), lambda p: np.where(p[:, :1] < 0, RED, RED if alike else BLUE)
+    camera = camera_for(shape, 15, size=160)
+
+    def paint(points):
+        return np.where(points[:, :1] < 0, RED, RED if alike else BLUE)
+
     picture = photograph(shape, camera, paint)
     path, result = textured(tmp_path, None, picture, mesh=tmp_path / "two.glb", cameras=camera)
     merged, _ = textured(tmp_path, shape, picture, "merged", cameras=camera)
@@ -138,7 +143,8 @@ def test_a_full_disk_leaves_every_earlier_file_whole(tmp_path, monkeypatch):
     _, result = textured(tmp_path, SHAPE, PICTURE, cameras=CAMERA, texture_size=64)
     for name in ("a.obj", "a.mtl"):
         (tmp_path / name).write_text("earlier")
-    before, calls = sorted(tmp_path.iterdir()), iter(range(2))
+    before = sorted(tmp_path.iterdir())
+    calls = iter(range(2))
     monkeypatch.setattr("os.fsync", lambda _: next(calls, None) is not None or open("/dev/full", "wb", 0).write(b"x"))  # noqa: SIM115
     with pytest.raises(texbender.InputError, match="Cannot write"):
         result.save(tmp_path / "a.obj")
@@ -153,7 +159,8 @@ EXTRAS = st.dictionaries(st.text(max_size=5), st.text(max_size=5) | st.integers(
 
 @given(EXTRAS, st.booleans(), st.booleans(), st.integers(0, 99))
 def test_the_editor_changes_nothing_else(tmp_path_factory, extras, new_uvs, unknown_extension, seed):
-    shape, random = box((1, 2, 3)), np.random.default_rng(seed)
+    shape = box((1, 2, 3))
+    random = np.random.default_rng(seed)
 
     def material(document):
         return {
@@ -179,7 +186,8 @@ def test_the_editor_changes_nothing_else(tmp_path_factory, extras, new_uvs, unkn
             "extensionsUsed": ["VENDOR_x"],
             "extensions": {"VENDOR_x": {"bufferView": asset.document.add_view(b"mine")}},
         }
-    before, mesh = copy.deepcopy(tree), flatten(asset.document)
+    before = copy.deepcopy(tree)
+    mesh = flatten(asset.document)
     uv = random.random((12, 3, 2)).astype(np.float32) if new_uvs else mesh.uvs[0][mesh.faces]
     blank = np.zeros((4, 4, 3), np.uint8)
     after = patch(asset.document, Atlas(uv, [Page(mesh.placements, 4, new_uvs)]), [Maps(blank, blank)])

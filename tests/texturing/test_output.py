@@ -48,7 +48,8 @@ def leaf(document):
 
 @pytest.mark.parametrize(("uv", "alpha"), [("keep", "keep"), ("new", "keep"), ("keep", "opaque")])
 def test_cut_outs_are_kept_unless_asked_otherwise(tmp_path, uv, alpha, assert_valid):
-    mesh, camera = save(SHEET, tmp_path / "leaf.glb", SHEET_UV, leaf), camera_for(SHEET, 15, 10)
+    mesh = save(SHEET, tmp_path / "leaf.glb", SHEET_UV, leaf)
+    camera = camera_for(SHEET, 15, 10)
     before = texbender.render(mesh, camera=camera, channel="base_color")
     path, _ = textured(tmp_path, SHEET, before, mesh=mesh, cameras=camera, uv=uv, alpha=alpha)
     holes = [(np.asarray(p)[..., 3] < 128) for p in (before, texbender.render(path, camera=camera))]
@@ -62,7 +63,8 @@ def test_a_normal_map_is_carried_into_the_new_atlas(tmp_path, assert_valid):
         return {"name": "bumpy", "normalTexture": add_map(document, bumps)}
 
     frames = {"NORMAL": np.tile([0.0, 0, 1], (4, 1)), "TANGENT": np.tile([0.6, 0.8, 0, 1], (4, 1))}
-    mesh, camera = save(SHEET, tmp_path / "tiled.glb", 3 * SHEET_UV, bumpy, **frames), camera_for(SHEET, 15, 10)
+    mesh = save(SHEET, tmp_path / "tiled.glb", 3 * SHEET_UV, bumpy, **frames)
+    camera = camera_for(SHEET, 15, 10)
     path, result = textured(tmp_path, SHEET, photograph(SHEET, camera, plain(BLUE)), mesh=mesh, cameras=camera)
     assert result.report["maps"][0]["uv"] == "new"
     material = result.document.json["materials"][0]
@@ -83,7 +85,8 @@ def test_mirrored_uvs_are_kept_exactly_and_take_the_seen_half(tmp_path):
     def paint(points):
         return np.where(points[:, 2:] > points[:, 1:2], RED, BLUE)
 
-    mesh, camera = save(fold, tmp_path / "fold.glb", uv), camera_for(fold, 80, 5)
+    mesh = save(fold, tmp_path / "fold.glb", uv)
+    camera = camera_for(fold, 80, 5)
     path, _ = textured(tmp_path, fold, photograph(fold, camera, paint), mesh=mesh, cameras=camera)
     np.testing.assert_array_equal(load_asset(path).mesh.uvs, [uv])
     assert score(path, camera, paint) > 28
@@ -102,12 +105,14 @@ def test_texturing_twice_does_not_grow_the_file(tmp_path):
 def test_skins_morphs_and_animations_survive_new_uvs(shared, tmp_path, assert_valid, name):
     source = shared / "assets" / "formats" / name
     path, _ = textured(tmp_path, None, texbender.render(source, size=256), mesh=source, uv="new")
-    before, after = load_asset(source), load_asset(path)
+    before = load_asset(source)
+    after = load_asset(path)
     assert after.document.json["nodes"] == before.document.json["nodes"]
     np.testing.assert_array_equal(after.mesh.vertices[after.mesh.faces], before.mesh.vertices[before.mesh.faces])
 
     def moving_data(asset):
-        tree, read = asset.document.json, asset.document.stored
+        tree = asset.document.json
+        read = asset.document.stored
         clips = [
             (a["channels"], [read(s[k]).tolist() for s in a["samplers"] for k in ("input", "output")])
             for a in tree["animations"]

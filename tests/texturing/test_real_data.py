@@ -44,6 +44,7 @@ def test_a_small_picture_of_a_printed_pack_is_not_taken_for_metal(shared, tmp_pa
 def test_real_files_come_back_valid_and_unmoved(shared, tmp_path, assert_valid, name):
     source = shared / "assets" / "formats" / name
     path, _ = textured(tmp_path, None, texbender.render(source, size=160), mesh=source)
-    before, after = texbender.inspect(source), texbender.inspect(path)
+    before = texbender.inspect(source)
+    after = texbender.inspect(path)
     assert all(after[key] == before[key] for key in ("triangles", "bbox_min", "bbox_max", "nodes"))
     assert_valid(path)

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 import texbender
-from texbender.apps import options
 from texbender.apps.console import counting_bar, say
+from texbender.apps.options import with_texture_options
+from texbender.texturing.options import TextureOptions
 
 _MOST_FAILURES_SHOWN = 10
 
@@ -15,29 +16,13 @@ Format = Annotated[Literal["glb", "gltf", "obj", "vrm"], typer.Option("--format"
 Keep = Annotated[Path | None, typer.Option(help="Write each job's masks, cameras and overlays below this folder.")]
 
 
+@with_texture_options
 def batch(
     jobs: Annotated[Path, typer.Argument(help="A CSV of jobs, or a folder of meshes with their pictures.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The results' folder. The same command resumes it.")],
+    options: TextureOptions,
     file_format: Format = "glb",
-    light: options.Light = None,
-    only: options.Only = None,
-    exclude: options.Except = None,
-    metallic: options.Metallic = None,
-    roughness: options.Roughness = None,
     keep: Keep = None,
-    model: options.Model = "auto",
-    adapter: options.Adapter = None,
-    resolution: options.Resolution = None,
-    dinov3: options.Dinov3 = None,
-    method: options.HowMade = "auto",
-    feedback_weight: options.FeedbackWeight = None,
-    shortcut: options.Shortcut = None,
-    uv: options.Uv = "auto",
-    alpha: options.Alpha = "keep",
-    refine: options.Refine = True,
-    seed: options.Seed = 0,
-    texture_size: options.TextureSize = 2048,
-    device: options.Device = "auto",
     workers: Annotated[int | None, typer.Option(min=1, help="Processes; each loads the model once.")] = None,
 ) -> None:
     """Texture many meshes. One that fails does not stop the others."""
@@ -47,27 +32,10 @@ def batch(
             output,
             file_format=file_format,
             keep=keep,
-            light=light,
-            only=only,
-            exclude=exclude,
-            metallic=metallic,
-            roughness=roughness,
-            model=model,
-            adapter=adapter,
-            resolution=resolution,
-            dinov3=dinov3,
-            method=method,
-            feedback_weight=feedback_weight,
-            shortcut=shortcut,
-            uv=uv,
-            alpha=alpha,
-            refine=refine,
-            seed=seed,
-            texture_size=texture_size,
-            device=device,
             workers=workers,
             on_progress=show,
             on_note=say,
+            **vars(options),
         )
     failed = [row for row in rows if row["failure"]]
     for row in failed[:_MOST_FAILURES_SHOWN]:

@@ -16,26 +16,7 @@ from texbender.apps.dataset_cli import dataset_app
 from texbender.apps.download_cli import download
 from texbender.apps.evaluation_cli import evaluate
 from texbender.apps.image_cli import image_app
-from texbender.apps.options import (
-    Adapter,
-    Alpha,
-    Device,
-    Dinov3,
-    Except,
-    FeedbackWeight,
-    HowMade,
-    Light,
-    Metallic,
-    Model,
-    Only,
-    Refine,
-    Resolution,
-    Roughness,
-    Seed,
-    Shortcut,
-    TextureSize,
-    Uv,
-)
+from texbender.apps.options import Device, with_texture_options
 from texbender.apps.training_cli import train
 from texbender.apps.ui_cli import ui
 from texbender.errors import InputError, plain_disk_errors
@@ -62,6 +43,7 @@ Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.
 MeshArgument = Annotated[
     Path, typer.Argument(help="glTF, GLB, OBJ, FBX, USD, DAE, STL, PLY, 3MF, OFF, .blend or a zip.")
 ]
+_GARBAGE_THRESHOLD = 50_000  # new objects between collections
 
 
 def _show_version(wanted: bool) -> None:
@@ -78,10 +60,12 @@ def _options(
 
 
 @app.command()
+@with_texture_options
 def texture(
     mesh: MeshArgument,
     images: Annotated[list[Path], typer.Argument(help="Pictures of the object, the best one first.")],
     output: Output,
+    options: TextureOptions,
     mask: Annotated[list[Path] | None, typer.Option(help="White on the object. Once for each picture.")] = None,
     camera: Annotated[list[Path] | None, typer.Option(help="A known camera. Once for each picture.")] = None,
     at: Annotated[
@@ -90,51 +74,13 @@ def texture(
     box: Annotated[
         list[str] | None, typer.Option(metavar="X0,Y0,X1,Y1", help="Around the object. Once for each picture.")
     ] = None,
-    light: Light = None,
-    only: Only = None,
-    exclude: Except = None,
-    metallic: Metallic = None,
-    roughness: Roughness = None,
     keep: Annotated[
         Path | None, typer.Option(help="Write each view's mask, camera and overlay to this folder.")
     ] = None,
     report: Annotated[Path | None, typer.Option(help="Write cameras, scores and warnings as JSON.")] = None,
     maps: Annotated[Path | None, typer.Option(help="Also write the maps, as PNG, to this folder.")] = None,
-    model: Model = "auto",
-    adapter: Adapter = None,
-    resolution: Resolution = None,
-    dinov3: Dinov3 = None,
-    method: HowMade = "auto",
-    feedback_weight: FeedbackWeight = None,
-    shortcut: Shortcut = None,
-    uv: Uv = "auto",
-    alpha: Alpha = "keep",
-    refine: Refine = True,
-    seed: Seed = 0,
-    texture_size: TextureSize = 2048,
-    device: Device = "auto",
 ) -> None:
     """Texture a mesh so that it looks like the pictures."""
-    options = TextureOptions(
-        light=light,
-        only=tuple(only or ()),
-        exclude=tuple(exclude or ()),
-        metallic=metallic,
-        roughness=roughness,
-        model=model,
-        adapter=adapter,
-        resolution=resolution,
-        dinov3=dinov3,
-        method=method,
-        feedback_weight=feedback_weight,
-        shortcut=shortcut,
-        uv=uv,
-        alpha=alpha,
-        refine=refine,
-        seed=seed,
-        texture_size=texture_size,
-        device=device,
-    )
     points = [parse_pixels(text, 2) for text in at or []]
     boxes = [parse_pixels(text, 4) for text in box or []]
 
@@ -150,13 +96,13 @@ def _texture_and_save(
 ) -> None:
     from texbender.assets.loading import load_asset
     from texbender.texturing.pipeline import run_job
-    from texbender.texturing.saving import job_inputs
+    from texbender.texturing.saving import job_files
 
     with progress_bars() as show:
         progress = Progress(show, say)
         with progress.stage("load"):
             asset = load_asset(mesh)
-        destination.check(job_inputs(asset, pictures, options))
+        destination.check(Inputs(job_files(asset, pictures, options)))
         result = run_job(asset, pictures, options, progress)
     remarks = result.save(destination.asset, report=destination.report, maps=destination.maps, keep=destination.keep)
     for view in result.report["views"]:
@@ -255,8 +201,9 @@ app.command()(evaluate)
 
 
 def main() -> None:
+    """Run the command line. Bad input ends it with one line, and the exit status 2."""
     # Collecting garbage among torch's modules costs about a second while they are imported, and again on exit.
-    gc.set_threshold(50_000)
+    gc.set_threshold(_GARBAGE_THRESHOLD)
     atexit.register(gc.freeze)
     try:
         with plain_disk_errors():

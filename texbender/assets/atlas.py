@@ -14,21 +14,28 @@ from texbender.assets.uv_check import UvMode, faces_of, first_instances, plan_pa
 from texbender.progress import Progress
 
 _MOST_FULL_PAGES = 4  # texels in all, however many materials there are
+_MOST_HALVINGS = 3  # of the width, for a small part's page
+_SMALLEST_PAGE = 16  # texels
 
 
 @dataclass(frozen=True)
 class Page:
+    """One square map, `size` texels wide, and what is painted on it."""
+
     placements: list[Placement]
     size: int
     is_new: bool
 
     @property
     def faces(self) -> Array:
+        """The numbers of its placements' faces."""
         return faces_of(self.placements)
 
 
 @dataclass(frozen=True)
 class Atlas:
+    """Where each face lies, and on which page."""
+
     corner_uv: Array  # [F, 3, 2]
     pages: list[Page]
 
@@ -37,16 +44,27 @@ class Atlas:
 def preparing_atlas(
     mesh: Mesh, mode: UvMode, size: int, renew: Array | None = None
 ) -> Iterator[Callable[[Progress], Atlas]]:
-    """Starts any unwrapping that is needed, and gives a function that waits for the atlas."""
+    """Start any unwrapping that a mesh needs. It ends with the block.
+
+    Args:
+        mesh: With the file's UVs.
+        mode: Whether those are kept.
+        size: The largest page's width in texels.
+        renew: [F], if given. Materials with one of these faces get new UVs, however good theirs are.
+
+    Returns:
+        A block that gives a function, which waits for the atlas.
+    """
     plan = plan_pages(mesh, mode, renew)
     area = length(area_vectors(mesh.unit_vertices[mesh.faces]))
     groups = [(group, False) for group in plan.kept] + ([(plan.new, True)] if plan.new else [])
     shares = np.array([area[faces_of(first_instances(group))].sum() for group, _ in groups]) + 1e-30
     # The largest page gets the size asked for, and the others about its texel density.
-    halvings = np.round(np.log2(shares.max() / shares) / 2).clip(0, 3).astype(int)
-    while (0.25**halvings).sum() > _MOST_FULL_PAGES:
+    halvings = np.round(np.log2(shares.max() / shares) / 2).clip(0, _MOST_HALVINGS).astype(int)
+    while (1 / 4**halvings).sum() > _MOST_FULL_PAGES:
         halvings += 1
-    pages = [Page(group, max(size >> int(n), 16), new) for (group, new), n in zip(groups, halvings, strict=True)]
+    sizes = [max(size >> int(count), _SMALLEST_PAGE) for count in halvings]
+    pages = [Page(group, side, is_new) for (group, is_new), side in zip(groups, sizes, strict=True)]
     corner_uv = mesh.uvs[0][mesh.faces] if mesh.uvs else np.zeros((len(mesh.faces), 3, 2), np.float32)
     if not plan.new:
         yield lambda _: Atlas(corner_uv, pages)

@@ -6,11 +6,16 @@ from texbender.arrays import Array, compiled, sum_by, unit
 from texbender.assets.texels import rasterise_uv
 from texbender.assets.topology import Hinges, area_vectors
 
-_PEELS = 3
+_PEELS = 3  # times that faces hidden under others move to charts of their own
+_DIRECTIONS = 6
+_SMOOTHING_ROUNDS = 4  # of averaging the normals of neighbours
+_LEAST_FACING = 0.3  # cosine to its axis; a face is never stretched by more than about three
+_GAP_TEXELS = 4  # between charts
+_BISECTIONS = 24  # for the largest scale at which the charts fit
 
 
 def box_unwrap(vertices: Array, faces: Array, size: int) -> Array:
-    """UVs [F, 3, 2] for a welded mesh and a map `size` texels wide."""
+    """The UVs [F, 3, 2] of the welded mesh with these `vertices` and `faces`, for a map `size` texels wide."""
     corners = vertices[faces]
     hinges = Hinges.find(vertices, faces)
     direction = _directions(area_vectors(corners), hinges)
@@ -18,7 +23,7 @@ def box_unwrap(vertices: Array, faces: Array, size: int) -> Array:
     flat = np.take_along_axis(corners, np.stack([(axis + 1) % 3, (axis + 2) % 3], 1)[:, None], 2)
     layer = np.zeros(len(faces), np.int64)
     for peel in range(_PEELS + 1):
-        kind = direction + 6 * layer
+        kind = direction + _DIRECTIONS * layer
         chart = hinges.regions(len(faces), kind[hinges.face[:, 0]] == kind[hinges.face[:, 1]])
         uv = _pack(flat, chart, size)
         if peel == _PEELS:
@@ -38,10 +43,10 @@ def _directions(normals: Array, hinges: Hinges) -> Array:
     smooth = unit(normals)
     a = hinges.face.ravel()
     b = hinges.face[:, ::-1].ravel()
-    for _ in range(4):
+    for _ in range(_SMOOTHING_ROUNDS):
         smooth = unit(smooth + sum_by(a, smooth[b], len(smooth)))
     own = unit(normals) @ axes.T
-    return np.where(own > 0.3, smooth @ axes.T, own - 2).argmax(1)
+    return np.where(own > _LEAST_FACING, smooth @ axes.T, own - 2).argmax(1)
 
 
 def _pack(flat: Array, chart: Array, size: int) -> Array:
@@ -56,10 +61,10 @@ def _pack(flat: Array, chart: Array, size: int) -> Array:
     local = np.where(tall[chart, None, None], local[..., ::-1], local)
     extent = np.sort(extent, 1)[:, ::-1]
     order = np.argsort(-extent[:, 1], kind="stable")
-    gap = min(4 / size, 0.5 / np.sqrt(count))
+    gap = min(_GAP_TEXELS / size, 0.5 / np.sqrt(count))
     fits = 0.0
     overflows = (1 - gap) / max(extent.max(), 1e-12)
-    for _ in range(24):
+    for _ in range(_BISECTIONS):
         scale = (fits + overflows) / 2
         fits, overflows = (scale, overflows) if _shelve(extent[order] * scale + gap)[1] <= 1 else (fits, scale)
     origin = np.empty((count, 2))

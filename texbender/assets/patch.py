@@ -35,6 +35,7 @@ class Maps:
 
     @cached_property
     def png(self) -> dict[str, bytes]:
+        """The two maps as PNG files, by name."""
         encoded = in_threads(encode_png, (self.base_colour, self.metallic_roughness))
         return dict(zip(("base_color", "metallic_roughness"), encoded, strict=True))
 

@@ -16,19 +16,27 @@ from texbender.files import PathLike, read_bytes
 PictureSource = PathLike | Image.Image
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".tga")
 _PILLOW_LIMIT = threading.Lock()
+_KTX2_SIZE_OFFSET = 20  # bytes into the header, where width and height stand
+_LEVELS_PER_BYTE = 257  # of a 16-bit channel
+_LEAST_CUT_OUT = 0.002  # of the pixels; with fewer transparent ones, alpha only rounds the corners
+_INVERTED_BORDER = 0.9  # of a mask's border; with more of it white, the background is
+_SHAPE_TOLERANCE = 0.02  # between a mask's aspect ratio and its picture's
+_PNG_EFFORT = 3  # of 9; more takes several times as long, for a few per cent
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A picture, upright and in sRGB."""
+
     name: str
     rgb: Array  # [H, W, 3] sRGB bytes
     alpha: Array | None  # [H, W] bytes; None unless it cuts something out
 
 
 def open_image(data: bytes) -> Image.Image:
-    """Its pixels are not decoded yet."""
+    """The image in a file's `data`, once its size has been checked. Its pixels may not be decoded yet."""
     if data.startswith(b"\xabKTX"):
-        check_limit(np.frombuffer(data, "<u4", 2, 20).prod(dtype=float), "pixels")
+        check_limit(np.frombuffer(data, "<u4", 2, _KTX2_SIZE_OFFSET).prod(dtype=float), "pixels")
         transcoder = optional_library("opengl_basisu", "A KTX2 texture")
         try:
             return Image.fromarray(transcoder.open(data).transcode("rgba8").data)
@@ -38,7 +46,8 @@ def open_image(data: bytes) -> Image.Image:
         optional_library("pillow_heif", "HEIC").register_heif_opener()
     # Pillow's own limit is below what phones take, so ours is checked in its place.
     with _PILLOW_LIMIT:
-        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        theirs = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = None
         try:
             image = Image.open(io.BytesIO(data))
         finally:
@@ -50,14 +59,16 @@ def open_image(data: bytes) -> Image.Image:
 
 
 def to_rgba(image: Image.Image) -> Image.Image:
+    """`image` with four channels of eight bits, whatever its depth."""
     if image.mode == "F":
         image = Image.fromarray(to_bytes(np.nan_to_num(np.asarray(image)) / (255 if image.getextrema()[1] > 1 else 1)))  # type: ignore[operator]
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
-        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+        image = Image.fromarray((np.asarray(image) / _LEVELS_PER_BYTE).round().clip(0, 255).astype(np.uint8))
     return image.convert("RGBA")
 
 
 def load_picture(source: PictureSource) -> Picture:
+    """The picture in `source`, a file or a Pillow image. One that cannot be read raises an InputError."""
     name = "the picture" if isinstance(source, Image.Image) else str(source)
     data = None if isinstance(source, Image.Image) else read_bytes(source)
     try:
@@ -80,12 +91,12 @@ def load_picture(source: PictureSource) -> Picture:
     alpha = rgba[..., 3]
     if not alpha.any():
         raise InputError(f"{name} is completely transparent.")
-    cuts_out = (alpha < alpha.max() / 2).mean() > 0.002
+    cuts_out = (alpha < alpha.max() / 2).mean() > _LEAST_CUT_OUT
     return Picture(name, np.ascontiguousarray(rgb), _stretched(alpha) if cuts_out else None)
 
 
 def load_mask(source: PictureSource, picture: Picture) -> Array:
-    """[H, W] bytes at the picture's size: 255 on the object."""
+    """[H, W] bytes: the mask in `source` at the size of `picture`, with 255 on the object."""
     mask = load_picture(source)
     values = mask.rgb.max(2)
     if mask.alpha is not None:
@@ -93,10 +104,11 @@ def load_mask(source: PictureSource, picture: Picture) -> Array:
     if not values.any():
         raise InputError(f"The mask {mask.name} is empty: the object must be white in it.")
     border = np.r_[values[0], values[-1], values[:, 0], values[:, -1]] > values.max() / 2
-    if border.mean() > 0.9 and values.min() <= values.max() / 2:
+    if border.mean() > _INVERTED_BORDER and values.min() <= values.max() / 2:
         raise InputError(f"The mask {mask.name} seems inverted: the object must be white, and the background black.")
-    (height, width), (rows, columns) = picture.rgb.shape[:2], values.shape
-    if abs(columns / rows * height / width - 1) > 0.02:
+    height, width = picture.rgb.shape[:2]
+    rows, columns = values.shape
+    if abs(columns / rows * height / width - 1) > _SHAPE_TOLERANCE:
         raise InputError(
             f"The mask {mask.name} is {columns}×{rows}, which is not the shape of {picture.name} ({width}×{height})."
         )
@@ -104,8 +116,9 @@ def load_mask(source: PictureSource, picture: Picture) -> Array:
 
 
 def encode_png(pixels: Array) -> bytes:
+    """The PNG file of `pixels`: bytes [H, W] or [H, W, C]."""
     encoded = io.BytesIO()
-    Image.fromarray(pixels).save(encoded, "PNG", compress_level=3)
+    Image.fromarray(pixels).save(encoded, "PNG", compress_level=_PNG_EFFORT)
     return encoded.getvalue()
 
 

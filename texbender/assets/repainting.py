@@ -18,6 +18,8 @@ _COLOURED_LAYERS = {
     "KHR_materials_sheen": "sheenColor",
     "KHR_materials_diffuse_transmission": "diffuseTransmissionColor",
 }
+_BLACK = 1e-3  # linear; keeps a ratio of colours finite
+_TOO_DARK = 0.01  # linear luminance
 
 
 def repaint(
@@ -129,9 +131,9 @@ def _shade_tint(document: Document, lit: tuple[Json | None, Array], shaded: tupl
     darkness is kept.
     """
     if _is_same_picture(document, lit[0], shaded[0]):
-        return (shaded[1] / np.maximum(lit[1], 1e-3)).clip(0, 1)
+        return (shaded[1] / np.maximum(lit[1], _BLACK)).clip(0, 1)
     bright, dark = (LUMINANCE @ (_mean_colour(document, texture) * factor) for texture, factor in (lit, shaded))
-    return np.full(3, min(dark / bright, 1) if bright > 0.01 else _USUAL_SHADE)
+    return np.full(3, min(dark / bright, 1) if bright > _TOO_DARK else _USUAL_SHADE)
 
 
 def _mean_colour(document: Document, reference: Json | None) -> Array:

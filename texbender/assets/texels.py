@@ -65,7 +65,7 @@ def rasterise_uv(corner_uv: Array, faces: Array, size: int, layers: int = 1, mar
 
 
 def padded(index: Array, values: Array, size: int) -> Array:
-    """An image [S, S, C] of `values` [P, C] at the distinct, rising texels `index` [P].
+    """An image [size, size, C] of `values` [P, C] at the distinct, rising texels `index` [P].
 
     Every other texel takes the nearest of those, so that no mip level mixes in a background.
     """

@@ -8,17 +8,17 @@ from scipy.sparse.csgraph import connected_components
 
 from texbender.arrays import Array, dot, label_rows, unit
 
-_WELD_STEPS = 2**18
+_WELD_STEPS = 2**18  # in each mesh radius; closer vertices differ by rounding alone
 
 
 def weld(vertices: Array, faces: Array) -> tuple[Array, Array]:
-    """Merge coincident vertices of a mesh in the unit frame. Faces keep their order."""
+    """The `vertices` of a mesh in the unit frame with coincident ones merged, and its `faces` in their order."""
     first, labels = label_rows(np.round(vertices * _WELD_STEPS).astype(np.int64))
     return vertices[first], labels[faces]
 
 
 def area_vectors(corners: Array) -> Array:
-    """[F, 3]: normals as long as the triangles [F, 3, 3] are large."""
+    """[F, 3]: normals as long as the triangles with these `corners` [F, 3, 3] are large."""
     return np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) / 2
 
 
@@ -39,6 +39,7 @@ class Hinges:
 
     @classmethod
     def find(cls, vertices: Array, faces: Array) -> "Hinges":
+        """The hinges of the welded mesh with these `vertices` and `faces`."""
         start, end, apex = (np.roll(faces, -shift, 1).ravel() for shift in range(3))
         key = np.minimum(start, end) * len(vertices) + np.maximum(start, end)
         proper = np.flatnonzero((start != end) & (start != apex) & (end != apex))
@@ -54,5 +55,5 @@ class Hinges:
         return cls(pairs // 3, pairs % 3, bend, start[pairs[:, 0]] != start[pairs[:, 1]])
 
     def regions(self, face_count: int, joined: Array) -> Array:
-        """A label per face, spreading across the hinges marked in `joined`."""
+        """A label for each of `face_count` faces, spreading across the hinges marked in `joined`."""
         return components(face_count, *self.face[joined].T)

@@ -16,12 +16,15 @@ from texbender.assets.topology import area_vectors, weld
 from texbender.assets.uv_check import signed_areas
 from texbender.progress import Progress
 
-TIME_LIMIT_SECONDS = 120.0
+TIME_LIMIT_SECONDS = 120.0  # after which box projection takes over
 # xatlas's time grows much faster than a connected piece's face count, and small pieces make more seams.
 _PIECE_FACES = 6000
 _DENSE_PIECE_FACES = 3000
-_DENSE_FACES = 120_000
+_DENSE_FACES = 120_000  # from which a mesh is cut into those smaller pieces
 _XATLAS_SCALE = 1000  # it ignores faces under an absolute area
+_POLL_SECONDS = 0.05
+_MOST_LEFT_OUT = 0.01  # of the area; xatlas always drops a few slivers
+_XATLAS_PAGE = 1024  # about how many texels across it packs for
 
 
 class Unwrapping:
@@ -50,7 +53,7 @@ class Unwrapping:
         self.folder.cleanup()
 
     def result(self, progress: Progress) -> Array:
-        """UVs [F, 3, 2]."""
+        """Wait for the UVs [F, 3, 2], and return them. `progress` is warned if xatlas failed."""
         uv = self._from_xatlas(progress)
         if isinstance(uv, str):
             progress.warn(f"xatlas {uv}, so the UV atlas was made by box projection, which has more seams.")
@@ -61,7 +64,7 @@ class Unwrapping:
         source = Path(self.folder.name, "mesh.npz")
         target = Path(self.folder.name, "uv.npy")
         piece = _pieces(self.vertices[self.faces].mean(1))
-        padding = max(1, 1024 // self.size)
+        padding = max(1, _XATLAS_PAGE // self.size)
         np.savez(source, vertices=self.vertices * _XATLAS_SCALE, faces=self.faces, piece=piece, padding=padding)
         command = [sys.executable, "-P", xatlas_worker.__file__, str(source), str(target)]
         return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -81,12 +84,12 @@ class Unwrapping:
                 self._stop()
                 return f"did not finish in {TIME_LIMIT_SECONDS:.0f} s"
             progress.advance(1 - left / TIME_LIMIT_SECONDS)
-            time.sleep(0.05)
+            time.sleep(_POLL_SECONDS)
         if self.child.returncode:
             return f"failed (exit status {self.child.returncode})"
         uv = np.load(Path(self.folder.name, "uv.npy"))
         area = length(area_vectors(self.vertices[self.faces]))
-        if not np.isfinite(uv).all() or area[signed_areas(uv) == 0].sum() > 0.01 * area.sum():
+        if not np.isfinite(uv).all() or area[signed_areas(uv) == 0].sum() > _MOST_LEFT_OUT * area.sum():
             return "left part of the surface out"
         return uv
 

@@ -13,8 +13,18 @@ from texbender.errors import InputError
 
 UvMode = Literal["auto", "keep", "new"]
 
-_CHECK_SIZE = 512
+_CHECK_SIZE = 512  # texels across the map on which UVs are checked
 _MOST_REPEATS = 256  # past this, painting through kept UVs would not finish
+_SLIVER_WIDTH = 1 / 4096  # of the map: what a face with no area still costs, for its length
+_WIDEST_FACE = 1.02  # of the map, with room for rounding; a wider face repeats it
+_STARVED = 0.005  # of the texels that a fair layout would give a face
+_MOST_STARVED = 0.15  # of the area
+_LEAST_COVERED = 0.02  # of the map; a layout that uses less only picks colours from it
+_MOST_OVERLAP = 0.04  # of the texels, and of the area, that may be stacked by accident
+_SAME_AREA = 0.01  # relative difference between copies
+_COINCIDENT = 1e-3  # mesh radii
+_MIRROR_TOLERANCE = 0.04  # mesh radii; the check's texels are coarse
+_TRIED_MIRRORS = 16  # each from one pair of stacked points
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,16 @@ def signed_areas(corner_uv: Array) -> Array:
 
 
 def plan_pages(mesh: Mesh, mode: UvMode, renew: Array | None = None) -> PagePlan:
-    """Materials with a face in `renew` [F] get new UVs, however good theirs are."""
+    """Decide which primitives keep their UVs, and which of those can share a map.
+
+    Args:
+        mesh: With the file's UVs.
+        mode: The user's choice.
+        renew: [F], if given. Materials with one of these faces get new UVs, however good theirs are.
+
+    Returns:
+        The groups, and what was wrong with the UVs that are not kept.
+    """
     if mode == "new":
         return PagePlan([], mesh.painted, [])
     slots: dict[object, list[Placement]] = {}
@@ -77,7 +96,7 @@ def plan_pages(mesh: Mesh, mode: UvMode, renew: Array | None = None) -> PagePlan
 
 def _repeats(corner_uv: Array) -> float:
     """How many unit squares the faces cover, with a charge for the length of slivers."""
-    return float(np.abs(signed_areas(corner_uv)).sum() + np.ptp(corner_uv, axis=1).sum() / 4096)
+    return float(np.abs(signed_areas(corner_uv)).sum() + np.ptp(corner_uv, axis=1).sum() * _SLIVER_WIDTH)
 
 
 class _Checker:
@@ -95,15 +114,15 @@ class _Checker:
         uv = self.uv[faces]
         area = self.area[faces]
         uv_area = np.abs(signed_areas(uv))
-        if np.ptp(uv, axis=1).max() > 1.02 or _repeats(uv) > _MOST_REPEATS:
+        if np.ptp(uv, axis=1).max() > _WIDEST_FACE or _repeats(uv) > _MOST_REPEATS:
             return "tiling"
         # Each part deserves at least a small fraction of the texels that a fair layout would give it.
-        starved = uv_area < 0.005 * area / max(self.area.sum(), 1e-30)
-        if area[starved].sum() > 0.15 * area.sum():
+        starved = uv_area < _STARVED * area / max(self.area.sum(), 1e-30)
+        if area[starved].sum() > _MOST_STARVED * area.sum():
             return "palette"
         texels = rasterise_uv(self.uv, faces, _CHECK_SIZE, layers=4)
         covered, first, depth = np.unique(texels.index, return_index=True, return_counts=True)
-        if len(covered) < 0.02 * _CHECK_SIZE**2 * area.sum() / max(self.area.sum(), 1e-30):
+        if len(covered) < _LEAST_COVERED * _CHECK_SIZE**2 * area.sum() / max(self.area.sum(), 1e-30):
             return "palette"
         top = np.repeat(first, depth)
         below = np.flatnonzero(top != np.arange(len(top)))
@@ -112,24 +131,26 @@ class _Checker:
         b = texels.face[below]
         deliberate = self._copies(a, b) | _mirrored(points[top[below]], points[below])
         surface_per_texel = self.area[b] / np.maximum(np.abs(signed_areas(self.uv[b])) * _CHECK_SIZE**2, 1)
-        if (~deliberate).sum() > 0.04 * len(top) or surface_per_texel[~deliberate].sum() > 0.04 * area.sum():
+        has_many = (~deliberate).sum() > _MOST_OVERLAP * len(top)
+        if has_many or surface_per_texel[~deliberate].sum() > _MOST_OVERLAP * area.sum():
             return "overlapping"
         return None
 
     def _copies(self, a: Array, b: Array) -> Array:
         """Whether stacked faces belong to separate, equal parts, such as four wheels."""
-        same_size = np.isclose(self.part_area[self.part[a]], self.part_area[self.part[b]], rtol=0.01, atol=0)
-        return (self.part[a] != self.part[b]) & same_size & np.isclose(self.area[a], self.area[b], rtol=0.01, atol=0)
+        same_size = np.isclose(self.part_area[self.part[a]], self.part_area[self.part[b]], rtol=_SAME_AREA, atol=0)
+        same_face = np.isclose(self.area[a], self.area[b], rtol=_SAME_AREA, atol=0)
+        return (self.part[a] != self.part[b]) & same_size & same_face
 
 
 def _mirrored(a: Array, b: Array) -> Array:
     """Which pairs of points [P, 3] coincide, or are images under the one mirror that most of them share."""
-    best = coincide = length(a - b) < 1e-3
+    best = coincide = length(a - b) < _COINCIDENT
     apart = np.flatnonzero(~coincide)
-    for pair in apart[:: max(len(apart) // 16, 1)]:
+    for pair in apart[:: max(len(apart) // _TRIED_MIRRORS, 1)]:
         normal = unit(a[pair] - b[pair])
         height = (a - (a[pair] + b[pair]) / 2) @ normal
-        fits = coincide | (length(a - 2 * height[:, None] * normal - b) < 0.04)
+        fits = coincide | (length(a - 2 * height[:, None] * normal - b) < _MIRROR_TOLERANCE)
         best = max(best, fits, key=np.sum)
     # A flat projection through a solid stacks its front on its back, and loses its sides: that is caught as starved.
     return best

@@ -6,6 +6,7 @@ import numpy as np
 
 
 def main(source: str, target: str) -> None:
+    """Unwrap the mesh in the .npz file `source`, and write its UVs [F, 3, 2] to the .npy file `target`."""
     import xatlas
 
     job = np.load(source)

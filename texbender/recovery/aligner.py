@@ -57,7 +57,15 @@ class Aligner:
         return self._symmetries()
 
     def align(self, views: Sequence[View | Alignment], progress: Progress) -> list[Alignment]:
-        """An alignment for each view, or for each view in it if it is a sheet. Those given aligned stay as they are."""
+        """Find each picture's matte and camera, and make the cameras agree.
+
+        Args:
+            views: The pictures, the best one first. Those that are aligned already stay as they are.
+            progress: Told of the stages, and warned of each doubt.
+
+        Returns:
+            An alignment for each picture, or for each view in it if it is a sheet.
+        """
         placed: list[_Placed] = []
         for view in views:
             placed += [_Placed(view)] if isinstance(view, Alignment) else self._placed_parts(view, placed, progress)
@@ -86,7 +94,7 @@ class Aligner:
         return self.moved(alignment, pose.camera(alignment.camera.width, alignment.camera.height))
 
     def segmenter(self, progress: Progress) -> Segmenter:
-        """Loaded, and if need be downloaded, on first use."""
+        """The segmenter, which loads on first use. `progress` is told if it must be downloaded."""
         self._segmenter = self._segmenter or load_segmenter(self._device, progress)
         return self._segmenter
 
@@ -167,7 +175,17 @@ def _palette(placed: list[_Placed]) -> Palette | None:
 
 
 def turned(camera: Camera, around: float, above: float, roll: float) -> Camera:
-    """By degrees: about the mesh's vertical, then about the picture's own axes. The mesh stays where it shows."""
+    """Turn the mesh before a camera, keeping it where it shows.
+
+    Args:
+        camera: In the unit frame.
+        around: Degrees about the mesh's vertical.
+        above: Degrees about the picture's horizontal.
+        roll: Degrees about the line of sight.
+
+    Returns:
+        The new camera.
+    """
     in_picture = Rotation.from_euler("xz", [above, roll], degrees=True).as_matrix()
     rotation = in_picture @ camera.rotation @ Rotation.from_euler("y", around, degrees=True).as_matrix()
     return Camera.from_pose(camera.width, camera.height, camera.K, np.asarray(rotation), camera.translation)

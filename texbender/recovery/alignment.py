@@ -21,6 +21,8 @@ _SILHOUETTE_SIDE = 1024  # pixels
 
 @dataclass(frozen=True)
 class Rival:
+    """Another camera that fits almost as well, and how many degrees it is turned from the chosen one."""
+
     camera: Camera
     overlap: float
     degrees: float
@@ -48,10 +50,12 @@ class Alignment:
 
     @property
     def has_alpha(self) -> bool:
+        """Whether the matte is the picture's own alpha channel."""
         return self.matte_source == "alpha"
 
     @property
     def verdict(self) -> Verdict:
+        """Whether the picture is surely placed, should be checked, or is not used."""
         if not self.shows_mesh:
             return "not used"
         return "check" if self.doubts or self.rivals else "sure"
@@ -79,7 +83,7 @@ class Alignment:
 
 
 def silhouette_of(visibility: Visibility, camera: Camera) -> Array:
-    """[H, W]: how much of each of `camera`'s pixels the mesh covers."""
+    """[H, W]: how much of each of `camera`'s pixels is covered by the mesh that `visibility` draws."""
     zoom = _SILHOUETTE_SIDE / max(camera.width, camera.height)
     drawn = camera.resized(max(round(camera.width * zoom), 1), max(round(camera.height * zoom), 1))
     cover = np.zeros(drawn.height * drawn.width, np.float32)

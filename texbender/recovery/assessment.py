@@ -5,7 +5,7 @@ import numpy as np
 from texbender.arrays import Array
 from texbender.assets.pictures import Picture
 from texbender.recovery.alignment import Alignment, MatteSource, Rival
-from texbender.recovery.clues import Clues, Overlay
+from texbender.recovery.measures import FitMeasures, Overlay
 from texbender.recovery.outlines import typical_gap
 from texbender.recovery.placing import Placing
 from texbender.recovery.pose.model import Pose, degrees_between
@@ -20,8 +20,8 @@ _WARP_GAP = 0.002  # of the window's size, but at least a pixel: outlines that t
 _WARP_EXTRA = 0.015  # and so are those of an object that has this share of its area outside the mesh's
 _EXACT_SUPPORT = 0.7  # of the outline
 _INNER_WORTH = 0.1  # in overlap
-_CHECK_POSES = 16
-_CLEARLY_BETTER = 0.7  # nats
+_CHECK_POSES = 16  # tried against a user's camera
+_CLEARLY_BETTER = 0.7  # nats by which one must beat it, to cast doubt on it
 _UNQUESTIONED_GAP = 0.0015  # of the object's size
 
 
@@ -33,17 +33,29 @@ def held_at(pose: Pose) -> Found:
 def assessed(
     picture: Picture, rgb: Array, source: MatteSource, placing: Placing, finder: PoseFinder, given: Camera | None
 ) -> Alignment:
-    """Judge `placing`. A `given` camera is always used, however doubtful; it is the camera of the placing's pose."""
+    """Judge a picture's matte and pose, and warp it if its shape differs from the mesh's.
+
+    Args:
+        picture: As it was loaded.
+        rgb: [H, W, 3], at its working size.
+        source: Where the matte came from.
+        placing: The matte and the pose.
+        finder: For the mesh.
+        given: The user's camera, which has the placing's pose. It is always used, however doubtful.
+
+    Returns:
+        The alignment, with its verdict.
+    """
     height, width = rgb.shape[:2]
     matte = placing.matte if placing.mended is None else placing.mended
     overlay = Overlay.of(rgb, np.maximum(placing.matte, matte), finder.fine, placing.pose)
-    clues = Clues.of(overlay, matte)
-    own = clues if placing.mended is None else Clues.of(overlay, placing.matte)
+    measures = FitMeasures.of(overlay, matte)
+    own = measures if placing.mended is None else FitMeasures.of(overlay, placing.matte)
     fit = measure(placing.pose, finder.medium, fine_target(rgb, matte)) if given else placing.found.best
     odds = likeness(own, fit, placing.tolerance != "whole") + placing.prior
     shows_mesh = given is not None or bool(odds > 0)
-    doubts = doubts_about(clues, own, fit, cut_is_ours=source == "automatic")
-    if given and clues.gap > _UNQUESTIONED_GAP:
+    doubts = doubts_about(measures, own, fit, cut_is_ours=source == "automatic")
+    if given and measures.gap > _UNQUESTIONED_GAP:
         doubts += _better_pose(rgb, matte, placing.pose, finder)
     if not doubts and odds < CONVINCING:
         doubts.append(Doubt("Only a rough likeness speaks for it: it may show some other object.", "outline"))
@@ -52,7 +64,7 @@ def assessed(
         reason = f"It seems to show some other object: the outlines overlap by {own.overlap:.0%} at best."
         doubts = [Doubt(reason, "point"), *(doubt for doubt in doubts if doubt.remedy == "download")]
     warp = None
-    if shows_mesh and placing.tolerance != "hidden" and _needs_warp(overlay, matte, clues):
+    if shows_mesh and placing.tolerance != "hidden" and _needs_warp(overlay, matte, measures):
         warp = find_warp(rgb, matte, placing.covered, finder.medium, placing.pose, overlay.bounds)
     camera = given or placing.pose.camera(width, height)
     rivals = [
@@ -67,8 +79,8 @@ def assessed(
         camera,
         own.overlap,
         shows_mesh,
-        fit=float(own.overlap + _INNER_WORTH * clues.inner_support),
-        is_exact=warp is None and placing.mended is not None and clues.outline_support > _EXACT_SUPPORT,
+        fit=float(own.overlap + _INNER_WORTH * measures.inner_support),
+        is_exact=warp is None and placing.mended is not None and measures.outline_support > _EXACT_SUPPORT,
         cut=placing.cut,
         warp=warp,
         rivals=rivals if shows_mesh else [],
@@ -77,13 +89,13 @@ def assessed(
     )
 
 
-def _needs_warp(overlay: Overlay, matte: Array, clues: Clues) -> bool:
+def _needs_warp(overlay: Overlay, matte: Array, measures: FitMeasures) -> bool:
     """Where most of the outline agrees, what the matte lacks is hidden, and bending the picture would do harm."""
     edges = overlay.edges
     cut = edges.frame.view(matte) * edges.visible
     cover = overlay.cover * edges.visible
     gap = min(typical_gap(cover, cut), 3 * typical_gap(cut, cover))
-    return clues.extra > _WARP_EXTRA or gap > max(edges.grain * min(edges.frame.zoom, 1), _WARP_GAP * max(cut.shape))
+    return measures.extra > _WARP_EXTRA or gap > max(edges.grain * min(edges.frame.zoom, 1), _WARP_GAP * max(cut.shape))
 
 
 def _better_pose(rgb: Array, matte: Array, pose: Pose, finder: PoseFinder) -> list[Doubt]:

@@ -36,12 +36,12 @@ _MOST_MEANINGS = 6  # of one click
 _TRIAL_POSES = 4  # tried on each thing that a click may mean
 _QUICK_POSES = 8  # tried for the outline that is shown before the full search ends
 # What speaks for one meaning of a click, besides its overlap with the mesh.
-_QUALITY_WORTH = 0.15
+_QUALITY_WORTH = 0.15  # for the segmenter's full confidence
 _SIZE_WORTH = 0.04  # for each factor of e: a label fits a plain shape as well as the whole object does
 _MOST_FRAME_CONTACT = 0.5  # of the picture's border; what touches more is the background
 _SEAM = 5  # pixels of the window: a gap or a rim this thin, beside an added or removed part, goes with it
 _POINTED_PRIOR = 2.0  # log odds that what a user has marked is the object
-_SUBPIXEL_BITS = 4
+_SUBPIXEL_BITS = 4  # of a stroke's points, for OpenCV
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,18 @@ class Selector:
         self._regions = segmenter.look(self._window, closely=True)
 
     def clicked(self, alignment: Alignment, at: Point, intent: Intent, finder: PoseFinder) -> Alignment:
-        """`alignment` after a click on its pixel `at`, with a quick pose. `searched` finishes it.
+        """Change a cut-out by one click.
 
         A click may mean a label, the object or a whole shelf. It is taken to mean what the mesh fits best.
+
+        Args:
+            alignment: Before the click.
+            at: The pixel that was clicked.
+            intent: What the click asks for.
+            finder: For the mesh.
+
+        Returns:
+            The alignment with its new matte and a quick pose. `searched` finishes it.
         """
         x, y = np.round(self._frame.to_window(np.array(at))).clip(0, np.array(self._frame.shape[::-1]) - 1)
         point = (float(x), float(y))
@@ -142,7 +151,7 @@ def _holds(mask: Array, point: Point) -> bool:
 
 
 def brushed(alignment: Alignment, stroke: Stroke, finder: PoseFinder) -> Alignment:
-    """`alignment` after `stroke`, with a quick pose. `searched` finishes it."""
+    """`alignment` after `stroke`, with a quick pose from `finder`. `searched` finishes it."""
     paint = np.zeros(alignment.matte.shape, np.uint8)
     points = np.round(np.array([stroke.points[0], *stroke.points]) * 2**_SUBPIXEL_BITS).astype(np.int32)
     cv2.polylines(paint, [points], False, 255, max(round(2 * stroke.radius), 1), cv2.LINE_AA, _SUBPIXEL_BITS)
@@ -152,7 +161,7 @@ def brushed(alignment: Alignment, stroke: Stroke, finder: PoseFinder) -> Alignme
 
 
 def roughly_placed(alignment: Alignment, finder: PoseFinder) -> Alignment:
-    """`alignment`, whose matte is new, with the best of a few quick poses. Nothing about the old matte is kept."""
+    """`alignment`, whose matte is new, with a quick pose from `finder`. Nothing about the old matte is kept."""
     if not is_something(alignment.matte):
         raise InputError("The cut-out must keep some of the object, and leave out some of the background.")
     fit = finder.rough_fits(alignment.rgb, alignment.matte, _QUICK_POSES, [Pose.of(alignment.camera)])[0]
@@ -173,9 +182,16 @@ def roughly_placed(alignment: Alignment, finder: PoseFinder) -> Alignment:
 
 
 def searched(alignment: Alignment, aligner: Aligner, others: Sequence[Alignment], progress: Progress) -> Alignment:
-    """`alignment` with the best of all poses for its matte, judged anew.
+    """Search all poses for a matte that the user has corrected, and judge the result.
 
-    Where symmetry leaves a choice, it shows another side than the `others` do.
+    Args:
+        alignment: With that matte.
+        aligner: For the mesh.
+        others: The other pictures. Where symmetry leaves a choice, this one shows another side than they do.
+        progress: Told how far the search has come.
+
+    Returns:
+        The finished alignment.
     """
     taken = [Pose.of(other.camera).towards_camera for other in others if other.shows_mesh]
     placer = Placer(View(alignment.picture), aligner.finder, lambda: aligner.segmenter(progress), progress, taken)

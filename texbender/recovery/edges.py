@@ -14,18 +14,21 @@ from texbender.recovery.pose.sketch import Proxy
 
 _SPANS = (220, 480)  # pixels across the object, between which it is kept at its own size
 _MARGIN = 0.15  # of the object's size
-_BLUR = 0.6  # pixels
+_BLUR = 0.6  # pixels; quiets noise and JPEG blocks
 _LAB_WEIGHTS = np.array([1, 0.7, 0.7], np.float32)  # JPEG blurs colour more than lightness
 _PROFILE = 9  # pixels to each side of a line that are read
 _ALONG = (-2, 0, 2)  # pixels along the line that are averaged: an edge runs on, and texture does not
 _NOISE = 0.15  # the CIELAB slope that rounding to bytes causes
 _STANDS_OUT = (1.4, 3.2)  # times the slope nearby: from no edge to a sure one
-_CHANCE_OFFSETS = (-7, -4, 4, 7)  # pixels
-_MOST_POINTS = 3000
-_ROUGH_POINTS = 250
-_ROUGH_SLACK = 2  # pixels
-_DIRECTION_BLUR = 1.5  # pixels
+_CHANCE_OFFSETS = (-7, -4, 4, 7)  # pixels beside a line, at which edges are counted to learn what chance gives
+_MOST_POINTS = 3000  # on all lines together
+_ROUGH_POINTS = 250  # on an outline that is only scored
+_ROUGH_SLACK = 2  # pixels by which such an outline may miss its edge
+_DIRECTION_BLUR = 1.5  # pixels over which a line's direction is averaged
 _LEAST_ONE_WAY = 0.5  # where lines cross or crowd, their direction is less clear than this, from 0 to 1
+_MOST_AVERAGED = 600  # points that `along_lines` draws on, which bounds its square matrix
+_OTHER_LINE_WEIGHT = 0.05  # of a point whose normal is at right angles, or opposed
+_OWN_WEIGHT = 1e-3  # a point with no neighbours keeps its value
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Lines:
 
     @classmethod
     def of(cls, proxy: Proxy, pose: Pose, visible: Array) -> "Lines":
-        """In a picture of which only the pixels `visible` [H, W] count."""
+        """The lines of `proxy` in `pose`, in a picture of which only the pixels `visible` [H, W] count."""
         height, width = visible.shape
         sketch = proxy.sketch(pose.zoomed(2), 2 * width, 2 * height)
         strength, rows = sketch.edges()
@@ -97,7 +100,7 @@ class PictureEdges:
         return cv2.GaussianBlur(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2Lab), (0, 0), _BLUR * self.grain) * _LAB_WEIGHTS
 
     def slopes(self, at: Array, normals: Array) -> Array:
-        """[P, 2 · PROFILE + 1]: how fast the colour changes across each line, at each of the picture's pixels."""
+        """[P, 2 · PROFILE + 1]: how fast the colour changes along `normals` [P, 2], pixel by pixel around `at`."""
         if not len(at):
             return np.zeros((0, 2 * _PROFILE + 1), np.float32)
         steps = self.grain * (np.arange(-_PROFILE, _PROFILE + 2) - 0.5)
@@ -110,7 +113,15 @@ class PictureEdges:
         return length(np.diff(colours, axis=1)) / len(_ALONG)
 
     def support(self, at: Array, normals: Array) -> tuple[Array, Array]:
-        """[P] each, from 0 to 1: whether an edge runs along each line, and whether one runs a little beside it."""
+        """Measure whether the picture has edges along some lines.
+
+        Args:
+            at: [P, 2], points on them.
+            normals: [P, 2].
+
+        Returns:
+            [P] each, from 0 to 1: whether an edge runs along each line, and whether one runs a little beside it.
+        """
         slopes = self.slopes(at, normals)
         usual = np.median(slopes, 1) + _NOISE
 
@@ -133,11 +144,22 @@ class PictureEdges:
         return float(smoothstep(peak / (np.median(slopes, 1) + _NOISE), *_STANDS_OUT).mean()) if len(at) else 0.0
 
     def closest_edge(self, at: Array, normals: Array, reach: float) -> tuple[Array, Array]:
-        """[P] each: how far along its normal the likeliest edge within about `reach` lies, and how sure that is."""
+        """Find the likeliest edge near each point of some lines.
+
+        Args:
+            at: [P, 2], the points.
+            normals: [P, 2], along which the edges are sought.
+            reach: About how far, in the picture's pixels.
+
+        Returns:
+            [P] each: how far along its normal each edge lies, and how sure that is.
+        """
         slopes = self.slopes(at, normals)
         usual = np.median(slopes, 1, keepdims=True) + _NOISE
         offsets = np.arange(1 - _PROFILE, _PROFILE)
-        before, middle, after = slopes[:, :-2], slopes[:, 1:-1], slopes[:, 2:]
+        before = slopes[:, :-2]
+        middle = slopes[:, 1:-1]
+        after = slopes[:, 2:]
         is_peak = (middle >= before) & (middle > after)
         merit = is_peak * np.log1p(middle / usual) * np.exp(-0.5 * (offsets / reach) ** 2)
         best = np.arange(len(at)), merit.argmax(1)
@@ -147,8 +169,18 @@ class PictureEdges:
 
 
 def along_lines(at: Array, normals: Array, values: Array, reach: float) -> Array:
-    """`values` [P], averaged over the points of the same line that lie within about `reach` pixels."""
-    some = slice(None, None, len(at) // 600 + 1)
+    """Average values along lines.
+
+    Args:
+        at: [P, 2], points on the lines.
+        normals: [P, 2], which tell one line from another beside it.
+        values: [P].
+        reach: About how many pixels to average over.
+
+    Returns:
+        [P].
+    """
+    some = slice(None, None, len(at) // _MOST_AVERAGED + 1)
     offset = (at[:, None] - at[some]).astype(np.float32)
-    weight = np.exp(-dot(offset, offset) / (2 * reach**2)) * (normals @ normals[some].T).clip(0.05)
-    return (weight @ values[some] + 1e-3 * values) / (weight.sum(1) + 1e-3)
+    weight = np.exp(-dot(offset, offset) / (2 * reach**2)) * (normals @ normals[some].T).clip(_OTHER_LINE_WEIGHT)
+    return (weight @ values[some] + _OWN_WEIGHT * values) / (weight.sum(1) + _OWN_WEIGHT)

@@ -31,9 +31,16 @@ class Frame:
 
     @classmethod
     def around(cls, bounds: Bounds, span: float, margin: float, within: tuple[int, ...] | None = None) -> "Frame":
-        """With the longer side of `bounds` at `span` pixels, and a `margin` that is a share of that side.
+        """Frame a box.
 
-        It stops at the edges of a picture whose shape is `within`, if that is given.
+        Args:
+            bounds: The box, in the picture's pixels.
+            span: The window's pixels along its longer side.
+            margin: Around it, as a share of that side.
+            within: The shape of a picture at whose edges the window stops, if it should.
+
+        Returns:
+            The window.
         """
         size = np.array(bounds[2:])
         zoom = span / max(size.max(), 1)
@@ -53,14 +60,15 @@ class Frame:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
         return self.height, self.width
 
     def to_window(self, points: Array) -> Array:
-        """The picture's pixels [..., 2] as the window's."""
+        """The picture's pixels `points` [..., 2], as the window's."""
         return (np.asarray(points) - self.corner + 0.5) * self.zoom - 0.5
 
     def to_picture(self, points: Array) -> Array:
-        """The window's pixels [..., 2] as the picture's."""
+        """The window's pixels `points` [..., 2], as the picture's."""
         return (np.asarray(points) + 0.5) / self.zoom - 0.5 + self.corner
 
     def source(self, shape: tuple[int, ...]) -> tuple[tuple[slice, slice], "Frame"]:
@@ -72,7 +80,7 @@ class Frame:
         return np.s_[low[1] : high[1], low[0] : high[0]], replace(self, corner=self.corner - low)
 
     def view(self, image: Array, border: int = cv2.BORDER_REPLICATE, interpolation: int = cv2.INTER_LINEAR) -> Array:
-        """What the window shows of `image` [H, W] or [H, W, C], which is float32."""
+        """What the window shows of a float32 `image` [H, W] or [H, W, C]. `border` and `interpolation` are OpenCV's."""
         part, local = self.source(image.shape)
         image = image[part]
         binning = int(np.clip(_BINNING / self.zoom, 1, min(image.shape[:2])))

@@ -32,6 +32,8 @@ _GRAZING_BY_FRINGE = ((0, 5 / 3), (0.1, 0.3))
 
 @dataclass(frozen=True)
 class Seen:
+    """What pictures show at some points of the mesh."""
+
     colour: Array  # [P, 3] linear base colour
     confidence: Array  # [P], from 0 (unseen) to 1
     detail: Array  # [P]: pixels per unit of surface, along its most foreshortened direction
@@ -64,10 +66,11 @@ class Observation:
 
     @property
     def roughness(self) -> float:
+        """That of the light's highlight, or a matte surface's where there is none."""
         return self.light.highlight.roughness if self.light.highlight else MATTE_ROUGHNESS
 
     def exposed(self, gain: Array) -> "Observation":
-        """With base colours multiplied by `gain` [3], and the light dimmed to match."""
+        """The observation with base colours multiplied by `gain` [3], and the light dimmed to match."""
         albedo = self.albedo * np.r_[gain, 1].astype(np.float32)
         votes = self.votes and self.votes.exposed(gain)
         return replace(self, albedo=albedo, light=self.light.scaled(1 / gain), votes=votes)
@@ -106,7 +109,18 @@ def observe(
     largest_span: int,
     known: Environment | Lamps | None,
 ) -> Observation:
-    """One picture, by itself. See `observe_all`."""
+    """Take the light out of one picture, by itself.
+
+    Args:
+        surface: The mesh.
+        visibility: For that mesh.
+        alignment: The picture, with its matte and camera.
+        largest_span: The most pixels across the object.
+        known: As for `observe_all`.
+
+    Returns:
+        The observation.
+    """
     return observe_all(surface, visibility, [alignment], largest_span, known, KnownFinish())[0]
 
 
@@ -118,9 +132,18 @@ def observe_all(
     known: Environment | Lamps | None,
     finish: KnownFinish,
 ) -> list[Observation]:
-    """Each picture without its light, with the object at most `largest_span` pixels across.
+    """Bring pictures into register with the mesh, and take their light out.
 
-    What is `known` of the light: a panorama whose turn and strength are to be fitted, or the lamps themselves.
+    Args:
+        surface: The mesh.
+        visibility: For that mesh.
+        alignments: The pictures, each with its matte and camera.
+        largest_span: The most pixels across the object.
+        known: What is known of the light: a panorama whose strength is to be fitted, or the lamps themselves.
+        finish: What the user gave of metallic and roughness.
+
+    Returns:
+        An observation for each picture.
     """
     pictures = list(in_threads(lambda alignment: register(surface, visibility, alignment, largest_span), alignments))
     separations = separate_light(surface, pictures, alignments, known, finish)

@@ -7,6 +7,7 @@ from texbender.arrays import Array, compiled, dot
 
 _TYPICAL_SHARE = 0.67  # of an outline; the rest may be hidden, or a moved limb
 _NORMAL_BLUR = 1.0  # pixels; evens out the steps of an outline
+_NORMAL_WINDOW = (5, 5)  # pixels that the blur reads
 
 
 def crossings(matte: Array) -> Array:
@@ -24,7 +25,7 @@ def crossings(matte: Array) -> Array:
 def normals_at(matte: Array, points: Array) -> Array:
     """[P, 2]: the direction in which `matte` [H, W] rises at `points` [P, 2]."""
     height, width = matte.shape
-    smooth = cv2.GaussianBlur(matte, (5, 5), _NORMAL_BLUR).ravel()
+    smooth = cv2.GaussianBlur(matte, _NORMAL_WINDOW, _NORMAL_BLUR).ravel()
     column, row = np.minimum(np.maximum(points.astype(int), 0), (width - 2, height - 2)).T
     corner = row * width + column
     falling = smooth[corner + (width + 1)] - smooth[corner]
@@ -41,7 +42,7 @@ def values_at(image: Array, points: Array) -> Array:
 
 def distance_inside(mask: Array) -> Array:
     """[H, W]: how far each pixel of a boolean `mask` lies from the nearest one outside it."""
-    return cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 5)
+    return cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
 
 
 def area_of(mask: Array) -> int:
@@ -50,7 +51,7 @@ def area_of(mask: Array) -> int:
 
 
 def overlap_of(first: Array, second: Array) -> float:
-    """Intersection over union of two mattes [H, W]."""
+    """The intersection over union of the mattes `first` and `second` [H, W]."""
     a = first >= 0.5
     b = second >= 0.5
     return area_of(a & b) / max(area_of(a | b), 1)

@@ -9,21 +9,30 @@ from texbender.recovery.frames import Frame
 from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.sketch import Proxy
 
-_FADE = 0.65
-_FADE_COLOUR = np.array([0.1, 0.2, 0.45], np.float32)
-_LINE_COLOUR = (255, 220, 0)
-_CREASE_OPACITY = 0.55
+_FADE = 0.65  # how far the background goes towards that colour
+_FADE_COLOUR = np.array([0.1, 0.2, 0.45], np.float32)  # blue, which few backgrounds are
+_LINE_COLOUR = (255, 220, 0)  # yellow, which stands out from that
+_CREASE_OPACITY = 0.55  # against the outline's 1
 
 
 def matted(alignment: Alignment, side: int) -> Array:
-    """[h, w, 3] bytes, `side` pixels on the longer side: the picture, faded to blue outside its matte."""
+    """[h, w, 3] bytes, `side` pixels on the longer side: `alignment`'s picture, faded to blue outside its matte."""
     frame = Frame.whole(alignment.matte.shape, side)
     rgb = frame.view(alignment.rgb)
     return to_bytes(rgb + _FADE * (1 - frame.view(alignment.matte)[..., None]) * (_FADE_COLOUR - rgb))
 
 
 def outlined(alignment: Alignment, proxy: Proxy, side: int) -> Array:
-    """The same with the mesh's outline and, fainter, its creases, which show whether it faces the right way."""
+    """Draw the mesh's outline over a picture, with its creases fainter, which show whether it faces the right way.
+
+    Args:
+        alignment: The picture, with its matte and camera.
+        proxy: The mesh.
+        side: Pixels along the longer side.
+
+    Returns:
+        [h, w, 3] bytes.
+    """
     frame = Frame.whole(alignment.matte.shape, side)
     picture = matted(alignment, side)
     sketch = proxy.sketch(Pose.of(alignment.camera).into(frame), frame.width, frame.height)

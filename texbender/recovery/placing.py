@@ -8,16 +8,16 @@ import numpy as np
 from texbender.arrays import Array
 from texbender.errors import InputError
 from texbender.progress import Progress
-from texbender.recovery.clues import Clues, Overlay, joint_bounds
 from texbender.recovery.cutout.backdrop import off_plain_backdrop
 from texbender.recovery.cutout.closeup import CloseUp, Cut, is_something
-from texbender.recovery.cutout.covers import covers, strangers
+from texbender.recovery.cutout.detection import Detection, Segmentation
 from texbender.recovery.cutout.grabcut import GrabCut
+from texbender.recovery.cutout.occluders import foreign_parts, occluders
 from texbender.recovery.cutout.palette import Palette
 from texbender.recovery.cutout.reconcile import reconciled
 from texbender.recovery.cutout.regions import Region, Segmenter
-from texbender.recovery.cutout.scouting import Sighting, Survey
 from texbender.recovery.edges import PictureEdges
+from texbender.recovery.measures import FitMeasures, Overlay, joint_bounds
 from texbender.recovery.outlines import overlap_of
 from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.partial import find_partial
@@ -33,15 +33,15 @@ _WHOLE_FIT = 0.003  # an outline error under this leaves nothing for a hidden or
 _SAME_CUT = 0.985  # overlap
 _OTHER_CUT = 0.93  # a cut that has changed more is searched anew
 _KEYED_EXTRA = 0.01  # of a keyed matte; with more outside the mesh, it holds a shadow or another thing
-_KEYED_POSES = 12
+_KEYED_POSES = 12  # tried on a keyed matte, to see whether it is worth a full search
 _WORTH_FITTING = 0.75  # overlap of a quick fit
-_KEYED_OVERLAP = 0.96
-_MOST_TRIES = 3
-_RETRY_MARGIN = 2.0  # nats by which a sighting may trail the best, and still be tried
-_NO_RETRY = 2 * CONVINCING
+_KEYED_OVERLAP = 0.96  # with the mesh, from which a keyed matte needs no segmenter
+_MOST_TRIES = 3  # detections that get a close look
+_RETRY_MARGIN = 2.0  # nats by which a detection may trail the best, and still be tried
+_NO_RETRY = 2 * CONVINCING  # log odds that end the trying
 _POINTED_PRIOR = 2.0  # log odds, for the thing that a user points at
-_TWIN_MARGIN = 1.0  # nats
-_TWIN_OVERLAP = 0.1
+_TWIN_MARGIN = 1.0  # nats by which another thing may trail, and still cast doubt
+_TWIN_OVERLAP = 0.1  # with less, two regions are separate things
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,11 @@ class Placing:
 
     @property
     def pose(self) -> Pose:
+        """The best one found."""
         return self.found.best.pose
 
     def moved(self, pose: Pose) -> "Placing":
+        """The same placing, with `pose` as its best."""
         return replace(self, found=replace(self.found, best=replace(self.found.best, pose=pose)))
 
 
@@ -88,14 +90,14 @@ class Placer:
         if not given:
             self.finder.start_templates()  # while the segmenter loads
         segmenter = self.segmenter()
-        placing = self._around(given, keyed, segmenter) if given else self._by_survey(keyed, segmenter)
+        placing = self._around(given, keyed, segmenter) if given else self._by_segmenter(keyed, segmenter)
         if isinstance(segmenter, GrabCut):
             reason = "It was cut out by colour alone (GrabCut), because SAM 2.1 could not be downloaded."
             placing.doubts.append(Doubt(reason, "download"))
         return placing
 
     def fitted(self, matte: Array, starts: Sequence[Pose] = ()) -> Placing:
-        """The best pose for `matte`, all of which is taken to be the object."""
+        """The best pose for `matte`, all of which is taken to be the object. The `starts` are tried too."""
         if (matte > 0.5).all():
             raise InputError(f"The mask of {self.view.picture.name} covers it all, so there is no outline to fit.")
         rgb = self.view.rgb
@@ -114,44 +116,45 @@ class Placer:
         placing = Placing(keyed, given) if given else self._snapped(self.fitted(keyed))
         overlay = Overlay.of(self.view.rgb, keyed, self.finder.fine, placing.pose)
         mended = reconciled(keyed, overlay.outline)
-        clues = Clues.of(overlay, np.maximum(keyed, mended))
-        if clues.extra > _KEYED_EXTRA or not (is_exact(clues) or clues.overlap > _KEYED_OVERLAP):
+        measures = FitMeasures.of(overlay, np.maximum(keyed, mended))
+        if measures.extra > _KEYED_EXTRA or not (is_exact(measures) or measures.overlap > _KEYED_OVERLAP):
             return None
         return replace(placing, cut=BACKDROP, mended=mended)
 
-    def _by_survey(self, keyed: Array | None, segmenter: Segmenter) -> Placing:
-        """The best sighting, seen closely. If that does not convince, the next ones get their turn."""
+    def _by_segmenter(self, keyed: Array | None, segmenter: Segmenter) -> Placing:
+        """The best detection, seen closely. If that does not convince, the next ones get their turn."""
         with self.progress.stage("matte"):
-            survey = Survey.of(self.view, keyed, segmenter, lambda share: self.progress.advance(share / 2))
-            sightings = survey.sightings(
+            segmentation = Segmentation.of(self.view, keyed, segmenter, lambda share: self.progress.advance(share / 2))
+            detections = segmentation.detections(
                 self.finder, self.palette, lambda share: self.progress.advance(0.5 + share / 2)
             )
-        if not sightings:
+        if not detections:
             raise self._nothing_there()
-        tried: list[tuple[float, Placing, Sighting]] = []
-        for sighting in sightings[:_MOST_TRIES]:
-            behind = sightings[0].score - sighting.score
+        tried: list[tuple[float, Placing, Detection]] = []
+        for detection in detections[:_MOST_TRIES]:
+            behind = detections[0].score - detection.score
             if behind > _RETRY_MARGIN or any(odds > _NO_RETRY for odds, _, _ in tried):
                 break
-            placing = self._closely(sighting, survey, keyed, segmenter)
-            clues = Clues.of(Overlay.of(self.view.rgb, placing.matte, self.finder.fine, placing.pose), placing.matte)
-            tried.append(
-                (likeness(clues, placing.found.best, placing.tolerance != "whole") - behind, placing, sighting)
-            )
+            placing = self._closely(detection, segmentation, keyed, segmenter)
+            overlay = Overlay.of(self.view.rgb, placing.matte, self.finder.fine, placing.pose)
+            odds = likeness(FitMeasures.of(overlay, placing.matte), placing.found.best, placing.tolerance != "whole")
+            tried.append((odds - behind, placing, detection))
         _, placing, chosen = max(tried, key=lambda trial: trial[0])
         if self.view.is_pointed_at:
             return replace(placing, prior=_POINTED_PRIOR)
         prior = 0.0 if placing.cut == BACKDROP else chosen.prior
-        return replace(placing, prior=prior, doubts=_twins(chosen, sightings, self.view))
+        return replace(placing, prior=prior, doubts=_twins(chosen, detections, self.view))
 
-    def _closely(self, sighting: Sighting, survey: Survey, keyed: Array | None, segmenter: Segmenter) -> Placing:
+    def _closely(
+        self, detection: Detection, segmentation: Segmentation, keyed: Array | None, segmenter: Segmenter
+    ) -> Placing:
         rgb = self.view.rgb
         proxy = self.finder.medium
         with self.progress.stage("matte"):
-            rough = sighting.matte(rgb.shape)
-            closeup = CloseUp(rgb, joint_bounds(rough, proxy, sighting.pose), segmenter)
-            cut = closeup.cut(proxy, sighting.pose, rough, keyed) or Cut(rough, is_sure=False)
-        placing = self.fitted(cut.matte, [sighting.pose])
+            rough = detection.matte(rgb.shape)
+            closeup = CloseUp(rgb, joint_bounds(rough, proxy, detection.pose), segmenter)
+            cut = closeup.cut(proxy, detection.pose, rough, keyed) or Cut(rough, is_sure=False)
+        placing = self.fitted(cut.matte, [detection.pose])
         with self.progress.stage("matte"):
             second = closeup.cut(proxy, placing.pose, cut.matte, keyed) or cut
         if (same := overlap_of(cut.matte, second.matte)) < _SAME_CUT:
@@ -162,8 +165,8 @@ class Placer:
                 refitted = self.finder.refit(rgb, cut.matte, placing.pose)
                 placing = Placing(cut.matte, replace(placing.found, best=refitted))
         # A prompt makes the segmenter take in whatever lies under the mesh. If it is unsure, its first cuts rule.
-        core = cut.matte if cut.is_sure else np.minimum(cut.matte, survey.core_of(sighting, rgb.shape))
-        things = survey.proposals_in(closeup.frame)
+        core = cut.matte if cut.is_sure else np.minimum(cut.matte, segmentation.core_of(detection, rgb.shape))
+        things = segmentation.proposals_in(closeup.frame)
         placing = self._mended(self._snapped(placing), None if cut.is_keyed else core, closeup, things)
         return replace(placing, cut=BACKDROP if cut.is_keyed else segmenter.name)
 
@@ -188,9 +191,9 @@ class Placer:
         with self.progress.stage("matte"):
             outline = Overlay.of(self.view.rgb, placing.matte, self.finder.fine, placing.pose).outline
             mended = reconciled(placing.matte, outline)
-            covered = covers(outline, closeup, things)
+            covered = occluders(outline, closeup, things)
             if core is not None:
-                covered = np.maximum(covered, strangers(mended, core, outline))
+                covered = np.maximum(covered, foreign_parts(mended, core, outline))
         mended = mended * (1 - covered)
         if self.view.matte is not None:
             mended = np.minimum(mended, self.view.matte)
@@ -201,13 +204,13 @@ class Placer:
         return InputError(f"No object stands out {where} {self.view.picture.name}. Give a mask with --mask.")
 
 
-def _twins(chosen: Sighting, sightings: list[Sighting], view: View) -> list[Doubt]:
+def _twins(chosen: Detection, detections: list[Detection], view: View) -> list[Doubt]:
     """A doubt, if the mesh fits some other thing in the picture about as well."""
 
-    def place(sighting: Sighting) -> str:
-        return ",".join(f"{number:.0f}" for number in sighting.centre * view.picture.rgb.shape[1::-1] / view.size)
+    def place(detection: Detection) -> str:
+        return ",".join(f"{number:.0f}" for number in detection.centre * view.picture.rgb.shape[1::-1] / view.size)
 
-    for other in sightings:
+    for other in detections:
         if other.score > chosen.score - _TWIN_MARGIN and other.region.overlap(chosen.region) < _TWIN_OVERLAP:
             reason = f"The thing at {place(chosen)} was used, but the mesh fits the one at {place(other)} too."
             return [Doubt(reason, "point")]

@@ -27,7 +27,7 @@ class Raster:
 
     @classmethod
     def of(cls, surface: Surface, visibility: Visibility, camera: Camera) -> "Raster":
-        """What `camera`, in the unit frame, sees of `surface`."""
+        """What `camera`, in the unit frame, sees of `surface`, which `visibility` draws."""
         factor = 2 if camera.height * camera.width < _MOST_SUBSAMPLED_PIXELS else 1
         layer = visibility.layers(camera.resized(factor * camera.width, factor * camera.height))[0]
         at = shading_points(surface.mesh, camera, [layer])

@@ -16,14 +16,14 @@ from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
 
 _SMALLEST_SPAN = 200  # smaller objects are enlarged, so that their pixels do not show as blocks
-_MOST_ZOOM = 4
+_MOST_ZOOM = 4  # more would show no more
 _MARGIN = 0.08  # of the object's size
-_FAINT_MATTE = 0.1
-_CLEAR_MATTE = 0.02
+_FAINT_MATTE = 0.1  # under this, a pixel is background
+_CLEAR_MATTE = 0.02  # under this, a transparent pixel's colour means nothing
 _HIDDEN_RATIO = 0.3  # a matte that lies this much closer to the mesh than the mesh to it is partly hidden
 _MIXED_PIXELS = 1.5  # along a photograph's outline
-_MOST_MISFIT = 3.0  # pixels
-_NO_FRINGE = 0.4  # pixels
+_MOST_MISFIT = 3.0  # pixels; what is further off is left to the warp
+_NO_FRINGE = 0.4  # pixels; with less misregistration, the outline is trusted
 _SOFT_TRUST = 0.3  # in a pixel that the object only partly covers
 _THIN_CORE = 0.7  # of a thin part's radius is given up at most
 _SUSPECT_BAND = 0.055  # of the window's size: how far inside the outline background may lie
@@ -38,6 +38,10 @@ _WIDEST_GAP = 0.03  # of the window's size; a segmenter finds wider gaps by itse
 _GAP_REACH = 0.08  # of the window's size: how far the object's gaps may lie from the mesh's
 _GAPPY = (0.001, 0.004)  # the share of that neighbourhood that is filled gaps: from a chance notch to openwork
 _GAP_HALO = 5  # pixels across; those beside a gap are part backdrop
+_ENLARGED_SPAN = 300  # pixels, at least, to which a small object is enlarged by a whole factor
+_SEEPING = (7, 7)  # pixels that resampling may read around one
+_SOLID_MATTE = 0.9  # a pixel that the object covers wholly
+_HALF_MATTE = 0.6  # from here on, a partly covered pixel has all of the soft trust
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,17 @@ class Registered:
 
 
 def register(surface: Surface, visibility: Visibility, alignment: Alignment, largest_span: int) -> Registered:
-    """The aligned picture over `surface`, with the object at most `largest_span` pixels across."""
+    """Crop a picture to its object, and lay it over the mesh.
+
+    Args:
+        surface: The mesh.
+        visibility: For that mesh.
+        alignment: The picture, with its matte, camera and any warp.
+        largest_span: The most pixels across the object.
+
+    Returns:
+        The picture in register, and how far to trust each pixel.
+    """
     frame = _frame_for(alignment, largest_span)
     camera = _camera_in(frame, alignment.camera)
     raster = Raster.of(surface, visibility, camera)
@@ -92,7 +106,7 @@ def _frame_for(alignment: Alignment, largest_span: int) -> Frame:
     if warp := alignment.warp:
         bounds = warp.bounds
     span = max(bounds[2:])
-    zoom = 1.0 if span >= _SMALLEST_SPAN else min(np.ceil(1.5 * _SMALLEST_SPAN / span), _MOST_ZOOM)
+    zoom = 1.0 if span >= _SMALLEST_SPAN else min(np.ceil(_ENLARGED_SPAN / span), _MOST_ZOOM)
     return Frame.around(bounds, min(zoom * span, largest_span), _MARGIN)
 
 
@@ -107,7 +121,7 @@ def _picture_in(frame: Frame, alignment: Alignment) -> Array:
     if alignment.has_alpha and (frame.zoom != 1 or alignment.warp):
         # Whatever lies under the transparent pixels would seep in.
         matte = alignment.matte[part][..., None]
-        sums = cv2.blur(np.dstack([rgb * matte, matte]), (7, 7))
+        sums = cv2.blur(np.dstack([rgb * matte, matte]), _SEEPING)
         rgb = np.where(matte > _CLEAR_MATTE, rgb, sums[..., :3] / np.maximum(sums[..., 3:], 1e-6))
     return _resampled(rgb, local, cv2.BORDER_REPLICATE, cv2.INTER_CUBIC)
 
@@ -134,7 +148,9 @@ def _sources(warp: Warp, frame: Frame) -> tuple[Array, Array]:
 
 def _trust(matte: Array, fringe: float) -> Array:
     if fringe < _NO_FRINGE:
-        return np.where(matte > 0.9, 1, _SOFT_TRUST * smoothstep(matte, _FAINT_MATTE, 0.6)).astype(np.float32)
+        return np.where(matte > _SOLID_MATTE, 1, _SOFT_TRUST * smoothstep(matte, _FAINT_MATTE, _HALF_MATTE)).astype(
+            np.float32
+        )
     depth = distance_inside(matte > 0.5)
     thickest = cv2.dilate(depth, np.ones((2 * int(fringe) + 5,) * 2, np.uint8))
     return smoothstep(depth - np.minimum(fringe + 0.5, _THIN_CORE * thickest), 0, 1).astype(np.float32)

@@ -28,6 +28,7 @@ _MIXED_CONFIDENCE = 0.05
 _NEIGHBOUR_CONFIDENCE = 0.15
 _GRAZING_FADE = (1 / 3, 11 / 6)  # times the grazing cosine: from no confidence to full
 _SMOOTH_BEND = 0.4  # pixel widths of depth, by which a pixel may differ from its four neighbours in all
+_DEPTH_ROUNDING = 1e-4  # mesh radii
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class PixelGeometry:
 
     @classmethod
     def of(cls, surface: Surface, camera: Camera, raster: Raster) -> "PixelGeometry":
-        """Lay out the points of `raster`, which is what `camera` sees of `surface`, for `read`."""
+        """The points of `raster`, which is what `camera` sees of `surface`, laid out for `read`."""
         subsamples = raster.factor**2
         placement = np.zeros((raster.patch.size, 6), np.float32)
         depth = np.zeros((subsamples, *raster.shape), np.float32)
@@ -127,7 +128,7 @@ def _read(
         reach = _REACH * depth / focal / max(cosine, _LEAST_FACING) + 2 * slack[i]
         left = int(x)
         top = int(y)
-        if depth > farthest[top, left] + reach + 1e-4:
+        if depth > farthest[top, left] + reach + _DEPTH_ROUNDING:
             continue
         query = (point, normal, patch[i], _OFF_PLANE * depth / focal + slack[i], reach)
         # Well inside a smooth patch, one pixel answers for the whole window.

@@ -13,25 +13,25 @@ from texbender.recovery.outlines import thick_parts
 from texbender.recovery.pose.search import PoseFinder
 from texbender.recovery.views import FEWEST_PIXELS, View
 
-_SIDE = 900  # pixels
-_MOST_VIEWS = 12
+_SIDE = 900  # pixels, at which views are told apart
+_MOST_VIEWS = 12  # more pieces are a scene or a pattern
 _MOST_NOISE = 3.0  # CIELAB; paper and vignettes pass, and tables and rooms do not
 _CLEAR_BORDER = 0.8  # of the border; views and captions may touch the rest
-_LEAST_CONTRAST = 1.5
+_LEAST_CONTRAST = 1.5  # CIELAB, between a view and a flawless backdrop
 _NOISE_CONTRAST = 4  # times the backdrop's noise
 _GUIDE_LINE = 1  # pixels: thinner things, such as height lines and lettering, join no views
 _LEAST_VIEW = 0.12  # of the largest view's area; smaller pieces are loose parts, or captions
 _LOOSE_REACH = 0.06  # of a view's size, within which a loose part belongs to it
-_POSES = 12
+_POSES = 12  # tried on each piece
 _LEAST_OVERLAP = 0.8  # of each view with the mesh
 _LEAST_SHARE = 0.6  # of the pieces' area that must be views
-_MOST_SCALE_RATIO = 2.0
+_MOST_SCALE_RATIO = 2.0  # between the views of one sheet
 _WHOLE_ALLOWANCE = 0.03  # in overlap
 _MARGIN = 0.15  # of a view's size
 
 
 def views_in_sheet(view: View, finder: PoseFinder) -> list[View]:
-    """Each view that `view` holds, in reading order and in its own crop; or none, if it is not a sheet."""
+    """Each view of `finder`'s mesh in `view`, in reading order and in its own crop; none if it is no sheet."""
     if view.camera is not None or view.is_pointed_at or view.crop is not None:
         return []
     frame = Frame.whole(view.rgb.shape, min(_SIDE, max(view.size)))
@@ -58,7 +58,8 @@ def _off_smooth_backdrop(rgb: Array) -> Array | None:
     lab = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)
     x, y = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in rgb.shape[1::-1]))
     terms = np.dstack([np.ones_like(x), x, y, x * y, x * x, y * y])
-    rim, rim_terms = border_of(lab), border_of(terms)
+    rim = border_of(lab)
+    rim_terms = border_of(terms)
     kept = np.ones(len(rim), bool)
     for _ in range(3):
         weights = np.linalg.lstsq(rim_terms[kept], rim[kept])[0]

@@ -10,12 +10,26 @@ from texbender.assets.mesh import Mesh
 from texbender.assets.topology import Hinges, area_vectors, components, weld
 from texbender.renderers.rays import Hits, RayCaster, ray_caster
 
-CREASE = np.radians(25)
+CREASE = np.radians(25)  # a sharper bend parts two smooth patches
 RAY_OFFSET = 1e-3  # lifts a ray's origin clear of its own surface
+# Which way a sheet faces is decided by rays from some of its faces, taken by number and by area.
+_VOTING_FACES = 20_000
+_VOTING_POINTS = 8000
+_RAY_SPREAD = 0.8  # of a random direction, added to the normal
+_OUTWARD_VOTE = 0.1  # for facing away from the origin, which decides where both sides are open
+# Cut-outs are subdivided until their holes show.
+_CUT_OUT_ROUNDS = 6
+_CUT_OUT_DETAIL = 0.02  # mesh radii across a face
+_MOST_CUT_OUT_FACES = 50_000
+_HOLE_ALPHA = 0.1  # under this, nothing of a surface shows
+_MOST_HOLES = 16  # that one ray passes through
+_PAST_HOLE = 1e-4  # mesh radii from which it then goes on
 
 
 @dataclass(frozen=True)
 class Samples:
+    """Points spread over a surface."""
+
     face: Array  # [P]
     points: Array  # [P, 3]
     normals: Array  # [P, 3], outward
@@ -43,6 +57,7 @@ class Surface:
         self._corner_normals: dict[float, Array] = {}
 
     def sample(self, count: int, seed: int = 0) -> Samples:
+        """`count` points spread by area, in random order. The same `seed` gives the same ones."""
         random = np.random.default_rng(seed)
         total = np.cumsum(self.area)
         face = np.searchsorted(total, (np.arange(count) + random.random(count)) / count * total[-1])
@@ -56,27 +71,33 @@ class Surface:
         a, b = self.hinges.face.T
         sides = (3 * self.hinges.face + self.hinges.side).ravel()
         manifold = (np.bincount(sides, minlength=3 * count)[sides] == 1).reshape(-1, 2).all(1)
-        a, b, flip = a[manifold], b[manifold], count * ~self.hinges.same_winding[manifold]
+        a = a[manifold]
+        b = b[manifold]
+        flip = count * ~self.hinges.same_winding[manifold]
         # Each face has two sides; a sheet is a connected set of sides.
         sheet = components(2 * count, np.r_[a, a + count], np.r_[b + flip, b + count - flip]).reshape(2, count)
         normals = (self._wound * np.where(sheet[0] <= sheet[1], 1, -1)[:, None])[self._twin]
         sheet = sheet.min(0)[self._twin]
         random = np.random.default_rng(0)
         face = np.r_[
-            np.arange(0, count, max(count // 20_000, 1)), random.choice(count, 8000, p=self.area / self.area.sum())
+            np.arange(0, count, max(count // _VOTING_FACES, 1)),
+            random.choice(count, _VOTING_POINTS, p=self.area / self.area.sum()),
         ]
         points = interpolate(self.corners[face], random.dirichlet([2, 2, 2], len(face)))
-        directions = unit(normals[face] + 0.8 * unit(random.normal(size=points.shape)))
+        directions = unit(normals[face] + _RAY_SPREAD * unit(random.normal(size=points.shape)))
         front, back = (self.caster.blocked(points + s * RAY_OFFSET * normals[face], s * directions) for s in (1, -1))
-        vote = back.astype(float) - front + 0.1 * dot(points, normals[face])
+        vote = back.astype(float) - front + _OUTWARD_VOTE * dot(points, normals[face])
         return normals * np.where(np.bincount(sheet[face], vote, 2 * count)[sheet] < 0, -1, 1)[:, None]
 
     def corner_normals(self, smooth_up_to: float) -> Array:
-        """[F, 3, 3]: as a modelling tool would smooth them, across edges that bend less than the given radians."""
+        """[F, 3, 3]: smoothed as a modelling tool would, across edges that bend under `smooth_up_to` radians."""
         if smooth_up_to not in self._corner_normals:
             soft = self.hinges.bend < smooth_up_to
-            face, side, same = self.hinges.face[soft], self.hinges.side[soft], self.hinges.same_winding[soft]
-            start, end = 3 * face + side, 3 * face + (side + 1) % 3
+            face = self.hinges.face[soft]
+            side = self.hinges.side[soft]
+            same = self.hinges.same_winding[soft]
+            start = 3 * face + side
+            end = 3 * face + (side + 1) % 3
             partners = np.r_[np.where(same, end[:, 1], start[:, 1]), np.where(same, start[:, 1], end[:, 1])]
             fan = components(self.faces.size, np.r_[start[:, 0], end[:, 0]], partners)
             edges = unit(np.roll(self.corners, -1, 1) - self.corners)
@@ -86,18 +107,19 @@ class Surface:
         return self._corner_normals[smooth_up_to]
 
     def opaque_triangles(self) -> tuple[Array, Array]:
-        """Vertices and faces of what a camera would see: cut-outs are subdivided, and their holes left out."""
+        """The vertices and faces of what a camera would see: cut-outs are subdivided, and their holes left out."""
         face = np.flatnonzero(self.mesh.see_through)
         if not len(face):
             return self.vertices, self.faces
         weights = np.tile(np.eye(3), (len(face), 1, 1))
-        for _ in range(6):
+        for _ in range(_CUT_OUT_ROUNDS):
             size = np.ptp(weights @ self.corners[face], axis=1).max(1)
-            if not (large := size > 0.02).any() or len(face) > 50_000:
+            if not (large := size > _CUT_OUT_DETAIL).any() or len(face) > _MOST_CUT_OUT_FACES:
                 break
             points = np.concatenate([weights[large], (weights[large] + np.roll(weights[large], -1, 1)) / 2], 1)
             quarters = points[:, [[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]]].reshape(-1, 3, 3)
-            face, weights = np.r_[face[~large], np.repeat(face[large], 4)], np.r_[weights[~large], quarters]
+            face = np.r_[face[~large], np.repeat(face[large], 4)]
+            weights = np.r_[weights[~large], quarters]
         kept = ~_is_hole(self.mesh, face, weights.mean(1))
         corners = np.r_[self.corners[~self.mesh.see_through], (weights @ self.corners[face])[kept]]
         if not len(corners):
@@ -109,27 +131,29 @@ class Surface:
 
 
 def _is_hole(mesh: Mesh, face: Array, weights: Array) -> Array:
-    return mesh.attributes(face, weights)[:, 5] < 0.1
+    return mesh.attributes(face, weights)[:, 5] < _HOLE_ALPHA
 
 
 class _CutOutCaster(RayCaster):
     """Lets rays pass through the holes that a material's alpha cuts."""
 
     def __init__(self, solid: RayCaster, mesh: Mesh) -> None:
-        self.solid, self.mesh = solid, mesh
+        self.solid = solid
+        self.mesh = mesh
 
     def cast(self, origins: Array, directions: Array) -> Hits:
         origins, directions = np.broadcast_arrays(origins, directions)
         hits = self.solid.cast(origins, directions)
         on = np.arange(len(origins))
-        for _ in range(16):
+        for _ in range(_MOST_HOLES):
             on = on[(hits.face[on] >= 0) & self.mesh.see_through[hits.face[on]]]
             on = on[_is_hole(self.mesh, hits.face[on], hits.weights[on])]
             if not len(on):
                 break
-            passed = hits.distance[on] + 1e-4
+            passed = hits.distance[on] + _PAST_HOLE
             further = self.solid.cast(origins[on] + passed[:, None] * directions[on], directions[on])
-            hits.face[on], hits.weights[on] = further.face, further.weights
+            hits.face[on] = further.face
+            hits.weights[on] = further.weights
             hits.distance[on] = passed + np.where(further.face >= 0, further.distance, 0)
         return hits
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from texbender.recovery.clues import Clues
+from texbender.recovery.measures import FitMeasures
 from texbender.recovery.pose.model import tilt
 from texbender.recovery.pose.refine import Fit
 
@@ -27,78 +27,102 @@ CONVINCING = 3.0  # in likeness
 # logistic regression on meshes paired with their own pictures, with distorted ones, and with other objects'.
 _LIKENESS_BIAS = -9.5
 _USUAL_GAP = 0.0136  # of the object's size
-_GAP_FLOOR = 0.003
+_GAP_FLOOR = 0.003  # of the object's size: what a segmenter alone causes
 _GAP_COST = 4.5  # for each factor of e
 _INTRICACY_WORTH = 4.8  # few things fit an intricate outline by chance
-_OVERLAP_FLOOR = 0.02
-_INTRICACY_FLOOR = 0.002
+_OVERLAP_FLOOR = 0.02  # the same, in overlap
+_INTRICACY_FLOOR = 0.002  # of the object's size
 _LUMP_COST = 4.5  # if all the disagreement is in lumps, as of other parts, and none in slivers
-_EDGE_MATCH_WORTH = 12.3
-_TILT_COST = 5.3
+_EDGE_MATCH_WORTH = 12.3  # for inner edges that correlate fully
+_TILT_COST = 5.3  # for a pose that is upside down
 _Z_UP_TILT = 0.35  # how tilted an upright mesh counts as, if its file has Z up, as CAD and printing files do
 # The same where only a part of the outline can fit.
 _PARTIAL_BIAS = -5.8
-_SHARED_WORTH = 8.0
+_SHARED_WORTH = 8.0  # for an outline that meets all the way
 _PARTIAL_TILT_COST = 0.5
 # A corner of anything fits a corner of something else.
 _CUT_OFF_COST = 7.0  # for each factor of e by which the frame shrinks the silhouette
 
 _EXACT_GAP = 0.004  # of the object's size
 _EXACT_SHARED = 0.75  # of the cut-out's outline
-_GOOD_OVERLAP = 0.92
+_GOOD_OVERLAP = 0.92  # with less, the result may show the misfit
 _NOTABLE_PART = 0.025  # of the object's area
 _GOOD_SUPPORT = 0.5  # of the mesh's outline
 _MANY_LINES = 0.5  # inner lines, against the outline's length
-_FEW_INNER_EDGES = 0.05
-_WEAK_EDGE_MATCH = 0.12
+_FEW_INNER_EDGES = 0.05  # of the inner lines, beyond chance
+_WEAK_EDGE_MATCH = 0.12  # a correlation that chance gives
+_IN_FRAME_FLOOR = 1e-3  # keeps the logarithm finite for a mesh that is out of view
 
 
 @dataclass(frozen=True)
 class Doubt:
+    """A reason to check a picture, and what a user can do about it."""
+
     reason: str  # a sentence that names no option, so that any interface can show it
     remedy: Remedy
 
 
-def is_exact(clues: Clues) -> bool:
-    """Whether the mesh has the very shape of the object, as far as that shows."""
-    return clues.gap < _EXACT_GAP or (clues.shared > _EXACT_SHARED and clues.extra < _NOTABLE_PART)
+def is_exact(measures: FitMeasures) -> bool:
+    """Whether, by these `measures`, the mesh has the very shape of the object, as far as that shows."""
+    return measures.gap < _EXACT_GAP or (measures.shared > _EXACT_SHARED and measures.extra < _NOTABLE_PART)
 
 
-def likeness(clues: Clues, fit: Fit, is_partial: bool) -> float:
-    """Log odds that the picture shows this mesh. `is_partial` says that only a part of the outline was fitted."""
+def likeness(measures: FitMeasures, fit: Fit, is_partial: bool) -> float:
+    """Weigh whether a picture shows this mesh, or some other object.
+
+    Args:
+        measures: Of the mesh over the picture.
+        fit: The search's own.
+        is_partial: Whether only a part of the outline was fitted.
+
+    Returns:
+        The log odds that it shows this mesh.
+    """
     rotation = fit.pose.rotation
     tilted = float(min(tilt(rotation), tilt(rotation[:, [0, 2, 1]]) + _Z_UP_TILT))
-    gap = np.sqrt(clues.gap * fit.outline_error)
-    misfit = 1 - clues.overlap + _OVERLAP_FLOOR
+    gap = np.sqrt(measures.gap * fit.outline_error)
+    misfit = 1 - measures.overlap + _OVERLAP_FLOOR
     whole = (
         _LIKENESS_BIAS
         - _GAP_COST * np.log((gap + _GAP_FLOOR) / _USUAL_GAP)
         + _INTRICACY_WORTH * np.log(misfit / (gap + _INTRICACY_FLOOR))
-        - _LUMP_COST * (clues.missing + clues.extra) / misfit
+        - _LUMP_COST * (measures.missing + measures.extra) / misfit
         + _EDGE_MATCH_WORTH * fit.edge_match
         - _TILT_COST * tilted
     )
     partial = (
         _PARTIAL_BIAS
-        + _SHARED_WORTH * clues.shared
-        + _EDGE_MATCH_WORTH * max(fit.edge_match, clues.inner_support)
+        + _SHARED_WORTH * measures.shared
+        + _EDGE_MATCH_WORTH * max(fit.edge_match, measures.inner_support)
         - _PARTIAL_TILT_COST * tilted
     )
-    return float((max(whole, partial) if is_partial else whole) + _CUT_OFF_COST * np.log(clues.in_frame + 1e-3))
+    return float(
+        (max(whole, partial) if is_partial else whole) + _CUT_OFF_COST * np.log(measures.in_frame + _IN_FRAME_FLOOR)
+    )
 
 
-def doubts_about(clues: Clues, as_cut: Clues, fit: Fit, cut_is_ours: bool) -> list[Doubt]:
-    """Why a picture that is used should be checked. `clues` are of its final matte, and `as_cut` of the first."""
+def doubts_about(measures: FitMeasures, as_cut: FitMeasures, fit: Fit, cut_is_ours: bool) -> list[Doubt]:
+    """List why a picture that is used should be checked.
+
+    Args:
+        measures: Of its final matte.
+        as_cut: Of its matte before the mesh's outline mended it.
+        fit: The search's own.
+        cut_is_ours: Whether the matte was made automatically.
+
+    Returns:
+        The doubts; none, if it is surely placed.
+    """
     doubts = []
-    if clues.missing > _NOTABLE_PART and clues.extra < _NOTABLE_PART:
-        reason = f"About {clues.missing:.0%} of the mesh is hidden or missing in it, and counts as unseen."
+    if measures.missing > _NOTABLE_PART and measures.extra < _NOTABLE_PART:
+        reason = f"About {measures.missing:.0%} of the mesh is hidden or missing in it, and counts as unseen."
         doubts.append(Doubt(reason, "picture"))
-    elif (overlap := min(clues.overlap, as_cut.overlap)) < _GOOD_OVERLAP or clues.extra > _NOTABLE_PART:
+    elif (overlap := min(measures.overlap, as_cut.overlap)) < _GOOD_OVERLAP or measures.extra > _NOTABLE_PART:
         doubts.append(Doubt(f"The object's outline and the mesh's differ: they overlap by {overlap:.0%}.", "outline"))
-    if cut_is_ours and clues.outline_support < _GOOD_SUPPORT:
-        reason = f"The picture has an edge along only {clues.outline_support:.0%} of the mesh's outline."
+    if cut_is_ours and measures.outline_support < _GOOD_SUPPORT:
+        reason = f"The picture has an edge along only {measures.outline_support:.0%} of the mesh's outline."
         doubts.append(Doubt(reason, "outline"))
-    shows_no_creases = clues.inner_support < _FEW_INNER_EDGES and fit.edge_match < _WEAK_EDGE_MATCH
-    if clues.inner_length > _MANY_LINES and shows_no_creases:
+    shows_no_creases = measures.inner_support < _FEW_INNER_EDGES and fit.edge_match < _WEAK_EDGE_MATCH
+    if measures.inner_length > _MANY_LINES and shows_no_creases:
         doubts.append(Doubt("The mesh's creases do not show in it, so the mesh may be turned the wrong way.", "pose"))
     return doubts

@@ -23,7 +23,7 @@ FEWEST_PIXELS = 16  # across a picture, and in an object
 
 _LARGEST_SIDE = 4096  # pixels; a larger picture is reduced
 _BLANK_RANGE = 4  # levels of 255
-_SHAPE_TOLERANCE = 0.01
+_SHAPE_TOLERANCE = 0.01  # between a camera's aspect ratio and its picture's
 _SMALLEST_BOX = 4  # pixels across
 
 
@@ -47,7 +47,7 @@ class View:
             raise InputError(f"{name} is too small: {width}×{height} pixels.")
         if given is None and _is_blank(self.picture.rgb):
             raise InputError(f"{name} is blank: it has one colour all over.")
-        if given is not None and np.count_nonzero(given > 127) < FEWEST_PIXELS:
+        if given is not None and np.count_nonzero(given > 255 // 2) < FEWEST_PIXELS:
             raise InputError(f"The object in {name} covers under {FEWEST_PIXELS} pixels of its mask or alpha channel.")
         if (camera := self.camera) and abs(camera.width / camera.height * height / width - 1) > _SHAPE_TOLERANCE:
             raise InputError(
@@ -83,6 +83,7 @@ class View:
 
     @property
     def is_pointed_at(self) -> bool:
+        """Whether the user gave a point or a box."""
         return self.at is not None or self.box is not None
 
     @cached_property

@@ -1,7 +1,7 @@
 """Stills, channels and turntables of a textured asset."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 import torch
@@ -19,34 +19,40 @@ from texbender.renderers.rig import Rig, load_rig
 from texbender.renderers.view import Frame, prepare_view
 from texbender.renderers.visibility import visibility_for
 
-_FOV_DEG = 30.0
-_MOST_PIXELS = 4096**2
-_CLAY = (0.75, 0.75, 0.75, 0.0, 0.6)
+_FOV_DEG = 30.0  # a mild perspective
+_MOST_PIXELS = 4096**2  # more would take many gigabytes
+_CLAY = (0.75, 0.75, 0.75, 0.0, 0.6)  # base colour, metallic and roughness
+_CLEARANCE = 1.05  # times the distance at which the mesh's sphere just fills the picture
 
 
 class AssetRenderer:
     """Renders one mesh with its own materials, from any number of cameras."""
 
     def __init__(self, mesh: Mesh, rig: Rig, device: torch.device) -> None:
-        self.mesh, self.rig, self.device = mesh, rig, device
+        self.mesh = mesh
+        self.rig = rig
+        self.device = device
         self.visibility = visibility_for(mesh.unit_vertices, mesh.faces, device)
 
     def orbit(self, azimuth_deg: float, elevation_deg: float, size: int) -> Camera:
+        """A camera that sees all of the mesh from `azimuth_deg` and `elevation_deg`, `size` pixels square."""
         if size < 1 or not np.isfinite([azimuth_deg, elevation_deg]).all():
             raise InputError("The size must be at least 1, and the angles must be numbers.")
-        distance = 1.05 * self.mesh.radius / np.sin(np.radians(_FOV_DEG / 2))
+        distance = _CLEARANCE * self.mesh.radius / np.sin(np.radians(_FOV_DEG / 2))
         return Camera.orbit(self.mesh.centre, distance, azimuth_deg, elevation_deg, _FOV_DEG, size)
 
     def image(self, camera: Camera, channel: Channel = "shaded") -> Image.Image:
-        """RGBA. `camera` is in the file's frame."""
+        """The RGBA picture of one `channel`, through a `camera` in the file's frame."""
         return Image.fromarray(to_bytes(self.frame(camera, channel).straight().cpu().numpy()))
 
     def frame(self, camera: Camera, channel: Channel = "shaded") -> Frame:
+        """The same picture of `channel` through `camera` as `image` gives, but as tensors."""
         if channel not in get_args(Channel):
             raise InputError(f"There is no channel {channel}. The channels are {', '.join(get_args(Channel))}.")
         if camera.width * camera.height > _MOST_PIXELS:
             raise InputError(f"A render of {camera.width}×{camera.height} is too large: the limit is 4096×4096 pixels.")
-        mesh, settings = self.mesh, self.rig.settings
+        mesh = self.mesh
+        settings = self.rig.settings
         if channel not in ("shaded", "clay", "occlusion"):
             settings = settings.model_copy(update={"occlusion_samples": 0})
         camera = camera.to_unit_frame(mesh.centre, mesh.radius)
@@ -85,9 +91,38 @@ def render(
     light: PathLike | None = None,
     device: str = "auto",
 ) -> Image.Image:
-    """One RGBA picture: through `camera`, or else from `azimuth` and `elevation` in degrees."""
-    view: dict[str, Any] = {"camera": camera, "azimuth": azimuth, "elevation": elevation, "size": size}
-    return next(turntable(mesh, frames=1, channel=channel, rig=rig, light=light, device=device, **view))
+    """Render one picture of an asset, with its own materials.
+
+    Args:
+        mesh: The file, or the asset that was loaded from it.
+        camera: A camera or its file, in place of the angles and the size.
+        azimuth: Degrees around the mesh; 0 is its front.
+        elevation: Degrees above the horizon.
+        size: Width and height in pixels.
+        channel: What to show.
+        rig: preview, paper, a TOML file or a loaded rig.
+        light: An .exr or .hdr panorama, in place of the rig's.
+        device: auto, cpu, cuda, cuda:N or mps.
+
+    Returns:
+        The RGBA picture.
+
+    Raises:
+        InputError: For bad input, with the cause.
+    """
+    pictures = turntable(
+        mesh,
+        frames=1,
+        camera=camera,
+        azimuth=azimuth,
+        elevation=elevation,
+        size=size,
+        channel=channel,
+        rig=rig,
+        light=light,
+        device=device,
+    )
+    return next(pictures)
 
 
 def turntable(
@@ -103,14 +138,34 @@ def turntable(
     light: PathLike | None = None,
     device: str = "auto",
 ) -> Iterator[Image.Image]:
-    """RGBA pictures from a camera that circles the mesh's vertical axis once, starting where `render` would stand."""
+    """Render an asset from a camera that circles its vertical axis once.
+
+    Args:
+        mesh: The file, or the asset that was loaded from it.
+        frames: How many pictures.
+        camera: Where the circle starts, in place of the angles and the size.
+        azimuth: Degrees around the mesh, at the start; 0 is its front.
+        elevation: Degrees above the horizon.
+        size: Width and height in pixels.
+        channel: What to show.
+        rig: preview, paper, a TOML file or a loaded rig.
+        light: An .exr or .hdr panorama, in place of the rig's.
+        device: auto, cpu, cuda, cuda:N or mps.
+
+    Returns:
+        The RGBA pictures, each rendered when it is asked for.
+
+    Raises:
+        InputError: For bad input, with the cause.
+    """
     if frames < 1:
         raise InputError("A turntable needs at least one frame.")
     asset = mesh if isinstance(mesh, Asset) else load_asset(mesh)
     renderer = AssetRenderer(asset.mesh, load_rig(rig, light), resolve_device(device))
     if camera is None:
         camera = renderer.orbit(azimuth, elevation, size)
-    first, centre = camera if isinstance(camera, Camera) else Camera.load(camera), renderer.mesh.centre
+    first = camera if isinstance(camera, Camera) else Camera.load(camera)
+    centre = renderer.mesh.centre
 
     def circled(angle: float) -> Camera:
         turn = np.array([[np.cos(angle), 0, -np.sin(angle)], [0, 1, 0], [np.sin(angle), 0, np.cos(angle)]])

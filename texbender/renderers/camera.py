@@ -13,6 +13,7 @@ from texbender.files import PathLike
 
 _Three = Field(min_length=3, max_length=3)
 _Four = Field(min_length=4, max_length=4)
+_RIGID_TOLERANCE = 0.02  # lets through a rotation that was written with two decimals
 
 
 class _CameraFile(BaseModel):
@@ -33,12 +34,14 @@ class Camera:
 
     @classmethod
     def load(cls, path: PathLike) -> "Camera":
+        """The camera in the JSON file at `path`. One that is no pinhole, or not rigid, raises an InputError."""
         stored = read_config(_CameraFile, path, "camera file")
-        K, pose = np.array(stored.K), np.array(stored.mesh_to_camera)
+        K = np.array(stored.K)
+        pose = np.array(stored.mesh_to_camera)
         if min(K[0, 0], K[1, 1]) <= 0 or not np.allclose(K[2], [0, 0, 1]) or K[1, 0]:
             raise InputError(f"{path}: K must be [[fx, s, cx], [0, fy, cy], [0, 0, 1]], with fx and fy above zero.")
         rotation = pose[:3, :3]
-        rigid = np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02) and np.linalg.det(rotation) > 0
+        rigid = np.allclose(rotation @ rotation.T, np.eye(3), atol=_RIGID_TOLERANCE) and np.linalg.det(rotation) > 0
         if not rigid or not np.allclose(pose[3:], [0, 0, 0, 1]):
             raise InputError(f"{path}: mesh_to_camera must be a rotation, with the translation in its last column.")
         left, _, right = np.linalg.svd(rotation)  # files carry few digits
@@ -46,35 +49,64 @@ class Camera:
 
     @classmethod
     def from_pose(cls, width: int, height: int, K: Array, rotation: Array, translation: Array) -> "Camera":
+        """Put a camera together.
+
+        Args:
+            width: In pixels.
+            height: In pixels.
+            K: [3, 3], the intrinsics.
+            rotation: [3, 3], from the mesh's axes to the camera's.
+            translation: [3], the mesh's origin in the camera's axes.
+
+        Returns:
+            The camera.
+        """
         return cls(width, height, K, np.r_[np.c_[rotation, translation], [[0, 0, 0, 1]]])
 
     @classmethod
     def orbit(
         cls, centre: Array, distance: float, azimuth_deg: float, elevation_deg: float, fov_deg: float, size: int
     ) -> "Camera":
-        """Upright and facing `centre`. Azimuth 0 looks at the front, from +Z; azimuth 90 looks from +X."""
+        """Make an upright camera that faces a point.
+
+        Args:
+            centre: [3], that point.
+            distance: From it.
+            azimuth_deg: 0 looks at the front, from +Z; 90 looks from +X.
+            elevation_deg: Above the horizon.
+            fov_deg: Across the picture.
+            size: Width and height in pixels.
+
+        Returns:
+            The camera.
+        """
         azimuth, elevation = np.radians([azimuth_deg, elevation_deg])
         back = np.array([np.sin(azimuth) * np.cos(elevation), np.sin(elevation), np.cos(azimuth) * np.cos(elevation)])
         right = np.array([np.cos(azimuth), 0, -np.sin(azimuth)])
         rotation = np.stack([right, np.cross(right, back), -back])
-        focal, middle = size / 2 / np.tan(np.radians(fov_deg) / 2), (size - 1) / 2
+        focal = size / 2 / np.tan(np.radians(fov_deg) / 2)
+        middle = (size - 1) / 2
         K = np.array([[focal, 0, middle], [0, focal, middle], [0, 0, 1]])
         return cls.from_pose(size, size, K, rotation, -rotation @ (centre + distance * back))
 
     def to_json(self) -> dict[str, Any]:
+        """The contents of a camera file."""
         pose = self.mesh_to_camera.tolist()
         return {"width": self.width, "height": self.height, "K": self.K.tolist(), "mesh_to_camera": pose}
 
     @property
     def rotation(self) -> Array:
+        """[3, 3], from the mesh's axes to the camera's."""
         return self.mesh_to_camera[:3, :3]
 
     @property
     def translation(self) -> Array:
+        """[3]: the mesh's origin, in the camera's axes."""
         return self.mesh_to_camera[:3, 3]
 
     @property
     def position(self) -> Array:
+        """[3]: the camera, in the mesh's axes."""
         return -self.translation @ self.rotation
 
     @property
@@ -83,32 +115,35 @@ class Camera:
         return self.K @ self.mesh_to_camera[:3]
 
     def project(self, points: Array) -> Array:
-        """[P, 3]: column, row and depth."""
+        """[P, 3]: the column, row and depth of `points` [P, 3]."""
         projected = points @ self.projection[:, :3].T + self.projection[:, 3]
         projected[:, :2] /= np.maximum(projected[:, 2:], 1e-9)
         return projected
 
     def rays(self, pixel: Array) -> Array:
-        """Unit directions [P, 3] through pixels numbered row by row."""
+        """[P, 3]: the unit direction through each `pixel` [P], numbered row by row."""
         at = np.stack([pixel % self.width, pixel // self.width, np.ones(len(pixel))], 1)
         return unit(at @ (np.linalg.inv(self.K).T @ self.rotation))
 
     def ray_grid(self, rows: slice) -> Array:
-        """Unit directions [3, h, W] through all the pixels of some `rows`. This is far quicker than `rays`."""
+        """[3, h, W]: the unit directions through all the pixels of some `rows`. This is far quicker than `rays`."""
         per_column, per_row, corner = (np.linalg.inv(self.K).T @ self.rotation)[..., None, None]
         directions = per_column * np.arange(self.width) + (per_row * np.arange(self.height)[rows, None] + corner)
         return directions / np.sqrt((directions * directions).sum(0))
 
     def opposite(self) -> "Camera":
-        """Half a turn further around the vertical through the origin."""
+        """The camera half a turn further around the vertical through the origin."""
         return replace(self, mesh_to_camera=self.mesh_to_camera * [-1, 1, -1, 1])
 
     def resized(self, width: int, height: int) -> "Camera":
-        sx, sy = width / self.width, height / self.height
+        """The same view, in a picture of that `width` and `height`."""
+        sx = width / self.width
+        sy = height / self.height
         scaling = np.array([[sx, 0, (sx - 1) / 2], [0, sy, (sy - 1) / 2], [0, 0, 1]])
         return Camera(width, height, scaling @ self.K, self.mesh_to_camera)
 
     def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
+        """The camera of the window on its picture that starts at `left` and `top`, `width` by `height` pixels."""
         shift = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])
         return Camera(width, height, shift @ self.K, self.mesh_to_camera)
 
@@ -119,4 +154,5 @@ class Camera:
         return replace(self, mesh_to_camera=pose)
 
     def to_file_frame(self, centre: Array, radius: float) -> "Camera":
+        """The same view of the file's own points: this undoes `to_unit_frame` with `centre` and `radius`."""
         return self.to_unit_frame(-centre / radius, 1 / radius)

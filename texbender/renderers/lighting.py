@@ -16,7 +16,16 @@ from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes
 from texbender.renderers.brdf import ROUGHNESS_LEVELS, distribution
 
-_LEVEL_ROWS = (256, 128, 128, 64, 64, 32)
+_LEVEL_ROWS = (256, 128, 128, 64, 64, 32)  # of the prefiltered map, at each roughness level
+_SHAPE_TOLERANCE = 0.05  # in a panorama's width over its height
+_LARGEST_HALF = 65504  # the largest half-precision number, which stands in for an overflowed sun
+_LOBE_REACH = 40  # radians, times roughness²: the GGX lobe's tail beyond this holds under 0.3%
+_STUDIO_ROWS = 128  # enough for such soft lights
+_ROOM_RADIANCE = 0.46  # at the horizon
+_CEILING_EXCESS = 0.14  # straight up, and as much less straight down
+# Each box's direction, radius in degrees, and radiance.
+_SOFT_BOXES = (((-5, 7, 6), 20, 4.0), ((8, 1, 4), 28, 1.0), ((2, 5, -8), 24, 2.6))
+_SOFT_EDGE = 4  # degrees to each side of a box's rim
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,8 @@ class ShadingPoints:
 
 @dataclass(frozen=True)
 class Illumination:
+    """The light that arrives at some points, in the form that the shader takes."""
+
     normals: Array  # [P, 3], those that the light was gathered around
     diffuse: Array  # [P, 3]: what a white matte surface would send back
     specular: Array  # [P, L, 3]: prefiltered radiance at each of ROUGHNESS_LEVELS
@@ -39,7 +50,10 @@ class Illumination:
 
 
 class Light(Protocol):
-    def illuminate(self, at: ShadingPoints) -> Illumination: ...
+    """Anything that can shine on a mesh."""
+
+    def illuminate(self, at: ShadingPoints) -> Illumination:
+        """The light that arrives `at` these points."""
 
 
 def map_directions(rows: int) -> Array:
@@ -56,11 +70,13 @@ def solid_angles(rows: int) -> Array:
 
 @dataclass(frozen=True)
 class Environment:
+    """Distant light from all round, as an equirectangular map. It casts no shadows."""
+
     radiance: Array  # [H, 2H, 3], linear
 
     @classmethod
     def load(cls, path: PathLike) -> "Environment":
-        """From an equirectangular .exr or Radiance .hdr file."""
+        """The light in the equirectangular .exr or Radiance .hdr file at `path`."""
         data = read_bytes(path)
         radiance = _read_exr(path) if data.startswith(b"\x76\x2f\x31\x01") else None
         if data.startswith(b"#?"):
@@ -68,18 +84,20 @@ class Environment:
             radiance = None if decoded is None else decoded[..., ::-1]
         if radiance is None:
             raise InputError(f"Cannot read {path} as a light: it must be a whole, RGB .exr or .hdr file.")
-        if abs(radiance.shape[1] / radiance.shape[0] - 2) > 0.05:
+        if abs(radiance.shape[1] / radiance.shape[0] - 2) > _SHAPE_TOLERANCE:
             raise InputError(f"{path} is not an equirectangular panorama: it must be twice as wide as it is high.")
-        radiance = np.nan_to_num(radiance.astype(np.float32), posinf=65504).clip(0)
+        radiance = np.nan_to_num(radiance.astype(np.float32), posinf=_LARGEST_HALF).clip(0)
         if not radiance.any():
             raise InputError(f"The light {path} is completely black.")
         return cls(radiance)
 
     @cached_property
     def digest(self) -> str:
+        """A hash of the radiance, at half precision."""
         return hashlib.sha256(self.radiance.astype("<f2").tobytes()).hexdigest()
 
     def resized(self, rows: int) -> Array:
+        """[rows, 2 rows, 3]: the radiance, resampled to so many `rows`."""
         method = cv2.INTER_AREA if rows <= len(self.radiance) else cv2.INTER_LINEAR
         return cv2.resize(self.radiance, (2 * rows, rows), interpolation=method)
 
@@ -88,6 +106,7 @@ class Environment:
         return [convolve(self.resized(rows), r) for rows, r in zip(_LEVEL_ROWS, ROUGHNESS_LEVELS, strict=True)]
 
     def illuminate(self, at: ShadingPoints) -> Illumination:
+        """The light that arrives `at` these points."""
         mirrored = map_position(2 * dot(at.normals, at.towards_camera)[:, None] * at.normals - at.towards_camera)
         specular = np.stack([look_up(level, mirrored) for level in self._prefiltered], 1)
         # At roughness 1 the GGX prefilter is exactly the cosine-weighted mean.
@@ -96,12 +115,12 @@ class Environment:
 
 @cache
 def studio() -> Environment:
-    """Three white soft boxes in a grey room. A matte surface that faces the main one shows about its base colour."""
-    directions = map_directions(128)
-    radiance = 0.46 + 0.14 * directions[..., 1]
-    for towards, radius_deg, strength in (((-5, 7, 6), 20, 4.0), ((8, 1, 4), 28, 1.0), ((2, 5, -8), 24, 2.6)):
+    """The default light: three white soft boxes in a grey room. Facing the main one, matte shows its base colour."""
+    directions = map_directions(_STUDIO_ROWS)
+    radiance = _ROOM_RADIANCE + _CEILING_EXCESS * directions[..., 1]
+    for towards, radius_deg, strength in _SOFT_BOXES:
         angle = np.degrees(np.arccos((directions @ unit(np.array(towards, float))).clip(-1, 1)))
-        radiance = radiance + strength * (1 - smoothstep(angle, radius_deg - 4, radius_deg + 4))
+        radiance = radiance + strength * (1 - smoothstep(angle, radius_deg - _SOFT_EDGE, radius_deg + _SOFT_EDGE))
     return Environment(np.repeat(radiance[..., None], 3, 2).astype(np.float32))
 
 
@@ -116,14 +135,18 @@ def _read_exr(path: PathLike) -> Array | None:
 
 
 def convolve(radiance: Array, roughness: float) -> Array:
-    """The GGX prefilter with view = normal. Between two rows it depends on the difference in longitude alone."""
+    """The map `radiance` [H, 2H, 3] under the GGX prefilter for `roughness`, with view = normal.
+
+    Between two rows the filter depends on the difference in longitude alone, so it is applied by FFT.
+    """
     rows = len(radiance)
     polar = ((np.arange(rows) + 0.5) * np.pi / rows).astype(np.float32)
     around = np.cos(np.arange(2 * rows) * np.pi / rows).astype(np.float32)
-    spectrum, area = fft.rfft(radiance, axis=1), solid_angles(rows).astype(np.float32)
+    spectrum = fft.rfft(radiance, axis=1)
+    area = solid_angles(rows).astype(np.float32)
     result = np.empty_like(radiance)
     for row in range(rows):
-        near = np.abs(polar - polar[row]) < 40 * roughness**2  # the lobe's tail beyond this holds under 0.3%
+        near = np.abs(polar - polar[row]) < _LOBE_REACH * roughness**2
         cosine = (
             np.cos(polar[row]) * np.cos(polar[near, None]) + np.sin(polar[row]) * np.sin(polar[near, None]) * around
         )
@@ -135,12 +158,13 @@ def convolve(radiance: Array, roughness: float) -> Array:
 
 
 def map_position(directions: Array) -> Array:
-    """[2, P]: from the top and from the left, in units of the map's height."""
+    """[2, P]: where `directions` [P, 3] lie on a map, from its top and its left, in units of its height."""
     x, y, z = directions.T
     return np.stack([np.arccos(y.clip(-1, 1)), np.arctan2(x, z) + np.pi]) / np.pi
 
 
 def look_up(image: Array, position: Array) -> Array:
+    """[P, 3]: the map `image` [H, 2H, 3], read bilinearly at `position`, as `map_position` gives it."""
     wrapped = np.pad(image, ((0, 0), (1, 1), (0, 0)), "wrap")
     at = position * len(image) + np.array([[-0.5], [0.5]])
     return np.stack([map_coordinates(wrapped[..., c], at, order=1, mode="nearest") for c in range(3)], 1)

@@ -12,19 +12,23 @@ from texbender.errors import InputError
 
 @dataclass(frozen=True)
 class Hits:
+    """Where rays first meet a mesh."""
+
     face: Array  # [P], -1 for a miss
     weights: Array  # [P, 3] barycentric
     distance: Array  # [P]
 
 
 class RayCaster(ABC):
+    """For one mesh. Several threads may cast at once."""
+
     @abstractmethod
     def cast(self, origins: Array, directions: Array) -> Hits:
-        """The first hits. Either argument may be one vector for all rays."""
+        """The first hits of rays from `origins` along `directions` [P, 3]. Either may be one vector for all."""
 
     @abstractmethod
     def blocked(self, origins: Array, directions: Array) -> Array:
-        """Whether each ray hits anything."""
+        """[P]: whether each ray from `origins` along `directions` hits anything."""
 
 
 def _rays(origins: Array, directions: Array) -> list[Array]:
@@ -36,6 +40,8 @@ def _weights(u: Array, v: Array) -> Array:
 
 
 class EmbreeCaster(RayCaster):
+    """Through embreex."""
+
     def __init__(self, vertices: Array, faces: Array) -> None:
         from embreex import mesh_construction, rtcore_scene
 
@@ -44,14 +50,18 @@ class EmbreeCaster(RayCaster):
         self.blocked(np.zeros((1, 3)), np.ones(3))  # the first ray builds the tree, which threads must not race to do
 
     def cast(self, origins: Array, directions: Array) -> Hits:
+        """The first hits of rays from `origins` along `directions`."""
         found = self.scene.run(*_rays(origins, directions), output=1)
         return Hits(found["primID"], _weights(found["u"], found["v"]), found["tfar"])
 
     def blocked(self, origins: Array, directions: Array) -> Array:
+        """[P]: whether each ray from `origins` along `directions` hits anything."""
         return self.scene.run(*_rays(origins, directions), query="OCCLUDED") >= 0
 
 
 class Open3DCaster(RayCaster):
+    """Through Open3D's own copy of Embree."""
+
     def __init__(self, vertices: Array, faces: Array) -> None:
         try:
             import open3d
@@ -66,13 +76,16 @@ class Open3DCaster(RayCaster):
         self.blocked(np.zeros((1, 3)), np.ones(3))  # as for Embree
 
     def cast(self, origins: Array, directions: Array) -> Hits:
+        """The first hits of rays from `origins` along `directions`."""
         found = self.scene.cast_rays(self.tensor(np.hstack(_rays(origins, directions))))
         face = found["primitive_ids"].numpy().view(np.int32)  # a miss is the largest unsigned number
         return Hits(face, _weights(*found["primitive_uvs"].numpy().T), found["t_hit"].numpy())
 
     def blocked(self, origins: Array, directions: Array) -> Array:
+        """[P]: whether each ray from `origins` along `directions` hits anything."""
         return self.scene.test_occlusions(self.tensor(np.hstack(_rays(origins, directions)))).numpy()
 
 
 def ray_caster(vertices: Array, faces: Array) -> RayCaster:
+    """A caster for the mesh with these `vertices` and `faces`, by whichever library is installed."""
     return (EmbreeCaster if importlib.util.find_spec("embreex") else Open3DCaster)(vertices, faces)

@@ -16,6 +16,8 @@ Tone = Literal["neutral", "aces", "srgb"]
 
 
 class RenderSettings(Config):
+    """How a view is sampled and shown. docs/rendering.md explains each."""
+
     supersampling: int = Field(default=2, ge=1, le=4)
     layers: int = Field(default=8, ge=1, le=64)
     occlusion_samples: int = Field(default=32, ge=0, le=256)
@@ -35,6 +37,8 @@ _PRESETS = {
 
 @dataclass(frozen=True)
 class Rig:
+    """Render settings, with their light."""
+
     settings: RenderSettings
     environment: Environment
 
@@ -47,13 +51,15 @@ class Rig:
 
 
 def load_rig(source: "PathLike | Rig" = "preview", light: PathLike | None = None) -> Rig:
-    """A preset by name, or a TOML file. `light` takes the place of the rig's own."""
+    """The rig that `source` names: a preset, or a TOML file. `light` takes the place of the rig's own."""
     if isinstance(source, Rig):
         return source if light is None else replace(source, environment=Environment.load(light))
     if str(source) in _PRESETS:
-        stored, folder = _PRESETS[str(source)], Path()
+        stored = _PRESETS[str(source)]
+        folder = Path()
     elif Path(source).is_file():
-        stored, folder = read_config(_RigFile, source, "rig"), Path(source).parent
+        stored = read_config(_RigFile, source, "rig")
+        folder = Path(source).parent
     else:
         raise InputError(f"There is no rig {source}: give {', '.join(_PRESETS)} or a TOML file.")
     settings = RenderSettings(**stored.model_dump(exclude={"light"}))

@@ -14,7 +14,7 @@ from torch import Tensor
 from texbender.arrays import Array, dot
 from texbender.assets.mesh import Mesh
 from texbender.renderers import tone
-from texbender.renderers.brdf import DIELECTRIC_F0, ROUGHNESS_LEVELS, split_sum_table
+from texbender.renderers.brdf import DIELECTRIC_F0, LEAST_COSINE, ROUGHNESS_LEVELS, split_sum_table
 from texbender.renderers.camera import Camera
 from texbender.renderers.geometry import shading_points
 from texbender.renderers.lighting import Light, ShadingPoints
@@ -25,6 +25,8 @@ from texbender.renderers.visibility import Visibility
 
 @dataclass(frozen=True)
 class Frame:
+    """A rendered picture."""
+
     colour: Tensor  # [H, W, C], on black
     alpha: Tensor  # [H, W]
 
@@ -52,7 +54,15 @@ class PreparedView:
     table: Tensor  # [n·v, roughness, 2]
 
     def render(self, attributes: Tensor, emission: Tensor | None = None) -> Frame:
-        """From `attributes` [P, 6]: sRGB base colour, metallic, roughness, alpha."""
+        """Render the view with a material.
+
+        Args:
+            attributes: [P, 6]: sRGB base colour, metallic, roughness and alpha.
+            emission: [P, 3], linear, if any.
+
+        Returns:
+            The picture, after its tone curve.
+        """
         colour, metallic, roughness, alpha = attributes.clamp(0, 1).split([3, 1, 1, 1], 1)
         light = self._shade(colour, metallic, roughness[:, 0])
         linear = self.composite(light if emission is None else light + emission, alpha[:, 0])
@@ -60,7 +70,7 @@ class PreparedView:
         return Frame(mapped * linear.alpha[..., None], linear.alpha)
 
     def shade(self, attributes: Tensor) -> Tensor:
-        """The linear light [P, 3] that each point sends to the camera."""
+        """The linear light [P, 3] that points with these `attributes` [P, 6] send to the camera."""
         return self._shade(attributes[:, :3], attributes[:, 3:4], attributes[:, 4])
 
     def _shade(self, stored: Tensor, metallic: Tensor, roughness: Tensor) -> Tensor:
@@ -71,7 +81,7 @@ class PreparedView:
         return light * self.openness[:, None]
 
     def composite(self, values: Tensor, alpha: Tensor) -> Frame:
-        """Blend `values` [P, C] front to back, and downsample."""
+        """The picture of `values` [P, C], blended front to back by `alpha` [P], and downsampled."""
         factor = self.settings.supersampling
         rows = torch.cat([values, torch.ones_like(alpha)[:, None]], 1) * alpha[:, None]
         image = rows.new_zeros(self.height * self.width * factor**2, rows.shape[1])
@@ -86,17 +96,20 @@ class PreparedView:
     def _prefiltered(self, roughness: Tensor) -> Tensor:
         low = torch.bucketize(roughness.detach().contiguous(), self.levels[1:-1], right=True)
         mix = ((roughness - self.levels[low]) / self.levels.diff()[low]).clamp(0, 1)
-        row, rows = torch.arange(len(low), device=low.device) * len(self.levels) + low, self.specular.flatten(0, 1)
+        row = torch.arange(len(low), device=low.device) * len(self.levels) + low
+        rows = self.specular.flatten(0, 1)
         return torch.lerp(rows.index_select(0, row), rows.index_select(0, row + 1), mix[:, None])
 
     def _split_sum(self, roughness: Tensor) -> Tensor:
         last = len(self.table) - 1
-        y, x = self.n_dot_v * last, roughness * last
-        row, column = y.long().clamp_max(last - 1), x.detach().long().clamp(0, last - 1)
-        pairs, at = torch.cat([self.table[:, :-1], self.table[:, 1:]], 2).flatten(0, 1), row * last + column
-        left, right = torch.lerp(pairs.index_select(0, at), pairs.index_select(0, at + last), (y - row)[:, None]).split(
-            2, 1
-        )
+        y = self.n_dot_v * last
+        x = roughness * last
+        row = y.long().clamp_max(last - 1)
+        column = x.detach().long().clamp(0, last - 1)
+        pairs = torch.cat([self.table[:, :-1], self.table[:, 1:]], 2).flatten(0, 1)
+        at = row * last + column
+        both = torch.lerp(pairs.index_select(0, at), pairs.index_select(0, at + last), (y - row)[:, None])
+        left, right = both.split(2, 1)
         return torch.lerp(left, right, (x - column)[:, None])
 
 
@@ -123,7 +136,21 @@ def prepare_view(
     see_through: Array | None = None,
     dtype: torch.dtype = torch.float32,
 ) -> PreparedView:
-    """`camera` is in the unit frame. Nothing is kept behind faces whose `see_through` [F] is false."""
+    """Work out all of a view that its material has no part in.
+
+    Args:
+        mesh: What is seen.
+        visibility: For that mesh.
+        camera: In the unit frame.
+        light: What shines on it.
+        settings: The sampling, ambient occlusion and tone curve.
+        device: Where it will be rendered.
+        see_through: [F], if given; nothing is kept behind a face for which it is false.
+        dtype: Of the tensors.
+
+    Returns:
+        The view, ready to be rendered with any material.
+    """
     fine = camera.resized(camera.width * settings.supersampling, camera.height * settings.supersampling)
     layers = visibility.layers(fine, settings.layers, see_through)
     surface = shading_points(mesh, camera, layers)
@@ -150,7 +177,7 @@ def prepare_view(
         settings=settings,
         surface=surface,
         pixels=[torch.as_tensor(layer.pixel, dtype=torch.long).to(device) for layer in layers],
-        n_dot_v=tensor(dot(lit.normals, towards).clip(1e-4, 1)),
+        n_dot_v=tensor(dot(lit.normals, towards).clip(LEAST_COSINE, 1)),
         diffuse=tensor(lit.diffuse),
         specular=tensor(lit.specular),
         openness=tensor(1 - np.minimum(1, settings.occlusion_strength * occluded)),

@@ -19,10 +19,13 @@ _STEP = 2e-5  # how far past a hit the search for the next layer starts, in the 
 _CLEAR_RADIUS = 1.001  # a ray that passes further from the origin misses the mesh
 _START_RADIUS = 1.01  # all of the mesh lies deeper than this before the origin, with room for rounding
 _BAND_PIXELS = 1 << 15  # cast at a time, so that their arrays stay in the processor's cache
+_NEAREST_PLANE = 1e-3  # for a camera that is inside the unit sphere
 
 
 @dataclass(frozen=True)
 class Layer:
+    """The surface at one depth, for the pixels that have any there."""
+
     pixel: Array  # [P], row * width + column, rising
     face: Array  # [P]
     weights: Array  # [P, 3] barycentric
@@ -41,17 +44,28 @@ class Visibility(Protocol):
     name: str
 
     def layers(self, camera: Camera, count: int = 1, see_through: Array | None = None) -> list[Layer]:
-        """One to `count` layers, nearest first. A pixel goes no deeper than a face whose `see_through` [F] is false."""
+        """Find what each pixel sees.
+
+        Args:
+            camera: In the unit frame.
+            count: The most layers to find.
+            see_through: [F], if given; a pixel goes no deeper than a face for which it is false.
+
+        Returns:
+            At least one layer, the nearest first.
+        """
 
 
 class RayVisibility:
+    """By one ray through each pixel, on the CPU."""
+
     name = "embree"
 
     def __init__(self, caster: RayCaster) -> None:
         self.caster = caster
 
     def layers(self, camera: Camera, count: int = 1, see_through: Array | None = None) -> list[Layer]:
-        """As `Visibility.layers`."""
+        """The nearest `count` layers that `camera` sees. `see_through` is as for `Visibility.layers`."""
         bands = slices(camera.height, max(_BAND_PIXELS // camera.width, 1))
         pieces = in_threads(lambda rows: self._layers_of_band(camera, rows, count, see_through), bands)
         by_depth = ([piece for piece in same_depth if piece] for same_depth in zip_longest(*pieces))
@@ -85,16 +99,18 @@ class RayVisibility:
 
 
 def clip_positions(vertices: Array, camera: Camera) -> Array:
-    """[V, 4] in OpenGL's clip space, with y following the picture's rows, so that nvdiffrast's row 0 is the top."""
+    """[V, 4]: `vertices` in `camera`'s OpenGL clip space, with y down, so that nvdiffrast's row 0 is the top."""
     x, y, depth = (vertices @ camera.projection[:, :3].T + camera.projection[:, 3]).T
     middle = camera.translation[2]
-    near = max(middle - _START_RADIUS, 1e-3)
-    far = max(middle + _START_RADIUS, 2e-3)
+    near = max(middle - _START_RADIUS, _NEAREST_PLANE)
+    far = max(middle + _START_RADIUS, 2 * _NEAREST_PLANE)
     z = (depth * (far + near) - 2 * far * near) / (far - near)
     return np.stack([(2 * x + depth) / camera.width - depth, (2 * y + depth) / camera.height - depth, z, depth], 1)
 
 
 class NvdiffrastVisibility:
+    """By depth peeling, on a CUDA device."""
+
     name = "nvdiffrast"
 
     def __init__(self, vertices: Array, faces: Array, device: "torch.device") -> None:
@@ -107,6 +123,7 @@ class NvdiffrastVisibility:
         self.faces = torch.as_tensor(faces, dtype=torch.int32, device=device).contiguous()
 
     def layers(self, camera: Camera, count: int = 1, see_through: Array | None = None) -> list[Layer]:
+        """The nearest `count` layers that `camera` sees. `see_through` is as for `Visibility.layers`."""
         import torch
 
         clip = torch.as_tensor(clip_positions(self.vertices, camera)[None], dtype=torch.float32).to(self.faces.device)
@@ -125,6 +142,7 @@ class NvdiffrastVisibility:
 
 
 def visibility_for(vertices: Array, faces: Array, device: "torch.device") -> Visibility:
+    """The quickest back end on `device`, for the mesh with these `vertices` and `faces`."""
     if device.type == "cuda" and importlib.util.find_spec("nvdiffrast"):
         return NvdiffrastVisibility(vertices, faces, device)
     return RayVisibility(ray_caster(vertices, faces))

@@ -86,29 +86,6 @@ def texture(
     Raises:
         InputError: For bad input, with the cause.
     """
-    options = TextureOptions(
-        light=light,
-        model=model,
-        adapter=adapter,
-        resolution=resolution,
-        dinov3=dinov3,
-        method=method,
-        feedback_weight=feedback_weight,
-        shortcut=shortcut,
-        only=_names(only),
-        exclude=_names(exclude),
-        metallic=metallic,
-        roughness=roughness,
-        uv=uv,
-        alpha=alpha,
-        refine=refine,
-        seed=seed,
-        texture_size=texture_size,
-        device=device,
-    )
+    options = TextureOptions.of(locals())  # the arguments, since no other name is bound yet
     pictures = picture_inputs(images, masks, cameras, at, box)
     return run_job(mesh, pictures, options, Progress(on_progress, on_note), on_step)
-
-
-def _names(given: str | Sequence[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)

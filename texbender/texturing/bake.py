@@ -31,7 +31,17 @@ class Canvas:
 
     @classmethod
     def over(cls, surface: Surface, atlas: Atlas, priority: Array, layers: int = 2) -> "Canvas":
-        """Where mirrored halves or instances share texels, the `layers` of highest `priority` [F] count."""
+        """Find the surface point of every texel.
+
+        Args:
+            surface: The mesh.
+            atlas: Its UVs and pages.
+            priority: [F]. Where mirrored halves or instances share texels, the faces of highest priority count.
+            layers: How many faces count in such a texel.
+
+        Returns:
+            The canvas.
+        """
         pages = []
         for page in atlas.pages:
             faces = _best_instances(page, priority, layers)
@@ -75,14 +85,26 @@ def _best_instances(page: Page, priority: Array, most: int) -> Array:
 
 
 def chunks(count: int) -> list[slice]:
-    """Slices that cover `count` texels, `CHUNK` at a time."""
+    """The slices that cover `count` texels, `CHUNK` at a time."""
     return [slice(start, start + CHUNK) for start in range(0, max(count, 1), CHUNK)]
 
 
 def bake(
     canvas: Canvas, colour: Array, metallic: Array, roughness: Array, alpha: Array | None, seen: Seen
 ) -> list[Maps]:
-    """Each page's maps, from values at `canvas`'s points. `colour` [P, 3] is linear; the others are [P]."""
+    """Make each page's maps from values at a canvas's points.
+
+    Args:
+        canvas: The texels.
+        colour: [P, 3], linear.
+        metallic: [P].
+        roughness: [P].
+        alpha: [P], or None for an opaque map.
+        seen: How well the pictures show each point. In a shared texel, the better seen point counts for more.
+
+    Returns:
+        The maps, padded.
+    """
     weights = _LEAST_WEIGHT + (seen.confidence * seen.detail / (seen.detail.max() + 1e-9)) ** 2
 
     def encoded(part: slice) -> Array:

@@ -44,7 +44,18 @@ class PictureInput:
 
 
 def picture_inputs(images: Any, masks: Any, cameras: Any, at: Any, box: Any) -> list[PictureInput]:
-    """`texture`'s arguments of these names, each a single value or one for each picture, paired up by picture."""
+    """Pair up `texture`'s arguments by picture. Each is a single value, or one for each picture.
+
+    Args:
+        images: The pictures.
+        masks: Their masks, or None.
+        cameras: Their cameras, or None.
+        at: Points on the object, or None.
+        box: Boxes around it, or None.
+
+    Returns:
+        One input for each picture.
+    """
     sources = _listed(images)
     if not sources:
         raise InputError("Give at least one picture.")

@@ -14,16 +14,18 @@ from texbender.recovery.overlays import outlined
 from texbender.recovery.pose.sketch import Proxy
 
 _OVERLAY_SIDE = 1280  # pixels
-_OVERLAY_FACES = 120_000
+_OVERLAY_FACES = 120_000  # more would not show at that size
 
 
 @dataclass(frozen=True)
 class KeptViews:
+    """What `--keep` writes, which is made only when it is asked for."""
+
     mesh: Mesh
     alignments: Sequence[Alignment]
 
     def files(self) -> dict[str, bytes]:
-        """By name: view<number>_<role>.png or .json, counting from 1. A view of a sheet also gets its own picture."""
+        """The files, named view<number>_<role>.png or .json from 1 on. A view of a sheet gets its picture too."""
         files = {}
         proxy = Proxy.of(self.mesh.unit_vertices, self.mesh.faces, _OVERLAY_FACES)
         for number, alignment in enumerate(self.alignments, 1):

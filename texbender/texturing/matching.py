@@ -17,7 +17,7 @@ from texbender.recovery.alignment import Alignment, silhouette_of
 from texbender.recovery.views import View
 from texbender.renderers.camera import Camera
 
-_CONVINCING_OVERLAP = 0.95
+_CONVINCING_OVERLAP = 0.95  # from which no other reading is tried
 _CONVINCING_WITH_KEPT = 0.98  # kept parts may be small, so their absence costs little overlap
 _CLEARLY_BETTER = 0.03  # in fit: what it takes to overrule the file's own evidence
 _FAR_BETTER = 0.15  # the same for a floor or a case, whose plain shape also fits a table top or a box nearby
@@ -28,6 +28,7 @@ _MOST_DARK = 0.15  # of the object's own pixels that may look like ink, if ink i
 _CAMERA_SLACK = 0.015  # of the object's width: how far off a camera that was fitted to the shell may be
 _INK_LEAD = 0.1  # how much more of its edge than of the whole object is ink; a shell may show only in places
 _MOSTLY_INK = 0.6  # of the edge, which is enough on an object as dark as its ink
+_INK_SAMPLES = 16  # points on an outline, from which its colour is taken
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,34 @@ class _Trial:
 
 
 def match_known(subject: Subject, views: Sequence[View | Alignment], device: str, progress: Progress) -> Match:
-    """Align `views` to a `subject` that is settled. Those that are aligned already must be in its unit frame."""
+    """Align pictures to a subject that is settled.
+
+    Args:
+        subject: What is to be textured.
+        views: The pictures. Those that are aligned already must be in the subject's unit frame.
+        device: For the segmenter.
+        progress: Told of the stages and doubts.
+
+    Returns:
+        The subject, with the alignments.
+    """
     with progress.stage("shape"):
         aligner = Aligner(subject.mesh, device)
     return Match(subject, aligner, aligner.align(views, progress))
 
 
 def match_subject(survey: Survey, views: Sequence[View], device: str, progress: Progress) -> Match:
-    """The reading of the surveyed file that explains `views` best, and their alignments to it."""
+    """Find the reading of a file that explains the pictures best.
+
+    Args:
+        survey: The file's parts, and the ways to read them.
+        views: The pictures.
+        device: For the segmenter.
+        progress: Told of the stages and doubts.
+
+    Returns:
+        That reading's subject, with the pictures' alignments to it.
+    """
     first, *others = survey.readings()
     if not others:
         return match_known(survey.subject(first), views, device, progress)
@@ -131,7 +152,7 @@ def _is_better(trial: _Trial, best: _Trial) -> bool:
 
 def _ink_of(survey: Survey, outline: Extra) -> Array:
     """[3]: an outline's sRGB colour."""
-    return survey.scene.attributes(*survey.scene.scatter(np.flatnonzero(outline.faces), 16))[:, :3].mean(0)
+    return survey.scene.attributes(*survey.scene.scatter(np.flatnonzero(outline.faces), _INK_SAMPLES))[:, :3].mean(0)
 
 
 def _is_inked(survey: Survey, outline: Extra, alignment: Alignment) -> bool:

@@ -16,7 +16,7 @@ class Basis:
     values: tuple[Any, ...]  # which must be equal
 
     def matches(self, other: "Basis") -> bool:
-        """Whether a stage gives the same on both."""
+        """Whether a stage gives the same on this and on `other`."""
         return list(map(id, self.objects)) == list(map(id, other.objects)) and self.values == other.values
 
 
@@ -33,6 +33,6 @@ class StageMemory:
         return result if known and known.matches(basis) else None
 
     def keep(self, stage: str, basis: Basis, result: _Result) -> _Result:
-        """Remember `result` in place of the stage's last, and return it."""
+        """Remember `result` as what `stage` gives on `basis`, in place of its last, and return it."""
         self._results[stage] = (basis, result)
         return result

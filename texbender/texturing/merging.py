@@ -21,7 +21,17 @@ _COARSE_TRUST = 0.5  # a small model and spreading are about equally good, and t
 
 
 def merged(projection: Projection, generated: Generated, surface: Surface, options: TextureOptions) -> Paint:
-    """The job's material at each texel. The finish is the model's, unless it makes none or the user gave one."""
+    """Combine a model's material with the pictures' own pixels.
+
+    Args:
+        projection: What the pictures, and copies of them, give each texel.
+        generated: The model's voxels.
+        surface: The mesh.
+        options: The job's choices.
+
+    Returns:
+        The material at each texel. Its finish is the model's, unless that makes none or the user gave one.
+    """
     points = projection.canvas.points
     refines = options.refine and generated.is_pictured
     attributes = generated.attributes
@@ -47,7 +57,16 @@ def merged(projection: Projection, generated: Generated, surface: Surface, optio
 
 
 def under_the_pictures(generated: Array, projection: Projection, surface: Surface) -> Array:
-    """Linear colours [P, 3]: the known ones, and elsewhere the `generated` ones, eased towards them at the border."""
+    """Fill what is not known with generated colours, eased towards the known ones at the border.
+
+    Args:
+        generated: [P, 3], linear.
+        projection: The known colours, and how well each is known.
+        surface: The mesh.
+
+    Returns:
+        [P, 3], linear.
+    """
     canvas = projection.canvas
     pictured, copied = projection.shares()
     known = pictured + copied

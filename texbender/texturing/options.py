@@ -1,7 +1,8 @@
 """The choices that a texturing job takes. This module is light, so that the command line can list them."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from texbender.errors import InputError
 from texbender.files import PathLike
@@ -14,6 +15,7 @@ UvChoice = Literal["auto", "keep", "new"]
 AlphaChoice = Literal["keep", "opaque", "generate"]
 
 TEXTURE_SIZES = (64, 8192)
+_SEED_LIMIT = 2**63  # torch takes no more
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,15 @@ class TextureOptions:
     texture_size: int = 2048
     device: str = "auto"
 
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "TextureOptions":
+        """The options among `values`, by name. `only` and `exclude` may each be None, one name or several."""
+        chosen = {field.name: values[field.name] for field in fields(cls) if field.name in values}
+        for key in ("only", "exclude"):
+            names = chosen.get(key) or ()
+            chosen[key] = (names,) if isinstance(names, str) else tuple(names)
+        return cls(**chosen)
+
     def __post_init__(self) -> None:
         for name, allowed in (("method", Method), ("uv", UvChoice), ("alpha", AlphaChoice)):
             if (value := getattr(self, name)) not in get_args(allowed):
@@ -51,5 +62,5 @@ class TextureOptions:
         smallest, largest = TEXTURE_SIZES
         if not smallest <= self.texture_size <= largest:
             raise InputError(f"The texture size must be from {smallest} to {largest}, not {self.texture_size}.")
-        if not 0 <= self.seed < 2**63:
+        if not 0 <= self.seed < _SEED_LIMIT:
             raise InputError("The seed must be from 0 to 2^63 − 1.")

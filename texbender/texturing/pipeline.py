@@ -1,10 +1,8 @@
 """The main job: a mesh and pictures in, the same file out, textured."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +18,6 @@ from texbender.assets.subject.carving import Subject
 from texbender.assets.subject.finding import Survey
 from texbender.assets.subject.names import listed
 from texbender.files import PathLike
-from texbender.jobs.done import files_of
 from texbender.parallel import in_threads, single_threaded_blas
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment
@@ -40,6 +37,7 @@ from texbender.texturing.preview import Preview
 from texbender.texturing.projection import face_priority
 from texbender.texturing.report import Comparison, describe_views, start_comparing
 from texbender.texturing.result import Result
+from texbender.texturing.saving import job_files
 from texbender.texturing.sharing import contested_faces, unshared
 
 _ALPHA_MODES = {"opaque": "OPAQUE", "generate": "BLEND"}
@@ -117,7 +115,7 @@ def run_job(
             comparisons = compare(finished.subject.mesh_in(finished.document))
     kept_views = KeptViews(finished.subject.mesh, match.alignments)
     report = _report(finished, aligned, comparisons, job)
-    inputs = _inputs(loaded.asset, pictures, options)
+    inputs = job_files(loaded.asset, pictures, options)
     return Result(finished.document, finished.maps, report, inputs, comparisons, kept_views)
 
 
@@ -255,12 +253,3 @@ def _bake(mesh: Mesh, canvas: Canvas, painting: Painting, options: TextureOption
         metallic = np.where(glass & (options.metallic is None), old[:, 3], metallic)
         roughness = np.where(glass & (options.roughness is None), old[:, 4], roughness)
     return bake(canvas, paint.colour, metallic, roughness, opacity, painting.seen)
-
-
-def _inputs(asset: Asset, pictures: Sequence[PictureInput], options: TextureOptions) -> list[Path]:
-    """The paths that no output may take."""
-    model = options.model if isinstance(options.model, str | os.PathLike) else None
-    files = [asset.path, *asset.side_files, *asset.missing_files]
-    files += [file for picture in pictures for file in picture.files]
-    files += files_of(options.light, options.adapter, options.dinov3, model)
-    return [file.absolute() for file in files]

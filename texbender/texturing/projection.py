@@ -20,6 +20,10 @@ from texbender.texturing.completion.complete import Completion
 from texbender.texturing.completion.coverage import describe_coverage
 from texbender.texturing.completion.nodes import Nodes
 
+_PROBE_LEAN = 0.9  # each face is probed at its middle, and at three points that lean this much towards a corner
+_BARELY_SEEN = 0.01  # confidence; with no texel above it, nothing can be completed from the pictures
+_DONE_AFTER_PLANNING = 0.4  # of the time, for progress
+
 
 @dataclass(frozen=True)
 class Paint:
@@ -34,13 +38,15 @@ class Paint:
 
 
 def face_priority(surface: Surface, evidence: Evidence) -> Array:
-    """[F]: how well each face is seen."""
-    probes = (np.full((4, 3), 1 / 3) + np.eye(4, 3) * 0.9) @ surface.corners / np.r_[1.9, 1.9, 1.9, 1][:, None]
+    """[F]: how well the pictures in `evidence` show each face of `surface`."""
+    leans = np.eye(4, 3) * _PROBE_LEAN
+    probes = (1 / 3 + leans) @ surface.corners / (1 + leans.sum(1, keepdims=True))
     views = in_threads(lambda k: evidence.look_up(probes[:, k], surface.normals, surface.patch), range(4))
     return np.sum([view.confidence * view.detail for view in views], 0)
 
 
 def read_pictures(surface: Surface, canvas: Canvas, evidence: Evidence) -> Seen:
+    """What the pictures in `evidence` show at each point of `canvas`, which lies on `surface`."""
     normals = surface.normals.astype(np.float32)
     patch = surface.patch.astype(np.int32)
 
@@ -53,7 +59,7 @@ def read_pictures(surface: Surface, canvas: Canvas, evidence: Evidence) -> Seen:
 
 
 def blend(seen: Seen, unseen: Array) -> Array:
-    """Linear colours [P, 3]: the pictures', fading into `unseen` where they are unsure."""
+    """[P, 3]: the linear colours that are `seen`, fading into the `unseen` ones where the pictures are unsure."""
     share = smoothstep(seen.confidence, 0, SURE)[:, None]
     # Dim all channels alike, to keep the hue.
     red, green, blue = seen.colour.T
@@ -71,9 +77,23 @@ def project(
     seed: int,
     progress: Progress,
 ) -> Paint:
-    """`first` lends its colours if no picture shows the mesh."""
+    """Give every texel a material from the pictures alone.
+
+    Args:
+        surface: The mesh.
+        symmetries: Of the whole mesh, for copying what is seen to what is not.
+        canvas: The texels.
+        evidence: The pictures that show the mesh.
+        seen: What those show at each texel.
+        first: The first picture, which lends its colours if none shows the mesh.
+        seed: For the grain that is carried onto unseen surface.
+        progress: Told how far it has come.
+
+    Returns:
+        The material, and its entries for the report.
+    """
     nodes = Nodes.gather(surface, canvas.face, canvas.points)
-    if seen.confidence.max() > 0.01:
+    if seen.confidence.max() > _BARELY_SEEN:
         completion = Completion.plan(surface, symmetries, nodes, evidence, seen, seed)
     else:
         if evidence.observations:
@@ -93,7 +113,7 @@ def project(
         return part
 
     for part in in_threads(paint, chunks(len(colour))):
-        progress.advance(0.4 + 0.6 * part.start / max(len(colour), 1))
+        progress.advance(_DONE_AFTER_PLANNING + (1 - _DONE_AFTER_PLANNING) * part.start / max(len(colour), 1))
     finish = evidence.finish_at(surface, Places(nodes.face, nodes.points, completion.colour))
     metallic, roughness = _at_texels(nodes, canvas, finish).clip(0, 1).T
     shown = smoothstep(seen.confidence, 0, SURE)

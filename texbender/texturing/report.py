@@ -63,7 +63,16 @@ def start_comparing(
 def describe_views(
     mesh: Mesh, alignments: Sequence[Alignment], comparisons: Sequence[Comparison]
 ) -> list[dict[str, Any]]:
-    """The report's `views`. There is one comparison for each alignment that shows the mesh."""
+    """Write the report's `views`.
+
+    Args:
+        mesh: In whose file's frame the cameras are given.
+        alignments: Every picture.
+        comparisons: One for each of those that shows the mesh.
+
+    Returns:
+        An entry for each picture.
+    """
     scores = (comparison.masked_psnr for comparison in comparisons)
     return [_describe_view(mesh, alignment, next(scores) if alignment.shows_mesh else None) for alignment in alignments]
 

@@ -28,15 +28,16 @@ class Result:
 
     @property
     def warnings(self) -> list[str]:
+        """All that the job warned of."""
         return list(self.report["warnings"])
 
     def losses_in(self, path: PathLike) -> list[str]:
-        """Warnings of what that format cannot hold."""
+        """The warnings of what the format of `path` cannot hold."""
         lost = lost_in(self.document, Path(path))
         return [f"OBJ cannot hold the mesh's {', '.join(lost)}. Write .glb to keep them."] if lost else []
 
     def map_files(self) -> dict[str, bytes]:
-        """PNG files, by name."""
+        """The maps as PNG files, by name."""
         suffixes = [f"_{number}" for number in range(len(self.maps))] if len(self.maps) > 1 else [""]
         pages = zip(self.maps, suffixes, strict=True)
         return {f"{name}{suffix}.png": data for page, suffix in pages for name, data in page.png.items()}

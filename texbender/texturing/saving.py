@@ -27,10 +27,11 @@ def option_files(options: TextureOptions) -> list[Path]:
     return files_of(options.light, model, options.adapter, options.dinov3)
 
 
-def job_inputs(asset: Asset, pictures: Sequence[PictureInput], options: TextureOptions) -> Inputs:
-    """Every file that a job reads, and every file that its mesh names."""
+def job_files(asset: Asset, pictures: Sequence[PictureInput], options: TextureOptions) -> list[Path]:
+    """Every file that a job on `asset`, `pictures` and `options` reads, and every file that its mesh names."""
     given = [file for picture in pictures for file in picture.files]
-    return Inputs([asset.path, *asset.side_files, *asset.missing_files, *given, *option_files(options)])
+    files = [asset.path, *asset.side_files, *asset.missing_files, *given, *option_files(options)]
+    return [file.absolute() for file in files]
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Destination:
     keep: PathLike | None = None
 
     def check(self, inputs: Inputs) -> None:
-        """Raise an InputError if saving here would fail, or would destroy anything. Nothing is written."""
+        """Raise an InputError if saving here would fail, or destroy one of the `inputs` or any other file."""
         check_output(self.asset, OUTPUT_SUFFIXES, inputs)
         if self.report is not None:
             check_output(self.report, (".json",), inputs)
@@ -74,7 +75,7 @@ def _require_free(delivery: Delivery, ledger: Ledger, names: Sequence[str]) -> N
 
 
 def add_maps(delivery: Delivery, folder: PathLike, files: Mapping[str, bytes]) -> None:
-    """Programs find maps by name, so a name that is taken is an error."""
+    """Add the maps' `files`, in `folder`, to `delivery`. Programs find maps by name, so a taken one is an error."""
     ledger = Ledger.read(folder, "maps")
     _require_free(delivery, ledger, list(files))
     delivery.add_recorded(ledger, files)
@@ -82,12 +83,23 @@ def add_maps(delivery: Delivery, folder: PathLike, files: Mapping[str, bytes]) -
 
 @dataclass(frozen=True)
 class AddedViews:
+    """The names that the views' files got."""
+
     names: list[str]
     warnings: list[str]  # one for each file that got another name
 
 
 def add_views(delivery: Delivery, folder: PathLike, files: Mapping[str, bytes]) -> AddedViews:
-    """These are there to be edited and passed back, so one whose name is taken gets another."""
+    """Add the views' files to a delivery. They are there to be edited, so one whose name is taken gets another.
+
+    Args:
+        delivery: What the files join.
+        folder: Where they go.
+        files: Their contents, by name.
+
+    Returns:
+        Their names, and a warning for each that changed.
+    """
     ledger = Ledger.read(folder, "views")
     renamed = {}
     warnings = []

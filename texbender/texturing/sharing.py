@@ -22,11 +22,21 @@ _OTHER_TONE = 0.35  # between square roots of linear colours; less may be light 
 _DARK_FLOOR = 0.05  # added to each channel, since the hue of near black is noise
 _LEAST_TEXELS = 12  # that clash, for a primitive to be contested
 _LEAST_SHARE = 0.3  # of those that were compared
-_MOST_COPIES = 500
+_MOST_COPIES = 500  # of a mesh; with more instances, the file would swell
 
 
 def contested_faces(surface: Surface, atlas: Atlas, evidence: Evidence, priority: Array) -> Array:
-    """[F]: the faces of each primitive that is seen twice over, and clearly not alike."""
+    """Find the primitives that are seen twice over in the same texels, and clearly not alike.
+
+    Args:
+        surface: The mesh.
+        atlas: Its UVs and pages.
+        evidence: The pictures.
+        priority: [F], how well each face is seen.
+
+    Returns:
+        [F]: true on all their faces.
+    """
     small = replace(atlas, pages=[replace(page, size=_CHECK_SIZE) for page in atlas.pages])
     canvas = Canvas.over(surface, small, priority, _LAYERS)
     seen = read_pictures(surface, canvas, evidence)
@@ -55,7 +65,7 @@ def _differ(a: Array, b: Array) -> Array:
 
 
 def unshared(original: Document, mesh: Mesh, contested: Array) -> Document | None:
-    """Each node that shows contested faces gets a mesh of its own. None where that cannot be done."""
+    """A copy of `original` in which each node with `contested` faces of `mesh` has its own mesh; or None."""
     uses = [placement for placement in mesh.placements if contested[placement.faces.start]]
     if len(uses) > _MOST_COPIES or len({(use.node, use.primitive) for use in uses}) < len(uses):
         return None

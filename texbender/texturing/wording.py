@@ -23,6 +23,6 @@ def parse_pixels(text: str, count: int) -> Any:
 
 
 def summary_of(view: dict[str, Any]) -> str:
-    """One line about an entry of the report's `views`. The warnings give the reasons."""
+    """One line about `view`, an entry of the report's `views`. The warnings give the reasons."""
     where = f", the view at {crop['left']},{crop['top']}" if (crop := view["crop"]) else ""
     return f"{view['image']}{where}: {_VERDICTS[view['verdict']]}."

@@ -9,11 +9,11 @@ from texbender.recovery.cutout.regions import border_of, without_specks
 _MOST_NOISE = 1.5  # CIELAB distance within which a plain backdrop's border lies
 _BORDER_SHARE = 0.55  # of the border; the object may cross the rest
 _LEAST_TOLERANCE = 0.8  # CIELAB
-_MOST_TOLERANCE = 6.0
+_MOST_TOLERANCE = 6.0  # CIELAB; more would take in pale parts of the object
 _NOISE_TOLERANCE = 3  # times the border's noise
 _FAINT_OUTLINE = 0.0875  # of the strongest contrast nearby: fainter pixels beside the backdrop are JPEG's ringing
 _SPECK = 0.002  # of the object's area
-_FEWEST_PIXELS = 16
+_FEWEST_PIXELS = 16  # that differ, for there to be an object
 
 
 def off_plain_backdrop(rgb: Array) -> Array | None:

@@ -22,16 +22,16 @@ from texbender.recovery.views import FEWEST_PIXELS
 _SCREENED = 50  # regions whose outline is compared with the templates
 _SCREENING_SPAN = 48  # pixels
 _JOINED = 7  # regions that are tried with each of their neighbours, in each round
-_JOINING_ROUNDS = 2
+_JOINING_ROUNDS = 2  # so a union has up to three parts
 _MOST_UNIONS = 24  # in each round
 _LEAST_ADDED = 0.04  # of a region's area, for a neighbour to make a union worth trying
-_TOUCHING = 5  # pixels
+_TOUCHING = 5  # pixels between regions that count as neighbours
 _FITTED = 12  # regions to which the mesh is fitted
-_FIRST_POSES = 6
+_FIRST_POSES = 6  # tried on each of those
 _PROMPTED = (5, 3)  # fits that prompt the segmenter, in each round
-_LATER_POSES = 12
-_SAME_OVERLAP = 0.9
-_SAME_UNION = 0.94
+_LATER_POSES = 12  # tried on each answer to such a prompt
+_SAME_OVERLAP = 0.9  # above which two regions are one reading
+_SAME_UNION = 0.94  # the same for unions, which differ less
 _MOSTLY_INSIDE = 0.8  # of a region, for another to be a larger reading of it and not a neighbour
 _SAME_THING = 0.5  # overlap
 
@@ -43,25 +43,30 @@ _CLEARLY_LARGER = 1.12  # times; more than a loose edge or a thin shadow adds
 # What speaks for a region, in nats. These began as a logistic regression on rendered and real photographs.
 _SIZE_WORTH = 0.7  # for each factor of e in its area
 _OFF_CENTRE_COST = 2.0  # at the picture's edge
-_QUALITY_WORTH = 3.0
+_QUALITY_WORTH = 3.0  # for the segmenter's full confidence
 _CONTACT_COST = 7.0  # for touching the whole border
 _ENCLOSED_COST = 1.2  # for lying inside some larger thing, as a label or a lid does
 _SUPPORT_WORTH = 2.2  # for an outline that runs along edges all the way
-_LIKENESS_WORTH = 1.8
+_LIKENESS_WORTH = 1.8  # for each nat by which the templates match its outline
 # And for the mesh's fit to it.
 _MISFIT_COST = 1.6  # for each factor of e in the share that does not overlap
 _LEAST_MISFIT = 0.02  # what a segmenter alone causes
-_EDGE_MATCH_WORTH = 2.8
+_EDGE_MATCH_WORTH = 2.8  # for inner edges that correlate fully
 _INTRICACY_WORTH = 2.0  # few things fit an intricate outline by chance, and even the right thing overlaps it less
 _RAGGED_COST = 0.6  # for a region that is more intricate than the mesh
-_MESH_SUPPORT_WORTH = 1.5
+_MESH_SUPPORT_WORTH = 1.5  # for a mesh whose outline runs along edges all the way
 _BREADTH_WORTH = 3.0  # seen end-on, most things are a blob or a line, and people rarely show them so
 _BROAD_ENOUGH = 0.7  # of the broadest silhouette
-_TILT_COST = 0.4
+_TILT_COST = 0.4  # for a pose that is upside down
+_SMOOTHING = 0.01  # of the root of a region's area: finer wiggles of its outline do not count as intricate
+_DONE_AFTER_SCREENING = 0.3  # shares of the time, for progress
+_DONE_AFTER_FITTING = 0.5
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A region that may be the object, and the mesh's fit to it."""
+
     region: Region
     fit: Fit
     score: float  # in nats; higher is better
@@ -88,12 +93,12 @@ class Chooser:
         self._priors: dict[Region, float] = {}
 
     def candidates(self, advance: Callable[[float], None]) -> list[Candidate]:
-        """The best reading of each distinct thing that the mesh may be, best first."""
+        """The best reading of each distinct thing that the mesh may be, best first. `advance` gets the share done."""
         likeliest = _unlike_each_other(self._screened(), _SAME_OVERLAP)[:_FITTED]
-        advance(0.3)
+        advance(_DONE_AFTER_SCREENING)
         found = list(filter(None, in_threads(lambda region: self._fitted(region, _FIRST_POSES), likeliest)))
         for number, count in enumerate(_PROMPTED):
-            advance(0.5 + 0.25 * number)
+            advance(_DONE_AFTER_FITTING + (1 - _DONE_AFTER_FITTING) * number / len(_PROMPTED))
             trials = []
             for leader in _best_of_each(found, _SAME_OVERLAP)[:count]:
                 silhouette = self.finder.medium.cover(leader.fit.pose, self.rgb.shape) > 0.5
@@ -198,7 +203,7 @@ def _whole_of(best: Candidate, candidates: list[Candidate]) -> Candidate:
 def _intricacy(mask: Array) -> float:
     """The logarithm of how many times longer the outline of `mask` [H, W] is than that of a disc of its area."""
     contours = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
-    tolerance = 0.01 * np.sqrt(area_of(mask)) + 1
+    tolerance = _SMOOTHING * np.sqrt(area_of(mask)) + 1
     perimeter = sum(cv2.arcLength(cv2.approxPolyDP(contour, tolerance, True), True) for contour in contours)
     return float(np.log(max(perimeter / np.sqrt(4 * np.pi * max(area_of(mask), 1)), 1)))
 

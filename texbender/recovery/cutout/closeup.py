@@ -18,14 +18,16 @@ from texbender.recovery.views import FEWEST_PIXELS
 _SPAN = 520  # pixels across the object
 _MARGIN = 0.16  # of the object's size
 # What speaks for an answer, besides its overlap with the mesh.
-_QUALITY_WORTH = 0.1
-_SUPPORT_WORTH = 0.15
+_QUALITY_WORTH = 0.1  # for the segmenter's full confidence
+_SUPPORT_WORTH = 0.15  # for an outline that runs along edges all the way
 _EARLIER_WORTH = 0.5  # its overlap with the cut that was made without the mesh's prompting
 _KEYED_ALLOWANCE = 0.03  # a backdrop's key has the finer edge, so it may trail by this much
 
 
 @dataclass(frozen=True)
 class Cut:
+    """A matte, and how it was come by."""
+
     matte: Array  # [H, W]
     is_sure: bool  # that this is one thing
     is_keyed: bool = False  # off a plain backdrop, not by the segmenter
@@ -41,9 +43,16 @@ class CloseUp:
         self.regions = segmenter.look(self.edges.rgb, closely=True)
 
     def cut(self, proxy: Proxy, pose: Pose, earlier: Array | None, keyed: Array | None) -> Cut | None:
-        """What lies under the mesh, or None if nothing does.
+        """Cut out what lies under the mesh.
 
-        `earlier` is a rougher matte of it, and `keyed` is all that differs from a plain backdrop.
+        Args:
+            proxy: The mesh.
+            pose: Where it lies.
+            earlier: [H, W], a rougher matte of the object, if there is one.
+            keyed: [H, W], all that differs from the backdrop, if that is plain.
+
+        Returns:
+            The cut, or None if nothing lies there.
         """
         silhouette = proxy.cover(pose.into(self.frame), self.frame.shape) > 0.5
         rough = silhouette if earlier is None else self.frame.view(earlier) > 0.5

@@ -11,16 +11,19 @@ from texbender.recovery.frames import Frame
 
 _SURVEY_SIDE = 160  # pixels
 _CLOSE_SIDE = 320
-_ROUNDS = 3
+_ROUNDS = 3  # of learning colours and cutting; more change little
 _POINT_RADIUS = 2  # pixels
 _FEWEST_PIXELS = 10  # of either kind, to learn its colours from
 _QUALITY = 0.9  # it has no measure of its own
 
 
 class GrabCut:
+    """OpenCV's GrabCut, as a segmenter. It answers only prompts that have a box."""
+
     name = "grabcut"
 
     def look(self, rgb: Array, closely: bool) -> "_Reduced":
+        """Return `rgb` [H, W, 3] reduced and ready for prompts; less reduced if it is looked at `closely`."""
         frame = Frame.whole(rgb.shape, _CLOSE_SIDE if closely else _SURVEY_SIDE)
         return _Reduced(to_bytes(frame.view(rgb)), frame, rgb.shape[:2])
 

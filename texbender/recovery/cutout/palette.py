@@ -10,16 +10,18 @@ from texbender.arrays import Array
 _BINS = 12  # for each of two chromaticities
 _DARK = 0.08  # keeps the noise in dark pixels from reading as colour
 _PUREST = 0.9  # no channel has a larger share, once `_DARK` is added to all
-_PIXELS = 4000
+_PIXELS = 4000  # about as many are sampled
 
 
 @dataclass(frozen=True)
 class Palette:
+    """A histogram of chromaticities."""
+
     shares: Array  # [BINS, BINS], summing to one
 
     @classmethod
     def of(cls, rgb: Array, mask: Array) -> "Palette":
-        """Of the pixels of `rgb` [H, W, 3] where the boolean `mask` is set."""
+        """The palette of the pixels of `rgb` [H, W, 3] where the boolean `mask` is set."""
         step = int(np.sqrt(np.count_nonzero(mask) / _PIXELS)) + 1
         colours = rgb[::step, ::step][mask[::step, ::step]] + _DARK
         chroma = colours[:, :2] / colours.sum(1, keepdims=True)
@@ -28,5 +30,5 @@ class Palette:
         return cls(counts / max(counts.sum(), 1e-9))
 
     def likeness(self, other: "Palette") -> float:
-        """From 0, for no colour in common, to 1."""
+        """How much it has in common with `other`: from 0, for no colour, to 1."""
         return float(np.minimum(self.shares, other.shares).sum())

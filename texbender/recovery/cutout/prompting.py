@@ -8,16 +8,25 @@ from texbender.recovery.cutout.regions import Prompt, Region, Regions, box_of, s
 from texbender.recovery.frames import bounds_of
 from texbender.recovery.outlines import distance_inside, overlap_of
 
-_BOX_MARGIN = 0.015
-_FEW_POINTS = 3
-_MANY_POINTS = 9
-_HOLE_POINTS = 5
+_BOX_MARGIN = 0.015  # of the silhouette's size
+_FEW_POINTS = 3  # of each kind, in the second prompt
+_MANY_POINTS = 9  # inside, in the third
+_HOLE_POINTS = 5  # outside, in the third
 _LEAST_HOLE = 0.012  # a hole's radius, as a share of the object's size; the pose may be too rough to hit a smaller one
 _QUALITY_WORTH = 0.15  # in overlap
 
 
 def prompted_by(silhouette: Array, regions: Regions, thoroughly: bool = True) -> list[Region]:
-    """The regions that a segmenter finds when shown the boolean `silhouette` [H, W], the closest to it first."""
+    """Ask a segmenter what lies under a silhouette.
+
+    Args:
+        silhouette: [H, W] booleans.
+        regions: The picture, as the segmenter has taken it in.
+        thoroughly: Whether to prompt with points in the silhouette and in its holes, besides its box.
+
+    Returns:
+        The answers, the closest to the silhouette first.
+    """
     if not silhouette.any():
         return []
     bounds = bounds_of(silhouette)

@@ -15,20 +15,32 @@ _MORE_POINTS = 24  # wherever nothing has been found yet
 _LEAST_GAP = 1.5  # pixels: an unexplained place that is thinner is just the border between two regions
 _BOX_INSETS = (0.03, 0.14, 0.26)  # of the picture's size
 _POINTER_BOXES = (0.12, 0.25, 0.4)  # half widths, as shares of the picture's size
-_LEAST_QUALITY = 0.55
+_LEAST_QUALITY = 0.55  # a less sure answer is a chance blend of things
 _LEAST_AREA = 4e-4  # of the picture
-_SAME_OVERLAP = 0.93
+_SAME_OVERLAP = 0.93  # above which two regions are one
 _BACKGROUND_CONTACT = 0.16  # a region that touches more of the border is taken for floor or wall
-_BACKGROUND_QUALITY = 0.8
+_BACKGROUND_QUALITY = 0.8  # for floor or wall to be taken away
 _MOST_CONTACT = 0.45  # and with more than this, it cannot be an object that the frame cuts
-_MOST_ISLANDS = 8
+_MOST_ISLANDS = 8  # the largest, of what is then left
 _ISLAND_OPENING = 5  # pixels; removes the seams between background regions
+_POINT_SPACINGS = 40  # across the picture; no place is asked about again within one of them of an earlier point
 
 
-def survey(
+def propose(
     regions: Regions, shape: tuple[int, ...], at: Point | None, box: Box | None, advance: Callable[[float], None]
 ) -> list[Region]:
-    """Distinct regions of a picture of that `shape`, the surest first. `at` and `box` are where the user points."""
+    """Prompt a segmenter all over a picture.
+
+    Args:
+        regions: The picture, as the segmenter has taken it in.
+        shape: The picture's.
+        at: The point that the user gave, if any.
+        box: The box that the user gave, if any.
+        advance: Told the share that is done.
+
+    Returns:
+        The distinct regions, the surest first.
+    """
     found: list[Region] = []
     explained = np.zeros(shape[:2], bool)
 
@@ -36,7 +48,7 @@ def survey(
         answers = [region for region in regions.select(prompt) if region.quality > _LEAST_QUALITY]
         found.extend(answers)
         if prompt.box is None:
-            cv2.circle(explained.view(np.uint8), np.array(prompt.inside[0], int), max(shape) // 40, 1, -1)
+            cv2.circle(explained.view(np.uint8), np.array(prompt.inside[0], int), max(shape) // _POINT_SPACINGS, 1, -1)
             explained[max(answers, key=lambda region: region.quality).mask if answers else False] = True
 
     for prompt in _first_prompts(shape, at, box):
@@ -73,7 +85,7 @@ def distinct(regions: list[Region]) -> list[Region]:
 
 
 def is_background(region: Region) -> bool:
-    """Whether it runs along so much of the picture's border that it is probably floor or wall."""
+    """Whether `region` runs along so much of the picture's border that it is probably floor or wall."""
     return region.frame_contact > _BACKGROUND_CONTACT
 
 

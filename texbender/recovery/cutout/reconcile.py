@@ -13,7 +13,8 @@ _SMOOTHING = 0.025  # of the object's size: the stretch of outline over which su
 _LEAST_SUPPORT = 0.5  # of the whole outline; with less, the mesh is not this object's exact shape
 _SUPPORTED = 0.4  # of a stretch
 _MOSTLY = 0.7  # of the outline along a large disagreement
-BESIDE = 2.5  # pixels
+BESIDE = 2.5  # pixels within which a disagreement is only the edge's blur
+_PRIOR_POINTS = 1e-3  # of supported outline; makes the share 1 where there is none
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Outline:
 
     @classmethod
     def of(cls, edges: PictureEdges, cover: Array, lines: Lines) -> "Outline":
+        """The outline among the mesh's `lines`, measured against `edges`. `cover` [h, w] is its silhouette."""
         lines = lines[lines.is_outline]
         support = edges.support(lines.at, lines.normals)[0]
         return cls(
@@ -36,6 +38,7 @@ class Outline:
 
     @property
     def is_supported(self) -> bool:
+        """Whether edges run along enough of it for the mesh to be the object's exact shape."""
         return len(self.lines) > 0 and self.support.mean() > _LEAST_SUPPORT
 
     def pieces_of(self, area: Array) -> tuple[Array, Array]:
@@ -45,7 +48,7 @@ class Outline:
         grown = cv2.dilate(labels.astype(np.float32), np.ones((5, 5), np.uint8)).astype(int)
         bounding = values_at(grown, self.lines.at)
         supported = np.bincount(bounding, self.support > _SUPPORTED, count)
-        return grown, (supported + 1e-3) / (np.bincount(bounding, minlength=count) + 1e-3)
+        return grown, (supported + _PRIOR_POINTS) / (np.bincount(bounding, minlength=count) + _PRIOR_POINTS)
 
 
 def reconciled(matte: Array, outline: Outline) -> Array:

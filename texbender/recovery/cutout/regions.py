@@ -11,7 +11,7 @@ from texbender.arrays import Array
 from texbender.recovery.frames import Bounds, bounds_of
 from texbender.recovery.views import Box, Point
 
-SURE_QUALITY = 0.85
+SURE_QUALITY = 0.85  # from which a region is taken to be one whole thing
 
 _THUMBNAIL = 96  # pixels; regions are compared with each other at this size
 _PIECE = 0.08  # of a region's area
@@ -29,15 +29,19 @@ class Prompt:
 
 @dataclass(frozen=True, eq=False)
 class Region:
+    """A part of a picture that may be one thing."""
+
     mask: Array  # [H, W] booleans
     quality: float  # from 0 to 1: how sure the segmenter is that this is one thing
 
     @cached_property
     def area(self) -> int:
+        """In pixels."""
         return int(np.count_nonzero(self.mask))
 
     @cached_property
     def bounds(self) -> Bounds:
+        """The box around it."""
         return bounds_of(self.mask)
 
     @cached_property
@@ -61,7 +65,7 @@ class Region:
         return float(self.thumbnail @ other.thumbnail / max(self.thumbnail @ self.thumbnail, 1e-6))
 
     def overlap(self, other: "Region") -> float:
-        """Intersection over union."""
+        """Its intersection with `other`, over their union."""
         both = self.thumbnail @ other.thumbnail
         return float(both / max(self.thumbnail @ self.thumbnail + other.thumbnail @ other.thumbnail - both, 1e-6))
 
@@ -72,7 +76,7 @@ class Region:
         return [Region(labels == label, self.quality) for label in large] if len(large) > 1 else []
 
     def cleaned(self) -> "Region":
-        """Without specks and pinholes."""
+        """The region without specks and pinholes."""
         least = _SPECK * self.area
         return Region(~without_specks(~without_specks(self.mask, least), least / 4), self.quality)
 
@@ -85,14 +89,16 @@ class Regions(Protocol):
 
 
 class Segmenter(Protocol):
+    """Finds the things in a picture that prompts point at."""
+
     name: str  # for the report
 
     def look(self, rgb: Array, closely: bool) -> Regions:
-        """Take in `rgb` [H, W, 3]: quickly for many prompts, or `closely` for a few exact answers."""
+        """Return `rgb` [H, W, 3] taken in: quickly for many prompts, or `closely` for a few exact answers."""
 
 
 def border_of(image: Array, inset: int = 1) -> Array:
-    """The pixels along a picture's four sides."""
+    """The pixels along the four sides of `image`, `inset` pixels in from its edge."""
     return np.concatenate([image[inset], image[-1 - inset], image[:, inset], image[:, -1 - inset]])
 
 
@@ -105,13 +111,13 @@ def without_specks(mask: Array, least_area: float) -> Array:
 
 
 def box_of(bounds: Bounds, margin: float = 0.0) -> Box:
-    """`bounds` as a prompt, widened by a share of its size."""
+    """`bounds` as a prompt, widened on each side by `margin`, a share of its size."""
     left, top, width, height = bounds
     return left - margin * width, top - margin * height, left + (1 + margin) * width, top + (1 + margin) * height
 
 
 def spread_points(depth: Array, count: int) -> tuple[Point, ...]:
-    """Up to `count` points where `depth` [H, W] is above zero: deep inside, and far from one another."""
+    """Return up to `count` points where `depth` [H, W] is above zero: deep inside, and far from one another."""
     row, column = np.nonzero((depth > 0) & (depth >= cv2.dilate(depth, np.ones((3, 3), np.uint8)) - 0.5))
     merit = np.sqrt(depth[row, column])
     apart = np.full(len(row), float(max(depth.shape)))

@@ -89,9 +89,9 @@ class SamNetwork:
             Three readings of the prompt: their logits [3, S / 4, S / 4], and the overlap [3] that each expects to have.
         """
         weights = self.weights
-        told = self._position(points.to(self.device)) + weights["prompt_encoder.point_embed.weight"][list(roles)]
+        marks = self._position(points.to(self.device)) + weights["prompt_encoder.point_embed.weight"][list(roles)]
         asked = [weights[f"mask_decoder.{name}.weight"] for name in ("obj_score_token", "iou_token", "mask_tokens")]
-        prompt = torch.cat([*asked, told, weights["prompt_encoder.not_a_point_embed.weight"]])
+        prompt = torch.cat([*asked, marks, weights["prompt_encoder.not_a_point_embed.weight"]])
         tokens, image = self._mixed(prompt, features)
         medium = self._enlarged("mask_decoder.upscale_conv1", image) + features.medium
         medium = F.gelu(self._normed("mask_decoder.upscale_layer_norm", medium, _BACKBONE_EPSILON))

@@ -7,7 +7,7 @@ from texbender.recovery.cutout.regions import Segmenter
 
 
 def load_segmenter(device: str, progress: Progress) -> Segmenter:
-    """SAM on `device`, downloaded if need be. If that fails, GrabCut; each picture that it cuts then says so."""
+    """Return SAM on `device`, or GrabCut if SAM cannot be downloaded. `progress` is told of either."""
     folder = weights.weights_on_disk()
     if folder is None:
         progress.note(f"Downloading SAM 2.1 ({weights.MEGABYTES} MB, once), which cuts objects out of pictures.")

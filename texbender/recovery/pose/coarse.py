@@ -13,26 +13,27 @@ from texbender.recovery.pose.model import Pose, degrees_between, tilt
 from texbender.recovery.pose.sketch import Proxy
 from texbender.recovery.pose.target import Target
 
-_DIRECTIONS = 520
-_ROLLS = 60
-_PERSPECTIVES = (0.14, 0.36)
+_DIRECTIONS = 520  # about 9° apart, which refining bridges
+_ROLLS = 60  # 6° apart
+_PERSPECTIVES = (0.14, 0.36)  # a long lens and a close one
 _DRAWN = 80  # pixels across each drawing
-_DRAWN_FILL = 0.9
+_DRAWN_FILL = 0.9  # of a drawing that the mesh spans
 _STAMP = 40  # pixels across each stamp
 _STAMP_RADII = 2.2  # a stamp's half width, in root-mean-square radii of the silhouette
 _STAMP_BLUR = 0.6  # pixels of the stamp
-_PIXEL_VARIANCE = 0.2
+_PIXEL_VARIANCE = 0.2  # square pixels; gives a speck some size
 _FAINT_EDGES = 0.1  # inner edges weaker than this in all are not scaled up
 _MISFIT_FLOOR = 0.004  # what the steps between directions and rolls alone cause
 _EDGE_WORTH = 1.2  # nats for inner edges that match fully
 _UPRIGHT_BIAS = 0.8  # nats against an upside-down pose, for most picks
 _SLIGHT_BIAS = 0.1  # for every third pick, which goes by fit nearly alone
-_DISTINCT_DEGREES = 18
+_DISTINCT_DEGREES = 18  # closer poses would refine to the same one
 
 _LEAST_CUT = 0.12  # a shorter contact with the frame, as a share of the object's size, cuts off next to nothing
 _CUT_OFF_SHARES = (0.08, 0.18, 0.3, 0.45)  # guesses at how much of the silhouette lies outside the frame
 _CUT_OFF_COST = 0.8  # nats for each whole share: the less there is to see, the more poses fit it
 _CUT_OFF_TAPER = 0.4  # where the lost part's centroid lies, as a share of its depth
+_EVEN_SPREAD = 12  # an even stretch's squared length, over its variance
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class _Placing:
         depth = area / breadth
         lump = points.mean(0) - unit(inward.mean(0)) * _CUT_OFF_TAPER * depth
         offset = lump - self.centroid
-        own_variance = max(points.var(0).sum(), breadth**2 / 12) + depth**2 / 12
+        own_variance = max(points.var(0).sum(), breadth**2 / _EVEN_SPREAD) + depth**2 / _EVEN_SPREAD
         variance = (1 - share) * self.radius**2 + share * own_variance + share * (1 - share) * dot(offset, offset)
         return _Placing(self.centroid + share * offset, float(np.sqrt(variance)), share)
 
@@ -120,7 +121,16 @@ class Templates:
         return -float((costs + _SLIGHT_BIAS * self.tilts).min())
 
     def candidates(self, target: Target, count: int, equivalents: list[Array]) -> list[Pose]:
-        """`count` distinct poses, in the picture's pixels. Of those that rotations in `equivalents` relate, one."""
+        """Pick the poses whose drawings match a target best.
+
+        Args:
+            target: The object in the picture.
+            count: How many distinct poses to pick.
+            equivalents: Rotations after which the mesh looks the same. Of the poses that they relate, one is picked.
+
+        Returns:
+            The poses, in the picture's pixels.
+        """
         placings = [_Placing.of(target.matte)]
         if len(target.cut[0]) > _LEAST_CUT * target.span:
             placings += [placings[0].completed(target, share) for share in _CUT_OFF_SHARES]

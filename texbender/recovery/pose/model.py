@@ -29,27 +29,28 @@ class Pose:
 
     @classmethod
     def of(cls, camera: Camera) -> "Pose":
-        """From a camera in the unit frame, with square pixels."""
+        """The pose of `camera`, which is in the unit frame and has square pixels."""
         x, y, depth = camera.translation
         centre = camera.project(np.zeros((1, 3)))[0, :2]
         return cls(camera.rotation, centre, camera.K[0, 0] / depth, 1 / depth, np.array([x, y]) / depth)
 
     def camera(self, width: int, height: int) -> Camera:
+        """The same view as a camera in the unit frame, for a picture of that `width` and `height`."""
         focal = self.scale / self.perspective
         cx, cy = self.centre - focal * self.slant
         K = np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]])
         return Camera.from_pose(width, height, K, self.rotation, np.r_[self.slant, 1] / self.perspective)
 
     def zoomed(self, factor: float, corner: Array | float = 0.0) -> "Pose":
-        """For the picture cropped at `corner` (left, top), then resized."""
+        """The pose for the picture cropped at `corner` (left, top), then resized by `factor`."""
         return replace(self, centre=(self.centre - corner + 0.5) * factor - 0.5, scale=self.scale * factor)
 
     def into(self, frame: Frame) -> "Pose":
-        """In the pixels of a window on the picture."""
+        """The pose in the pixels of `frame`, a window on the picture."""
         return self.zoomed(frame.zoom, frame.corner)
 
     def out_of(self, frame: Frame) -> "Pose":
-        """In the pixels of the picture, from those of a window on it."""
+        """The pose in the pixels of the picture, from those of `frame`, a window on it."""
         return self.zoomed(1 / frame.zoom, -frame.corner * frame.zoom)
 
     @property
@@ -76,7 +77,16 @@ class Pose:
         return np.c_[across, z] @ self.rotation
 
     def jacobian(self, at: Array, nearness: Array, normals: Array) -> Array:
-        """[P, 9]: how each number of `stepped` moves the surface points showing `at` [P, 2] along `normals` [P, 2]."""
+        """Differentiate surface points' places in the picture by the pose.
+
+        Args:
+            at: [P, 2], where they show.
+            nearness: [P], as `project` gives it.
+            normals: [P, 2], the directions in the picture that matter.
+
+        Returns:
+            [P, 9]: how far each number of `stepped` moves each point along its normal.
+        """
         normal_x, normal_y = normals.T
         from_centre = (at - self.centre).T
         gain = self.scale * nearness
@@ -91,7 +101,7 @@ class Pose:
         return np.array([*by_turn, *by_shift, by_zoom, -by_zoom * nearness * z, -by_x * z, -by_y * z]).T
 
     def stepped(self, step: Array) -> "Pose":
-        """Moved by a rotation vector, a shift in mesh units, a log zoom, and changes of perspective and slant."""
+        """The pose after a `step` [9]: rotation vector, shift in mesh units, log zoom, perspective and slant."""
         return Pose(
             cv2.Rodrigues(step[:3])[0] @ self.rotation,
             self.centre + self.scale * step[3:5],
@@ -110,16 +120,17 @@ class Pose:
 
     @property
     def towards_camera(self) -> Array:
+        """[3]: the unit vector from the origin to the camera."""
         return unit(-np.append(self.slant, 1) @ self.rotation)
 
 
 def degrees_between(a: Array, b: Array) -> Array:
-    """The angle between rotations [..., 3, 3]."""
+    """The angle between rotations `a` and `b` [..., 3, 3]."""
     return np.degrees(np.arccos(np.clip(((a * b).sum((-1, -2)) - 1) / 2, -1, 1)))
 
 
 def tilt(rotation: Array) -> Array:
-    """0 for an upright object seen from the side or above, up to 1 for one that is upside down."""
+    """How unusual `rotation` [..., 3, 3] is: 0 if upright and seen from the side or above, up to 1 if upside down."""
     right, down, away = np.moveaxis(rotation[..., 1], -1, 0)  # where the mesh's +Y points for the camera
     roll = np.abs(np.arctan2(right, -down)) * np.minimum(3 * np.hypot(right, down), 1)
     return np.minimum(np.interp(np.degrees(roll), *_TILT_BY_ROLL) + np.interp(away, *_TILT_BY_PITCH), 1)

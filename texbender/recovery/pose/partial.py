@@ -16,19 +16,26 @@ from texbender.recovery.pose.sketch import Proxy
 from texbender.recovery.pose.target import Target
 
 _FINE_SPAN = 192  # pixels
-_POSES = 36
+_POSES = 36  # from the templates
 _MEETS = 0.7  # pixels of the target within which two outlines are the same
 _EDGE_MATCH_WORTH = 0.6  # these are all in shares of the outline
-_TILT_COST = 0.1
+_TILT_COST = 0.1  # for a pose that is upside down
 _OUTSIDE_COST: dict[Tolerance, float] = {"hidden": 5, "altered": 0.5}
 _LEAST_GAIN = 0.12  # in merit, over the pose that fits the whole outline best
-_LEAST_SHARED = 0.45
-_LEAST_OVERLAP = 0.45
+_LEAST_SHARED = 0.45  # of the matte's outline, that must lie on the mesh's
+_LEAST_OVERLAP = 0.45  # with less, too little of the object shows to place it
 _MOST_OUTSIDE = 0.02  # of the matte, for an object that is only hidden
+_NOWHERE = [[-1e6, 0]]  # a point that stands in for an outline that is out of view
+# Coarse to fine: the steps that each trial takes, and how many trials go on.
+_ROUGH_ROUND = (14, 8)
+_MEDIUM_ROUND = (12, 2)
+_FINE_ROUND = (8, 1)
 
 
 @dataclass(frozen=True)
 class PartialFit:
+    """A fit that is judged by how much of the outline meets exactly."""
+
     fit: Fit
     tolerance: Tolerance
     shared: float  # of the matte's outline, what lies on the mesh's
@@ -36,29 +43,42 @@ class PartialFit:
 
     @classmethod
     def of(cls, pose: Pose, proxy: Proxy, target: Target, tolerance: Tolerance) -> "PartialFit":
+        """How well `proxy` in `pose` fits `target`, under that `tolerance`."""
         cover = proxy.cover(pose.into(target.frame), target.frame.shape)
-        ours = np.r_[crossings(cover), [[-1e6, 0]]]
+        ours = np.r_[crossings(cover), _NOWHERE]
         gaps = length(ours[nearest(ours, target.outline[0])] - target.outline[0])
         outside = float((target.matte - cover).clip(0).sum() / target.matte.sum())
         return cls(measure(pose, proxy, target), tolerance, float(np.mean(gaps < _MEETS)), outside)
 
     @property
     def merit(self) -> float:
+        """In shares of the outline. Higher is better."""
         doubt = _OUTSIDE_COST[self.tolerance] * self.outside + _TILT_COST * float(tilt(self.fit.pose.rotation))
         return self.shared + _EDGE_MATCH_WORTH * self.fit.edge_match - doubt
 
 
 def find_partial(finder: PoseFinder, rgb: Array, matte: Array, whole: Sequence[Pose]) -> PartialFit | None:
-    """A pose in which much of the outline fits exactly, or None if none is clearly better than `whole[0]`.
+    """Seek a pose in which much of the outline fits exactly.
 
-    `whole` are the poses that fit the whole outline, best first.
+    Args:
+        finder: For the mesh.
+        rgb: [H, W, 3].
+        matte: [H, W], of the object.
+        whole: The poses that fit the whole outline, best first.
+
+    Returns:
+        The fit, or None if none is clearly better than the first of those.
     """
     rough = Target(rgb, matte, ROUGH_SPAN)
     fine = Target(rgb, matte, _FINE_SPAN)
     starts = [*whole, *finder.templates.candidates(rough, _POSES, finder.equivalents)]
     trials: list[tuple[Pose, Tolerance]] = [(pose, "hidden") for pose in starts]
     trials += [(pose, "altered") for pose in starts[: len(starts) // 2]]
-    stages = ((finder.rough, rough, 14, 8), (finder.medium, fine, 12, 2), (finder.fine, fine, 8, 1))
+    stages = (
+        (finder.rough, rough, *_ROUGH_ROUND),
+        (finder.medium, fine, *_MEDIUM_ROUND),
+        (finder.fine, fine, *_FINE_ROUND),
+    )
     for proxy, target, steps, kept in stages:
         fits = in_threads(partial(_fitted, proxy, target, steps), trials)
         best = sorted(fits, key=lambda option: -option.merit)[:kept]

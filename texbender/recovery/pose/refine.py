@@ -17,25 +17,25 @@ Tolerance = Literal["whole", "hidden", "altered"]
 
 _MOST_POINTS = 500  # of each kind, in one step
 _SPREAD = 2.5  # a gap of this many typical ones counts half
-_LEAST_SPREAD = 0.8  # pixels
+_LEAST_SPREAD = 0.8  # pixels; what sampling alone causes
 _AGREEING_SHARE = 0.35  # of an outline that is partly something else, at least this much is the object's
 _LEAST_TIGHT_SPREAD = 0.6  # pixels
 _INNER_WEIGHT = 0.5  # of all inner edges, against the outline's 1
-_INNER_REACH = 1.5  # pixels
+_INNER_REACH = 1.5  # pixels; an inner edge this far off counts a quarter
 
-_USUAL_PERSPECTIVE = 0.22
+_USUAL_PERSPECTIVE = 0.22  # a camera 4.5 radii away, towards which a poor fit is drawn
 _PIXEL_GAP = 0.2  # the typical gap that pixels alone cause
 _LEAST_NOISE = 0.03  # pixels
 _HELD = 1e4  # a stiffness that no outline overcomes
-_DAMPING = 2e-6
+_DAMPING = 2e-6  # of the squared scale; steadies what the outline leaves open
 _LARGEST_STEP = 0.3  # radians, or mesh radii
-_SETTLED = 0.015  # pixels
+_SETTLED = 0.015  # pixels that the outline moves in a step that is the last
 
 _ERROR_FLOOR = 2e-4  # an outline error under this is rounding
 _GROSS_ERROR = 0.01  # beyond this, a worse outline soon outweighs any inner edges
 _EDGE_MATCH_WORTH = 3  # in nats of outline error
 _TILT_COST = 0.7  # nats, for an object that is upside down
-_CREASE_BLUR = 0.9  # pixels
+_CREASE_BLUR = 0.9  # pixels; about what the picture's edges have
 _PRINT_ALLOWANCE = 0.2  # print lies where a mesh is smooth, so a negative correlation says little against a pose
 _FEW_PIXELS = 80  # a correlation over this many counts half
 _FLAT_SPREAD = 0.01  # keeps featureless pictures from correlating
@@ -43,6 +43,8 @@ _FLAT_SPREAD = 0.01  # keeps featureless pictures from correlating
 
 @dataclass(frozen=True)
 class Fit:
+    """A pose, and how well the mesh then fits the picture."""
+
     pose: Pose  # in the pixels of the whole picture
     overlap: float
     outline_error: float  # the mean gap between the outlines, as a share of the object's size
@@ -61,7 +63,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Pulls:
+class Constraints:
     """Points of the mesh, each of which should move across a line in the picture."""
 
     rows: Array  # [P, 3]: column, row and nearness
@@ -69,13 +71,26 @@ class Pulls:
     gap: Array  # [P]: how far to move along the normal
     weight: Array  # [P]
 
-    def __add__(self, other: "Pulls") -> "Pulls":
-        return Pulls(*(np.concatenate([own, vars(other)[name]]) for name, own in vars(self).items()))
+    def __add__(self, other: "Constraints") -> "Constraints":
+        return Constraints(*(np.concatenate([own, vars(other)[name]]) for name, own in vars(self).items()))
 
 
-def pulled(pose: Pose, pulls: Pulls, typical_gap: float, slant: Array, free_slant: bool) -> tuple[Pose, bool]:
-    """One Gauss-Newton step, and whether it was too small to matter. Slant is held at `slant` unless it is set free."""
-    jacobian = pose.jacobian(pulls.rows[:, :2], pulls.rows[:, 2], pulls.normals)
+def gauss_newton_step(
+    pose: Pose, constraints: Constraints, typical_gap: float, slant: Array, free_slant: bool
+) -> tuple[Pose, bool]:
+    """Move a pose once towards what some constraints ask.
+
+    Args:
+        pose: In the constraints' pixels.
+        constraints: Where points of the mesh should lie.
+        typical_gap: Pixels between the outlines. The wider it is, the more the priors count.
+        slant: [2], at which slant is held.
+        free_slant: Whether slant is only drawn towards that.
+
+    Returns:
+        The new pose, and whether the step was too small to matter.
+    """
+    jacobian = pose.jacobian(constraints.rows[:, :2], constraints.rows[:, 2], constraints.normals)
     # The priors count for more as the outline fits worse.
     noise = max(typical_gap - _PIXEL_GAP, _LEAST_NOISE) ** 2
     stiffness = np.zeros(9)
@@ -84,10 +99,10 @@ def pulled(pose: Pose, pulls: Pulls, typical_gap: float, slant: Array, free_slan
     wanted = np.zeros(9)
     wanted[6] = _USUAL_PERSPECTIVE - pose.perspective
     wanted[7:] = slant - pose.slant
-    weighted = jacobian.T * pulls.weight
+    weighted = jacobian.T * constraints.weight
     normal_matrix = weighted @ jacobian + np.diag(stiffness + _DAMPING * pose.scale**2 + noise)
-    step = np.linalg.solve(normal_matrix, weighted @ pulls.gap + stiffness * wanted)
-    settled = np.sqrt(pulls.weight @ (jacobian @ step) ** 2) < _SETTLED
+    step = np.linalg.solve(normal_matrix, weighted @ constraints.gap + stiffness * wanted)
+    settled = np.sqrt(constraints.weight @ (jacobian @ step) ** 2) < _SETTLED
     return pose.stepped(step * _LARGEST_STEP / max(np.abs(step).max(), _LARGEST_STEP)), bool(settled)
 
 
@@ -100,19 +115,44 @@ def refine(
     free_slant: bool = False,
     tolerance: Tolerance = "whole",
 ) -> Pose:
-    """The best pose near `pose`, by point-to-line distances. Slant is as for `pulled`, and zero if None."""
+    """Find the best pose near a given one, by point-to-line distances.
+
+    Args:
+        pose: In the picture's pixels.
+        proxy: The mesh.
+        target: The object in the picture.
+        steps: The most to take.
+        slant: [2], at which slant is held; zero if None.
+        free_slant: Whether slant is only drawn towards that.
+        tolerance: How much of the outlines must meet.
+
+    Returns:
+        The pose, in the picture's pixels.
+    """
     pose = pose.into(target.frame)
     for _ in range(steps):
-        if (found := matte_pulls(pose, proxy, target, tolerance)) is None:
+        if (found := matte_constraints(pose, proxy, target, tolerance)) is None:
             break
-        pose, settled = pulled(pose, *found, np.zeros(2) if slant is None else slant, free_slant)
+        pose, settled = gauss_newton_step(pose, *found, np.zeros(2) if slant is None else slant, free_slant)
         if settled:
             break
     return pose.out_of(target.frame)
 
 
-def matte_pulls(pose: Pose, proxy: Proxy, target: Target, tolerance: Tolerance) -> tuple[Pulls, float] | None:
-    """What `target` asks of a pose in its own pixels, and the outlines' median gap. None if no outline is in view."""
+def matte_constraints(
+    pose: Pose, proxy: Proxy, target: Target, tolerance: Tolerance
+) -> tuple[Constraints, float] | None:
+    """Match the mesh's outline and creases to a target's.
+
+    Args:
+        pose: In the target's pixels.
+        proxy: The mesh.
+        target: The object in the picture.
+        tolerance: How much of the outlines must meet.
+
+    Returns:
+        The constraints and the outlines' median gap; or None, if no outline is in view.
+    """
     sketch = proxy.sketch(pose, target.frame.width, target.frame.height)
     rows = sketch.edges()[1].astype(float)
     if not target.is_inside_frame:
@@ -122,14 +162,14 @@ def matte_pulls(pose: Pose, proxy: Proxy, target: Target, tolerance: Tolerance) 
     inner = rows[~on_outline, :3]
     if len(outline) < FEWEST_POINTS or not len(target.outline[0]):
         return None
-    pulls = _outline_pulls(outline, normals_at(sketch.silhouette, outline[:, :2]), target, tolerance)
-    typical_gap = _quantile(np.abs(pulls.gap), 0.5)
+    constraints = _outline_constraints(outline, normals_at(sketch.silhouette, outline[:, :2]), target, tolerance)
+    typical_gap = _quantile(np.abs(constraints.gap), 0.5)
     if len(inner) > FEWEST_POINTS and len(target.edges[0]) > FEWEST_POINTS:
-        pulls += _inner_pulls(inner, target, _INNER_WEIGHT * min(len(inner) / len(outline), 1.0))
-    return pulls, typical_gap
+        constraints += _inner_constraints(inner, target, _INNER_WEIGHT * min(len(inner) / len(outline), 1.0))
+    return constraints, typical_gap
 
 
-def _outline_pulls(outline: Array, normals: Array, target: Target, tolerance: Tolerance) -> Pulls:
+def _outline_constraints(outline: Array, normals: Array, target: Target, tolerance: Tolerance) -> Constraints:
     keys = target.keyed(outline[:, :2], normals)
     theirs = _some(len(target.outline_keys))
     ours = nearest(keys, target.outline_keys[theirs])
@@ -145,16 +185,16 @@ def _outline_pulls(outline: Array, normals: Array, target: Target, tolerance: To
         tight = 1 / (1 + (gap / max(2 * _quantile(np.abs(gap), _AGREEING_SHARE), _LEAST_TIGHT_SPREAD)) ** 2) ** 2
         # Normals point inwards, so a positive gap is a matte that falls short of the mesh.
         weight = tight if tolerance == "altered" else np.where(gap > 0, tight, weight)
-    return Pulls(rows, inward, gap, weight / len(gap))
+    return Constraints(rows, inward, gap, weight / len(gap))
 
 
-def _inner_pulls(inner: Array, target: Target, total_weight: float) -> Pulls:
+def _inner_constraints(inner: Array, target: Target, total_weight: float) -> Constraints:
     inner = inner[_some(len(inner))]
     closest = nearest(target.edges[0], inner[:, :2])
     offset = target.edges[0][closest] - inner[:, :2]
     normals = target.edges[1][closest]
     weight = total_weight / len(inner) / (1 + (length(offset) / _INNER_REACH) ** 2) ** 2
-    return Pulls(inner, normals, dot(offset, normals), weight)
+    return Constraints(inner, normals, dot(offset, normals), weight)
 
 
 def _some(count: int) -> Array:

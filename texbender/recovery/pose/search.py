@@ -11,7 +11,7 @@ from texbender.arrays import Array
 from texbender.parallel import in_background, in_threads
 from texbender.recovery.frames import bounds_of
 from texbender.recovery.pose.coarse import Templates, is_distinct
-from texbender.recovery.pose.model import Pose, degrees_between, tilt
+from texbender.recovery.pose.model import PERSPECTIVE_RANGE, Pose, degrees_between, tilt
 from texbender.recovery.pose.refine import Fit, measure, refine
 from texbender.recovery.pose.sketch import Proxy
 from texbender.recovery.pose.target import Target
@@ -19,36 +19,47 @@ from texbender.recovery.surface import Surface
 from texbender.recovery.symmetry import Symmetry
 
 ROUGH_SPAN = 96  # pixels across the object, at each stage
-_MEDIUM_SPANS = (128, 192)
-_FINE_SPANS = (192, 400)
-_PROXY_FACES = (4000, 20_000, 120_000)
+_MEDIUM_SPANS = (128, 192)  # between these, the object keeps its own size
+_FINE_SPANS = (192, 400)  # the same, at the last stage
+_PROXY_FACES = (4000, 20_000, 120_000)  # at most, at each stage
 
-_ROUGH_POSES = 42
+_ROUGH_POSES = 42  # that are refined at each stage
 _MEDIUM_POSES = 12
 _FINE_POSES = 6
 _FINE_MARGIN = 0.8  # nats; a pose that trails by more is not refined further
-_MOST_CANDIDATES = 8
-_SAME_DEGREES = 4
-_OTHER_DEGREES = 20
+_MOST_CANDIDATES = 8  # poses that a user can choose from
+_SAME_DEGREES = 4  # closer poses have slid into one another
+_OTHER_DEGREES = 20  # a pose this far off is another choice
 
 _LEAST_TURN_COVERAGE = 0.6  # of the surface, for a turn to suggest another pose
 _EQUIVALENT_COVERAGE = 0.97  # for two poses to look alike
 _EQUIVALENT_ERROR = 0.008  # mesh radii
 _ROUGH_TURNS = 3  # that are still tried from an exact fit
-_EXACT_SYMMETRY = 1e-5
-_EXACT_VERTICES = 1e-3
+_EXACT_SYMMETRY = 1e-5  # mesh radii; only rounding is left
+_EXACT_VERTICES = 1e-3  # mesh radii by which any vertex may then miss
 
-_RIVAL_MARGIN = 0.25  # nats
-_FRONT_PREFERENCE = 0.12  # nats
+_RIVAL_MARGIN = 0.25  # nats by which a rival may trail
+_FRONT_PREFERENCE = 0.12  # nats; people mostly show the front
 _EXACT_ERROR = 0.001  # an outline error, as a share of the object's size, that no other framing would improve
-_LOOSE_ERROR = 0.002
-_FAR_OFF_AXIS = 0.1  # tangent
+_LOOSE_ERROR = 0.002  # an outline error that leaves room for another pose
+_FAR_OFF_AXIS = 0.1  # tangent; at this slant an outline has visibly changed
 _FREE_SLANT_MARGIN = 0.15  # nats that two more free numbers must gain
 _FREE_SLANT_GAIN = 3e-4  # and in outline error; less is about a tenth of a pixel, which rounding explains
+
+# The most Gauss-Newton steps that a pose takes.
+_ROUGH_STEPS = 9
+_MEDIUM_STEPS = 10
+_FINE_STEPS = 8
+_TURNED_STEPS = 4  # from a symmetric pose, which starts close
+_TURNED_SLANTED_STEPS = 6
+_FREE_STEPS = 10  # after the matte has changed, or slant was set free
+_DONE_AFTER = {"rough": 0.4, "medium": 0.6, "turned": 0.8}  # shares of the time, for progress
 
 
 @dataclass(frozen=True)
 class Found:
+    """The result of a search."""
+
     best: Fit
     rivals: list[Fit]  # other poses that fit nearly as well, and that no symmetry explains
     others: list[Pose]  # the next best that differ from it, for a user to choose from
@@ -102,14 +113,26 @@ class PoseFinder:
         """About the largest area that the mesh's silhouette can have, in square mesh radii."""
         axes = np.linalg.eigh(np.cov(self.rough.vertices.T))[1].T
         rotations = [np.roll(basis, shift, 0) for basis in (axes, np.eye(3)) for shift in range(3)]
-        poses = [Pose(rotation, np.full(2, ROUGH_SPAN / 2), ROUGH_SPAN / 2, 0.02) for rotation in rotations]
+        poses = [
+            Pose(rotation, np.full(2, ROUGH_SPAN / 2), ROUGH_SPAN / 2, PERSPECTIVE_RANGE[0]) for rotation in rotations
+        ]
         return max(float(self.rough.cover(pose, (ROUGH_SPAN,) * 2).mean()) * 4 for pose in poses)
 
     def rough_fits(self, rgb: Array, matte: Array, count: int, starts: Sequence[Pose] = ()) -> list[Fit]:
-        """Quick fits from the `starts` and the `count` likeliest templates, best first."""
+        """Fit the mesh quickly, at a low resolution.
+
+        Args:
+            rgb: The picture.
+            matte: Of the object.
+            count: How many of the likeliest templates to start from.
+            starts: More poses to start from.
+
+        Returns:
+            The distinct fits, best first.
+        """
         target = Target(rgb, matte, ROUGH_SPAN)
         poses = [*starts, *(self.templates.candidates(target, count, self.equivalents) if count else [])]
-        return _ranked(in_threads(lambda pose: _polished(pose, self.rough, target, 9), poses))
+        return _ranked(in_threads(lambda pose: _polished(pose, self.rough, target, _ROUGH_STEPS), poses))
 
     def find(
         self,
@@ -119,9 +142,17 @@ class PoseFinder:
         advance: Callable[[float], None] = lambda _: None,
         starts: Sequence[Pose] = (),
     ) -> Found:
-        """The best pose of all.
+        """Search all poses, coarse to fine.
 
-        `taken` holds earlier pictures' directions: where symmetry leaves a choice, this one looks elsewhere.
+        Args:
+            rgb: The picture.
+            matte: Of the object.
+            taken: Earlier pictures' directions. Where symmetry leaves a choice, this one looks elsewhere.
+            advance: Told the share that is done.
+            starts: Poses to try besides the templates'.
+
+        Returns:
+            The best pose, and its rivals.
         """
 
         def preference(fit: Fit) -> float:
@@ -132,13 +163,13 @@ class PoseFinder:
         medium = _target(rgb, matte, _MEDIUM_SPANS)
         fine = fine_target(rgb, matte)
         fits = self.rough_fits(rgb, matte, _ROUGH_POSES, starts)[:_MEDIUM_POSES]
-        advance(0.4)
-        shortlist = _ranked(in_threads(lambda fit: _polished(fit.pose, self.medium, medium, 10), fits))
-        advance(0.6)
+        advance(_DONE_AFTER["rough"])
+        shortlist = _ranked(in_threads(lambda fit: _polished(fit.pose, self.medium, medium, _MEDIUM_STEPS), fits))
+        advance(_DONE_AFTER["medium"])
         fits = sorted(self._with_symmetric_poses(shortlist, shortlist[:2], medium, False), key=preference)
-        advance(0.8)
+        advance(_DONE_AFTER["turned"])
         close = [fit for fit in fits[:_FINE_POSES] if preference(fit) < preference(fits[0]) + _FINE_MARGIN]
-        fits = sorted(in_threads(lambda fit: _polished(fit.pose, self.fine, fine, 8), close), key=preference)
+        fits = sorted(in_threads(lambda fit: _polished(fit.pose, self.fine, fine, _FINE_STEPS), close), key=preference)
         # An exact fit has nothing to gain from another framing, but a rough one may change places with a rival.
         contenders = 1 if fits[0].outline_error < _EXACT_ERROR else _FINE_POSES
         framed = in_threads(lambda fit: self._with_best_framing(fit, fine, matte.shape), fits[:contenders])
@@ -147,17 +178,19 @@ class PoseFinder:
         slanted = [fit for fit in fits[:3] if np.abs(fit.pose.slant).max() > _FAR_OFF_AXIS]
         if fits[0].outline_error > _LOOSE_ERROR and slanted:
             others = sorted(self._with_symmetric_poses([], slanted, medium, True), key=preference)[:2]
-            fits = sorted(fits + [_polished(fit.pose, self.fine, fine, 8, True) for fit in others], key=preference)
+            fits = sorted(
+                fits + [_polished(fit.pose, self.fine, fine, _FINE_STEPS, True) for fit in others], key=preference
+            )
         best = self._canonical(fits[0], preference)
         return Found(best, self._rivals(best, fits), self._alternatives(best, [*fits, *shortlist]))
 
     def refit(self, rgb: Array, matte: Array, pose: Pose) -> Fit:
-        """The best fit near `pose`, after the matte has changed."""
+        """The best fit near `pose`, after the object's `matte` in `rgb` has changed."""
         target = fine_target(rgb, matte)
-        return self._with_best_framing(_polished(pose, self.fine, target, 10), target, matte.shape)
+        return self._with_best_framing(_polished(pose, self.fine, target, _FREE_STEPS), target, matte.shape)
 
     def look_alike(self, first: Pose, second: Pose) -> bool:
-        """Whether two poses are close, or related by a symmetry of the mesh."""
+        """Whether the poses `first` and `second` are close, or related by a symmetry of the mesh."""
         same = first.rotation @ np.array([np.eye(3), *self.equivalents])
         return bool(degrees_between(same, second.rotation).min() <= _OTHER_DEGREES)
 
@@ -170,7 +203,7 @@ class PoseFinder:
             for pose in map(leader.pose.through, turns):
                 if is_distinct(pose, known + starts, _SAME_DEGREES + 1):
                     starts.append(pose)
-            steps = 6 if free_slant else 4
+            steps = _TURNED_SLANTED_STEPS if free_slant else _TURNED_STEPS
             polish = partial(_polished, proxy=self.medium, target=target, steps=steps, free_slant=free_slant)
             fits = [*fits, *in_threads(polish, starts)]
             known = [fit.pose for fit in fits]
@@ -208,15 +241,15 @@ class PoseFinder:
         """The optical axis may pass through the object, through the picture's middle, or, in a crop, anywhere."""
         pose = fit.pose
         off_centre = (pose.centre - (np.array(shape[1::-1]) - 1) / 2) * pose.perspective / pose.scale
-        uncropped = measure(refine(pose, self.fine, target, 8, off_centre), self.fine, target)
+        uncropped = measure(refine(pose, self.fine, target, _FINE_STEPS, off_centre), self.fine, target)
         fit = min(fit, uncropped, key=lambda option: option.evidence)
-        anywhere = _polished(fit.pose, self.fine, target, 10, free_slant=True)
+        anywhere = _polished(fit.pose, self.fine, target, _FREE_STEPS, free_slant=True)
         is_closer = anywhere.outline_error < fit.outline_error - _FREE_SLANT_GAIN
         return anywhere if is_closer and anywhere.evidence < fit.evidence - _FREE_SLANT_MARGIN else fit
 
 
 def fine_target(rgb: Array, matte: Array) -> Target:
-    """At the resolution of the search's last stage."""
+    """The object `matte` in `rgb`, at the resolution of the search's last stage."""
     return _target(rgb, matte, _FINE_SPANS)
 
 

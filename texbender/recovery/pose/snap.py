@@ -5,7 +5,7 @@ import numpy as np
 from texbender.arrays import dot
 from texbender.recovery.edges import Lines, PictureEdges
 from texbender.recovery.pose.model import Pose
-from texbender.recovery.pose.refine import Pulls, pulled
+from texbender.recovery.pose.refine import Constraints, gauss_newton_step
 from texbender.recovery.pose.sketch import Proxy
 from texbender.recovery.pose.target import FEWEST_POINTS
 
@@ -16,12 +16,12 @@ _SPREAD = 0.7  # of the reach: a gap this wide counts a quarter
 _INNER_WEIGHT = 0.7  # a crease is less sure to show than the outline
 _SHARP = 0.6  # pixels within which a line counts as lying on its edge
 _LEAST_GAIN = 1.05  # in the share of lines that do; less is what any pose gains by chance
-_FREE_SLANT_GAIN = 1.06
+_FREE_SLANT_GAIN = 1.06  # what two more free numbers must add to that
 _LEAST_SHARE = 0.3  # with fewer lines on edges, the mesh is not this object's exact shape
 
 
 def snapped(pose: Pose, proxy: Proxy, edges: PictureEdges) -> Pose:
-    """`pose`, in the picture's pixels, moved onto `edges`; or unchanged, if that does not clearly fit better."""
+    """`pose` moved until `proxy` lies on `edges`, in the picture's pixels; or unchanged, if that gains little."""
     start = pose.into(edges.frame)
     held = _slid(start, proxy, edges, _REACHES, free_slant=False)
     free = _slid(held, proxy, edges, _REACHES[1:], free_slant=True)
@@ -46,7 +46,9 @@ def _slid(pose: Pose, proxy: Proxy, edges: PictureEdges, reaches: tuple[float, .
                 rows = pose.project(points)
                 gap = dot(goal - rows[:, :2], lines.normals)
                 weight = importance * sure / (1 + (gap / (_SPREAD * reach * edges.grain)) ** 2) ** 2
-                pose, _ = pulled(pose, Pulls(rows, lines.normals, gap, weight), _SHARP, slant, free_slant)
+                pose, _ = gauss_newton_step(
+                    pose, Constraints(rows, lines.normals, gap, weight), _SHARP, slant, free_slant
+                )
     return pose
 
 

@@ -14,12 +14,13 @@ FEWEST_POINTS = 8  # with fewer, an outline says nothing
 _MARGIN = 0.15  # of the object's size
 _NORMAL_REACH = 0.02  # how far apart opposed normals count as, in shares of the object's size
 _LEAST_MATTE = 0.05  # colours are not recovered from fainter pixels
-_SOLID_MATTE = 0.9
+_SOLID_MATTE = 0.9  # a pixel with none of the background in it
 _BLACK_LEVEL = 0.02  # keeps noise in the dark from counting as edges
-_EDGE_BLUR = 0.6  # pixels
+_EDGE_BLUR = 0.6  # pixels; quiets noise
 _LEAST_KNEE = 0.004  # the slope of tone, per pixel, that counts as half an edge on a flat object
 _CANNY_SCALE = 20_000  # from slopes to the integers that Canny takes
-_CANNY_THRESHOLDS = (30, 60)
+_CANNY_THRESHOLDS = (30, 60)  # in those integers: low, since creases are faint
+_CANNY_LIMIT = 32_000  # what 16 bits hold
 
 
 class Target:
@@ -41,14 +42,16 @@ class Target:
 
     @cached_property
     def interior(self) -> Array:
+        """[h, w]: where the object is, clear of its outline."""
         return cv2.erode((self.matte > _SOLID_MATTE).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
 
     def holds(self, at: Array) -> Array:
-        """Whether points [P, 2] are well inside the picture. Where the frame cuts the object, it has no outline."""
+        """Whether points `at` [P, 2] are well inside the picture. Where that cuts the object, it has no outline."""
         return values_at(self._clear_of_frame, at)
 
     @cached_property
     def is_inside_frame(self) -> bool:
+        """Whether all of the window lies inside the picture."""
         return bool(self.in_frame.all())
 
     @cached_property
@@ -72,10 +75,11 @@ class Target:
 
     @cached_property
     def outline_keys(self) -> Array:
+        """[P, 4]: the outline, as `keyed` gives it."""
         return self.keyed(*self.outline)
 
     def keyed(self, points: Array, normals: Array) -> Array:
-        """Search keys that keep the two sides of a thin part apart."""
+        """[P, 4]: search keys of `points` and `normals` [P, 2], which keep the two sides of a thin part apart."""
         return np.concatenate([points, normals * (_NORMAL_REACH * self.span)], 1)
 
     @cached_property
@@ -96,6 +100,6 @@ class Target:
     @cached_property
     def edges(self) -> tuple[Array, Array]:
         """Points [P, 2] on the picture's inner edges, and their normals [P, 2]."""
-        dx, dy = ((slope * _CANNY_SCALE).clip(-32_000, 32_000).astype(np.int16) for slope in self._gradient)
+        dx, dy = ((slope * _CANNY_SCALE).clip(-_CANNY_LIMIT, _CANNY_LIMIT).astype(np.int16) for slope in self._gradient)
         row, column = np.nonzero((cv2.Canny(dx, dy, *_CANNY_THRESHOLDS, L2gradient=True) > 0) & self.interior)
         return np.c_[column, row].astype(float), unit(np.c_[dx[row, column], dy[row, column]].astype(float))

@@ -8,55 +8,65 @@ import numpy as np
 from texbender.arrays import Array, dot, length
 from texbender.recovery.outlines import distance_inside, values_at
 from texbender.recovery.pose.model import Pose
-from texbender.recovery.pose.refine import Pulls, Tolerance, matte_pulls, measure, pulled
+from texbender.recovery.pose.refine import Constraints, Tolerance, gauss_newton_step, matte_constraints, measure
 from texbender.recovery.pose.target import FEWEST_POINTS, Target
-from texbender.recovery.together.sights import Shared, Sight
+from texbender.recovery.together.shared_surface import PosedPicture, SharedSurface
 
-_ROUNDS = 4
-_STEPS = 4
-_CORNERS = 200
-_CORNER_QUALITY = 0.02
+_ROUNDS = 4  # of matching print
+_STEPS = 4  # of Gauss-Newton in each
+_CORNERS = 200  # of the print that are tracked
+_CORNER_QUALITY = 0.02  # of the best corner's; low, since print is often faint
 _CORNER_SPACING = 4  # pixels
 _CLEAR_OF_EDGE = 4  # pixels
-_WINDOW = (17, 17)
-_PYRAMID_LEVELS = 3
+_WINDOW = (17, 17)  # pixels around each that are compared
+_PYRAMID_LEVELS = 3  # enough for a start that is a sixth of the object off
 _CONTRAST = 5  # levels of 255 for each unit of CIELAB
 _ROUND_TRIP = 0.7  # pixels by which a match may miss its start when tracked back
-_IN_REGISTER = 0.25  # pixels
+_IN_REGISTER = 0.25  # pixels; a typical miss under this needs no mending
 _SPREAD = 2.0  # a match that is this many typical misses off counts half
 _LEAST_SPREAD = 0.5  # pixels
 _PRINT_WEIGHT = 1.0  # of all matches, against the outline's 1
-_LEAST_AGREEMENT = 0.3
-_LEAST_GAIN = 0.02
-_OVERLAP_ALLOWANCE = 0.015
+_LEAST_AGREEMENT = 0.3  # a lower correlation may be chance
+_LEAST_GAIN = 0.02  # in agreement, for the new pose to be taken
+_OVERLAP_ALLOWANCE = 0.015  # that the outline may lose for it
+_MID_GREY = 128
 
 
-def adjusted(sight: Sight, others: Sequence[Sight], target: Target, tolerance: Tolerance) -> Pose | None:
-    """A pose near the sight's, in the picture's pixels, that fits both `target` and the `others`' print.
+def adjusted(
+    picture: PosedPicture, others: Sequence[PosedPicture], target: Target, tolerance: Tolerance
+) -> Pose | None:
+    """Seek a nearby pose that fits both a picture's outline and other pictures' print.
 
-    None if that agrees with them no better.
+    Args:
+        picture: With its present pose.
+        others: The pictures to agree with.
+        target: The object in the picture.
+        tolerance: How much of the outlines must meet.
+
+    Returns:
+        The pose, in the whole picture's pixels; or None, if it agrees with the others no better.
     """
-    start = sight.pose.out_of(sight.frame)
-    shared = first = sight.as_others_show_it(others)
+    start = picture.pose.out_of(picture.frame)
+    shared = first = picture.as_others_show_it(others)
     pose = start
     for _ in range(_ROUNDS):
         if (matches := _matches(shared)) is None:
             break
         points, seen_at = matches
-        goal = target.frame.to_window(sight.frame.to_picture(seen_at))
-        pose = _refined(pose.into(target.frame), points, goal, sight, target, tolerance).out_of(target.frame)
-        shared = sight.posed(pose.into(sight.frame)).as_others_show_it(others)
+        goal = target.frame.to_window(picture.frame.to_picture(seen_at))
+        pose = _refined(pose.into(target.frame), points, goal, picture, target, tolerance).out_of(target.frame)
+        shared = picture.posed(pose.into(picture.frame)).as_others_show_it(others)
     if shared.agreement < max(first.agreement + _LEAST_GAIN, _LEAST_AGREEMENT):
         return None
-    before, after = (measure(each, sight.proxy, target).overlap for each in (start, pose))
+    before, after = (measure(each, picture.proxy, target).overlap for each in (start, pose))
     return pose if after > before - _OVERLAP_ALLOWANCE else None
 
 
-def _matches(shared: Shared) -> tuple[Array, Array] | None:
+def _matches(shared: SharedSurface) -> tuple[Array, Array] | None:
     """Points of the mesh [P, 3], and where the picture shows the print that the others have there, [P, 2]."""
     if not shared.evidence:
         return None
-    ours, theirs = ((128 + _CONTRAST * detail[..., 0]).clip(0, 255).astype(np.uint8) for detail in shared.details)
+    ours, theirs = ((_MID_GREY + _CONTRAST * detail[..., 0]).clip(0, 255).astype(np.uint8) for detail in shared.details)
     inside = (distance_inside(shared.mask) > _CLEAR_OF_EDGE).view(np.uint8)
     corners = cv2.goodFeaturesToTrack(theirs, _CORNERS, _CORNER_QUALITY, _CORNER_SPACING, mask=inside)
     if corners is None:
@@ -68,19 +78,23 @@ def _matches(shared: Shared) -> tuple[Array, Array] | None:
     kept = (is_found & is_back).ravel().astype(bool) & (length(back - corners) < _ROUND_TRIP)
     if kept.sum() < FEWEST_POINTS or np.median(length(found - corners)[kept]) < _IN_REGISTER:
         return None
-    sight = shared.sight
-    return sight.pose.lift(corners[kept], values_at(sight.nearness, corners[kept])), found[kept]
+    picture = shared.picture
+    return picture.pose.lift(corners[kept], values_at(picture.nearness, corners[kept])), found[kept]
 
 
-def _refined(pose: Pose, points: Array, goal: Array, sight: Sight, target: Target, tolerance: Tolerance) -> Pose:
+def _refined(
+    pose: Pose, points: Array, goal: Array, picture: PosedPicture, target: Target, tolerance: Tolerance
+) -> Pose:
     """In the target's pixels."""
     axes = np.repeat(np.eye(2), len(points), 0)
     for _ in range(_STEPS):
-        if (outline := matte_pulls(pose, sight.proxy, target, tolerance)) is None:
+        if (outline := matte_constraints(pose, picture.proxy, target, tolerance)) is None:
             break
         rows = np.tile(pose.project(points), (2, 1))
         miss = np.tile(goal, (2, 1)) - rows[:, :2]
         spread = max(_SPREAD * float(np.median(length(miss))), _LEAST_SPREAD)
         weight = _PRINT_WEIGHT / len(points) / (1 + (length(miss) / spread) ** 2)
-        pose, _ = pulled(pose, outline[0] + Pulls(rows, axes, dot(miss, axes), weight), outline[1], pose.slant, False)
+        on_outline, typical_gap = outline
+        constraints = on_outline + Constraints(rows, axes, dot(miss, axes), weight)
+        pose, _ = gauss_newton_step(pose, constraints, typical_gap, pose.slant, free_slant=False)
     return pose

@@ -11,9 +11,9 @@ from texbender.recovery.pose.refine import Tolerance
 from texbender.recovery.pose.search import PoseFinder, fine_target
 from texbender.recovery.together.adjusting import adjusted
 from texbender.recovery.together.choosing import best_agreeing
-from texbender.recovery.together.sights import Sight
+from texbender.recovery.together.shared_surface import PosedPicture
 
-_SWEEPS = 2
+_SWEEPS = 2  # over all pictures; a second lets the first ones follow the later
 _SAME_PRINT = 0.45  # agreement
 _CLASH = 0.5  # of the shared surface
 
@@ -34,6 +34,8 @@ class Member:
 
 @dataclass
 class Outcome:
+    """What the other pictures mean for one."""
+
     pose: Pose | None = None  # a new one, if it moved
     is_confirmed: bool = False  # its print tells its pose from the rivals
     is_vouched_for: bool = False  # its print is that of the other pictures, so it shows the same object
@@ -41,28 +43,28 @@ class Outcome:
 
 
 def agree(members: Sequence[Member], finder: PoseFinder) -> list[Outcome]:
-    """What the other pictures mean for each of the `members`."""
+    """What the other pictures mean for each of the `members`, which show `finder`'s mesh."""
     outcomes = [Outcome() for _ in members]
     trusted = [index for index, member in enumerate(members) if not member.is_doubtful]
     if len(members) < 2 or not trusted:
         return outcomes
-    sights = [Sight.of(member.rgb, member.matte, finder.medium, member.pose) for member in members]
+    pictures = [PosedPicture.of(member.rgb, member.matte, finder.medium, member.pose) for member in members]
     targets = [fine_target(member.rgb, member.matte) for member in members]
 
     def move(index: int, pose: Pose | None) -> None:
-        if pose is not None and not np.allclose(pose.rotation, sights[index].pose.rotation):
+        if pose is not None and not np.allclose(pose.rotation, pictures[index].pose.rotation):
             outcomes[index].pose = pose
-            sights[index] = sights[index].posed(pose.into(sights[index].frame))
+            pictures[index] = pictures[index].posed(pose.into(pictures[index].frame))
 
-    def besides(index: int, numbers: Sequence[int]) -> list[Sight]:
-        return [sights[other] for other in numbers if other != index]
+    def besides(index: int, numbers: Sequence[int]) -> list[PosedPicture]:
+        return [pictures[other] for other in numbers if other != index]
 
     # The user's cameras are settled from the start. Without any, the first picture is.
     settled = [index for index in trusted if not members[index].is_movable] or trusted[:1]
     for index, member in sorted(enumerate(members), key=lambda entry: entry[1].is_doubtful):
         if index not in settled:
             others = besides(index, settled)
-            pose = best_agreeing(sights[index], others, targets[index], member.alternatives, member.tolerance, finder)
+            pose = best_agreeing(pictures[index], others, targets[index], member.alternatives, member.tolerance, finder)
             outcomes[index].is_confirmed = pose is not None
             move(index, pose)
             settled += [] if member.is_doubtful else [index]
@@ -70,14 +72,14 @@ def agree(members: Sequence[Member], finder: PoseFinder) -> list[Outcome]:
         # The worst fit gives way first.
         for index, member in sorted(enumerate(members), key=lambda entry: entry[1].fit):
             if member.is_movable and (index not in trusted or len(trusted) > 1):
-                move(index, adjusted(sights[index], besides(index, trusted), targets[index], member.tolerance))
-            agreement = sights[index].as_others_show_it(besides(index, trusted)).agreement
+                move(index, adjusted(pictures[index], besides(index, trusted), targets[index], member.tolerance))
+            agreement = pictures[index].as_others_show_it(besides(index, trusted)).agreement
             outcomes[index].is_vouched_for |= agreement > _SAME_PRINT
             if outcomes[index].is_vouched_for and index not in trusted:
                 trusted.append(index)
         if not any(outcome.pose for outcome in outcomes):
             break
     for place, index in enumerate(trusted):
-        shared = sights[index].as_others_show_it(besides(index, trusted[:place]))
+        shared = pictures[index].as_others_show_it(besides(index, trusted[:place]))
         outcomes[index].clashes = shared.evidence == 1 and shared.clash > _CLASH
     return outcomes

@@ -13,36 +13,45 @@ from texbender.recovery.pose.search import PoseFinder
 from texbender.recovery.pose.target import Target
 from texbender.recovery.symmetry import Symmetry
 from texbender.recovery.together.adjusting import adjusted
-from texbender.recovery.together.sights import Sight
+from texbender.recovery.together.shared_surface import PosedPicture
 
-_REFIT_STEPS = 6
+_REFIT_STEPS = 6  # of Gauss-Newton, from each start
 _OVERLAP_ALLOWANCE = 0.02  # a pose that overlaps the object this much less is not its equal
 _ROUND_TURNS = 6  # a shape with this many turns about one axis counts as round
-_ROUND_STEP = np.radians(6)
+_ROUND_STEP = np.radians(6)  # between the turns of a round shape that are tried
 _ROUND_ERROR = 0.02  # mesh radii
 _SAME_AXIS = 0.995  # cosine
-_SAME_VIEW = np.cos(np.radians(12))
-_LEAST_AGREEMENT = 0.3
+_SAME_VIEW = np.cos(np.radians(12))  # a closer direction repeats a picture
+_LEAST_AGREEMENT = 0.3  # a lower correlation may be chance
 _IN_REGISTER = 0.5  # agreement
-_MOST_ADJUSTED = 4
-_LEAST_GAIN = 0.15
+_MOST_ADJUSTED = 4  # poses that are slid onto the print, if none is in register
+_LEAST_GAIN = 0.15  # in agreement, for one pose to be clearly better
 _MOST_REFITTED = 3  # of a round shape's turns
+_ALONG_AXIS = 1e-3  # a singular value under this is that of the axis, along which the centre is free
 
 
 def best_agreeing(
-    sight: Sight,
-    others: Sequence[Sight],
+    picture: PosedPicture,
+    others: Sequence[PosedPicture],
     target: Target,
     alternatives: Sequence[Pose],
     tolerance: Tolerance,
     finder: PoseFinder,
 ) -> Pose | None:
-    """The pose, in the picture's pixels, whose print clearly agrees best with the `others`'.
+    """Choose the pose whose print clearly agrees best with other pictures'.
 
-    It is the sight's own, one that a symmetry of the mesh relates to that, or one of the `alternatives`. None means
-    that the print does not tell.
+    Args:
+        picture: With its present pose. That is tried, and so are those that the mesh's symmetries relate to it.
+        others: The pictures to agree with.
+        target: The object in the picture.
+        alternatives: More poses to try.
+        tolerance: How much of the outlines must meet.
+        finder: For the mesh.
+
+    Returns:
+        The pose, in the whole picture's pixels; or None, if the print does not tell.
     """
-    own = sight.pose.out_of(sight.frame)
+    own = picture.pose.out_of(picture.frame)
     own_fit = measure(own, finder.medium, target)
 
     def agreement(pose: Pose) -> float:
@@ -50,7 +59,7 @@ def best_agreeing(
         is_repeat = any(pose.towards_camera @ other.pose.towards_camera > _SAME_VIEW for other in others)
         if is_repeat and pose is not own:
             return 0.0
-        return sight.posed(pose.into(sight.frame)).as_others_show_it(others).agreement
+        return picture.posed(pose.into(picture.frame)).as_others_show_it(others).agreement
 
     def refitted(start: Pose) -> Fit:
         pose = refine(start, finder.medium, target, _REFIT_STEPS, start.slant, tolerance=tolerance)
@@ -69,7 +78,7 @@ def best_agreeing(
     scores = np.array(list(in_threads(agreement, (own, *equals))))
     if scores.max() < _IN_REGISTER:  # an outline alone can leave a bottle some way off, and then no pose agrees
         for index, pose in enumerate((own, *equals[:_MOST_ADJUSTED])):
-            if closer := adjusted(sight.posed(pose.into(sight.frame)), others, target, tolerance):
+            if closer := adjusted(picture.posed(pose.into(picture.frame)), others, target, tolerance):
                 scores[index] = agreement(closer)
     best = int(scores.argmax())
     if scores[best] < _LEAST_AGREEMENT:
@@ -88,7 +97,7 @@ def _round_turns(turns: list[Symmetry]) -> list[Symmetry]:
             sum(abs(dot(unit(vector), unit(other))) > _SAME_AXIS for other in vectors) >= _ROUND_TURNS
             and length(vector) > 1
         ):
-            centre = np.linalg.lstsq(np.eye(3) - turn.linear, turn.shift, rcond=1e-3)[0]
+            centre = np.linalg.lstsq(np.eye(3) - turn.linear, turn.shift, rcond=_ALONG_AXIS)[0]
             angles = np.arange(_ROUND_STEP, 2 * np.pi, _ROUND_STEP)
             steps = Rotation.from_rotvec(angles[:, None] * unit(vector)).as_matrix()
             return [Symmetry(step, centre - step @ centre) for step in steps]

@@ -12,14 +12,14 @@ from texbender.arrays import Array, sum_by
 from texbender.recovery.outlines import values_at
 
 _CELL = 10  # pixels across a node
-_SLIVER = 15  # pixels
+_SLIVER = 15  # pixels; a smaller piece of a cell gets no node of its own
 _ACROSS_STEP = 0.02  # how much of a link remains across a step in depth
 _BENDING = 1.5 * _CELL  # pixels: turns a difference in rotation into one in position
 _JOINT = 0.06  # radians between neighbours, beyond which a bend is a joint, and yields
 _RIGIDITY = 1.2 * _CELL  # pixels: likewise for a change of size
 _ANCHOR = 1e-4  # keeps a part that nothing pulls on where it is
 _SLIDING = 0.01  # how much a match resists sliding along its line
-_SMOOTHING_ROUNDS = 10
+_SMOOTHING_ROUNDS = 10  # of averaging neighbours, which hides the cells' borders
 
 
 @dataclass(frozen=True)
@@ -69,20 +69,30 @@ class Graph:
         return self.node[values_at(self.closest_pixel, at)]
 
     def nearer_node_at(self, at: Array, normals: Array) -> Array:
-        """The same for points on inner contours, which belong to the nearer of the two surfaces that they part."""
+        """The nodes of points `at` [P, 2] on inner contours: of the two sides along their `normals`, the nearer."""
         first, second = (values_at(self.closest_pixel, at + side * normals) for side in (1, -1))
         return self.node[np.where(self._nearness[first] > self._nearness[second], first, second)]
 
     def moved(self, state: Array, node: Array, at: Array) -> Array:
-        """Where points `at` [P, 2], which belong to `node` [P], come to lie."""
+        """Where points `at` [P, 2], which belong to `node` [P], come to lie in `state`."""
         return at + state[node, 2:] + _times(state[node, :2], at - self.centres[node])
 
     def turned(self, state: Array, node: Array, normals: Array) -> Array:
-        """`normals` [P, 2], turned with their nodes."""
+        """`normals` [P, 2], turned as their `node` [P] is in `state`."""
         return _times(_rotations(state)[node], normals)
 
     def solved(self, state: Array, node: Array, matches: Matches, stiffness: float) -> Array:
-        """The state that best meets the `matches`, whose points belong to `node`, linearised about `state`."""
+        """Take one Gauss-Newton step.
+
+        Args:
+            state: About which the problem is linearised.
+            node: [P], that each match's point belongs to.
+            matches: Where the points should lie.
+            stiffness: How much neighbouring nodes hold together, against that.
+
+        Returns:
+            The new state.
+        """
         blocks = []
         for normals, share in ((matches.normals, 1), (matches.normals[:, ::-1] * [1, -1], _SLIDING)):
             wanted = ((matches.goal - matches.at) * normals).sum(1)

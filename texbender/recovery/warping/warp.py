@@ -15,23 +15,25 @@ from texbender.recovery.pose.target import FEWEST_POINTS
 from texbender.recovery.warping.graph import Graph, Matches
 
 _SPAN = 256  # pixels across the object; all distances below are in these
-_MARGIN = 0.08
-_ROUNDS = 22
+_MARGIN = 0.08  # of the object's size
+_ROUNDS = 22  # of matching and solving
 _STIFFNESS = (12.0, 0.5)  # in the first and the last round
 _REACH = (70.0, 5.0)  # a match this far off counts a quarter
-_SETTLED = 1.5
+_SETTLED = 1.5  # a match this close needs no other partner
 _ALIKE = 0.5  # cosine between the normals of a settled match
 _NORMAL_REACH = 10.0  # how far apart opposed normals count as
 _POINTS = 700  # on each outline
 _INNER_FROM = 0.4  # of the rounds; before that, inner edges are too far off to be told apart
-_INNER_REACH = 3.0
-_INNER_WEIGHT = 0.4
+_INNER_REACH = 3.0  # within which an inner edge is sought
+_INNER_WEIGHT = 0.4  # of a match on one, against the outline's 1
 _UNMATCHED = (4.0, 8.0)  # an outline this far from the other: from matched to not
-_LOST_REACH = 20.0
+_LOST_REACH = 20.0  # how far inside an unmatched outline the surface counts as unseen
 
 
 @dataclass(frozen=True)
 class Warp:
+    """A displacement field over a window on the picture."""
+
     bounds: Bounds  # of the object and the mesh together
     frame: Frame
     shift: Array  # [h, w, 2]: from where the camera shows a point to where the picture does, in the picture's pixels
@@ -56,9 +58,18 @@ class _Outline:
 
 
 def find_warp(rgb: Array, matte: Array, covered: Array | None, proxy: Proxy, pose: Pose, bounds: Bounds) -> Warp | None:
-    """The warp for the object `matte` [H, W] in `rgb`, or None if too little of an outline shows.
+    """Bend the mesh's view until its outline and inner edges lie on the picture's.
 
-    Near `covered` [H, W], something is in the way. `bounds` hold both the object and the mesh.
+    Args:
+        rgb: [H, W, 3].
+        matte: [H, W], of the object.
+        covered: [H, W], where something is in the way, if that is known.
+        proxy: The mesh.
+        pose: In the picture's pixels.
+        bounds: Hold both the object and the mesh.
+
+    Returns:
+        The warp, or None if too little of an outline shows.
     """
     edges = PictureEdges(rgb, Frame.around(bounds, _SPAN, _MARGIN))
     frame = edges.frame

@@ -14,19 +14,19 @@ from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.sketch import STEP_PIXELS, Proxy
 
 _SPAN = 220  # pixels across the object
-_MARGIN = 0.1
+_MARGIN = 0.1  # of the object's size
 _RIM = 3  # pixels along the outline that are left out
 _LEAST_FACING = 0.25  # cosine
 _PARTNERS = 3  # the pictures nearest in direction are enough
 _DETAIL_BLURS = (1.2, 7.0)  # pixels: finer than this is misregistration, and coarser is shading
 _PLAIN = 1.0  # CIELAB: detail weaker than this is noise
-_FEWEST_SHARED = 400  # pixels
+_FEWEST_SHARED = 400  # pixels; fewer can correlate by chance
 _FULL_EVIDENCE = 0.12  # of a picture's object; less shared surface counts for less
 _OTHER_COLOUR = 30.0  # CIELAB chroma distance that no change of light explains
 
 
 @dataclass(frozen=True)
-class Sight:
+class PosedPicture:
     """A window on one picture's object, and the mesh's pose in that window."""
 
     frame: Frame
@@ -36,15 +36,25 @@ class Sight:
     pose: Pose
 
     @classmethod
-    def of(cls, rgb: Array, matte: Array, proxy: Proxy, pose: Pose) -> "Sight":
-        """`pose` is in the pixels of the picture `rgb` [H, W, 3], whose object is `matte` [H, W]."""
+    def of(cls, rgb: Array, matte: Array, proxy: Proxy, pose: Pose) -> "PosedPicture":
+        """Frame a picture's object.
+
+        Args:
+            rgb: [H, W, 3].
+            matte: [H, W], of the object.
+            proxy: The mesh.
+            pose: In the picture's pixels.
+
+        Returns:
+            The window, with the pose in its own pixels.
+        """
         frame = Frame.around(bounds_of(matte), _SPAN, _MARGIN)
         usable = distance_inside((frame.view(matte) > 0.5) & frame.reach(matte.shape)) > _RIM
         return cls(frame, cv2.cvtColor(frame.view(rgb), cv2.COLOR_RGB2Lab), usable, proxy, pose.into(frame))
 
-    def posed(self, pose: Pose) -> "Sight":
-        """With another pose, in the window's pixels."""
-        return Sight(self.frame, self.lab, self.usable, self.proxy, pose)
+    def posed(self, pose: Pose) -> "PosedPicture":
+        """The same window with another `pose`, in its own pixels."""
+        return PosedPicture(self.frame, self.lab, self.usable, self.proxy, pose)
 
     @cached_property
     def _drawn(self) -> tuple[Array, Array]:
@@ -53,10 +63,11 @@ class Sight:
 
     @property
     def nearness(self) -> Array:
+        """[h, w]: of the mesh, and zero on the background."""
         return self._drawn[0]
 
     def facing(self, points: Array, normals: Array) -> Array:
-        """[P]: how squarely this picture shows each point; zero where it does not."""
+        """[P]: how squarely this picture shows `points` with these `normals` [P, 3]; zero where it does not."""
         shown = self.pose.project(points)
         at = shown[:, :2]
         step = STEP_PIXELS * self.pose.perspective / self.pose.scale
@@ -64,7 +75,7 @@ class Sight:
         cosine = dot(normals, unit(self.pose.towards_camera / self.pose.perspective - points))
         return cosine * (is_seen & (cosine > _LEAST_FACING))
 
-    def as_others_show_it(self, others: Sequence["Sight"]) -> "Shared":
+    def as_others_show_it(self, others: Sequence["PosedPicture"]) -> "SharedSurface":
         """The `others`' pixels, carried over the mesh into this window."""
         nearness, normals = self._drawn
         row, column = np.nonzero(self.usable & (nearness > 0))
@@ -73,9 +84,8 @@ class Sight:
         wanted = self.facing(points, normals) > 0
         theirs = np.zeros_like(self.lab)
         best = np.zeros(len(points))
-        for other in sorted(others, key=lambda other: -other.pose.towards_camera @ self.pose.towards_camera)[
-            :_PARTNERS
-        ]:
+        closest = sorted(others, key=lambda other: -other.pose.towards_camera @ self.pose.towards_camera)
+        for other in closest[:_PARTNERS]:
             facing = other.facing(points, normals) * wanted
             better = facing > best
             best[better] = facing[better]
@@ -85,12 +95,14 @@ class Sight:
             theirs[row[better], column[better]] = carried[row[better], column[better]]
         mask = np.zeros(nearness.shape, bool)
         mask[row, column] = best > 0
-        return Shared(self, theirs, mask)
+        return SharedSurface(self, theirs, mask)
 
 
 @dataclass(frozen=True)
-class Shared:
-    sight: Sight
+class SharedSurface:
+    """One picture beside what others show of the same surface."""
+
+    picture: PosedPicture
     theirs: Array  # [h, w, 3] CIELAB
     mask: Array  # [h, w]: where both show the surface
 
@@ -98,18 +110,17 @@ class Shared:
     def details(self) -> tuple[Array, Array]:
         """[h, w, 3] each: this picture's print and the others', without their shading."""
         weight = self.mask.astype(np.float32)
-        layers = np.dstack([self.sight.lab, self.theirs, weight]) * weight[..., None]
+        layers = np.dstack([self.picture.lab, self.theirs, weight]) * weight[..., None]
         fine, coarse = (cv2.GaussianBlur(layers, (0, 0), blur) for blur in _DETAIL_BLURS)
-        detail = (fine[..., :6] / (fine[..., 6:] + 1e-6) - coarse[..., :6] / (coarse[..., 6:] + 1e-6)) * weight[
-            ..., None
-        ]
+        fine, coarse = (sums[..., :6] / (sums[..., 6:] + 1e-6) for sums in (fine, coarse))
+        detail = (fine - coarse) * weight[..., None]
         return detail[..., :3], detail[..., 3:]
 
     @property
     def evidence(self) -> float:
         """From 0 to 1: whether enough surface is shared to judge by."""
         count = np.count_nonzero(self.mask)
-        return min(count / (_FULL_EVIDENCE * np.count_nonzero(self.sight.usable)), 1) if count > _FEWEST_SHARED else 0
+        return min(count / (_FULL_EVIDENCE * np.count_nonzero(self.picture.usable)), 1) if count > _FEWEST_SHARED else 0
 
     @cached_property
     def agreement(self) -> float:
@@ -125,4 +136,4 @@ class Shared:
         """The share of the shared surface that has quite another colour in the others."""
         if not self.evidence:
             return 0.0
-        return float((length((self.sight.lab - self.theirs)[self.mask][:, 1:]) > _OTHER_COLOUR).mean())
+        return float((length((self.picture.lab - self.theirs)[self.mask][:, 1:]) > _OTHER_COLOUR).mean())

@@ -13,29 +13,37 @@ from texbender.recovery.cutout.regions import Prompt, Region, spread_points
 from texbender.recovery.edges import along_lines
 from texbender.recovery.outlines import distance_inside, thick_parts, values_at
 
-_COLOUR_SAMPLES = 500
+_COLOUR_SAMPLES = 500  # of the object's core
 _COMMON_COLOUR = 8  # samples that must be near a colour, for it to be one of the object's
 _OTHER_COLOUR = 9.0  # CIELAB distance
 _FOREIGN_SHARE = 0.25  # of a piece
-_HALO = 0.015  # of the object's size: how far around its foreign colours a stranger is taken to reach
+_HALO = 0.015  # of the object's size: how far around its foreign colours a foreign part is taken to reach
 _STICKS_OUT = 0.6  # of a piece's rim that is the mesh's outline
-_COVER_PROMPTS = 4
+_OCCLUDER_PROMPTS = 4  # points beside the gaps in the outline
 _GAP_SMOOTHING = 0.008  # of the object's size: a finger hides little more of the outline
-_GAP_SUPPORT = 0.35
-_MOST_HIDDEN_SUPPORT = 0.6  # of the mesh's outline behind a cover
-_COVER_OFFSET = 0.02  # of the object's size: how far outside the outline a cover is sought
-_COVER_QUALITY = 0.8
-_COVER_SUPPORT = 0.6  # of its outline across the object; shadow that merges with a dark side has less
-_MOST_COVER_INSIDE = 0.6  # of a cover; a region that lies further inside is a part of the object
-_MOST_COVER_CONTACT = 0.3  # of the window's border; a region that touches more is the background
+_GAP_SUPPORT = 0.35  # a stretch of outline with less is a gap
+_MOST_HIDDEN_SUPPORT = 0.6  # of the mesh's outline behind an occluder
+_OCCLUDER_OFFSET = 0.02  # of the object's size: how far outside the outline an occluder is sought
+_OCCLUDER_QUALITY = 0.8  # the segmenter's confidence that it is one thing
+_OCCLUDER_SUPPORT = 0.6  # of its outline across the object; shadow that merges with a dark side has less
+_MOST_OCCLUDER_INSIDE = 0.6  # of an occluder; a region that lies further inside is a part of the object
+_MOST_OCCLUDER_CONTACT = 0.3  # of the window's border; a region that touches more is the background
 _MOST_COVERED = 0.4  # of the object
-_LEAST_COVERED = 0.003
+_LEAST_COVERED = 0.003  # of the object; less is a fringe
 
 
-def strangers(matte: Array, core: Array, outline: Outline) -> Array:
-    """[H, W]: what lies on the object, like a throw on a sofa.
+def foreign_parts(matte: Array, core: Array, outline: Outline) -> Array:
+    """Find what lies on the object, like a throw on a sofa.
 
-    These are the pieces of `matte` beyond its sure `core` that have other colours, and do not stick out as legs do.
+    These are pieces of the matte that have other colours than its core, and do not stick out as legs do.
+
+    Args:
+        matte: [H, W].
+        core: [H, W], the part of it that is surely the object.
+        outline: The mesh's.
+
+    Returns:
+        [H, W]: 1 on those pieces.
     """
     frame = outline.edges.frame
     sure = frame.view(core) > 0.5
@@ -56,10 +64,18 @@ def strangers(matte: Array, core: Array, outline: Outline) -> Array:
     return frame.pasted(cv2.dilate(found, np.ones((5, 5), np.uint8)), matte.shape)
 
 
-def covers(outline: Outline, closeup: CloseUp, things: Iterable[Region]) -> Array:
-    """[H, W]: what stands in front of the object, like a hand. `things` are known regions of the close-up's window.
+def occluders(outline: Outline, closeup: CloseUp, things: Iterable[Region]) -> Array:
+    """Find what stands in front of the object, like a hand.
 
     Such a thing reaches from outside the mesh's outline to inside it, and hides that outline with one of its own.
+
+    Args:
+        outline: The mesh's.
+        closeup: On the object, for more prompts.
+        things: Known regions, in the close-up's window.
+
+    Returns:
+        [H, W]: 1 on the occluders.
     """
     frame = closeup.frame
     shape = closeup.rgb.shape[:2]
@@ -71,18 +87,18 @@ def covers(outline: Outline, closeup: CloseUp, things: Iterable[Region]) -> Arra
     area = np.count_nonzero(silhouette)
     inner = distance_inside(silhouette) > 2 * BESIDE
 
-    def is_cover(region: Region) -> bool:
-        if region.quality < _COVER_QUALITY or region.frame_contact > _MOST_COVER_CONTACT:
+    def is_occluder(region: Region) -> bool:
+        if region.quality < _OCCLUDER_QUALITY or region.frame_contact > _MOST_OCCLUDER_CONTACT:
             return False
         covered = np.count_nonzero(thick_parts(region.mask & silhouette, 2 * BESIDE))
-        if not _LEAST_COVERED < covered / area < _MOST_COVERED or covered > _MOST_COVER_INSIDE * region.area:
+        if not _LEAST_COVERED < covered / area < _MOST_COVERED or covered > _MOST_OCCLUDER_INSIDE * region.area:
             return False
         behind = outline.own_support[values_at(distance_inside(region.mask) > BESIDE, at)]
         hides = len(behind) > 0 and behind.mean() < _MOST_HIDDEN_SUPPORT
-        return hides and closeup.edges.outline_support(region.matte, within=inner) > _COVER_SUPPORT
+        return hides and closeup.edges.outline_support(region.matte, within=inner) > _OCCLUDER_SUPPORT
 
     found = np.zeros(frame.shape, np.float32)
-    for region in filter(is_cover, (*things, *_at_gaps(outline, at, silhouette, closeup))):
+    for region in filter(is_occluder, (*things, *_at_gaps(outline, at, silhouette, closeup))):
         found[region.mask] = 1
     return frame.pasted(cv2.dilate(found, np.ones((7, 7), np.uint8)), shape)
 
@@ -91,9 +107,9 @@ def _at_gaps(outline: Outline, at: Array, silhouette: Array, closeup: CloseUp) -
     """The regions just outside the stretches of the outline, `at` [P, 2] in the close-up, that have no edge."""
     lines = outline.lines
     support = along_lines(lines.at, lines.normals, outline.own_support, _GAP_SMOOTHING * max(outline.cover.shape))
-    reach = int(_COVER_OFFSET * max(silhouette.shape))
+    reach = int(_OCCLUDER_OFFSET * max(silhouette.shape))
     sought = np.zeros(silhouette.shape, np.uint8)
     for point in (at - reach * lines.normals)[support < _GAP_SUPPORT]:
         cv2.circle(sought, point.astype(int), reach, 1, -1)
-    for point in spread_points(distance_inside((sought > 0) & ~silhouette), _COVER_PROMPTS):
+    for point in spread_points(distance_inside((sought > 0) & ~silhouette), _OCCLUDER_PROMPTS):
         yield from closeup.regions.select(Prompt(inside=(point,)))

@@ -18,10 +18,14 @@ _SAMPLING = 0.4  # pixels by which points on one outline lie apart
 _CLOSEST = 0.7  # in perspective; what a closer camera shows of the mesh is counted only this far out
 _CLEAR_OF_OUTLINE = 3  # pixels
 _FEW_LINES = 0.3  # inner lines that are this share of the outline's length count as half the evidence
+_FARTHEST_REACH = 1e6  # pixels; keeps a wild pose's window finite
+_IN_FRAME_SPAN = 96  # pixels across the drawing from which the share inside the picture is counted
 
 
 @dataclass(frozen=True)
-class Clues:
+class FitMeasures:
+    """How well the posed mesh agrees with the cut-out, and with the picture's own edges."""
+
     # Of the cut-out and the mesh's silhouette:
     overlap: float
     gap: float  # the mean distance between their outlines, as a share of the object's size, less a pixel's blur
@@ -35,8 +39,8 @@ class Clues:
     inner_length: float  # of those, against the outline's
 
     @classmethod
-    def of(cls, overlay: "Overlay", matte: Array) -> "Clues":
-        """For the object `matte` [H, W], as it was cut or given."""
+    def of(cls, overlay: "Overlay", matte: Array) -> "FitMeasures":
+        """The measures of `overlay` against the object `matte` [H, W], as it was cut or given."""
         edges = overlay.edges
         cut = edges.frame.view(matte) * edges.visible
         cover = overlay.cover * edges.visible
@@ -86,7 +90,17 @@ class Overlay:
 
     @classmethod
     def of(cls, rgb: Array, matte: Array, proxy: Proxy, pose: Pose) -> "Overlay":
-        """For the object `matte` [H, W] in `rgb` [H, W, 3]."""
+        """Draw the mesh over a picture.
+
+        Args:
+            rgb: [H, W, 3].
+            matte: [H, W], of the object.
+            proxy: The mesh.
+            pose: In the picture's pixels.
+
+        Returns:
+            The overlay.
+        """
         bounds = joint_bounds(matte, proxy, pose)
         edges = PictureEdges.around(rgb, bounds)
         in_frame = _share_in_frame(proxy, pose, matte.shape)
@@ -95,18 +109,21 @@ class Overlay:
 
     @property
     def outline(self) -> Outline:
+        """The mesh's outline, and how far the picture's edges run along it."""
         return Outline.of(self.edges, self.cover, self.lines)
 
 
 def _share_in_frame(proxy: Proxy, pose: Pose, shape: tuple[int, ...]) -> float:
-    reach = int(np.clip(pose.scale / (1 - min(pose.perspective, _CLOSEST)), 1, 1e6))
-    frame = Frame.around((int(pose.centre[0]) - reach, int(pose.centre[1]) - reach, 2 * reach, 2 * reach), 96, 0)
+    reach = int(np.clip(pose.scale / (1 - min(pose.perspective, _CLOSEST)), 1, _FARTHEST_REACH))
+    frame = Frame.around(
+        (int(pose.centre[0]) - reach, int(pose.centre[1]) - reach, 2 * reach, 2 * reach), _IN_FRAME_SPAN, 0
+    )
     cover = proxy.cover(pose.into(frame), frame.shape)
     return float((cover * frame.reach(shape)).sum() / max(cover.sum(), 1e-6))
 
 
 def joint_bounds(matte: Array, proxy: Proxy, pose: Pose) -> Bounds:
-    """The box that holds both the object `matte` [H, W] and what the picture shows of the mesh."""
+    """The box that holds both the object `matte` [H, W] and what the picture shows of `proxy` in `pose`."""
     shown = pose.project(proxy.vertices)
     corners = shown[shown[:, 2] > 0, :2].clip(0, np.array(matte.shape[::-1]) - 1)
     left, top, width, height = bounds_of(matte)

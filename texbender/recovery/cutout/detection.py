@@ -8,7 +8,7 @@ import numpy as np
 from texbender.arrays import Array
 from texbender.recovery.cutout.choice import Chooser
 from texbender.recovery.cutout.palette import Palette
-from texbender.recovery.cutout.proposals import survey
+from texbender.recovery.cutout.proposals import propose
 from texbender.recovery.cutout.regions import Region, Regions, Segmenter, box_of
 from texbender.recovery.edges import PictureEdges
 from texbender.recovery.frames import Frame
@@ -17,22 +17,22 @@ from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.search import PoseFinder
 from texbender.recovery.views import Box, Point, View
 
-_SIDE = 448  # pixels
+_SIDE = 448  # pixels, at which regions are proposed
 _BOX_MARGIN = 0.15  # of a user's box
 _POINT_SLACK = 3  # pixels by which a user's point may miss a region
 _LEAST_BOX_OVERLAP = 0.3  # of a user's box and a region's
 _BOX_WORTH = 3.0  # nats, for a region that fills the box exactly
 _PALETTE_WORTH = 2.5  # nats, for a region with just the colours that other pictures show
-_CHANCE_PRIOR = -1.0
+_CHANCE_PRIOR = -1.0  # log odds, for a thing of the usual area
 _SIZE_PRIOR = 1.5  # for each factor of e below the usual area
 _USUAL_AREA = 0.08  # of the picture
-_KEYED_QUALITY = 0.97
+_KEYED_QUALITY = 0.97  # of a backdrop's key, which has no measure of its own
 _SAME_THING = 0.7  # overlap
-_NEARLY_AS_SURE = 0.06  # in quality
+_NEARLY_AS_SURE = 0.06  # in quality, behind the best reading
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Detection:
     """A thing in the picture that the mesh fits. All is in the picture's pixels, at its working size."""
 
     region: Region  # in the window `frame`
@@ -41,6 +41,7 @@ class Sighting:
     score: float  # in nats; higher is better
 
     def matte(self, shape: tuple[int, ...]) -> Array:
+        """[H, W]: its matte, in a picture of that `shape`."""
         return self.frame.pasted(self.region.matte, shape)
 
     @property
@@ -50,12 +51,13 @@ class Sighting:
 
     @property
     def centre(self) -> Array:
+        """[2]: the middle of its box."""
         left, top, width, height = self.region.bounds
         return self.frame.to_picture(np.array([left + width / 2, top + height / 2]))
 
 
 @dataclass(frozen=True)
-class Survey:
+class Segmentation:
     """A segmenter's proposals for one window on a view. No mesh has a say in them."""
 
     edges: PictureEdges
@@ -65,9 +67,21 @@ class Survey:
     box: Box | None
 
     @classmethod
-    def of(cls, view: View, keyed: Array | None, segmenter: Segmenter, advance: Callable[[float], None]) -> "Survey":
-        """Of the user's box, or else of the whole view. `keyed` is all that differs from a plain backdrop."""
-        key = f"survey by {segmenter.name}"
+    def of(
+        cls, view: View, keyed: Array | None, segmenter: Segmenter, advance: Callable[[float], None]
+    ) -> "Segmentation":
+        """Segment the user's box, or else the whole view. The view remembers the result.
+
+        Args:
+            view: The picture.
+            keyed: [H, W], all that differs from the backdrop, if that is plain.
+            segmenter: What proposes the regions.
+            advance: Told the share that is done.
+
+        Returns:
+            The proposals.
+        """
+        key = f"segmentation by {segmenter.name}"
         if key in view.memory:
             return view.memory[key]
         shape = view.rgb.shape
@@ -81,16 +95,25 @@ class Survey:
             at = tuple(frame.to_window(np.array(view.at) * view.size / view.picture.rgb.shape[1::-1]))
         edges = PictureEdges(view.rgb, frame)
         regions = segmenter.look(edges.rgb, closely=False)
-        proposals = survey(regions, frame.shape, at, box, advance)
+        proposals = propose(regions, frame.shape, at, box, advance)
         if keyed is not None and (whole := Region(frame.view(keyed) > 0.5, _KEYED_QUALITY)).area:
             proposals += [whole, *whole.pieces()]
         view.memory[key] = cls(edges, regions, proposals, at, box)
         return view.memory[key]
 
-    def sightings(
+    def detections(
         self, finder: PoseFinder, palette: Palette | None, advance: Callable[[float], None]
-    ) -> list[Sighting]:
-        """Each distinct thing that the mesh may be, best first. `palette` is the object's in other pictures."""
+    ) -> list[Detection]:
+        """Let the mesh choose among the proposals.
+
+        Args:
+            finder: For the mesh.
+            palette: The object's colours in other pictures, if they are known.
+            advance: Told the share that is done.
+
+        Returns:
+            Each distinct thing that the mesh may be, best first.
+        """
 
         def bias(region: Region) -> float:
             known = (
@@ -100,18 +123,18 @@ class Survey:
 
         frame = self.edges.frame
         candidates = Chooser(self.edges, self.regions, self.proposals, finder, bias).candidates(advance)
-        return [Sighting(each.region, frame, each.fit.pose.out_of(frame), each.score) for each in candidates]
+        return [Detection(each.region, frame, each.fit.pose.out_of(frame), each.score) for each in candidates]
 
-    def core_of(self, sighting: Sighting, shape: tuple[int, ...]) -> Array:
-        """[H, W]: the part of `sighting` on which the segmenter's best readings of it all agree."""
-        whole = sighting.region
+    def core_of(self, detection: Detection, shape: tuple[int, ...]) -> Array:
+        """The part of `detection` on which the segmenter's best readings agree, in a picture of that `shape`."""
+        whole = detection.region
         readings = [region for region in self.proposals if region.overlap(whole) > _SAME_THING]
         least = max((region.quality for region in readings), default=0) - _NEARLY_AS_SURE
         core = np.min([whole.matte, *(region.matte for region in readings if region.quality > least)], 0)
-        return sighting.frame.pasted(core, shape)
+        return detection.frame.pasted(core, shape)
 
     def proposals_in(self, frame: Frame) -> list[Region]:
-        """The proposals, as another window on the picture shows them."""
+        """The proposals, as another window on the picture, `frame`, shows them."""
         own = self.edges.frame
         relative = replace(frame, corner=(frame.corner - own.corner) * own.zoom, zoom=frame.zoom / own.zoom)
         moved = (Region(relative.view(region.matte) > 0.5, region.quality) for region in self.proposals)
