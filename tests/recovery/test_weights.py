@@ -1,5 +1,6 @@
 """Getting the segmenter, from a mirror of the hub on loopback; and doing without it."""
 
+import errno
 import json
 
 import pytest
@@ -35,6 +36,16 @@ def test_without_the_weights_the_job_runs_by_grabcut_and_says_so(tmp_path):
     view = json.loads((tmp_path / "report.json").read_text())["views"][0]
     assert (view["cut"], view["verdict"]) == ("grabcut", "check")
     assert degrees_off(view, camera) < 3
+
+
+def test_a_cache_that_cannot_be_written_names_the_remedy(monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", lambda _: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    with pytest.raises(weights.DownloadError, match="Set HF_HOME"):
+        weights.fetch_weights(lambda share: None)
 
 
 def test_a_named_folder_must_hold_the_weights(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Find the segmenter's weights on disk, or fetch them once."""
 
+import errno
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ WEIGHTS_FILE = "model.safetensors"
 FILES = (CONFIG_FILE, WEIGHTS_FILE)
 MEGABYTES = 156
 FOLDER_VARIABLE = "TEXBENDER_SAM"
+_BYTES = MEGABYTES * 10**6
 
 
 class DownloadError(InputError):
@@ -48,7 +50,7 @@ def fetch_weights(advance: Callable[[float], None]) -> Path:
         def update(self, count: float | None = 1) -> None:
             self.received += int(count or 0)
             try:
-                advance(min(self.received / (MEGABYTES * 1e6), 1))
+                advance(min(self.received / _BYTES, 1))
             except Exception as error:  # a listener stops the job by raising, which is no failure of the download
                 interruptions.append(error)
                 raise
@@ -62,5 +64,7 @@ def fetch_weights(advance: Callable[[float], None]) -> Path:
             raise
         cause = error.__cause__ or error
         reason = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else " ".join(str(cause).split())[:160]
-        raise DownloadError(f"Cannot download {REPOSITORY} ({reason or type(cause).__name__}).") from error
+        is_read_only = isinstance(cause, OSError) and cause.errno in (errno.EACCES, errno.EROFS)
+        remedy = " Set HF_HOME to a folder that can be written." if is_read_only else ""
+        raise DownloadError(f"Cannot download {REPOSITORY} ({reason or type(cause).__name__}).{remedy}") from error
     return Path(paths[0]).parent
