@@ -50,5 +50,5 @@ class Raster:
     @cached_property
     def cover(self) -> Array:
         """[H, W]: the share of each pixel that the mesh covers."""
-        subsamples = self.factor**2
-        return sum((self.patch[..., within] >= 0) / np.float32(subsamples) for within in range(subsamples))
+        subsamples = np.ascontiguousarray(np.moveaxis(self.patch >= 0, 2, 0))  # a mean along the last axis is slow
+        return subsamples.mean(0, dtype=np.float32)

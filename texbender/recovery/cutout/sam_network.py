@@ -137,7 +137,7 @@ class SamNetwork:
         tiles = padded.view(across, window, across, window, -1).transpose(1, 2).reshape(across**2, window, window, -1)
         query, key, value = self._linear(f"{name}.attn.qkv", tiles).chunk(3, -1)
         query = _pooled(query) if halves else query
-        answer = _attention(*(part.flatten(1, 2) for part in (query, key, value)), heads)
+        answer = _attention(query.flatten(1, 2), key.flatten(1, 2), value.flatten(1, 2), heads)
         window = query.shape[1]
         answer = answer.view(across, across, window, window, -1).transpose(1, 2).flatten(2, 3).flatten(0, 1)
         image = image + self._linear(f"{name}.attn.proj", answer[: len(image), : len(image)].contiguous())
