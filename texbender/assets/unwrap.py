@@ -12,7 +12,7 @@ import numpy as np
 from texbender.arrays import Array, label_rows, length
 from texbender.assets import xatlas_worker
 from texbender.assets.box_unwrap import box_unwrap
-from texbender.assets.topology import area_vectors, weld
+from texbender.assets.topology import Hinges, area_vectors, weld
 from texbender.assets.uv_check import signed_areas
 from texbender.progress import Progress
 
@@ -25,6 +25,8 @@ _XATLAS_SCALE = 1000  # it ignores faces under an absolute area
 _POLL_SECONDS = 0.05
 _MOST_LEFT_OUT = 0.01  # of the area; xatlas always drops a few slivers
 _XATLAS_PAGE = 1024  # about how many texels across it packs for
+_SMOOTH_BEND = np.radians(8)  # between neighbouring faces
+_MOST_BENT = 0.02  # of the edges of a smooth mesh
 
 
 class Unwrapping:
@@ -65,7 +67,9 @@ class Unwrapping:
         target = Path(self.folder.name, "uv.npy")
         piece = _pieces(self.vertices[self.faces].mean(1))
         padding = max(1, _XATLAS_PAGE // self.size)
-        np.savez(source, vertices=self.vertices * _XATLAS_SCALE, faces=self.faces, piece=piece, padding=padding)
+        regrowths = 0 if piece.any() and _is_smooth(self.vertices, self.faces) else 1
+        vertices = self.vertices * _XATLAS_SCALE
+        np.savez(source, vertices=vertices, faces=self.faces, piece=piece, padding=padding, regrowths=regrowths)
         command = [sys.executable, "-P", xatlas_worker.__file__, str(source), str(target)]
         return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
@@ -92,6 +96,16 @@ class Unwrapping:
         if not np.isfinite(uv).all() or area[signed_areas(uv) == 0].sum() > _MOST_LEFT_OUT * area.sum():
             return "left part of the surface out"
         return uv
+
+
+def _is_smooth(vertices: Array, faces: Array) -> bool:
+    """Whether whole pieces will become single charts, or nearly.
+
+    Growing such charts again from their middles doubles xatlas's time, and shortens the seams by a few per cent.
+    On a creased or noisy mesh it costs little, and shortens them by up to a third.
+    """
+    bend = Hinges.find(vertices, faces).bend
+    return len(bend) > 0 and bool(np.mean(bend > _SMOOTH_BEND) < _MOST_BENT)
 
 
 def _pieces(centres: Array) -> Array:

@@ -19,8 +19,7 @@ def main(source: str, target: str) -> None:
         used, local = np.unique(faces[own], return_inverse=True)
         atlas.add_mesh(vertices[used].astype(np.float32), local.reshape(-1, 3).astype(np.uint32))
     charting = xatlas.ChartOptions()
-    # Growing the charts again from their middles doubles the time, and in a mesh that is cut up anyway gains little.
-    charting.max_iterations = 1 if len(members) == 1 else 0
+    charting.max_iterations = int(job["regrowths"])
     packing = xatlas.PackOptions()
     packing.padding = int(job["padding"])
     # Without a fixed resolution xatlas makes one page, of about 1024 texels, whatever the number of charts.
