@@ -5,9 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 from texbender.errors import InputError
 
@@ -119,11 +117,3 @@ def _entry_in_any_case(folder: Path, name: str) -> Path:
     if (folder / name).exists() or not folder.is_dir():
         return folder / name
     return next((entry for entry in sorted(folder.iterdir()) if plain(entry.name) == plain(name)), folder / name)
-
-
-def optional_library(module: str, purpose: str) -> ModuleType:
-    """The imported `module`. Its absence is an error that names the `purpose` and the install command."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(f"{purpose} needs {module.partition('.')[0]}: pip install 'texbender[formats]'") from error
