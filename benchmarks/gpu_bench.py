@@ -61,7 +61,7 @@ class Bench:
         base = random_model(self.folder, self.resolution(resolution), str(self.device), self.tiny)
         adapter = base.folder / "adapter"
         if not adapter.exists():
-            digest = adapters.digest_of(base.dit.out_layer.weight)
+            digest = adapters.dit_digest(base.dit.out_layer.weight)
             config = adapters.AdapterConfig(base_model="random", base_digest=digest, feedback="clean", rig="")
             adapters.attach(base.dit, config)
             adapters.save_adapter(adapter, config, adapters.trained_tensors(base.dit))

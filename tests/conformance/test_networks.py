@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from texbender.flow.sampler import OpenLoop
-from texbender.models.adapters import AdapterConfig, digest_of, is_trained, load_adapter, save_adapter
+from texbender.models.adapters import AdapterConfig, dit_digest, is_trained, load_adapter, save_adapter
 from texbender.models.autoencoder import shape_features, texture_features
 from texbender.models.image_encoder import crop_to_object, pixel_values
 from texbender.models.trellis import Condition
@@ -59,7 +59,7 @@ def test_feedback_dit(tiny, vectors, close, tmp_path):
     dit = tiny().dit
     lora = {"rank": int(v["rank"]), "alpha": float(v["alpha"])}
     config = AdapterConfig(
-        base_model="tiny", base_digest=digest_of(dit.out_layer.weight), feedback="clean", rig="", **lora
+        base_model="tiny", base_digest=dit_digest(dit.out_layer.weight), feedback="clean", rig="", **lora
     )
     save_adapter(tmp_path / "adapter", config, {name: v.tensor(name) for name in v if is_trained(name)})
     load_adapter(dit, tmp_path / "adapter")

@@ -82,7 +82,7 @@ def test_items_of_a_packed_batch_get_the_feedback_that_they_would_alone(sizes, b
 
     def feedback(x, t, batch):
         def velocity(x, t, _):
-            return x.sin() * batch.spread(t, x)
+            return x.sin() * batch.broadcast(t, x)
 
         def operator(x_1):
             return Mismatch(batch.sum((x_1 - 1) ** 2))

@@ -18,7 +18,7 @@ from texbender.models import checkpoints
 from texbender.models.adapters import (
     AdapterConfig,
     attach,
-    digest_of,
+    dit_digest,
     merge_adapter,
     read_weights,
     save_adapter,
@@ -37,7 +37,7 @@ from texbender.voxels.sparse import Voxels
 
 
 def adapter_config(model, feedback="clean", **lora):
-    digest = digest_of(model.dit.out_layer.weight)
+    digest = dit_digest(model.dit.out_layer.weight)
     return AdapterConfig(base_model="tiny", base_digest=digest, feedback=feedback, rig="", **({"rank": 4} | lora))
 
 

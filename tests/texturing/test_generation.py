@@ -10,7 +10,7 @@ from scenes import RED, camera_for, photograph, plain, score, textured, truck, t
 import texbender
 from texbender.datasets.loading import Dataset
 from texbender.models import budget
-from texbender.models.adapters import AdapterConfig, attach, digest_of, save_adapter, trained_tensors
+from texbender.models.adapters import AdapterConfig, attach, dit_digest, save_adapter, trained_tensors
 from texbender.models.layers import Recomputing
 from texbender.renderers.lighting import map_directions
 from texbender.texturing.generation import data_set_frame
@@ -34,7 +34,7 @@ def with_adapter(tiny, tmp_path):
     def load(feedback, **fields):
         dit = tiny().dit
         config = AdapterConfig(
-            base_model="tiny", base_digest=digest_of(dit.out_layer.weight), feedback=feedback, rig="", rank=2, **fields
+            base_model="tiny", base_digest=dit_digest(dit.out_layer.weight), feedback=feedback, rig="", rank=2, **fields
         )
         attach(dit, config)
         dit.input_layer.weight.data[:, dit.config.in_channels :].normal_(0, 0.1, generator=torch.manual_seed(0))

@@ -20,7 +20,7 @@ from texbender.renderers.rig import RenderSettings, Rig
 from texbender.training import asset_tables
 from texbender.training.augment import TURNS, Variant
 from texbender.training.batched import BatchedSource, shaded
-from texbender.training.data import Batched
+from texbender.training.data import BatchedSettings
 from texbender.training.lights import random_camera
 from texbender.training.resident import with_finish
 from texbender.training.task import Sample
@@ -44,7 +44,7 @@ def voxel_set(toy_meshes, tmp_path_factory):
 @pytest.fixture(scope="module")
 def source(voxel_set):
     model = texbender.load_model("mini", resolution=32, device="cpu")
-    return BatchedSource(Batched(view_size=64, second_picture=0.5), Dataset(voxel_set, "train"), model)
+    return BatchedSource(BatchedSettings(view_size=64, second_picture=0.5), Dataset(voxel_set, "train"), model)
 
 
 def test_the_recipe_makes_a_model_that_textures(voxel_set, tmp_path, monkeypatch):

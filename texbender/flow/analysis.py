@@ -33,7 +33,7 @@ def correction_of(step: Step, batch: Batch) -> Correction:
         raise ValueError("The correction can only be split for a step with a look-ahead and first-order feedback.")
     change = step.v - step.v_look_ahead
     downhill = -step.signal.feedback.gradient
-    along = downhill * batch.spread(batch.sum(change * downhill) / batch.sum(downhill**2).clamp_min(1e-30), change)
+    along = downhill * batch.broadcast(batch.sum(change * downhill) / batch.sum(downhill**2).clamp_min(1e-30), change)
     alignment = cosine(change, downhill, batch)
     return Correction(along, change - along, alignment, alignment**2)
 

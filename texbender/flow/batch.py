@@ -39,7 +39,7 @@ class Batch:
         """Return a padded `x` [B, longest, ...] as [N, ...]."""
         return x.flatten(0, 1).index_select(0, self._layout(x.device)[1])
 
-    def spread(self, per_item: Tensor, like: Tensor) -> Tensor:
+    def broadcast(self, per_item: Tensor, like: Tensor) -> Tensor:
         """Return the values `per_item` [B], shaped to broadcast against `like`."""
         if self.sizes is not None and len(self.sizes) > 1:
             per_item = per_item[self.owner(per_item.device)]
@@ -55,7 +55,7 @@ class Batch:
 
     def std(self, x: Tensor) -> Tensor:
         """Return each item's unbiased standard deviation of `x`, over all its values, as [B]."""
-        squares = self.sum((x - self.spread(self.mean(x), x)) ** 2)
+        squares = self.sum((x - self.broadcast(self.mean(x), x)) ** 2)
         return (squares / (self.sum(torch.ones_like(x)) - 1).clamp_min(1)).sqrt()
 
     def peak(self, x: Tensor) -> Tensor:
@@ -64,7 +64,7 @@ class Batch:
 
     def divided(self, x: Tensor, per_item: Tensor) -> Tensor:
         """Return `x` over the values `per_item` [B]. An item whose divisor is zero comes out as zeros."""
-        return x / self.spread(per_item.masked_fill(per_item == 0, torch.inf), x)
+        return x / self.broadcast(per_item.masked_fill(per_item == 0, torch.inf), x)
 
     def _by_item(self, x: Tensor) -> Tensor:
         """[B, values], padded with zeros."""

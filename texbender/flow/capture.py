@@ -27,9 +27,10 @@ def cuda_graph(work: Callable[[], Step], device: torch.device) -> tuple[Step, Ca
 
 @dataclass
 class Captured:
-    """For one run of a steering whose steps all do the same work: no shortcut, and no interval of guidance.
+    """A steering whose step is recorded once, and then replayed.
 
-    The first step runs as usual, and so fills every cache. The second is recorded.
+    It serves one run, whose steps must all do the same work: no shortcut, and no interval of guidance. The first step
+    runs as usual, and so fills every cache. The second is recorded.
     """
 
     inner: Steering

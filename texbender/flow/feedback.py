@@ -142,20 +142,20 @@ def signal_of(operator: Operator, kind: FeedbackKind, batch: Batch, x_1: Tensor,
     slope = None
     if gradient is not None:
         failed |= ~batch.peak(gradient).isfinite()
-        slope = gradient.masked_fill(batch.spread(failed, gradient), 0)
-        gradient = unit_spread(slope, batch) if kind.normalise else slope
+        slope = gradient.masked_fill(batch.broadcast(failed, gradient), 0)
+        gradient = unit_deviation(slope, batch) if kind.normalise else slope
     if kind.residual:
         if mismatch.residual is None:
             raise ValueError("This operator gives no residual, so it cannot give zero-order feedback.")
         residual = mismatch.residual.detach()
-        residual = residual.masked_fill(FIXED.spread(failed, residual), 0)
+        residual = residual.masked_fill(FIXED.broadcast(failed, residual), 0)
         if kind.normalise:
             residual = FIXED.divided(residual, FIXED.peak(residual))
     observed = loss if mismatch.observed is None else mismatch.observed.detach()
     return Signal(Feedback(gradient, residual), loss, failed, observed, x_1.detach(), slope)
 
 
-def unit_spread(gradient: Tensor, batch: Batch) -> Tensor:
+def unit_deviation(gradient: Tensor, batch: Batch) -> Tensor:
     """Return `gradient` over its standard deviation in each item of the `batch`, whatever the loss's scale."""
     gradient = batch.divided(gradient, batch.peak(gradient))  # or its squares could underflow
     return batch.divided(gradient, batch.std(gradient))
@@ -164,4 +164,4 @@ def unit_spread(gradient: Tensor, batch: Batch) -> Tensor:
 def nulled(feedback: Feedback, items: Tensor, batch: Batch) -> Feedback:
     """Return `feedback` with zeros for those items of the `batch` that `items` [B] marks."""
     parts = (feedback.gradient, batch), (feedback.residual, FIXED)
-    return Feedback(*(None if x is None else x.masked_fill(layout.spread(items, x), 0) for x, layout in parts))
+    return Feedback(*(None if x is None else x.masked_fill(layout.broadcast(items, x), 0) for x, layout in parts))

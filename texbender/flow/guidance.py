@@ -51,6 +51,8 @@ class ClassifierFree:
                 return v
             x_1 = path.clean_estimate(x, times, v)
             ratio = path.batch.std(path.clean_estimate(x, times, plain)) / path.batch.std(x_1)
-            return path.velocity_towards(x, times, x_1 * path.batch.spread(self.rescale * ratio + 1 - self.rescale, x))
+            return path.velocity_towards(
+                x, times, x_1 * path.batch.broadcast(self.rescale * ratio + 1 - self.rescale, x)
+            )
 
         return self.inner.step(guided if self.is_active(t) else velocity, path, x_t, t, previous)

@@ -24,7 +24,7 @@ class Draw:
 
 @dataclass(frozen=True)
 class Loss:
-    """One batch's."""
+    """An objective's result for one batch."""
 
     total: Tensor  # the scalar to minimise
     flow: Tensor  # [B], each item's mean squared velocity error
@@ -78,7 +78,7 @@ class AlignmentObjective:
         failed = ~loss.isfinite()
         left_out = failed | (draw.t <= self.after)
         if x_1.requires_grad:  # masking the loss alone would still let a failed item's NaN flow back
-            x_1.register_hook(lambda gradient: gradient.masked_fill(path.batch.spread(left_out, gradient), 0))
+            x_1.register_hook(lambda gradient: gradient.masked_fill(path.batch.broadcast(left_out, gradient), 0))
         return Loss(total + self.weight * loss.masked_fill(left_out, 0).mean(), flow, loss.detach(), failed)
 
 

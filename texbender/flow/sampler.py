@@ -81,7 +81,7 @@ class Descent:
         direction = batch.divided(signal.slope, peak)  # the gradient's own squares could underflow
         polyak = signal.loss / peak / batch.sum(direction**2)
         distance = torch.minimum(self.rate * polyak, self.largest_move / batch.mean(direction**2).sqrt())
-        return x_t - batch.spread(distance.masked_fill(peak == 0, 0), x_t) * direction
+        return x_t - batch.broadcast(distance.masked_fill(peak == 0, 0), x_t) * direction
 
 
 @dataclass(frozen=True)

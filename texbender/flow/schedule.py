@@ -16,7 +16,7 @@ class Path:
 
     def at(self, noise: Tensor, x_1: Tensor, t: Tensor) -> Tensor:
         """Return x_t, between `noise` and the data `x_1` at times `t`."""
-        return self.batch.spread(t, x_1) * x_1 + self._noise_level(t, x_1) * noise
+        return self.batch.broadcast(t, x_1) * x_1 + self._noise_level(t, x_1) * noise
 
     def target_velocity(self, noise: Tensor, x_1: Tensor) -> Tensor:
         """Return the velocity that leads from `noise` to the data `x_1`."""
@@ -31,7 +31,7 @@ class Path:
         return (x_1 - (1 - self.sigma_min) * x_t) / self._noise_level(t, x_t)
 
     def _noise_level(self, t: Tensor, like: Tensor) -> Tensor:
-        return self.batch.spread(1 - (1 - self.sigma_min) * t, like)
+        return self.batch.broadcast(1 - (1 - self.sigma_min) * t, like)
 
 
 def sampling_times(steps: int, shift: float = 1.0) -> list[float]:

@@ -53,7 +53,7 @@ class AdapterConfig(Config):
         return self.rig not in (ANY_RIG, PAPER_RIG)
 
 
-def digest_of(output_weight: Tensor) -> str:
+def dit_digest(output_weight: Tensor) -> str:
     """Return a digest that tells DiTs apart by their `output_weight`, whatever type it is stored in."""
     return hashlib.sha256(output_weight.detach().to("cpu", torch.bfloat16).float().numpy().tobytes()).hexdigest()[:16]
 
@@ -69,7 +69,7 @@ def latent_digest_of(to_shape: Tensor, to_texture: Tensor, from_texture: Tensor)
     Returns:
         The digest.
     """
-    return digest_of(torch.cat([weight.flatten().float() for weight in (to_shape, to_texture, from_texture)]))
+    return dit_digest(torch.cat([weight.flatten().float() for weight in (to_shape, to_texture, from_texture)]))
 
 
 def _targets(dit: DiT, config: AdapterConfig) -> dict[str, nn.Linear]:
@@ -150,7 +150,7 @@ def read_adapter_config(folder: PathLike) -> AdapterConfig:
 def check_base(output_weight: Tensor, folder: PathLike) -> None:
     """Refuse the adapter in `folder` if it was trained on another DiT than the one with this `output_weight`."""
     config = read_adapter_config(folder)
-    if digest_of(output_weight) != config.base_digest:
+    if dit_digest(output_weight) != config.base_digest:
         raise InputError(
             f"The adapter {folder} was trained on other weights ({config.base_model}). "
             "Check --model, and --resolution: 512 and 1024 are separate models."

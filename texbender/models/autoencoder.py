@@ -21,7 +21,7 @@ from texbender.models.layers import (
     widened,
     with_scaled_gradient,
 )
-from texbender.voxels.cone import Cone, Growth, Region
+from texbender.voxels.cone import Cone, PartialConv, PartialUpsampling
 from texbender.voxels.sparse import CHILDREN, Packing, Voxels
 
 # Hidden activations held at a time. A CPU wants them in its cache; a GPU wants few launches, within 1 GB.
@@ -65,7 +65,7 @@ class PlainBlock(nn.Module):
         self.mlp = nn.Sequential(Linear(width, 4 * width), nn.SiLU(), Linear(4 * width, width))
         self.recomputes_hidden = True
 
-    def forward(self, x: Tensor, where: Voxels | Region) -> Tensor:
+    def forward(self, x: Tensor, where: Voxels | PartialConv) -> Tensor:
         """Return the features [N, C] at the outputs of `where`, from `x` [M, C] at its inputs."""
         h = self.conv(x, where)
         if not (x.is_cpu or self.recomputes_hidden):
@@ -109,9 +109,9 @@ class UpBlock(nn.Module):
         self.conv1 = SparseConv(width, 8 * next_width, kernel)
         self.conv2 = SparseConv(next_width, next_width, kernel)
 
-    def forward(self, x: Tensor, where: Voxels | Growth) -> Tensor:
+    def forward(self, x: Tensor, where: Voxels | PartialUpsampling) -> Tensor:
         """Return the features on `where`, which is the finer level, from its parents' `x` [M, C]."""
-        step, children = _growth_of(where)
+        step, children = _upsampling_of(where)
 
         def unpacked(values: Tensor) -> Tensor:
             return values.reshape(CHILDREN * len(values), -1).index_select(0, step.place)
@@ -122,8 +122,8 @@ class UpBlock(nn.Module):
         return (h.view(*skip.shape, -1) + skip[..., None]).view(h.shape)
 
 
-def _growth_of(where: Voxels | Growth) -> tuple[Packing | Growth, Voxels | Region]:
-    return (where, where.children) if isinstance(where, Growth) else (where.packing, where)
+def _upsampling_of(where: Voxels | PartialUpsampling) -> tuple[Packing | PartialUpsampling, Voxels | PartialConv]:
+    return (where, where.children) if isinstance(where, PartialUpsampling) else (where.packing, where)
 
 
 class _Stages(nn.Module):
@@ -171,7 +171,7 @@ class Posterior:
 
 
 class Encoder(_Stages):
-    """Of shapes or of textures."""
+    """A sparse encoder, of shapes or of textures."""
 
     def __init__(self, config: AutoencoderConfig) -> None:
         super().__init__(config, DownBlock)
@@ -185,7 +185,7 @@ class Encoder(_Stages):
 
 
 class Decoder(_Stages):
-    """Of textures. It is told which voxels exist."""
+    """The sparse texture decoder. It is told which voxels exist."""
 
     def __init__(self, config: AutoencoderConfig) -> None:
         super().__init__(config, UpBlock)
@@ -219,7 +219,7 @@ class Decoder(_Stages):
             if isinstance(block, PlainBlock):
                 block.conv.prepare(where, self.compute_dtype)
             elif isinstance(block, UpBlock):
-                step, children = _growth_of(where)
+                step, children = _upsampling_of(where)
                 block.conv1.prepare(step.parents, self.compute_dtype)
                 block.conv2.prepare(children, self.compute_dtype)
 

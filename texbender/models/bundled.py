@@ -6,7 +6,7 @@ from torch import Tensor
 
 from texbender.files import PathLike
 from texbender.models import checkpoints, small
-from texbender.models.adapters import AdapterConfig, digest_of, latent_digest_of
+from texbender.models.adapters import AdapterConfig, dit_digest, latent_digest_of
 from texbender.models.pipeline_file import TEXTURE_ENCODER
 
 MINI = Path(__file__).parents[1] / "mini"
@@ -22,7 +22,7 @@ def folder_of(model: PathLike) -> Path:
 
 def base_of(adapter: AdapterConfig) -> str | None:
     """The name of the bundled model that `adapter` was trained on, if any."""
-    digests = {digest_of(_weight(folder / small.FLOW, "out_layer")): name for name, folder in FOLDERS.items()}
+    digests = {dit_digest(_weight(folder / small.FLOW, "out_layer")): name for name, folder in FOLDERS.items()}
     return digests.get(adapter.base_digest)
 
 

@@ -8,17 +8,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from texbender.models import speedups
-from texbender.voxels.cone import Region
+from texbender.voxels.cone import PartialConv
 from texbender.voxels.sparse import CENTRE, Link, Voxels
 
 # A CPU takes links in runs, so that what is gathered stays in its cache.
 _GATHERED_VALUES = 1 << 18
-_SHORTEST_RUN = 1024
+_SHORTEST_RUN = 1024  # links; a smaller product would not fill the vector units
 _LEAST_KERNEL_WIDTH = 16  # the smallest matrix that tensor cores multiply
 
 
 class SparseConv(nn.Module):
-    """3×3×3 or 1×1×1."""
+    """A convolution over sparse voxels, 3×3×3 or 1×1×1."""
 
     def __init__(self, inputs: int, outputs: int, size: int = 3) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class SparseConv(nn.Module):
         self.weight = nn.Parameter(torch.empty(outputs, size, size, size, inputs).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def forward(self, x: Tensor, where: Voxels | Region) -> Tensor:
+    def forward(self, x: Tensor, where: Voxels | PartialConv) -> Tensor:
         """Return the convolution of `x` [M, in] at the N outputs of `where`, as [N, out]."""
         weight = self.weight.flatten(1, 3)
         if weight.shape[1] == 1:
@@ -35,7 +35,7 @@ class SparseConv(nn.Module):
             return speedups.kernels().convolve(x, weight, self.bias, where)
         return _Convolution.apply(x, weight, len(where), where.links).add_(self.bias.to(x.dtype))
 
-    def prepare(self, where: Voxels | Region, dtype: torch.dtype | None) -> None:
+    def prepare(self, where: Voxels | PartialConv, dtype: torch.dtype | None) -> None:
         """Make the tables that a call on `where` in `dtype` would. That waits for the device, which a step must not."""
         if self._takes_kernel(dtype):
             speedups.kernels().tables_of(where)
@@ -49,14 +49,14 @@ class SparseConv(nn.Module):
         return fits and is_half and not self.weight.requires_grad and speedups.in_use("convolution", self.weight.device)
 
 
-def at_outputs(x: Tensor, where: Voxels | Region) -> Tensor:
+def at_outputs(x: Tensor, where: Voxels | PartialConv) -> Tensor:
     """Return the rows of `x` [M, C] that a convolution on `where` gives."""
-    return x[: where.outputs] if isinstance(where, Region) else x
+    return x[: where.outputs] if isinstance(where, PartialConv) else x
 
 
-def _runs(x: Tensor, receiver: Tensor, giver: Tensor) -> Iterable[tuple[Tensor, Tensor]]:
-    size = max(_GATHERED_VALUES // x.shape[1], _SHORTEST_RUN) if x.is_cpu else max(len(receiver), 1)
-    return zip(receiver.split(size), giver.split(size), strict=True)
+def _runs(x: Tensor, target: Tensor, source: Tensor) -> Iterable[tuple[Tensor, Tensor]]:
+    size = max(_GATHERED_VALUES // x.shape[1], _SHORTEST_RUN) if x.is_cpu else max(len(target), 1)
+    return zip(target.split(size), source.split(size), strict=True)
 
 
 class _Convolution(torch.autograd.Function):
@@ -71,8 +71,8 @@ class _Convolution(torch.autograd.Function):
             y = x[:outputs] @ weight[:, CENTRE].to(x.dtype).T
             for offset, *ends in links:
                 matrix = weight[:, offset].to(x.dtype).T
-                for receiver, giver in _runs(y, *ends):
-                    y.index_add_(0, receiver, x.index_select(0, giver) @ matrix)
+                for target, source in _runs(y, *ends):
+                    y.index_add_(0, target, x.index_select(0, source) @ matrix)
         return y
 
     @staticmethod
@@ -87,9 +87,9 @@ class _Convolution(torch.autograd.Function):
             by_weight[:, CENTRE] = slope.T @ x[: len(slope)]
         for offset, *ends in ctx.links:
             matrix = weight[:, offset].to(slope.dtype)
-            for receiver, giver in _runs(slope, *ends):
-                received = slope.index_select(0, receiver)
-                by_x.index_add_(0, giver, received @ matrix)
+            for target, source in _runs(slope, *ends):
+                received = slope.index_select(0, target)
+                by_x.index_add_(0, source, received @ matrix)
                 if by_weight is not None:
-                    by_weight[:, offset] += received.T @ x.index_select(0, giver)
+                    by_weight[:, offset] += received.T @ x.index_select(0, source)
         return by_x, by_weight, None, None

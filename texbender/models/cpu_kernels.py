@@ -22,7 +22,7 @@ _MOST_THREADS = 4  # torch's own passes take about five times the work
 _compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
-def suits(x: Tensor) -> bool:
+def applies_to(x: Tensor) -> bool:
     """Return whether these loops should take `x`. They use one core, so with many, torch's are quicker."""
     return x.is_cpu and x.dtype == torch.bfloat16 and torch.get_num_threads() <= _MOST_THREADS
 

@@ -60,7 +60,7 @@ class HeadNorm(nn.Module):
         """`x` [N, heads, D] at unit size in each head, then turned by any `rotation`."""
         if fuses_norm(x, self.gamma):
             return speedups.kernels().normed_heads(x, self.gamma, rotation)
-        if cpu_kernels.suits(x):
+        if cpu_kernels.applies_to(x):
             return cpu_kernels.normed_heads(x, self.gamma, rotation)
         normed = F.normalize(widened(x), dim=-1) * x.shape[-1] ** 0.5 * self.gamma
         return (normed if rotation is None else _rotated(normed, rotation)).to(x.dtype)
@@ -76,7 +76,7 @@ class _Attention(nn.Module):
 
 
 class SelfAttention(_Attention):
-    """Among an item's tokens."""
+    """Attention among an item's tokens."""
 
     def __init__(self, config: DiTConfig) -> None:
         super().__init__(config)
@@ -91,7 +91,7 @@ class SelfAttention(_Attention):
 
 
 class CrossAttention(_Attention):
-    """From an item's tokens to its picture's."""
+    """Attention from an item's tokens to its picture's."""
 
     def __init__(self, config: DiTConfig) -> None:
         super().__init__(config)
@@ -110,11 +110,11 @@ class CrossAttention(_Attention):
 
 
 class Gelu(nn.Module):
-    """In its tanh form."""
+    """The GELU activation, in its tanh form."""
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the GELU of `x`."""
-        return cpu_kernels.gelu(x) if cpu_kernels.suits(x) else F.gelu(x, approximate="tanh")
+        return cpu_kernels.gelu(x) if cpu_kernels.applies_to(x) else F.gelu(x, approximate="tanh")
 
 
 class Perceptron(nn.Module):

@@ -19,7 +19,7 @@ from texbender.models.layers import FINAL_EPS, Linear, normalised
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels. It may reach outside the picture."""
 
-_LARGEST_SIDE = 1024
+_LARGEST_SIDE = 1024  # pixels: TRELLIS.2 shrinks a larger picture before it crops
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _OPAQUE_ABOVE = 204  # of 255: the alpha that TRELLIS.2 crops to
 _POSITION_SPREAD = 0.02  # of the small encoder's first position embeddings

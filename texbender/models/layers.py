@@ -20,7 +20,7 @@ FINAL_EPS = 1e-5  # and for a network's last norm
 
 
 class Linear(nn.Linear):
-    """It computes in its input's type."""
+    """A linear layer that computes in its input's type."""
 
     def forward(self, x: Tensor) -> Tensor:
         """Return [..., outputs], from `x` [..., inputs]."""
@@ -88,7 +88,7 @@ def fuses_norm(x: Tensor, *weights: Tensor) -> bool:
 
 
 class LayerNorm(nn.LayerNorm):
-    """With a learned scale and shift."""
+    """A layer norm with a learned scale and shift."""
 
     def __init__(self, width: int) -> None:
         super().__init__(width, eps=_BLOCK_EPS)

@@ -21,7 +21,7 @@ from texbender.models.layers import Recomputing
 from texbender.models.pipeline_file import (
     SMALL_IMAGE_ENCODER,
     TEXTURE_ENCODER,
-    Correcting,
+    CorrectingSettings,
     SamplerSettings,
     Statistics,
     flow_size,
@@ -143,7 +143,7 @@ class Networks:
         return f"{self.name}'s own" if is_bundled else str(self.adapter_folder)
 
     @property
-    def correcting(self) -> Correcting | None:
+    def correcting(self) -> CorrectingSettings | None:
         """The settings of a model that corrects projection; None for one that generates."""
         return self.own.correcting if self.own else None
 

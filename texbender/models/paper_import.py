@@ -7,7 +7,7 @@ import torch
 
 from texbender.errors import InputError
 from texbender.files import PathLike
-from texbender.models.adapters import PAPER_RIG, AdapterConfig, digest_of, is_trained, save_adapter
+from texbender.models.adapters import PAPER_RIG, AdapterConfig, dit_digest, is_trained, save_adapter
 
 
 def import_adapter(
@@ -45,7 +45,7 @@ def import_adapter(
     rank = len(state[needed[1]])
     config = AdapterConfig(
         base_model="trellis2",
-        base_digest=digest_of(state[needed[0]]),
+        base_digest=dit_digest(state[needed[0]]),
         feedback=feedback,
         rig=PAPER_RIG,
         rank=rank,

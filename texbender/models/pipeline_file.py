@@ -72,7 +72,7 @@ class _ImageModel(BaseModel):
     model_name: str
 
 
-class Correcting(Config):
+class CorrectingSettings(Config):
     """A model that is given the projected picture, and generates the change that it needs."""
 
     spread: PositiveFloat  # of that change, in normalised latent units
@@ -92,7 +92,7 @@ class OwnSettings(Config):
 
     format_version: Literal[1] = 1
     resolution: PositiveInt
-    correcting: Correcting | None = None
+    correcting: CorrectingSettings | None = None
     colour_only: bool = False  # its metallic, roughness and alpha mean nothing
     guidance: Guidance = Guidance()
 

@@ -40,7 +40,7 @@ _PIXELS_PER_VOXEL = 2  # a small model's renders are compared no finer than this
 
 
 @dataclass(frozen=True)
-class Fill:
+class ProjectedLatent:
     """The projected picture, for a model that corrects it."""
 
     latent: Tensor  # [N, C], normalised
@@ -54,7 +54,7 @@ class Condition:
     tokens: Voxels
     shape: Tensor  # [N, C], raw latent
     image: Tensor  # [B, M, C]
-    fill: Fill | None = None
+    fill: ProjectedLatent | None = None
 
 
 class TextureModel(Networks):
@@ -111,24 +111,24 @@ class TextureModel(Networks):
         """Return the normalised latent of `attributes` [N, 6], from 0 to 1, on `voxels`."""
         return self.texture_scale.apply(self.texture_encoder(2 * attributes - 1, voxels).mean)
 
-    def read_projection(self, projected: Callable[[], tuple[Tensor, Tensor]], voxels: Voxels) -> Fill | None:
+    def read_projection(self, projected: Callable[[], tuple[Tensor, Tensor]], voxels: Voxels) -> ProjectedLatent | None:
         """Return the condition's fill on `voxels`, or None if the model takes none.
 
         `projected` gives the attributes and `seen` for `encode_fill`, and is called only if they are needed.
         """
         return self.encode_fill(*projected(), voxels) if self.needs_projection else None
 
-    def encode_fill(self, attributes: Tensor, seen: Tensor, voxels: Voxels) -> Fill:
+    def encode_fill(self, attributes: Tensor, seen: Tensor, voxels: Voxels) -> ProjectedLatent:
         """Return the fill for projected `attributes` [N, 6] on `voxels`, each `seen` [N] so well from 0 to 1."""
         *finer, tokens = voxels.pyramid(self.texture_encoder.config.halvings)
         slot = torch.arange(len(voxels), device=self.device)
         for number, level in enumerate(finer):
             slot = level.packing.place[slot // 8 if number else slot]
         shares = seen.new_full((8 * len(tokens),), 0.5).scatter_reduce_(0, slot, seen, "mean", include_self=False)
-        return Fill(self.encode_texture(attributes, voxels), 2 * shares.view(-1, 8) - 1)
+        return ProjectedLatent(self.encode_texture(attributes, voxels), 2 * shares.view(-1, 8) - 1)
 
     def decoder_for(
-        self, voxels: Voxels, samplers: Sequence[Trilinear], fill: Fill | None = None
+        self, voxels: Voxels, samplers: Sequence[Trilinear], fill: ProjectedLatent | None = None
     ) -> Callable[[Tensor], Tensor]:
         """Prepare to decode many times, making every table now.
 
@@ -145,7 +145,9 @@ class TextureModel(Networks):
         self.decoder.prepare(voxels, cone)
         return lambda x_1: self.decode(x_1, voxels, fill, cone)
 
-    def decode(self, x_1: Tensor, voxels: Voxels, fill: Fill | None = None, cone: Cone | None = None) -> Tensor:
+    def decode(
+        self, x_1: Tensor, voxels: Voxels, fill: ProjectedLatent | None = None, cone: Cone | None = None
+    ) -> Tensor:
         """Turn what the flow generates into a material.
 
         Args:

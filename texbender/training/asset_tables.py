@@ -20,7 +20,7 @@ from texbender.renderers.rays import ray_caster
 from texbender.renderers.visibility import RayVisibility
 from texbender.texturing.operator import VoxelField
 from texbender.training.augment import TURNS, Variant
-from texbender.training.data import Batched
+from texbender.training.data import BatchedSettings
 from texbender.training.lights import random_camera
 from texbender.training.resident import on_device
 
@@ -50,7 +50,7 @@ class ViewTable:
 
 @dataclass(frozen=True)
 class AssetTables:
-    """One asset's."""
+    """One asset's views and shape latents."""
 
     views: list[ViewTable]
     shapes: dict[Variant, Tensor]  # [tokens, C] for each turn, with the tokens in their stored order
@@ -59,7 +59,7 @@ class AssetTables:
 class TableStore:
     """Makes each asset's tables on first use, and keeps them on the data set's device."""
 
-    def __init__(self, dataset: Dataset, settings: Batched, shape_encoder: Path) -> None:
+    def __init__(self, dataset: Dataset, settings: BatchedSettings, shape_encoder: Path) -> None:
         self._dataset = dataset
         self._settings = settings
         self._encoder = checkpoints.load(Encoder, shape_encoder, _CPU)
@@ -96,7 +96,7 @@ class TableStore:
         )
 
 
-def _in_worker(_: int, example: Example, settings: Batched, encoder_stem: Path) -> _Arrays:
+def _in_worker(_: int, example: Example, settings: BatchedSettings, encoder_stem: Path) -> _Arrays:
     return _arrays_of(example, settings, _encoder_in_worker(encoder_stem))
 
 
@@ -107,11 +107,11 @@ def _encoder_in_worker(stem: Path) -> Encoder:
 
 
 @torch.no_grad()
-def _arrays_of(example: Example, settings: Batched, shape_encoder: Encoder) -> _Arrays:
+def _arrays_of(example: Example, settings: BatchedSettings, shape_encoder: Encoder) -> _Arrays:
     return _views_of(example, settings), [_shape_of(example, turn, shape_encoder) for turn in TURNS]
 
 
-def _views_of(example: Example, settings: Batched) -> list[list[Array]]:
+def _views_of(example: Example, settings: BatchedSettings) -> list[list[Array]]:
     mesh = example.mesh
     visibility = RayVisibility(ray_caster(mesh.unit_vertices, mesh.faces))
     field = VoxelField(mesh, example.voxels, example.layout.manifest.resolution)

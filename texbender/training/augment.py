@@ -34,7 +34,7 @@ _PATCH_FREEDOM = (1, 1, 1, 0.3, 0.7, 0.1)  # how far each channel moves; real me
 
 
 @dataclass(frozen=True)
-class Turned:
+class TurnedGrid:
     """An asset's dual grid, after a turn."""
 
     voxels: Voxels
@@ -61,7 +61,7 @@ class Variant:
         """Whether a picture must be flipped to follow it."""
         return bool((sum(self.flips) + self.swaps) % 2)
 
-    def turned(self, grid: DualGrid, resolution: int, device: torch.device) -> Turned:
+    def turned(self, grid: DualGrid, resolution: int, device: torch.device) -> TurnedGrid:
         """Return a dual `grid` of this `resolution`, turned and sorted anew, on `device`."""
         coords = grid.coords.astype(np.int64)
         offsets = grid.offsets.copy()
@@ -79,7 +79,7 @@ class Variant:
         axes = [1, 0, 2] if self.swaps else [0, 1, 2]
         source = np.argsort(coords[:, axes] @ steps)
         parts = [torch.as_tensor(values[source][:, axes]).to(device) for values in (coords, offsets, flags)]
-        return Turned(Voxels.single(parts[0]), torch.as_tensor(source).to(device), shape_features(*parts[1:]))
+        return TurnedGrid(Voxels.single(parts[0]), torch.as_tensor(source).to(device), shape_features(*parts[1:]))
 
     def recoloured(self, values: Tensor) -> Tensor:
         """Return `values` [..., C], which have colour first, with the colour channels exchanged."""

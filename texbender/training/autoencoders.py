@@ -26,8 +26,8 @@ from texbender.training.sheets import TILE_SIDE, sheet_items, sheet_of
 from texbender.training.task import Outcome, Sample
 from texbender.voxels.sparse import Voxels
 
-_STATISTICS_SAMPLES = 300
-_CHANNEL_WEIGHTS = (1.0, 1.0, 1.0, 0.3, 0.3, 0.3)
+_STATISTICS_SAMPLES = 300  # assets, whose latents give each channel's mean and deviation
+_CHANNEL_WEIGHTS = (1.0, 1.0, 1.0, 0.3, 0.3, 0.3)  # colour matters more than the finish and alpha
 _PATCHWORK_SHARE = 0.6  # of the micro-batches
 _ROUNDING = 1e-4  # a squared error below which the absolute error's corner is rounded off
 # How the networks start.
@@ -135,7 +135,7 @@ class AutoencoderSettings(Config):
 
 
 class Autoencoders:
-    """A `Task`."""
+    """The `Task` that trains a texture autoencoder and a shape encoder together."""
 
     def __init__(self, settings: AutoencoderSettings, loop: LoopSettings, device: torch.device) -> None:
         self.settings = settings

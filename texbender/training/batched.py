@@ -20,13 +20,13 @@ from texbender.models.trellis import TextureModel
 from texbender.renderers import tone
 from texbender.training.asset_tables import TableStore, ViewTable
 from texbender.training.augment import TURNS, Variant
-from texbender.training.data import Batched, MicroBatch
-from texbender.training.resident import Resident, on_device, with_finish
+from texbender.training.data import BatchedSettings, MicroBatch
+from texbender.training.resident import ResidentVoxels, on_device, with_finish
 from texbender.training.task import Sample
 from texbender.voxels.sparse import Trilinear, Voxels
 
 _USUAL_LAMP = (0.0, -0.5, -0.8)  # in the camera's frame: above it, and behind it
-_LAMP_SCATTER = 0.6
+_LAMP_SCATTER = 0.6  # the deviation of each coordinate, so that most lamps stay on the camera's side
 _AMBIENT = (0.25, 1.0)  # the share of all light
 
 
@@ -69,18 +69,18 @@ def shaded(colours: Tensor, shading: Tensor) -> Tensor:
 
 
 class BatchedSource:
-    """It needs only a data set's voxels."""
+    """The `Source` that makes whole micro-batches at once. It needs only a data set's voxels."""
 
     rig = ANY_RIG
 
-    def __init__(self, settings: Batched, dataset: Dataset, model: TextureModel) -> None:
+    def __init__(self, settings: BatchedSettings, dataset: Dataset, model: TextureModel) -> None:
         networks = model.shape_encoder, model.texture_encoder, model.decoder
         if not model.own or model.needs_projection or any(network.config.kernel_size > 1 for network in networks):
             raise InputError("data.batched needs a small model with 1×1×1 kernels that takes no fills, such as mini.")
         self.settings = settings
         self.dataset = dataset
         self.model = model
-        self.resident = Resident(dataset, model.decoder.config.halvings)
+        self.resident = ResidentVoxels(dataset, model.decoder.config.halvings)
         self.costs = self.resident.token_counts
         self.tables = TableStore(dataset, settings, model.stems[Encoder])
         if model.device.type != "cpu":

@@ -18,12 +18,12 @@ from texbender.models.pipeline_file import OwnSettings, Statistics
 from texbender.models.trellis import load_model
 from texbender.training.augment import Variant
 from texbender.training.autoencoders import Sizes, reconstructions
-from texbender.training.resident import Resident, with_finish
+from texbender.training.resident import ResidentVoxels, with_finish
 from texbender.training.settings import LoopSettings
 from texbender.training.task import Outcome, Sample
 from texbender.voxels.sparse import Voxels
 
-_STATISTICS_SAMPLES = 128
+_STATISTICS_SAMPLES = 128  # assets, whose latents give each channel's mean and deviation
 _SQUARED_WEIGHT = 10.0  # beside the absolute error, which alone would let rare large errors be
 _SIZE_WEIGHT = 1e-3  # on the latent's mean square, or it would grow to drown the noise
 
@@ -44,7 +44,7 @@ class ColourAutoencoderSettings(Config):
 
 
 class ColourAutoencoder:
-    """A `Task`."""
+    """The `Task` that trains a texture autoencoder for colour alone."""
 
     def __init__(self, settings: ColourAutoencoderSettings, device: torch.device) -> None:
         self.latent_noise = settings.latent_noise
@@ -55,7 +55,7 @@ class ColourAutoencoder:
             raise InputError(
                 f"texture needs a kernel_size of 1, and {halvings + 1} levels like {settings.model}'s shape."
             )
-        self.resident = Resident(Dataset(settings.dataset, settings.split, device).not_empty(), halvings)
+        self.resident = ResidentVoxels(Dataset(settings.dataset, settings.split, device).not_empty(), halvings)
         self.costs = [len(asset.colours) for asset in self.resident.assets]
         self.network = nn.ModuleList([self.encoder, self.decoder]).to(device)
         self.encoder.recompute(Recomputing.NOTHING)

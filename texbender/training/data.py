@@ -10,7 +10,7 @@ from torch import Tensor
 
 from texbender.configs import Config
 from texbender.flow.feedback import Operator
-from texbender.models.trellis import Fill
+from texbender.models.trellis import ProjectedLatent
 from texbender.training.task import Sample
 from texbender.voxels.sparse import Voxels
 
@@ -22,14 +22,14 @@ class FillSettings(Config):
     pictures: PositiveInt = 2  # of each asset
 
 
-class Realism(Config):
+class RealismSettings(Config):
     """Each picture gets a light of its own, and errors of up to these sizes between it and the operator."""
 
     camera_degrees: NonNegativeFloat = 2.0
     light_error: NonNegativeFloat = 0.2
 
 
-class Batched(Config):
+class BatchedSettings(Config):
     """The data stays on the device, and whole batches are turned, recoloured, encoded and shaded at once."""
 
     views: PositiveInt = 4  # random cameras for each asset
@@ -46,8 +46,8 @@ class DataSettings(Config):
     split: str = "fit"
     variants: NonNegativeInt = 0  # turned and recoloured copies of each asset; 0 uses the stored latents
     fills: FillSettings | None = None
-    realism: Realism | None = None
-    batched: Batched | None = None
+    realism: RealismSettings | None = None
+    batched: BatchedSettings | None = None
 
     @model_validator(mode="after")
     def _one_way(self) -> "DataSettings":
@@ -64,7 +64,7 @@ class MicroBatch:
     tokens: Voxels
     shape: Tensor  # [N, C], raw latent
     x_1: Tensor  # [N, C], normalised
-    fill: Fill | None
+    fill: ProjectedLatent | None
     pixels: Tensor  # [B, 3, S, S], the image encoder's input
     errors: Operator  # each sample's summed render error
     values: Tensor  # [B]: how many values each of those sums has

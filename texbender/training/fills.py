@@ -31,7 +31,7 @@ from texbender.texturing.operator import VoxelField
 from texbender.texturing.projection import project, read_pictures
 from texbender.training.lights import LAMP_RISE, random_camera
 
-_PICTURE_SIDE = 288
+_PICTURE_SIDE = 288  # pixels: three times what the model is shown
 _CPU = torch.device("cpu")
 _OBSERVED_SIDE = 512  # of the maps that the pictures are read for
 _AMBIENT_AND_SKY = ([0.15, 0.05], [0.45, 0.3])  # their least and greatest strengths

@@ -21,7 +21,7 @@ from texbender.models import adapters, budget, bundled, hub, small
 from texbender.models.dit import DiT, DiTConfig
 from texbender.models.image_encoder import SmallEncoder, SmallEncoderConfig
 from texbender.models.layers import Recomputing
-from texbender.models.pipeline_file import Correcting, Guidance
+from texbender.models.pipeline_file import CorrectingSettings, Guidance
 from texbender.models.trellis import Condition, TextureModel, load_model
 from texbender.training.batched import BatchedSource
 from texbender.training.data import DataSettings, MicroBatch, Source
@@ -31,7 +31,7 @@ from texbender.training.settings import LoopSettings
 from texbender.training.sheets import sheet_items, sheet_of
 from texbender.training.task import Outcome, Sample
 
-_DROPOUT_STREAM = 2
+_DROPOUT_STREAM = 2  # of a sample's random numbers, apart from those of its data and its noise
 
 
 class _FlowSettings(Config):
@@ -58,7 +58,7 @@ class BaseSettings(_FlowSettings):
     heads: PositiveInt = 4
     mlp_ratio: PositiveFloat = 3.0
     image_encoder: SmallEncoderConfig = SmallEncoderConfig()
-    correcting: Correcting | None = None
+    correcting: CorrectingSettings | None = None
     sampling_steps: PositiveInt = 12
     sampling_shift: PositiveFloat | None = None  # the sampler's rescale_t, if not `model`'s
     guidance: Guidance = Guidance()
@@ -122,7 +122,7 @@ class _Flow:
             model.recompute(Recomputing.BLOCKS)
         if loop.precision == "float32":
             model.dit.compute_dtype = model.decoder.compute_dtype = None
-        elif model.is_coarse and loop.halves(model.device):
+        elif model.is_coarse and loop.uses_bfloat16(model.device):
             model.dit.compute_dtype = torch.bfloat16
         _ = model.image_encoder  # read now, and not by several loader threads at once
 
@@ -221,7 +221,7 @@ class Adapter(_Flow):
         super().__init__(settings, loop, model)
         self.config = adapters.AdapterConfig(
             base_model=Path(name.rstrip("/").removesuffix("/export")).name,
-            base_digest=adapters.digest_of(model.dit.out_layer.weight),
+            base_digest=adapters.dit_digest(model.dit.out_layer.weight),
             feedback=kind.gradient if kind else None,
             rig=self.source.rig,
             **settings.model_dump(include={"rank", "alpha", "dropout", "feedback_weight", "guidance"}),

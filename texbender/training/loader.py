@@ -19,8 +19,8 @@ _MOST_THREADS = 8  # each holds a micro-batch's views and tables in the device's
 
 
 @dataclass(frozen=True)
-class Part:
-    """One micro-batch."""
+class StepPart:
+    """One prepared micro-batch, and its place in the step."""
 
     batch: Any  # what the task prepared
     share: float  # of the whole batch's cost
@@ -30,7 +30,7 @@ class Part:
 
 def parts_from(
     first_step: int, task: Task, settings: LoopSettings, process: int, processes: int, device: torch.device
-) -> Generator[Part, None, None]:
+) -> Generator[StepPart, None, None]:
     """Prepare this process's micro-batches.
 
     Args:
@@ -52,12 +52,12 @@ def parts_from(
             own = balanced(samples, task.costs, max(settings.micro_batches, processes))[process::processes]
             yield from ((group, total, group is own[-1]) for group in own)
 
-    def prepared(job: tuple[list[Sample], int, bool]) -> Part:
+    def prepared(job: tuple[list[Sample], int, bool]) -> StepPart:
         group, total, is_last = job
         if device.type == "cuda" and device.index is not None:
             torch.cuda.set_device(device)  # each thread starts on GPU 0
         share = sum(task.costs[sample.index] for sample in group) / total
-        return Part(task.prepare(group), share, group[0].generator().initial_seed(), is_last)
+        return StepPart(task.prepare(group), share, group[0].generator().initial_seed(), is_last)
 
     threads = settings.loader_threads
     if threads is None:  # on a CPU they would only take cores from the step

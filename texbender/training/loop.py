@@ -16,14 +16,14 @@ from accelerate.utils import gather_object
 from texbender.errors import InputError
 from texbender.files import atomic_folder
 from texbender.training.journal import Journal
-from texbender.training.loader import Part, parts_from
+from texbender.training.loader import StepPart, parts_from
 from texbender.training.settings import LoopSettings
 from texbender.training.state import TrainingState
 from texbender.training.task import Task
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 EXPORT_FOLDER = "export"
-_MOST_SKIPPED_IN_A_ROW = 50
+_MOST_SKIPPED_IN_A_ROW = 50  # steps; a run that skips more has diverged
 _LONGEST_WAIT = timedelta(days=7)
 
 
@@ -123,7 +123,7 @@ def run(
 
 
 def _accumulate(
-    task: Task, parts: Iterator[Part], state: TrainingState, accelerator: Accelerator
+    task: Task, parts: Iterator[StepPart], state: TrainingState, accelerator: Accelerator
 ) -> tuple[dict[str, float], list[str]]:
     """Leaves the whole batch's gradient on every process. Returns the step's curves and failed renders."""
     device = state.device
@@ -135,7 +135,7 @@ def _accumulate(
     task.network.train()
     for part in parts:
         _seed_dropout(part.seed, device)
-        with torch.autocast(device.type, torch.bfloat16) if state.settings.halves(device) else nullcontext():
+        with torch.autocast(device.type, torch.bfloat16) if state.settings.uses_bfloat16(device) else nullcontext():
             outcome = task.loss(part.batch)
         (part.share * outcome.loss).backward()
         outcomes.append((part.share, replace(outcome, loss=outcome.loss.detach())))

@@ -17,14 +17,14 @@ from texbender.flow.feedback import Mismatch
 from texbender.jobs.workers import Workers
 from texbender.models.adapters import ANY_RIG
 from texbender.models.budget import free_bytes
-from texbender.models.trellis import Fill, TextureModel
+from texbender.models.trellis import ProjectedLatent, TextureModel
 from texbender.parallel import available_cores
 from texbender.renderers.camera import Camera
 from texbender.renderers.rig import Rig
 from texbender.texturing.fill import matte_material
 from texbender.texturing.operator import PictureView, RenderOperator
 from texbender.training import fills
-from texbender.training.augment import Turned, Variant
+from texbender.training.augment import TurnedGrid, Variant
 from texbender.training.data import DataSettings, MicroBatch
 from texbender.training.lights import SunAndSky, misjudged_camera, random_camera
 from texbender.training.task import Sample
@@ -41,13 +41,13 @@ _SECONDS_A_FILL = 1800  # after which making one asset's is given up
 
 
 @dataclass(frozen=True)
-class Encoded:
+class AssetLatents:
     """One asset's latents: the raw one of its shape, and the normalised one that the flow learns."""
 
     tokens: Voxels
     shape: Tensor
     x_1: Tensor
-    fill: Fill | None = None
+    fill: ProjectedLatent | None = None
 
 
 @dataclass
@@ -68,23 +68,23 @@ class RenderedSample:
         return Variant.drawn(np.random.default_rng(seed)) if self.copy else Variant()
 
     @cached_property
-    def turned(self) -> Turned:
+    def turned(self) -> TurnedGrid:
         """Its finest voxels."""
 
-        def turn() -> Turned:
+        def turn() -> TurnedGrid:
             return self.variant.turned(self.example.grid, self.example.layout.manifest.resolution, self.example.device)
 
         key = "turned", self.example.sha256, self.copy
         return self.source.kept(key, turn, lambda made: _VOXEL_BYTES * len(made.voxels))
 
     @cached_property
-    def encoded(self) -> Encoded:
+    def encoded(self) -> AssetLatents:
         """Its latents, stored or made now."""
         if self.source.settings.variants or self.source.settings.fills:
             key = "encoded", self.example.sha256, self.copy
             return self.source.kept(key, self._encode, lambda made: _TOKEN_BYTES * len(made.tokens))
         tokens, shape, texture = self.example.latents
-        return Encoded(tokens, shape, self.source.model.texture_scale.apply(texture))
+        return AssetLatents(tokens, shape, self.source.model.texture_scale.apply(texture))
 
     def operator(self) -> RenderOperator:
         """The error against its picture, with every table made."""
@@ -164,17 +164,17 @@ class RenderedSample:
         return self.variant.recoloured(self.example.attributes[self.turned.source] / 255)
 
     @torch.no_grad()
-    def _encode(self) -> Encoded:
+    def _encode(self) -> AssetLatents:
         model = self.source.model
         voxels = self.turned.voxels
         shape = model.shape_encoder(self.turned.shape, voxels)
         latent = model.encode_texture(self._truth, voxels)
         tokens = Voxels(shape.voxels.coords)  # without the tables that the encoders left on them
         if not model.correcting:
-            return Encoded(tokens, shape.mean.clone(), latent)
+            return AssetLatents(tokens, shape.mean.clone(), latent)
         projected = matte_material(self.variant.recoloured(self._of_pair("fill")))
         fill = model.encode_fill(projected, self._of_pair("seen")[:, 0], voxels)
-        return Encoded(tokens, shape.mean.clone(), (latent - fill.latent) / model.correcting.spread, fill)
+        return AssetLatents(tokens, shape.mean.clone(), (latent - fill.latent) / model.correcting.spread, fill)
 
 
 class RenderedSource:
@@ -231,7 +231,9 @@ class RenderedSource:
             tokens=Voxels.packed([part.tokens for part in parts]),
             shape=torch.cat([part.shape for part in parts]),
             x_1=torch.cat([part.x_1 for part in parts]),
-            fill=Fill(torch.cat([f.latent for f in given]), torch.cat([f.seen for f in given])) if given else None,
+            fill=ProjectedLatent(torch.cat([f.latent for f in given]), torch.cat([f.seen for f in given]))
+            if given
+            else None,
             pixels=torch.cat([self.model.pixels_of(rendered.picture) for rendered in drawn]),
             errors=RenderErrors(operators, [len(part.tokens) for part in parts]),
             values=torch.tensor([max(3 * o.views[0].covered_pixels, 1) for o in operators]).to(self.model.device),

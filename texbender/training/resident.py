@@ -45,8 +45,11 @@ class _Asset:
         )
 
 
-class Resident:
-    """Rows keep their stored order however an asset is turned, so one table of pixels serves all its turns."""
+class ResidentVoxels:
+    """A data set's voxels on the device.
+
+    Rows keep their stored order however an asset is turned, so one table of pixels serves all its turns.
+    """
 
     def __init__(self, dataset: Dataset, halvings: int) -> None:
         self.dataset = dataset

@@ -29,7 +29,7 @@ class LoopSettings(Config):
     save_every: PositiveInt = 1000
     log_every: PositiveInt = 50
 
-    def halves(self, device: torch.device) -> bool:
+    def uses_bfloat16(self, device: torch.device) -> bool:
         """Whether the run computes in bfloat16 on `device`."""
         is_wanted = self.precision == "fastest" or (self.precision == "auto" and device.type == "cuda")
         return is_wanted and has_bfloat16(device)

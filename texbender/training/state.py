@@ -19,12 +19,12 @@ from texbender.models.checkpoints import check_tensors, read_tensors
 from texbender.training.settings import LoopSettings
 
 FORMAT_VERSION = 1
-_CLIP_HISTORY = 1000
+_CLIP_HISTORY = 1000  # steps; once there are so many, gradients are clipped to a percentile of their norms
 _CLIP_PERCENTILE = 95
 
 
 class TrainingState:
-    """For those of a network's parameters that require gradients."""
+    """The optimiser, the average and the counts, for those of a network's parameters that require gradients."""
 
     def __init__(self, network: nn.Module, settings: LoopSettings) -> None:
         self.settings = settings

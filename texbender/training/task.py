@@ -32,7 +32,10 @@ class Sample:
 
 @dataclass(frozen=True)
 class Outcome:
-    """It holds tensors, so that the step need not wait for the device until it ends."""
+    """A micro-batch's loss and curves.
+
+    They are tensors, so that the step need not wait for the device until it ends.
+    """
 
     loss: Tensor  # a mean in which each sample counts by its cost
     curves: dict[str, Tensor] = field(default_factory=dict)  # scalars; NaN where there is nothing to tell

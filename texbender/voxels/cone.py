@@ -10,7 +10,7 @@ from texbender.voxels.sparse import CENTRE, CHILDREN, OFFSETS, Link, Voxels
 
 
 @dataclass(frozen=True)
-class Region:
+class PartialConv:
     """One convolution, from some of a level's voxels to fewer. Its outputs are the first of its inputs."""
 
     level: Voxels
@@ -18,9 +18,9 @@ class Region:
     outputs: int  # how many of those it gives
 
     @classmethod
-    def giving(cls, level: Voxels, outputs: Tensor) -> "Region":
+    def for_outputs(cls, level: Voxels, outputs: Tensor) -> "PartialConv":
         """Return the convolution that gives the `level`'s voxels numbered `outputs`, in that order."""
-        neighbours = level.givers.index_select(1, outputs).flatten().long()
+        neighbours = level.input_rows.index_select(1, outputs).flatten().long()
         is_extra = torch.zeros(len(level) + 1, dtype=torch.bool, device=outputs.device)
         is_extra[neighbours] = True  # the -1 of a missing neighbour lands on the spare place at the end
         is_extra[outputs] = False
@@ -30,44 +30,44 @@ class Region:
         return self.outputs
 
     @property
-    def givers(self) -> Tensor:
+    def input_rows(self) -> Tensor:
         """[27, outputs]: the input row that each output reads at each offset, or -1."""
         outputs = self.inputs[: self.outputs]
-        return _rows_among(self.inputs, self.level)[self.level.givers.index_select(1, outputs)]
+        return _rows_among(self.inputs, self.level)[self.level.input_rows.index_select(1, outputs)]
 
     @property
-    def receivers(self) -> Tensor:
+    def output_rows(self) -> Tensor:
         """[27, inputs]: the output row that reads each input at each offset, or -1."""
         outputs = self.inputs[: self.outputs]
-        return _rows_among(outputs, self.level)[self.level.givers.index_select(1, self.inputs).flip(0)]
+        return _rows_among(outputs, self.level)[self.level.input_rows.index_select(1, self.inputs).flip(0)]
 
     @cached_property
     def links(self) -> list[Link]:
         """For all offsets but the centre."""
-        givers = self.givers
+        input_rows = self.input_rows
         links = []
         for offset in range(OFFSETS):
             if offset != CENTRE:
-                receivers = (givers[offset] >= 0).nonzero()[:, 0]
-                links.append((offset, receivers, givers[offset, receivers].long()))
+                targets = (input_rows[offset] >= 0).nonzero()[:, 0]
+                links.append((offset, targets, input_rows[offset, targets].long()))
         return links
 
 
 @dataclass(frozen=True)
-class Growth:
+class PartialUpsampling:
     """One up block."""
 
-    parents: Region
+    parents: PartialConv
     place: Tensor  # for each child: 8 · its parent + its slot
-    children: Region
+    children: PartialConv
 
 
 @dataclass(frozen=True)
 class Cone:
-    """All that a decoder must compute for some of its finest voxels."""
+    """A receptive field: all that a decoder must compute for some of its finest voxels."""
 
     tokens: Tensor  # the latent's rows that are needed
-    blocks: list[Region | Growth]  # in the decoder's order
+    blocks: list[PartialConv | PartialUpsampling]  # in the decoder's order
     outputs: Tensor  # the finest voxels that come out
 
     @classmethod
@@ -84,28 +84,28 @@ class Cone:
         """
         outputs = _distinct(wanted, voxels)
         needed = outputs
-        blocks: list[Region | Growth] = []
+        blocks: list[PartialConv | PartialUpsampling] = []
         finer = voxels
         for level, count in zip(voxels.pyramid(len(plain_blocks) - 1), plain_blocks[::-1], strict=True):
             if level is not voxels:
-                growth = _growth(level, finer, needed)
-                blocks.append(growth)
-                needed = growth.parents.inputs
+                upsampling = _upsampling(level, finer, needed)
+                blocks.append(upsampling)
+                needed = upsampling.parents.inputs
             for _ in range(count):
-                region = Region.giving(level, needed)
+                region = PartialConv.for_outputs(level, needed)
                 blocks.append(region)
                 needed = region.inputs
             finer = level
         return cls(needed, blocks[::-1], outputs)
 
 
-def _growth(level: Voxels, finer: Voxels, outputs: Tensor) -> Growth:
-    children = Region.giving(finer, outputs)
+def _upsampling(level: Voxels, finer: Voxels, outputs: Tensor) -> PartialUpsampling:
+    children = PartialConv.for_outputs(finer, outputs)
     place = finer.packing.place[children.inputs]
     parent = place // CHILDREN
     chosen = _distinct(parent, level)
     row = _rows_among(chosen, level)[parent].long()
-    return Growth(Region.giving(level, chosen), CHILDREN * row + place % CHILDREN, children)
+    return PartialUpsampling(PartialConv.for_outputs(level, chosen), CHILDREN * row + place % CHILDREN, children)
 
 
 def _distinct(numbers: Tensor, level: Voxels) -> Tensor:

@@ -101,7 +101,7 @@ class Voxels:
         return _keys(self.coords)
 
     @cached_property
-    def givers(self) -> Tensor:
+    def input_rows(self) -> Tensor:
         """[27, N]: each voxel's neighbour at each of a kernel's offsets, or -1."""
         rows = []
         for step in _OFFSET_KEYS:
@@ -110,9 +110,9 @@ class Voxels:
         return torch.stack(rows)
 
     @property
-    def receivers(self) -> Tensor:
+    def output_rows(self) -> Tensor:
         """[27, N]: the voxel whose neighbour each voxel is, at each of a kernel's offsets, or -1."""
-        return self.givers.flip(0)
+        return self.input_rows.flip(0)
 
     @cached_property
     def neighbours(self) -> list[tuple[Tensor, Tensor]]:

@@ -15,7 +15,7 @@ import triton.language as tl
 from torch import Tensor
 
 from texbender.models.kernels import launching
-from texbender.voxels.cone import Region
+from texbender.voxels.cone import PartialConv
 from texbender.voxels.sparse import OFFSETS, Voxels
 
 # One program's tile, as tuned on an H100.
@@ -27,7 +27,8 @@ _DEEP_PIPELINE_BYTES = 160_000  # of shared memory, which four stages of that ti
 
 
 @triton.jit(do_not_specialize=["count"])
-def _convolve(X, W, BIAS, Y, GIVERS, ORDER, USED, USED_COUNT, count, inputs, outputs, by_offset, by_input, by_output,
+def _convolve(X, W, BIAS, Y, INPUT_ROWS, ORDER, USED, USED_COUNT,
+              count, inputs, outputs, by_offset, by_input, by_output,
               ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr):  # fmt: skip
     column_tiles = tl.cdiv(outputs, COLUMNS)
     depth_tiles = inputs // DEPTH
@@ -40,8 +41,8 @@ def _convolve(X, W, BIAS, Y, GIVERS, ORDER, USED, USED_COUNT, count, inputs, out
     for step in range(tl.load(USED_COUNT + block) * depth_tiles):
         offset = tl.load(USED + block * 27 + step // depth_tiles)
         inner = step % depth_tiles * DEPTH + tl.arange(0, DEPTH)
-        giver = tl.load(GIVERS + offset * count + rows, mask=is_row, other=-1).to(tl.int64)
-        x = tl.load(X + giver[:, None] * inputs + inner[None, :], mask=giver[:, None] >= 0, other=0.0)
+        source = tl.load(INPUT_ROWS + offset * count + rows, mask=is_row, other=-1).to(tl.int64)
+        x = tl.load(X + source[:, None] * inputs + inner[None, :], mask=source[:, None] >= 0, other=0.0)
         at = offset * by_offset + inner[:, None] * by_input + columns[None, :] * by_output
         total = tl.dot(x, tl.load(W + at, mask=is_column[None, :], other=0.0), total)
     if BIAS is not None:
@@ -53,22 +54,25 @@ def _convolve(X, W, BIAS, Y, GIVERS, ORDER, USED, USED_COUNT, count, inputs, out
 
 @dataclass(frozen=True)
 class Table:
-    """Rows are sorted by which neighbours they have, so that a block of them skips the offsets that none uses."""
+    """A convolution's kernel map.
 
-    givers: Tensor  # [27, N] in `order`; -1 where there is none
+    Rows are sorted by which neighbours they have, so that a block of them skips the offsets that none uses.
+    """
+
+    input_rows: Tensor  # [27, N] in `order`; -1 where there is none
     order: Tensor  # [N]
     used: Tensor  # [blocks, 27]: the offsets, with those that a block uses first
     used_count: Tensor  # [blocks]
 
     @classmethod
-    def of(cls, givers: Tensor) -> "Table":
-        """Return the table for `givers` [27, N]: each output's input row at each offset, or -1."""
-        bits = torch.arange(OFFSETS, dtype=torch.int32, device=givers.device)[:, None]
-        order = ((givers >= 0).int() << bits).sum(0, dtype=torch.int32).argsort(stable=True)
-        givers = givers.index_select(1, order)
-        is_used = F.pad(givers >= 0, (0, -len(order) % _ROWS)).view(OFFSETS, -1, _ROWS).any(2).T
+    def of(cls, input_rows: Tensor) -> "Table":
+        """Return the table for `input_rows` [27, N]: each output's input row at each offset, or -1."""
+        bits = torch.arange(OFFSETS, dtype=torch.int32, device=input_rows.device)[:, None]
+        order = ((input_rows >= 0).int() << bits).sum(0, dtype=torch.int32).argsort(stable=True)
+        input_rows = input_rows.index_select(1, order)
+        is_used = F.pad(input_rows >= 0, (0, -len(order) % _ROWS)).view(OFFSETS, -1, _ROWS).any(2).T
         used = (~is_used).byte().argsort(dim=1, stable=True)
-        return cls(givers, order, used.int().contiguous(), is_used.sum(1).int())
+        return cls(input_rows, order, used.int().contiguous(), is_used.sum(1).int())
 
     def __call__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Return [N, out], from `x` [M, in], `weight` [out, 27, in] and any `bias` [out]."""
@@ -81,7 +85,7 @@ class Table:
             _convolve,
             len(self.used_count) * triton.cdiv(outputs, columns),
             *(x.contiguous(), weight, bias, y),
-            *(self.givers, self.order, self.used, self.used_count),
+            *(self.input_rows, self.order, self.used, self.used_count),
             *(len(y), inputs, outputs),
             *(by_offset, by_input, by_output),
             *(_ROWS, columns, min(inputs, _DEPTH)),
@@ -99,10 +103,10 @@ def _pipeline_stages(device: torch.device) -> int:
     return 4 if shared_bytes >= _DEEP_PIPELINE_BYTES else 2
 
 
-def tables_of(where: Voxels | Region) -> tuple[Table, Table]:
+def tables_of(where: Voxels | PartialConv) -> tuple[Table, Table]:
     """Return the tables for a convolution on `where`, and for its gradient. They are made once, and kept with it."""
     if "tables" not in vars(where):
-        vars(where)["tables"] = Table.of(where.givers), Table.of(where.receivers)
+        vars(where)["tables"] = Table.of(where.input_rows), Table.of(where.output_rows)
     return vars(where)["tables"]
 
 
@@ -118,7 +122,7 @@ class _Convolution(torch.autograd.Function):
         return ctx.back(gradients[0], ctx.weight.permute(2, 1, 0), None), None, None, None, None
 
 
-def convolve(x: Tensor, weight: Tensor, bias: Tensor, where: Voxels | Region) -> Tensor:
+def convolve(x: Tensor, weight: Tensor, bias: Tensor, where: Voxels | PartialConv) -> Tensor:
     """The twin of `SparseConv`, for frozen weights whose widths are powers of two from 16.
 
     Args:
