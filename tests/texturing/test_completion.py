@@ -138,9 +138,7 @@ def test_a_cans_print_comes_round_once_at_most():
         x, y, z = points.T
         return np.where(((np.hypot(x, y) < 0.17) & (z > 0))[:, None], CREAM, RED)
 
-    shape = trimesh.creation.cylinder(
-        0.5, 1.4, 48, transform=trimesh.transformations.rotation_matrix(np.pi / 2, [1, 0, 0])
-    )
+    shape = can()
     result = completed(shape, camera_for(shape, 0, 15), paint)
     printed = result.paint.colour[:, 1] > 0.3
     assert printed[~result.seen].sum() < 1.2 * printed[result.seen].sum()
@@ -180,3 +178,53 @@ def test_the_report_says_what_is_invented_and_where_to_look_next():
     assert told["invented"] == pytest.approx(0.8 / 5.92, abs=0.04)  # the bottom
     assert told["seen"] + told["copied"] + told["invented"] == pytest.approx(1)
     assert 180 < told["next_view"]["azimuth"] < 270 and told["next_view"]["elevation"] < -10
+
+
+def can():
+    upright = trimesh.transformations.rotation_matrix(np.pi / 2, [1, 0, 0])
+    return trimesh.creation.cylinder(0.5, 1.4, 48, transform=upright)
+
+
+def test_a_cans_bottom_is_of_one_plain_colour():
+    def paint(points):
+        x, y, z = points.T
+        label = sign("BAKERS", CREAM, RED)(0.5 + np.arctan2(x, z) / 2.4, 0.5 + y / 0.5)
+        speckled = BLUE * (1 + 0.6 * np.sin(60 * x) * np.sin(60 * y))[:, None]
+        return np.where((y < -0.25)[:, None] & (x > 0)[:, None], speckled, label)
+
+    result = completed(can(), camera_for(can(), 0, 15, size=320), paint)
+    assert np.sqrt(result.paint.colour[result.normals[:, 1] < -0.9]).std(0).max() < 0.005
+
+
+def test_one_emblem_on_a_plain_ground_is_no_pattern():
+    def paint(points):
+        x, y, z = points.T
+        radius = np.hypot(x, y)
+        noise = 1 + 0.03 * np.sin(300 * x) * np.sin(300 * y)
+        return np.where(((radius < 0.45) & (radius % 0.3 < 0.15) & (z > 0))[:, None], CREAM, BLUE) * noise[:, None]
+
+    shape = lopsided_stone()
+    result = completed(shape, camera_for(shape, 10, 5), paint)
+    assert np.sqrt(result.paint.colour[result.points[:, 2] < -0.4]).std(0).max() < 0.012
+
+
+def test_a_thing_that_lies_on_its_side_still_has_a_left_and_a_right():
+    def paint(points):
+        return np.where(np.sin(7 * points[:, :1] + 5 * points[:, 2:]) > 0, RED, BLUE)
+
+    shape = trimesh.creation.icosphere(3)
+    x, y, z = shape.vertices.T
+    shape.vertices = np.c_[x + 0.5 * z * z + 0.3 * x * z, 0.35 * y * (1 + 0.5 * x), z + 0.4 * x * x * x + 0.3 * x * x]
+    result = completed(shape, camera_for(shape, 10, 70), paint)
+    below = result.normals[:, 1] < -0.8
+    assert psnr(result.paint.colour[below], paint(result.points[below])) > 20
+
+
+def test_the_fringe_round_a_fitting_is_not_copied_to_where_there_is_none():
+    def paint(points):
+        x, y, z = points.T
+        return np.where(((np.hypot(x, y) < 0.165) & (z > 0))[:, None], 0.75 * CREAM, CREAM)
+
+    shape = trimesh.util.concatenate([can(), trimesh.creation.icosphere(2, 0.15).apply_translation((0, 0, 0.5))])
+    result = completed(shape, camera_for(shape, 0, 15), paint)
+    assert result.paint.colour[result.points[:, 2] < -0.1, 0].min() > 0.9 * CREAM[0]

@@ -1,6 +1,7 @@
 """What several pictures, taken together, say about the surface."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
@@ -9,6 +10,10 @@ from texbender.recovery.finish import MATTE_ROUGHNESS, FinishVotes, KnownFinish,
 from texbender.recovery.light.survey import shown_at
 from texbender.recovery.observation import Observation, Seen
 from texbender.recovery.surface import Surface
+
+_PIXEL_BLUR = 2  # pixels; a picture's misregistration adds to this
+_CLASH = 0.04, 0.12  # in tone
+_CLEARLY_BETTER = 1.05, 1.6  # a ratio of detail
 
 
 @dataclass(frozen=True)
@@ -63,18 +68,25 @@ class Evidence:
         first = self.observations[0]
         seen = first.look_up(points, normals, patch, slack)
         for observation in self.observations[1:]:
-            other = observation.look_up(points, normals, patch, slack)
-            detail = other.detail * min((2 + first.fringe) / (2 + observation.fringe), 1)
-            advantage = detail * other.confidence / (seen.detail * seen.confidence + 1e-9)
-            # Where the two disagree and the earlier one sees well, the earlier one is the authority.
-            clash = smoothstep(np.abs(np.sqrt(other.colour) - np.sqrt(seen.colour)).max(1), 0.04, 0.12)
-            taken = smoothstep(advantage / (1 + clash), 1.05, 1.6)
-            seen = Seen(
-                seen.colour + taken[:, None] * (other.colour - seen.colour),
-                np.maximum(seen.confidence, other.confidence),
-                seen.detail + taken * (detail - seen.detail),
-            )
+            sharpness = min((_PIXEL_BLUR + first.fringe) / (_PIXEL_BLUR + observation.fringe), 1)
+            _take_better(seen, observation.look_up(points, normals, patch, slack), sharpness)
         return seen
+
+
+def _take_better(seen: Seen, other: Seen, sharpness: float) -> None:
+    """Change `seen` where a later picture shows more. `sharpness` discounts that picture's detail."""
+    shown = np.flatnonzero(other.confidence)
+    confidence = other.confidence[shown]
+    detail = other.detail[shown] * sharpness
+    colour = other.colour[shown]
+    known = seen.colour[shown]
+    advantage = detail * confidence / (seen.detail[shown] * seen.confidence[shown] + 1e-9)
+    # Where the two disagree and the earlier one sees well, the earlier one is the authority.
+    clash = smoothstep(reduce(np.maximum, np.abs(np.sqrt(colour) - np.sqrt(known)).T), *_CLASH)
+    taken = smoothstep(advantage / (1 + clash), *_CLEARLY_BETTER)
+    seen.colour[shown] = known + taken[:, None] * (colour - known)
+    seen.confidence[shown] = np.maximum(seen.confidence[shown], confidence)
+    seen.detail[shown] += taken * (detail - seen.detail[shown])
 
 
 def _gain(wanted: Array, found: Array) -> Array:

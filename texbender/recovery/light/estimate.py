@@ -9,7 +9,7 @@ from texbender.arrays import Array, dot, smoothstep, sphere_directions, sum_by, 
 from texbender.recovery.light.contrasts import Contrasts
 from texbender.recovery.light.highlights import find_highlight
 from texbender.recovery.light.lamps import Lamp, Lamps, Receivers, Smoothing, points_of
-from texbender.recovery.light.sun import SunFit, find_sun
+from texbender.recovery.light.sun import SunFit, find_sun, shows_facets
 from texbender.recovery.registration import Registered
 from texbender.recovery.surface import Surface
 from texbender.renderers import brdf
@@ -67,11 +67,25 @@ class _Sample:
     colour: Array  # [P, 3] linear
 
 
-def estimate_light(surface: Surface, picture: Registered, environment: Environment | None = None) -> LightFit:
-    """The lamps over `surface` in a `picture` of it. With an `environment`, only the way it was used is fitted."""
+def estimate_light(
+    surface: Surface, picture: Registered, environment: Environment | None = None, needs_facets: bool = False
+) -> LightFit:
+    """Fit lamps to a picture.
+
+    Args:
+        surface: The object.
+        picture: In register with it.
+        environment: The picture's light, if known. Only the way that it was used is then fitted.
+        needs_facets: Whether to give up at once on a picture that is shaded smoothly.
+
+    Returns:
+        The lamps. They are even and white where the picture tells nothing.
+    """
     colour = to_linear(picture.picture)
     usable = (picture.raster.cover == 1) & (picture.trust > _TRUSTED)
     if usable.sum() < _LEAST_POINTS or not (contrasts := Contrasts.find(surface, picture.raster, colour, usable)):
+        return LightFit(Lamps(surface))
+    if needs_facets and not shows_facets(contrasts):
         return LightFit(Lamps(surface))
     sample = _calm_sample(picture, colour, usable)
     if environment is not None:

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 from scipy.linalg import lu_factor, lu_solve
+from scipy.sparse import csr_matrix
 
-from texbender.arrays import Array, compiled, sum_by
+from texbender.arrays import Array, sum_by
 from texbender.recovery.light.clues import Clues, mirror
 from texbender.recovery.light.regions import DARK, Neighbourhood
 
@@ -115,18 +116,13 @@ def factorised(alone: Array, basis: Array, smooth: Array, near: Array, pull: Arr
     return lu_factor(_pulled(covariance, pull, link), overwrite_a=True, check_finite=False)
 
 
-@compiled
 def _pulled(covariance: Array, pull: Array, link: Array) -> Array:
     """1 + L C."""
-    result = np.eye(len(link), dtype=covariance.dtype)
-    for i in range(len(link)):
-        for k in range(link.shape[1]):
-            own, other, strength = covariance[i], covariance[link[i, k]], pull[i, k]
-            to_own, to_other = result[i], result[link[i, k]]
-            for n in range(len(own)):
-                to_own[n] += strength * (own[n] - other[n])
-            for n in range(len(own)):
-                to_other[n] -= strength * (own[n] - other[n])
+    count = len(link)
+    links = csr_matrix((pull.ravel(), link.ravel(), np.arange(count + 1) * link.shape[1]), (count, count))
+    degree = pull.sum(1) + np.bincount(link.ravel(), pull.ravel(), count).astype(pull.dtype)
+    result = degree[:, None] * covariance - links @ covariance - links.T @ covariance
+    result.flat[:: count + 1] += 1
     return result
 
 

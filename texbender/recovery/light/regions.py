@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from texbender.arrays import Array, compiled, length, sum_by, unit
+from texbender.arrays import Array, compiled, dot, length, sum_by, unit
+from texbender.parallel import slices
 from texbender.recovery.light.survey import Survey
 
 REGIONS = 320
@@ -18,6 +19,13 @@ _HUE_WEIGHT = 22.0
 _DEPTH_WEIGHT = 0.4
 _ROUNDS = 2  # of k-means
 _SEED_POOL = 2000  # pixels that its seeds are drawn from
+_FAR_APART = 1e4  # squared regions' widths; no two keys are
+_LEAST_WEIGHT = 1e-4  # of a region near a pixel
+_CACHED_PIXELS = 512  # whose distances to all regions fit the processor's cache
+
+# A key has three numbers for place, three for slope, one for brightness and two for hue. This sums each kind, and all.
+_KEY_KINDS = np.c_[np.repeat(np.eye(4), [3, 3, 1, 2], 0), np.ones(9)].astype(np.float32)
+_BRIGHTNESS_KEY = 6
 
 
 @dataclass(frozen=True)
@@ -82,7 +90,7 @@ class Regions:
 
     def around(self, pixels: Pixels) -> Neighbourhood:
         """For any `pixels` of the same picture, at any resolution."""
-        region, weight, features = _nearest(_keys(pixels, self.view_axes), np.ascontiguousarray(self.keys.T))
+        region, weight, features = _nearest(_keys(pixels, self.view_axes), self.keys)
         return Neighbourhood(pixels.colour.astype(np.float32), region, weight, features)
 
 
@@ -99,64 +107,50 @@ def _keys(pixels: Pixels, view_axes: Array) -> Array:
     return np.concatenate(parts, 1, dtype=np.float32)
 
 
-@compiled
 def _spread_seeds(keys: Array, chance: Array) -> Array:
     """k-means++ on `keys` [C, P]: each seed is drawn by its squared distance from the earlier ones."""
-    count = keys.shape[1]
     seeds = np.zeros(len(chance), np.int64)
-    nearest = np.full(count, 1e4, np.float32)
-    distance = np.empty(count, np.float32)
-    for n in range(len(chance)):
-        seed = min(np.searchsorted(np.cumsum(nearest), chance[n] * nearest.sum()), count - 1)
-        seeds[n] = seed
-        distance[:] = 0
-        for row in keys:
-            value = row[seed]
-            for i in range(count):
-                distance[i] += (row[i] - value) * (row[i] - value)
-        nearest = np.minimum(nearest, distance)
+    nearest = np.full(keys.shape[1], _FAR_APART, np.float32)
+    for number, share in enumerate(chance):
+        total = np.cumsum(nearest)
+        seeds[number] = min(total.searchsorted(np.float32(share) * total[-1]), len(total) - 1)
+        offset = keys - keys[:, seeds[number], None]
+        np.minimum(nearest, np.einsum("cp,cp->p", offset, offset), out=nearest)
     return seeds
 
 
-@compiled
 def _nearest(keys: Array, centres: Array) -> tuple[Array, Array, Array]:
-    """For `keys` [P, 9] among `centres` [9, N]: a `Neighbourhood`'s regions, weights and features."""
-    kept = NEAREST_REGIONS
-    region = np.zeros((len(keys), kept), np.int32)
-    weight = np.zeros((len(keys), kept), np.float32)
-    features = np.zeros((len(keys), kept, 6), np.float32)
-    distance = np.empty(centres.shape[1], np.float32)
-    best = np.zeros(kept + 1, np.int32)
-    least = np.empty(kept + 1, np.float32)
-    for i in range(len(keys)):
-        distance[:] = 0
-        for c in range(len(centres)):
-            value = keys[i, c]
-            for n in range(len(distance)):
-                distance[n] += (centres[c, n] - value) * (centres[c, n] - value)
-        least[:] = np.inf
-        for n in range(len(distance)):
-            if distance[n] < least[kept]:
-                place = kept
-                while place and distance[n] < least[place - 1]:
-                    least[place], best[place] = least[place - 1], best[place - 1]
+    """For `keys` [P, 9] among `centres` [N, 9]: a `Neighbourhood`'s regions, weights and features."""
+    region = np.empty((len(keys), NEAREST_REGIONS + 1), np.int32)
+    least = np.full(region.shape, np.inf, np.float32)
+    scaled = np.r_[-2 * centres.T, [dot(centres, centres)]]
+    extended = np.c_[keys, np.ones(len(keys), np.float32)]
+    for part in slices(len(keys), _CACHED_PIXELS):
+        _keep_least(extended[part] @ scaled, least[part], region[part])
+    offset = keys[:, None] - centres.take(region, 0)
+    by_kind = (offset * offset).reshape(-1, keys.shape[1]) @ _KEY_KINDS
+    place, slope, _, hue, distance = np.sqrt(by_kind.T).reshape(-1, *region.shape)
+    last = distance[:, -1:] ** 2
+    weight = np.maximum(last - distance[:, :-1] ** 2, 0) / (last + 1e-6) + _LEAST_WEIGHT
+    brighter = offset[..., _BRIGHTNESS_KEY]
+    features = place / 2, slope, hue, brighter, np.abs(brighter), distance - distance[:, :1]
+    return region[:, :-1], weight, np.stack([feature[:, :-1] for feature in features], 2)
+
+
+@compiled
+def _keep_least(values: Array, least: Array, index: Array) -> None:
+    """Fill `least` [P, K], which starts infinite, with the lowest of each row of `values`, and `index` with which."""
+    last = least.shape[1] - 1
+    for i in range(len(values)):
+        bound = least[i, last]
+        for n in range(values.shape[1]):
+            value = values[i, n]
+            if value < bound:
+                place = last
+                while place and value < least[i, place - 1]:
+                    least[i, place] = least[i, place - 1]
+                    index[i, place] = index[i, place - 1]
                     place -= 1
-                least[place], best[place] = distance[n], n
-        for k in range(kept):
-            n = best[k]
-            apart = turned = hue = 0.0
-            for c in range(3):
-                apart += (keys[i, c] - centres[c, n]) ** 2
-                turned += (keys[i, 3 + c] - centres[3 + c, n]) ** 2
-            for c in range(7, 9):
-                hue += (keys[i, c] - centres[c, n]) ** 2
-            brighter = keys[i, 6] - centres[6, n]
-            region[i, k] = n
-            weight[i, k] = (least[kept] - least[k]) / (least[kept] + 1e-6) + 1e-4
-            features[i, k, 0] = np.sqrt(apart) / 2
-            features[i, k, 1] = np.sqrt(turned)
-            features[i, k, 2] = np.sqrt(hue)
-            features[i, k, 3] = brighter
-            features[i, k, 4] = abs(brighter)
-            features[i, k, 5] = np.sqrt(least[k]) - np.sqrt(least[0])
-    return region, weight, features
+                least[i, place] = value
+                index[i, place] = n
+                bound = least[i, last]

@@ -18,7 +18,7 @@ from texbender.recovery.registration import Registered
 from texbender.recovery.surface import Surface
 from texbender.renderers.lighting import Environment
 
-# A sun that fits speaks for a plain render. Even under a room's light, one confirms a tenth or a fifth of its steps.
+# A sun that fits the facets speaks for a plain render. Even under a room's light, a tenth of its steps are confirmed.
 _ODDS_PER_CONFIRMED = 12.0  # log odds, if all are confirmed
 _CLEARLY_A_PHOTOGRAPH = -5.0  # log odds of a drawing, under which no sun is tried
 
@@ -92,8 +92,8 @@ def _examine(
     drawn_odds = -np.inf if is_metal else room.drawn_odds
     if environment:
         return _Examined(None if drawn_odds > 0 else room, estimate_light(surface, picture, environment).light)
-    if drawn_odds > _CLEARLY_A_PHOTOGRAPH:
-        fit = estimate_light(surface, picture)
+    if drawn_odds > 0 or (drawn_odds > _CLEARLY_A_PHOTOGRAPH and not room.looks_glossy):
+        fit = estimate_light(surface, picture, needs_facets=drawn_odds <= 0)
         if drawn_odds + _ODDS_PER_CONFIRMED * fit.confirmed > 0:
             return _Examined(None, fit.light)
     return _Examined(room, None)

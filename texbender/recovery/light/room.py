@@ -26,6 +26,8 @@ _LEAST_PIXELS = 2 * REGIONS
 # Log odds that are added for a drawing. An eighth of the training pictures were drawn.
 _DRAWN_ALONE = 1.0
 _DRAWN_IN_A_SCENE = -1.0
+_MATTE_STEP = network.ROUGHNESS_STEPS.index(0.55)
+_GLOSSY_ODDS = -0.5  # log odds of being rougher than that
 _BUSY_BACKDROP = 1.3  # its brightest parts over its mean
 _BACKDROP_SIDE = 400  # pixels; enough to average from
 _SURVEY_BLUR = 0.35  # of a survey pixel: about what the training pictures had
@@ -91,6 +93,11 @@ class RoomReading:
         *_, usual, brightest = self.clues.colours[0, 0].mean(1)
         is_scene = brightest > _BUSY_BACKDROP * usual + DARK
         return float(self.reading.drawn[0]) + (_DRAWN_IN_A_SCENE if is_scene else _DRAWN_ALONE)
+
+    @property
+    def looks_glossy(self) -> bool:
+        """Whether the network sees reflections, which it removes better than a sun can."""
+        return bool(self.regions.area @ self.reading.rougher[0, :, _MATTE_STEP] < _GLOSSY_ODDS)
 
     @property
     def colour(self) -> Array:

@@ -61,8 +61,7 @@ class SunFit:
 
 def find_sun(contrasts: Contrasts) -> SunFit:
     """The sun that best explains the `contrasts`."""
-    front = unit(contrasts.towards_camera.mean(0))
-    usual = unit(front + np.array([0, _USUAL_RISE, 0]))
+    front, usual = _front_and_usual(contrasts)
     scan, rough, fine = (
         {name: _Search(pairs, name, usual) for name in pairs.receivers}
         for pairs in (contrasts.first(_SCAN_PAIRS), contrasts.first(_SEARCH_PAIRS), contrasts)
@@ -81,6 +80,20 @@ def find_sun(contrasts: Contrasts) -> SunFit:
     if not best.lamp.radius:
         best = search.aimed(best, _FINE_STEPS, _EXACT)
     return search.judged(search.polished(best, _EXACT))
+
+
+def shows_facets(contrasts: Contrasts) -> bool:
+    """Whether the `contrasts` follow the mesh's facets better than its smooth normals, as no real object's do."""
+    _, usual = _front_and_usual(contrasts)
+    pairs = contrasts.first(_SEARCH_PAIRS)
+    suns = (_Search(pairs, name, usual).polished(Sun(name, Lamp(usual)), _EXACT) for name in pairs.receivers)
+    return _cheapest(suns).smoothing == "flat"
+
+
+def _front_and_usual(contrasts: Contrasts) -> tuple[Array, Array]:
+    """Towards the camera, and towards the usual sun."""
+    front = unit(contrasts.towards_camera.mean(0))
+    return front, unit(front + np.array([0, _USUAL_RISE, 0]))
 
 
 def _cheapest(suns: Iterable[Sun]) -> Sun:

@@ -11,11 +11,15 @@ from texbender.recovery.observation import Seen
 from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.completion.palette import palette_of
 
+_SURENESS_GAIN = 1.3  # a node counts as wholly seen before all its texels are
 _GROUND_SHARE = 0.7  # of a patch; a colour that covers this much is its ground
 _MARK_TONE = 0.17  # from the ground
 _BUSY_TONE = 0.04  # the spread within a node
+_BUSY_ALL_OVER = 0.7  # of what is seen of a patch
+_STRAY_WORDS = 0.15  # likewise; bits of a busy pattern pass for words
 _LEAST_WORDS = 0.003  # of the seen surface, on one patch; less is likelier a stray match
 _LABEL_REACH = 0.5  # mesh radii
+_LABEL_SHARE = 0.08  # of the surface; a flat or rolled patch this large may be the side of a pack
 _ROUND = 0.02  # the least variance of normals in any direction: planes, cylinders and cones have none
 
 
@@ -29,28 +33,43 @@ class Appearance:
     contrast: Array  # [N]: the spread of tone within it
     lettered: Array  # [N] booleans
     marked: Array  # [N] booleans: on or beside something that stands out from a plain patch, such as an eye
+    is_label: Array  # [N] booleans: on the side of a box, a can or a bottle, whose print may well come round again
+    is_patterned: Array  # [N] booleans: on a patch that is busy all over, as stained glass is, where repeats pass
 
     @classmethod
     def of(cls, nodes: Nodes, evidence: Evidence, seen: Seen) -> "Appearance":
-        """`seen` is what the evidence says of the texels that the nodes were gathered from."""
-        tone = np.sqrt(seen.colour)
-        means, weight = nodes.mean(np.c_[seen.colour, tone, dot(tone, tone), seen.detail], seen.confidence**2)
+        """The look of the `nodes`. `seen` is what the `evidence` shows of the texels that they were gathered from."""
+
+        def values_at(part: slice) -> Array:
+            return np.hstack([seen.colour[part], np.sqrt(seen.colour[part]), seen.detail[part, None]])
+
+        means, weight = nodes.mean_of(values_at, seen.confidence**2)
         colour = means[:, :3].clip(0, 1)
-        known = np.minimum(1.3 * np.sqrt(weight), 1)
-        contrast = np.sqrt((means[:, 6] - dot(means[:, 3:6], means[:, 3:6])).clip(0))
+        known = np.minimum(_SURENESS_GAIN * np.sqrt(weight), 1)
+        contrast = np.sqrt((means[:, :3].sum(1) - dot(means[:, 3:6], means[:, 3:6])).clip(0))
         marked = _marked(nodes, np.sqrt(colour), contrast, known)
         words = (known > 0) & evidence.lettering_at(nodes.points, nodes.normals, nodes.patch, nodes.cell / 2)
         lettered = _with_label(nodes, words, marked | (contrast > _BUSY_TONE), known)
-        return cls(colour, known, means[:, 7] / means[:, 7].max(), contrast, lettered, marked)
+        has_lettering = np.bincount(nodes.patch, lettered)[nodes.patch] > 0
+        is_label = has_lettering | ((nodes.patch_area > _LABEL_SHARE) & ~_on_round_patch(nodes))
+        busy, worded, shown = nodes.patch_mean(np.c_[known * (contrast > _BUSY_TONE), known * words, known]).T
+        is_patterned = (busy > _BUSY_ALL_OVER * shown) & (worded < _STRAY_WORDS * shown)
+        detail = means[:, 6] / means[:, 6].max()
+        return cls(colour, known, detail, contrast, lettered, marked, is_label, is_patterned)
 
     @property
     def telling(self) -> Array:
         """[N] booleans: whether a second copy of the node would be noticed."""
         return self.lettered | self.marked | (self.contrast > _BUSY_TONE)
 
+    @property
+    def is_print(self) -> Array:
+        """[N] booleans: words, and what stands around them."""
+        return self.lettered & ~self.is_patterned
 
-def round_patches(nodes: Nodes) -> Array:
-    """[N] booleans: whether the node's patch curves both ways, as a head does, and a label cannot."""
+
+def _on_round_patch(nodes: Nodes) -> Array:
+    """[N] booleans: whether the patch of each of the `nodes` curves both ways, as a head does and no label can."""
     _, patch = np.unique(nodes.patch, return_inverse=True)
     products = (nodes.normals[:, :, None] * nodes.normals[:, None]).reshape(-1, 9)
     means = sum_by(patch, np.c_[nodes.normals, products] * nodes.area[:, None], patch.max() + 1)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from texbender.arrays import Array, compiled, mixed, smoothstep
+from texbender.arrays import Array, compiled, mixed, smoothstep, unit
 from texbender.recovery.evidence import Evidence
 from texbender.recovery.observation import SURE, Seen
 from texbender.recovery.surface import Surface
@@ -17,11 +17,18 @@ from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.completion.spread import spread_colours
 
 _COPY_SURENESS = 0.6  # how much a copied colour counts when colours are spread, against a seen one
-_SLACK_PER_ERROR, _MOST_SLACK = 8, 0.06  # how far off the surface a rough symmetry may land, in mesh radii
+_PRINTED_WALL = 0.1  # of the seen surface is print on a curved wall, on a can or a bottle
+_PRINT_SURENESS = 0.03  # likewise, the colours of a logo or of words
+_COVERED = 0.9  # a node that is seen and copied this surely needs no pattern
+_SLACK_PER_ERROR = 8  # how far off the surface a rough symmetry may land, in its typical errors
+_MOST_SLACK = 0.06  # mesh radii
+_FAINT_COPY = 1e-3  # a share too small to be worth reading
 
 
 @dataclass(frozen=True)
 class Completion:
+    """How to colour the N nodes' texels where no picture shows them."""
+
     nodes: Nodes
     evidence: Evidence
     colour: Array  # [N, 3] linear
@@ -30,97 +37,100 @@ class Completion:
 
     @classmethod
     def plain(cls, nodes: Nodes, colour: Array) -> "Completion":
-        """With only the nodes' linear `colour` [N, 3]."""
+        """A completion that has only the linear `colour` [N, 3] of the `nodes`."""
         return cls(nodes, Evidence([]), colour, Sources.none(len(nodes)), None)
 
     @classmethod
     def plan(
         cls, surface: Surface, symmetries: list[Symmetry], nodes: Nodes, evidence: Evidence, seen: Seen, seed: int
     ) -> "Completion":
-        """`seen` is what the evidence says of the texels that the nodes were gathered from."""
+        """Choose the copies, and spread colour and pattern over the rest.
+
+        Args:
+            surface: The object.
+            symmetries: Those of the whole of it, best first.
+            nodes: Its nodes.
+            evidence: The de-lit pictures.
+            seen: What they show of the texels that the nodes were gathered from.
+            seed: For the layout of the pattern.
+
+        Returns:
+            The completion, to be asked with `at`.
+        """
         look = Appearance.of(nodes, evidence, seen)
         known = look.known
         sources = choose_copies(surface, nodes, look, symmetries)
         copied = (1 - known) * sources.strength * known[sources.node]
         merged = known[:, None] * look.colour + copied[:, None] * look.colour[sources.node] * sources.gain
         merged /= np.maximum(known + copied, 1e-9)[:, None]
-        spread = spread_colours(surface, nodes, merged, known + _COPY_SURENESS * copied)
-        grain = Grain.plan(nodes, evidence, look, spread, np.flatnonzero(nodes.widened(known + copied < 0.9)), seed)
-        return cls(nodes, evidence, spread, sources, grain)
+        # A can's bottom is of one colour, whatever is printed on the wall around it.
+        rolled_print = nodes.area @ (look.is_print & ~nodes.is_on_plane)
+        is_even = nodes.on_unseen_plane(known + copied) & (rolled_print > _PRINTED_WALL * (nodes.area @ known))
+        # Print ends where the picture does. What goes on round the wall is the ground that it is printed on.
+        is_print = np.where(known > 0.5, look.is_print, look.is_print[sources.node]) & ~nodes.is_on_plane
+        sureness = (known + _COPY_SURENESS * copied) * np.where(is_print, _PRINT_SURENESS, 1)
+        spread = spread_colours(surface, nodes, merged, sureness, is_even)
+        bare = np.flatnonzero(nodes.widened(known + copied < _COVERED))
+        return cls(nodes, evidence, spread, sources, Grain.plan(nodes, evidence, look, spread, bare, seed))
 
     def at(self, texel: Array, points: Array, normals: Array) -> tuple[Array, Array]:
-        """For the texels numbered `texel`, at `points`: linear colours [P, 3], and how far each is a copy [P]."""
+        """Linear colours [P, 3] for the numbers `texel` at `points` with `normals`, and how far each is a copy [P]."""
         around, weights = self.nodes.around(self.nodes.of_texel[texel], points)
-        invented = mixed(self.colour, around, weights)
+        colour = mixed(self.colour, around, weights)
         if self.grain:
-            invented = self.grain.over(self.evidence, invented, points, around, weights)
-        total = np.zeros_like(invented)
-        share = np.zeros(len(invented), np.float32)
+            colour = self.grain.over(colour, points, around, weights)
+        share = np.zeros(len(colour), np.float32)
         if not self.sources.motions:
-            return invented, share
-        sources = _two_sources(around, weights, self.sources.motion, self.sources.strength, self.sources.gain)
-        for node, amount, gain in zip(*sources, strict=True):
-            on = np.flatnonzero(amount > 1e-3)
-            copy = self._copied(node[on], points[on], normals[on])
-            taken = amount[on] * smoothstep(copy.confidence, 0, SURE)
-            total[on] += taken[:, None] * copy.colour * gain[on]
-            share[on] += taken
-        return total + (1 - share)[:, None] * invented, share.clip(0, 1)
+            return colour, share
+        node = np.empty((2, len(colour)), np.int32)
+        amount = np.zeros((2, len(colour), 4), np.float32)
+        _weigh_sources(around, weights, *self._source_tables, node, amount)
+        invented = colour.copy()
+        for side in range(2):
+            on = np.flatnonzero(amount[side, :, 3] > _FAINT_COPY)
+            copy = self._copied(node[side, on], points.take(on, 0), normals.take(on, 0))
+            taken = amount[side].take(on, 0) * smoothstep(copy.confidence, 0, SURE)[:, None]
+            colour[on] += taken[:, :3] * copy.colour - taken[:, 3:] * invented.take(on, 0)
+            share[on] += taken[:, 3]
+        return colour.clip(0), share.clip(0, 1)
 
     @cached_property
-    def _motions(self) -> tuple[Array, ...]:
+    def _source_tables(self) -> tuple[Array, Array]:
+        """By node: its motion, and [N, 4]: its gain times its strength, then its strength."""
+        sources = self.sources
+        amounts = np.c_[sources.gain, np.ones(len(sources.gain))] * sources.strength[:, None]
+        return sources.motion.astype(np.int32), amounts.astype(np.float32)
+
+    @cached_property
+    def _motion_tables(self) -> tuple[Array, Array]:
+        """By motion: its matrix [M, 3, 4], and its slack [M]."""
         motions = self.sources.motions
-        return tuple(np.array([getattr(m, name) for m in motions], np.float32) for name in ("linear", "shift", "error"))
+        matrices = np.array([np.c_[motion.linear, motion.shift] for motion in motions], np.float32)
+        return matrices, np.minimum([_SLACK_PER_ERROR * motion.error for motion in motions], _MOST_SLACK)
 
     def _copied(self, node: Array, points: Array, normals: Array) -> Seen:
-        linear, shift, error = self._motions
+        matrices, slack = self._motion_tables
         motion = self.sources.motion[node]
-        moved, turned = _moved(linear, shift, motion, points, normals)
-        slack = np.minimum(_SLACK_PER_ERROR * error, _MOST_SLACK)[motion]
-        return self.evidence.look_up(moved, turned, self.nodes.patch[self.sources.node[node]], slack)
+        matrix = matrices.take(motion, 0)
+        moved = np.einsum("pab,pb->pa", matrix[..., :3], points) + matrix[..., 3]
+        turned = unit(np.einsum("pab,pb->pa", matrix[..., :3], normals))
+        return self.evidence.look_up(moved, turned, self.nodes.patch[self.sources.node[node]], slack[motion])
 
 
 @compiled
-def _two_sources(
-    around: Array, weights: Array, motion: Array, strength: Array, gain: Array
-) -> tuple[Array, Array, Array]:
+def _weigh_sources(around: Array, weights: Array, motion: Array, amounts: Array, nodes: Array, sums: Array) -> None:
     """Where two sources meet they are cross-faded: the texel's own, and the weightiest other.
 
-    For both: their nodes [2, P], how much they count [2, P], and their mean gains [2, P, 3].
+    Fills their `nodes` [2, P], and their `sums` [2, P, 4] of the nodes' `amounts`.
     """
-    count = len(around)
-    nodes = np.empty((2, count), np.int32)
-    amounts = np.zeros((2, count), np.float32)
-    gains = np.zeros((2, count, 3), np.float32)
-    for i in range(count):
-        nodes[:, i] = around[i, 0]
+    for i in range(len(around)):
+        nodes[0, i] = nodes[1, i] = around[i, 0]
         heaviest = 0.0
         for k in range(around.shape[1]):
             node = around[i, k]
-            weight = weights[i, k] * strength[node]
-            side = int(motion[node] != motion[around[i, 0]])
-            if side and weight > heaviest:
-                nodes[1, i], heaviest = node, weight
-            amounts[side, i] += weight
-            for c in range(3):
-                gains[side, i, c] += weight * gain[node, c]
-        for side in range(2):
-            for c in range(3):
-                gains[side, i, c] /= max(amounts[side, i], 1e-12)
-    return nodes, amounts, gains
-
-
-@compiled
-def _moved(linear: Array, shift: Array, motion: Array, points: Array, normals: Array) -> tuple[Array, Array]:
-    moved, turned = np.empty((len(points), 3), np.float32), np.empty((len(points), 3), np.float32)
-    for i in range(len(points)):
-        m = motion[i]
-        size = 1e-60
-        for a in range(3):
-            x, y, z = linear[m, a, 0], linear[m, a, 1], linear[m, a, 2]
-            moved[i, a] = x * points[i, 0] + y * points[i, 1] + z * points[i, 2] + shift[m, a]
-            turned[i, a] = x * normals[i, 0] + y * normals[i, 1] + z * normals[i, 2]
-            size += turned[i, a] ** 2
-        for a in range(3):
-            turned[i, a] /= np.sqrt(size)
-    return moved, turned
+            side = 1 if motion[node] != motion[around[i, 0]] else 0
+            if side and weights[i, k] * amounts[node, 3] > heaviest:
+                nodes[1, i] = node
+                heaviest = weights[i, k] * amounts[node, 3]
+            for c in range(4):
+                sums[side, i, c] += weights[i, k] * amounts[node, c]

@@ -1,33 +1,42 @@
 """Choose, for unseen nodes, a seen place to copy from by one of the mesh's symmetries."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby, product
 
 import numpy as np
 
-from texbender.arrays import Array, dot, length, smoothstep, sum_by
+from texbender.arrays import Array, length, sum_by
 from texbender.parallel import in_threads
 from texbender.recovery.surface import Surface
 from texbender.recovery.symmetry import Symmetry, local_mirrors, part_symmetries
-from texbender.texturing.completion.appearance import Appearance, round_patches
+from texbender.texturing.completion.appearance import Appearance
 from texbender.texturing.completion.nodes import Nodes
+from texbender.texturing.completion.trust import CopyJudge, CopyOption
 
 _MOST_SYMMETRIES = 32
-_LEAST_TRUST = 0.68
-_SURE_TRUST = 0.82  # what it takes to turn something upside down
-_UPSIDE_DOWN = 0.75  # the belief in such a symmetry, before the picture is asked
-_PRIOR_AREA = 0.03  # the share of surface, seen at both ends, whose colours count as much as the geometry
-_COLOUR_TOLERANCE = 0.14  # in tone
-_BRIGHTNESS_DISCOUNT = 0.45  # brightness counts for less than hue: some shading is always left
-_OTHER_PATCH = 15  # a wall this many times larger than the patch that it lands on has met a window, not its twin
 _NEARLY_WHOLE = 0.85  # the share of surface that a mirror must fit, for no local ones to be sought
-_LID = 0.03  # that the print on a lid does not repeat says this little about the sides
-_LEAST_FITS = 0.5, 0.15  # good copies are all placed before poor ones
-_SURROUNDINGS, _SURROUNDING_REACH = 160, 0.16  # how many, and how wide in mesh radii, to judge a partial symmetry by
-_CONFIRMED = 0.75  # the share of telling nodes that must land on their like, for the picture to confirm a symmetry
-_LABEL_SHARE = 0.08  # of the surface; a flat or rolled patch this large may be the side of a pack
-_SEAM_STEP, _SEAM_TINT = 0.5, 0.25  # log ratios at a seam; larger ones are a change of paint
+_GOOD_FIT = 0.5  # good copies are all placed before poor ones
+_POOR_FIT = 0.15
+_SHARP = 0.6  # of the most detail in which a patch is seen; sharp copies come before all others
+_STRENGTH_PER_FIT = 1.5  # a copy that fits fairly well is taken whole
+_WHOLLY_SEEN = 0.999
+_STRONG_COPY = 0.7  # only such a copy is copied again
+
+_GOOD_COVERAGE = 0.9  # of a symmetry that says how the mesh stands
+_ABOUT_AS_CLOSE = 0.004  # mesh radii, over the best symmetry's error
+_KEEPS_AXIS = 0.99  # a cosine
+_UPRIGHT = 0.9  # a cosine
+_PLANE_TRACE = 0.9  # a mirror in a plane has a trace of one; with a turn added it has less
+_MORE_TURNS = 3  # about another axis than about +Y, for a round thing to be lying on its side
+_ERROR_PRICE = 5  # in coverage, for each mesh radius by which a mirror misses
+_ACROSS_X_BONUS = 0.01  # in coverage, for glTF's left and right
+
+_SEAM_STEP = 0.5  # a log ratio at a seam; a larger one is a change of paint
+_SEAM_TINT = 0.25  # likewise, between channels
+_SEAM_BLACK = 0.01  # linear; added before the logarithm
+_SEAM_HOLD = 0.5  # how firmly a seam sets its copy's gain, where a link pulls by one
+_GAIN_FADE = 0.02  # likewise, how firmly other nodes keep a gain of one
+_FAINT_SEAM = 0.004  # a log ratio under one level of sRGB
 
 
 @dataclass
@@ -42,216 +51,171 @@ class Sources:
 
     @classmethod
     def none(cls, count: int) -> "Sources":
+        """The sources of `count` nodes that copy nothing."""
         return cls([], np.full(count, -1), np.arange(count), np.zeros(count), np.ones((count, 3)))
 
-    def assign(self, own: Array, motion: Symmetry, node: Array, strength: Array | float) -> None:
-        self.motion[own], self.node[own], self.strength[own] = len(self.motions), node, strength
+    def assign(self, own: Array, motion: Symmetry, node: Array, strength: Array) -> None:
+        """Let the nodes `own` copy, with that `strength`, from each `node` that the `motion` takes them to."""
+        self.motion[own] = len(self.motions)
+        self.node[own] = node
+        self.strength[own] = strength
         self.motions.append(motion)
 
 
-@dataclass(frozen=True)
-class _Option:
-    """One symmetry, for the nodes `own`."""
-
-    motion: Symmetry
-    own: Array
-    node: Array
-    fits: Array  # how well each node lands on the surface, and how far the symmetry is trusted there
-    usable: Array  # that, times how well the place is seen; zero where it must not be copied
-    merit: float
-    is_confirmed: bool  # by print or marks that are seen at both ends
-
-
-@dataclass(frozen=True)
-class _Judge:
-    """Weighs symmetries against the shape and the pictures."""
-
-    nodes: Nodes
-    look: Appearance
-    up: Array  # [3]
-
-    @cached_property
-    def tone(self) -> Array:
-        tone = np.sqrt(self.look.colour)
-        return tone - _BRIGHTNESS_DISCOUNT * tone.mean(1, keepdims=True)
-
-    @cached_property
-    def surroundings(self) -> Array:
-        """[N, S]: overlapping neighbourhoods."""
-        points = self.nodes.points.astype(np.float32)
-        middles = np.random.default_rng(0).choice(points, _SURROUNDINGS, p=self.nodes.area)
-        square = dot(points, points)[:, None] + dot(middles, middles) - 2 * points @ middles.T
-        return np.exp(-np.minimum(square / _SURROUNDING_REACH**2, 30))
-
-    @cached_property
-    def patch_area(self) -> Array:
-        """[N]: of each node's patch, as a share of the surface."""
-        return np.bincount(self.nodes.patch, self.nodes.area)[self.nodes.patch]
-
-    @cached_property
-    def is_label(self) -> Array:
-        """[N]: on the side of a box, a can or a bottle, whose print may well come round again."""
-        patch = self.nodes.patch
-        has_lettering = np.bincount(patch, self.look.lettered)[patch] > 0
-        return has_lettering | ((self.patch_area > _LABEL_SHARE) & ~round_patches(self.nodes))
-
-    def option(self, own: Array, motion: Symmetry, is_whole: bool, is_bilateral: bool = False) -> _Option:
-        nodes, look = self.nodes, self.look
-        node, fits, turned = self._landing(own, motion)
-        area = nodes.area[own] / nodes.area[own].sum()
-        travel = length(nodes.points[node] - nodes.points[own])
-        is_twin = (
-            not (is_whole or is_bilateral) and area @ (nodes.part[node] != nodes.part[own]) > 0.5
-        )  # onto another, like part
-        upright = is_twin or self.up @ motion.turn(self.up) > 0.5
-        spins = upright and not motion.mirrors
-        geometry = float(area @ fits)
-        # Where both ends are seen, the picture itself says whether colours follow this symmetry.
-        both = area * fits * look.known[own] * look.known[node] * (travel > 2 * nodes.cell)
-        if spins:
-            both *= np.where(np.abs(turned @ self.up) > 0.5, _LID, 1)
-        if not upright:  # that plain walls match themselves upside down says nothing of the underside
-            both *= np.maximum(smoothstep(np.abs(turned @ self.up), 0.2, 0.5), look.telling[node])
-        agrees = np.exp(-((length(self.tone[own] - self.tone[node]) / _COLOUR_TOLERANCE) ** 2))
-
-        def trust_in(belief: Array | float) -> Array:
-            return (_PRIOR_AREA * belief + both @ agrees * np.sqrt(belief)) / (_PRIOR_AREA + both.sum())
-
-        belief = geometry ** (2 if spins or (is_bilateral and not is_whole) else 4) * (1 if upright else _UPSIDE_DOWN)
-        trust = float(trust_in(belief))
-        if is_whole and upright:  # it may hold for a body though not for a spout, or for the walls but not a door
-            nearby = self._nearby(fits)
-            belief = geometry * nearby**2 if is_bilateral else belief * np.minimum(nearby / (geometry + 1e-9), 1.1) ** 2
-        fits = fits * smoothstep(trust_in(belief), _LEAST_TRUST - 0.1, _LEAST_TRUST + 0.1)
-        fits *= (upright or trust > _SURE_TRUST) and max(trust, float(np.max(trust_in(belief)))) > _LEAST_TRUST
-
-        telling = both * look.telling[node]
-        repeats = agrees**2 * look.telling[own]
-        is_confirmed = (
-            telling.sum() > 0.05 * (area @ look.telling[own]) > 0 and telling @ repeats > _CONFIRMED * telling.sum()
-        )
-        barred = look.lettered[node] & (not spins)  # it stays readable under an upright turn, and under nothing else
-        if not (is_confirmed or is_bilateral or is_twin):  # a face belongs on one side only
-            barred |= look.marked[node] & ~(self.is_label[node] & is_whole)
-        merit = trust**2 * (1 if upright else 0.1) * (1 + spins * smoothstep(np.array(geometry), 0.8, 0.9))
-        usable = fits * look.known[node] * ~barred
-        return _Option(motion, own, node, fits, usable, float(merit), bool(is_confirmed))
-
-    def _landing(self, own: Array, motion: Symmetry) -> tuple[Array, Array, Array]:
-        """The nodes on which `own` land, how well, and their turned normals."""
-        nodes = self.nodes
-        moved = motion.move(nodes.points[own])
-        turned = motion.turn(nodes.normals[own])
-        slack = 0.15 * nodes.cell + min(4 * motion.error, 0.04)
-        distance, node = nodes.tree.query(nodes.keyed(moved, turned), distance_upper_bound=2 * nodes.cell + 2 * slack)
-        node = np.where(np.isfinite(distance), node, own)
-        off_surface = np.abs(dot(nodes.points[node] - moved, turned))
-        fits = np.isfinite(distance) * (1 - smoothstep(off_surface, slack, 2 * slack))
-        fits *= self.patch_area[own] < _OTHER_PATCH * self.patch_area[node]
-        return node, fits * smoothstep(dot(turned, nodes.normals[node]), 0.6, 0.85), turned
-
-    def _nearby(self, values: Array) -> Array:
-        """[N]: the mean of `values` [N] around each node."""
-        rows = (np.c_[values, np.ones(len(values))] * self.nodes.area[:, None]).astype(np.float32)
-        sums = self.surroundings @ (self.surroundings.T @ rows)
-        return sums[:, 0] / (sums[:, 1] + 1e-30)
-
-
 def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry]) -> Sources:
-    """Sources by the symmetries of the `whole` mesh, given best first; then by those of its parts and stretches.
+    """Find what to copy: by the symmetries of the whole mesh, then by those of its parts and stretches.
 
     One symmetry takes all that it can before the next is tried, so that a label comes over in one piece.
+
+    Args:
+        surface: The object.
+        nodes: Its nodes.
+        look: What the pictures show of them.
+        whole: The whole mesh's symmetries, best first.
+
+    Returns:
+        Each node's source.
     """
-    parts = surface.part.max() + 1
-    seen_area, area = (np.bincount(nodes.part, share * nodes.area, parts) for share in (look.known, 1))
-    by_part = part_symmetries(surface, seen_area / (area + 1e-30))
-    judge = _Judge(nodes, look, _standing_axis(whole))
-    whole = whole[:_MOST_SYMMETRIES]
-    bilateral = _bilateral(whole, judge.up)
-    every = np.arange(len(nodes))
-    groups = [list(in_threads(lambda motion: judge.option(every, motion, True, motion is bilateral), whole))]
-    for part, guesses in groupby(by_part, key=lambda guess: guess[0]):
-        own = np.flatnonzero(nodes.part == part)
-        groups.append([judge.option(own, motion, False) for _, motion in guesses if len(own)])
-    if bilateral is None or bilateral.coverage < _NEARLY_WHOLE:
-        balls = [(length(nodes.points - own.centre) < own.radius, own.mirror) for own in local_mirrors(surface)]
-        groups.append([judge.option(every[ball], mirror, False, True) for ball, mirror in balls if ball.any()])
-    groups = [[option for option in group if option.fits.any()] for group in groups]
+    groups = [[option for option in group if option] for group in _options(surface, nodes, look, whole)]
     sources = Sources.none(len(nodes))
-    for least, group in product(_LEAST_FITS, groups):
+    # Where a surface curves away from the camera, its pixels are smeared. A label is better whole than sharp.
+    best_detail = np.zeros(nodes.patch.max() + 1)
+    np.maximum.at(best_detail, nodes.patch, look.detail)
+    is_sharp = (look.detail > _SHARP * best_detail[nodes.patch]) | (look.is_label & ~look.is_patterned)
+    rounds = np.where(is_sharp, _GOOD_FIT, 1), np.full(len(nodes), _GOOD_FIT), np.full(len(nodes), _POOR_FIT)
+    for least, group in product(rounds, groups):
         _assign(list(group), least, nodes, look, sources)
     _chain([option for group in groups for option in group], nodes, look, sources)
     _level_seams(nodes, look, sources)
     return sources
 
 
+def _options(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry]) -> list[list[CopyOption | None]]:
+    """In groups, which take their turn one after another."""
+    judge = CopyJudge(nodes, look, _up_axis(whole))
+    whole = whole[:_MOST_SYMMETRIES]
+    bilateral = _bilateral(whole, judge.up)
+    every = np.arange(len(nodes))
+
+    def of_whole(motion: Symmetry) -> CopyOption | None:
+        return judge.option(every, motion, "bilateral" if motion is bilateral else "whole")
+
+    groups = [list(in_threads(of_whole, whole))]
+    parts = surface.part.max() + 1
+    seen_area, area = (np.bincount(nodes.part, share * nodes.area, parts) for share in (look.known, 1))
+    for part, guesses in groupby(part_symmetries(surface, seen_area / (area + 1e-30)), key=lambda guess: guess[0]):
+        own = np.flatnonzero(nodes.part == part)
+        groups.append([judge.option(own, motion, "part") for _, motion in guesses if len(own)])
+    if bilateral is None or bilateral.coverage < _NEARLY_WHOLE:
+        balls = [(length(nodes.points - own.centre) < own.radius, own.mirror) for own in local_mirrors(surface)]
+        groups.append([judge.option(every[ball], mirror, "stretch") for ball, mirror in balls if ball.any()])
+    return groups
+
+
+def _is_plane(symmetry: Symmetry) -> bool:
+    return symmetry.mirrors and np.trace(symmetry.linear) > _PLANE_TRACE
+
+
+def _up_axis(symmetries: list[Symmetry]) -> Array:
+    """+Y, unless the mesh is lying on its side: a round thing, or one whose only symmetry swaps top and bottom."""
+    up = np.array([0.0, 1.0, 0.0])
+    good = [symmetry for symmetry in symmetries if symmetry.coverage > _GOOD_COVERAGE]
+    close = [symmetry for symmetry in good if symmetry.error < good[0].error + _ABOUT_AS_CLOSE]
+    if len(close) == 1 and _is_plane(close[0]) and up @ close[0].turn(up) < -_UPRIGHT:
+        return np.array([0.0, 0.0, 1.0])
+    turns = np.array([symmetry.linear for symmetry in good if not symmetry.mirrors]).reshape(-1, 3, 3)
+    axes = np.r_[[up], np.linalg.eigh(turns + turns.mT)[1][..., 2]]
+    kept = (np.einsum("ka,tab,kb->kt", axes, turns, axes) > _KEEPS_AXIS).sum(1)
+    return axes[kept.argmax()] if kept.max() > kept[0] + _MORE_TURNS else up
+
+
 def _bilateral(symmetries: list[Symmetry], up: Array) -> Symmetry | None:
     """The mirror between left and right: the best upright one, or among equals that nearest glTF's, across X."""
-    mirrors = [s for s in symmetries if s.mirrors and np.trace(s.linear) > 0.9 and up @ s.turn(up) > 0.9]
-    return max(mirrors, key=lambda s: s.coverage - 5 * s.error - 0.01 * s.linear[0, 0], default=None)
+
+    def worth(mirror: Symmetry) -> float:
+        return mirror.coverage - _ERROR_PRICE * mirror.error - _ACROSS_X_BONUS * mirror.linear[0, 0]
+
+    return max((own for own in symmetries if _is_plane(own) and up @ own.turn(up) > _UPRIGHT), key=worth, default=None)
 
 
-def _assign(options: list[_Option], least: float, nodes: Nodes, look: Appearance, sources: Sources) -> None:
-    """Give the nodes that have no source yet to the worthiest of the `options`, one option after another."""
+def _assign(options: list[CopyOption], least: Array, nodes: Nodes, look: Appearance, sources: Sources) -> None:
+    """Give the nodes that have no source yet to the worthiest of the `options`, one option after another.
+
+    `least` [N] is how usable a copy from each node must be.
+    """
     missing = nodes.area * (1 - look.known)
-    while options:
-        # Print goes round a can once, unless the picture shows that it repeats.
-        source = np.where(nodes.patch[sources.node] == nodes.patch, sources.node, -1)[sources.motion >= 0]
-        spent = np.zeros(len(nodes) + 1, bool)
-        spent[source] = True
-        spent = nodes.widened(spent[:-1]) & look.telling
-        is_open = (sources.motion < 0) & (look.known < 0.999)
-        free = [(o.usable > least) & is_open[o.own] & (o.is_confirmed | ~spent[o.node]) for o in options]
+    while options := [own for own in options if (sources.motion[own.own[own.usable > 0]] < 0).any()]:
+        spent = _spent(nodes, look, sources)
+        is_open = (sources.motion < 0) & (look.known < _WHOLLY_SEEN)
+        free = [
+            (own.usable > least[own.node]) & is_open[own.own] & (own.is_confirmed | ~spent[own.node]) for own in options
+        ]
         worth = [
-            o.merit * (o.usable * look.detail[o.node] * missing[o.own]) @ f for o, f in zip(options, free, strict=True)
+            option.merit * (option.usable * look.detail[option.node] * missing[option.own]) @ offered
+            for option, offered in zip(options, free, strict=True)
         ]
         best = int(np.argmax(worth))
         if not worth[best]:
             return
-        option, taken = options[best], free[best]
-        sources.assign(option.own[taken], option.motion, option.node[taken], np.minimum(1.5 * option.usable[taken], 1))
+        option = options[best]
+        taken = free[best]
+        strength = np.minimum(_STRENGTH_PER_FIT * option.usable[taken], 1)
+        sources.assign(option.own[taken], option.motion, option.node[taken], strength)
         options = [other for other, value in zip(options, worth, strict=True) if value and other is not option]
 
 
-def _chain(options: list[_Option], nodes: Nodes, look: Appearance, sources: Sources) -> None:
+def _spent(nodes: Nodes, look: Appearance, sources: Sources) -> Array:
+    """[N] booleans: what must not be copied again, unless the picture shows that it repeats."""
+
+    def copied_within(region: Array) -> Array:
+        is_copied = np.zeros(len(nodes), bool)
+        is_copied[sources.node[(sources.motion >= 0) & (region[sources.node] == region)]] = True
+        return is_copied
+
+    def on_patch_with(chosen: Array) -> Array:
+        return np.bincount(nodes.patch, chosen)[nodes.patch] > 0
+
+    # Print goes round a can once and in one piece. Scraps of it in the gaps that are left would look torn.
+    on_own_patch = copied_within(nodes.patch)
+    has_gone_round = on_patch_with(on_own_patch & look.telling) | on_patch_with(
+        copied_within(nodes.part) & look.lettered
+    )
+    return (has_gone_round & look.is_label & ~look.is_patterned) | (nodes.widened(on_own_patch) & look.marked)
+
+
+def _chain(options: list[CopyOption], nodes: Nodes, look: Appearance, sources: Sources) -> None:
     """What is left may reach a seen place in two steps: the back of a hidden post is the back of a seen post."""
-    direct = np.where(sources.strength > 0.7, sources.motion, -1)
+    direct = np.where(sources.strength > _STRONG_COPY, sources.motion, -1)
+    spent = _spent(nodes, look, sources)
     for option in sorted(options, key=lambda option: -option.merit):
         source = sources.node[option.node]
         is_apart = nodes.part[option.node] != nodes.part[option.own]
         harmless = ~look.telling[source] | ((option.is_confirmed | is_apart) & ~look.lettered[source])
-        free = (option.fits > 0.5) & (sources.motion[option.own] < 0) & (look.known[option.own] < 0.999) & harmless
+        harmless &= option.is_confirmed | is_apart | ~spent[source]
+        is_open = (sources.motion[option.own] < 0) & (look.known[option.own] < _WHOLLY_SEEN)
+        free = (option.fits > 0.5) & is_open & harmless & (direct[option.node] >= 0)
         for number in np.unique(direct[option.node[free]]):
-            if number >= 0:
-                taken = free & (direct[option.node] == number)
-                first, second = option.motion, sources.motions[number]
-                both = Symmetry(second.linear @ first.linear, second.move(first.shift), first.error + second.error)
-                strength = option.fits[taken] * sources.strength[option.node[taken]]
-                sources.assign(option.own[taken], both, source[taken], strength)
-
-
-def _standing_axis(symmetries: list[Symmetry]) -> Array:
-    """+Y, unless the mesh is a round thing lying on its side."""
-    turns = np.array([s.linear for s in symmetries if not s.mirrors and s.coverage > 0.9]).reshape(-1, 3, 3)
-    axes = np.r_[[[0.0, 1.0, 0.0]], np.linalg.eigh(turns + turns.swapaxes(1, 2))[1][..., 2]]
-    kept = (np.einsum("ka,tab,kb->kt", axes, turns, axes) > 0.99).sum(1)
-    return axes[kept.argmax()] if kept.max() > kept[0] + 3 else axes[0]
+            taken = free & (direct[option.node] == number)
+            first = option.motion
+            second = sources.motions[number]
+            both = Symmetry(second.linear @ first.linear, second.move(first.shift), first.error + second.error)
+            strength = option.fits[taken] * sources.strength[option.node[taken]]
+            sources.assign(option.own[taken], both, source[taken], strength)
 
 
 def _level_seams(nodes: Nodes, look: Appearance, sources: Sources) -> None:
     """Light that was not quite removed makes a copy a little brighter or darker than what it joins."""
     is_seen = look.known > 0.5
-    shown = np.log(np.where(is_seen[:, None], look.colour, look.colour[sources.node]) + 0.01)
+    shown = np.log(np.where(is_seen[:, None], look.colour, look.colour[sources.node]) + _SEAM_BLACK)
     is_copy = ~is_seen & (sources.motion >= 0)
     one, other, _ = nodes.links
     a = np.r_[one, other]
     b = np.r_[other, one]
-    step = shown[b] - shown[a]
     meets_other = is_seen[b] | (is_copy[b] & (sources.motion[a] != sources.motion[b]))
-    seam = is_copy[a] & meets_other & (nodes.patch[a] == nodes.patch[b])
-    seam &= (np.abs(step).max(1) < _SEAM_STEP) & (np.ptp(step, axis=1) < _SEAM_TINT)
-    if not seam.any():
-        return
+    a, b = (end[is_copy[a] & meets_other & (nodes.patch[a] == nodes.patch[b])] for end in (a, b))
+    step = shown[b] - shown[a]
+    seam = (np.abs(step).max(1) < _SEAM_STEP) & (np.ptp(step, axis=1) < _SEAM_TINT)
     count = np.bincount(a[seam], minlength=len(nodes))
     wanted = sum_by(a[seam], (step * is_seen[b, None])[seam], len(nodes)) / np.maximum(count, 1)[:, None]
-    sources.gain = np.exp(nodes.diffuse(wanted, np.where(count > 0, 0.5, 0.02)))
+    if np.abs(wanted).max() > _FAINT_SEAM:
+        sources.gain = np.exp(nodes.diffuse(wanted, np.where(count > 0, _SEAM_HOLD, _GAIN_FADE)))

@@ -11,7 +11,7 @@ import numpy as np
 from safetensors.numpy import load_file
 from scipy.special import softmax
 
-from texbender.arrays import Array, compiled, dot, length, sphere_directions, sum_by, tangent_frame
+from texbender.arrays import Array, dot, length, sphere_directions, sum_by, tangent_frame
 from texbender.parallel import in_threads
 from texbender.recovery.light.network import Operations, Values
 from texbender.recovery.surface import RAY_OFFSET, Surface
@@ -24,7 +24,17 @@ _WITNESSES = 256
 _HIDDEN = 24
 _OPENNESS_RAYS = 10
 _SOFT_BEND = np.radians(50)
-_CHUNK = 128
+_CHUNK = 32  # places; their pairs' features then stay in the processor's cache
+
+# The scales of the features, which are part of the trained model.
+_HEIGHT = 5  # columns of `Traits.measures`
+_REACH = 6
+_NEAR_MEASURES = np.array([0.5, 0.7, 0.5, 0.03, 0.03, 0.04, 0.05, 0.3, 0.4, 0.25, 0.3], np.float32)
+_SAME_SIZE = 0.004  # a log ratio of areas
+_FLIPS = np.array([[1, 1, 1], [-1, 1, 1], [1, 1, -1], [-1, 1, -1], [1, -1, 1]], np.float32)  # the usual symmetries
+_TURN_DISTANCE = 0.015  # squared mesh radii, for a squared unit between normals
+_NEAR_PLACE = 0.4, 0.12  # nearness is the first over (the second + a distance)
+_NEAR_RING = 0.15, 0.05  # likewise, for height and distance from the axis
 
 
 @dataclass(frozen=True)
@@ -122,7 +132,7 @@ def drawn(patch: Array, weight: Array, count: int, random: np.random.Generator) 
 def scores(ops: Operations, asking: Traits, witnesses: Witnesses) -> Values:
     """[Q, M]: the log odds that each place takes after each witness."""
     given = ops.xp.asarray
-    pairs = _pair_features(*vars(asking).values(), *vars(witnesses.traits).values())
+    pairs = _pair_features(asking, witnesses.traits)
     own = ops.joined(given(asking.features), given(np.tile(witnesses.habits, (len(pairs), 1))))
     own = ops.layer("own.out", ops.relu(ops.layer("own.in", own, 2 * _HIDDEN)), _HIDDEN)
     other = ops.layer("witness.out", ops.relu(ops.layer("witness.in", given(witnesses.features), 2 * _HIDDEN)), _HIDDEN)
@@ -160,34 +170,25 @@ def _openness(surface: Surface, points: Array, normals: Array) -> Array:
     return 1 - np.mean([surface.caster.blocked(origins, x * across + y * normals + z * up) for x, y, z in around], 0)
 
 
-@compiled
-def _pair_features(
-    place: Array, measures: Array, groups: Array, other_place: Array, other_measures: Array, other_groups: Array
-) -> Array:
+def _pair_features(asking: Traits, other: Traits) -> Array:
     """[Q, M, C]. Most say how near two places are in some respect: from 2, for equal, down to 0."""
-    near = np.array([0.5, 0.7, 0.5, 0.03, 0.03, 0.04, 0.05, 0.3, 0.4, 0.25, 0.3], np.float32)  # for each measure
-    flips = np.array([[1, 1, 1], [-1, 1, 1], [1, 1, -1], [-1, 1, -1], [1, -1, 1]], np.float32)
-    features = np.empty((len(place), len(other_place), 28), np.float32)
-    for i in range(len(place)):
-        for j in range(len(other_place)):
-            out = features[i, j]
-            for c in range(4):
-                out[c] = groups[i, c] == other_groups[j, c]
-            for c in range(11):
-                out[4 + c] = 2 * near[c] / (near[c] + abs(measures[i, c] - other_measures[j, c]))
-            for c in range(3):  # faces, patches or parts of the very same area are usually copies
-                out[15 + c] = 1 / (1 + ((measures[i, c] - other_measures[j, c]) / 0.004) ** 2)
-            for f in range(5):
-                apart = turned = np.float32(0)
-                for c in range(3):
-                    apart += (flips[f, c] * place[i, c] - other_place[j, c]) ** 2
-                    turned += (flips[f, c] * place[i, 3 + c] - other_place[j, 3 + c]) ** 2
-                out[18 + f] = 0.4 / (0.12 + np.sqrt(apart + 0.015 * turned))
-                if f == 0:
-                    out[23] = np.sqrt(apart)
-                    out[24] = 1 - turned / 2
-            rise = measures[i, 5] - other_measures[j, 5]
-            out[25] = rise
-            out[26] = abs(rise)
-            out[27] = 0.15 / (0.05 + abs(rise) + abs(measures[i, 6] - other_measures[j, 6]))
-    return features
+    same_group = asking.groups.T[:, :, None] == other.groups.T[:, None]
+    change = asking.measures.T[:, :, None] - other.measures.T[:, None]
+    apart = np.abs(change)
+    near = _NEAR_MEASURES[:, None, None]
+    distance = _squared_distances(asking.place[:, :3] * _FLIPS[:, None], other.place[:, :3])
+    turn = _squared_distances(asking.place[:, 3:] * _FLIPS[:, None], other.place[:, 3:])
+    features = [
+        same_group,
+        2 * near / (near + apart),
+        1 / (1 + (change[:3] / _SAME_SIZE) ** 2),  # faces, patches or parts of the very same area are usually copies
+        _NEAR_PLACE[0] / (_NEAR_PLACE[1] + np.sqrt(distance + _TURN_DISTANCE * turn)),
+        [np.sqrt(distance[0]), 1 - turn[0] / 2, change[_HEIGHT], apart[_HEIGHT]],
+        [_NEAR_RING[0] / (_NEAR_RING[1] + apart[_HEIGHT] + apart[_REACH])],
+    ]
+    return np.moveaxis(np.concatenate(features, dtype=np.float32), 0, 2)
+
+
+def _squared_distances(a: Array, b: Array) -> Array:
+    """[F, Q, M], between `a` [F, Q, 3] and `b` [M, 3]."""
+    return np.maximum(dot(a, a)[..., None] + dot(b, b) - 2 * a @ b.T, 0)

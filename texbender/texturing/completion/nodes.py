@@ -1,27 +1,46 @@
 """A coarse stand-in for the texels: one node for each piece of a smooth patch within a grid cell."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import coo_matrix, diags
+from scipy.sparse import coo_matrix, csc_matrix, diags
 from scipy.sparse.linalg import splu
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array, compiled, dot, length, sum_by, unit
+from texbender.parallel import in_threads, slices
 from texbender.recovery.surface import Surface
 
-WITHIN_PATCH, OVER_CREASE, BETWEEN_PARTS = range(3)
-LEAST_FLOW = np.array([1, 0.02, 0.002])  # for paint that follows the modelling
+WITHIN_PATCH, OVER_CREASE, BETWEEN_PARTS = range(3)  # what lies between two linked nodes
+LEAST_FLOW = np.array([1, 0.02, 0.002])  # of colour through each, for paint that follows the modelling
 
-_NODES_ON_A_PLANE = 14_000
-_THROUGH_A_SHEET = 0.2
+_NODES_ON_A_PLANE = 14_000  # of the mesh's area; curves and small patches add more
+_LEAST_TEXELS = 4  # to a node
+_CELL_RANGE = 0.005, 0.06  # mesh radii
 _CELLS = 1024  # per axis, in a key
+_GRID_SHIFT = _CELLS / 2 + 0.37  # cells; the fraction keeps faces at round coordinates off the cells' walls
+_SPECK = 0.2  # of a cell's side squared; smaller patches are pooled
+_FACINGS = np.kron(np.eye(3), [[1], [-1]])
+_CORNERS = 8  # of a cell
+_CHUNK = 1 << 16  # texels
+
+_FLAT = 0.9  # the length of a patch's mean normal
+_LARGE_PATCH = 0.02  # of the surface
+_UNSEEN_PATCH = 0.1  # of its area
+
+_WITHIN_REACH = 1.5  # cells, between the middles of linked nodes on one patch
+_ACROSS_REACH = 1.2  # and on two
+_ACROSS_NEIGHBOURS = 7
+_THROUGH_A_SHEET = 0.2  # of the flow, between nodes that face opposite ways
 
 
 @dataclass(frozen=True)
 class Nodes:
-    cell: float
+    """N nodes that stand for P texels."""
+
+    cell: float  # mesh radii
     keys: Array  # [N], sorted: region, then cell
     of_texel: Array  # [P]
     face: Array  # [N], one of those that the node covers
@@ -31,41 +50,65 @@ class Nodes:
     area: Array  # [N], summing to one
     patch: Array  # [N]
     part: Array  # [N]
+    texels: Array  # [N]: how many each stands for
 
     @classmethod
     def gather(cls, surface: Surface, face: Array, points: Array) -> "Nodes":
-        """From the texels' faces [P] and points [P, 3]."""
-        cell = float(np.clip(np.sqrt(surface.area.sum() / min(_NODES_ON_A_PLANE, len(face) / 4 + 1)), 0.005, 0.06))
+        """The nodes of `surface`, from its texels' `face` [P] and `points` [P, 3]."""
+        wanted = min(_NODES_ON_A_PLANE, len(face) / _LEAST_TEXELS + 1)
+        cell = float(np.clip(np.sqrt(surface.area.sum() / wanted), *_CELL_RANGE))
         # Specks of patches, as on a noisy scan, are pooled by the way they face.
-        speck = np.bincount(surface.patch, surface.area)[surface.patch] < 0.2 * cell**2
-        facing = (surface.normals @ np.kron(np.eye(3), [[1], [-1]]).T).argmax(1)
-        region = np.where(speck, facing, surface.patch + 6)
-        keys, first, of_texel = np.unique(_keys(region[face], points, cell), return_index=True, return_inverse=True)
-        count = np.bincount(of_texel)
-        middle = sum_by(of_texel, points, len(keys)) / count[:, None]
-        normals = unit(sum_by(of_texel, surface.normals.astype(np.float32)[face], len(keys)))
-        area = (
-            np.bincount(of_texel, (surface.area / np.maximum(np.bincount(face, minlength=len(region)), 1))[face])
-            + 1e-12
-        )
+        is_speck = np.bincount(surface.patch, surface.area)[surface.patch] < _SPECK * cell**2
+        region = np.where(is_speck, (surface.normals @ _FACINGS.T).argmax(1), surface.patch + len(_FACINGS))
+        chunks = slices(len(face), _CHUNK)
+        key = np.concatenate(list(in_threads(lambda part: _keys(region[face[part]], points[part], cell), chunks)))
+        # Texels come in rows, so runs of them share a node, and sorting the runs is enough.
+        starts = np.flatnonzero(np.r_[True, key[1:] != key[:-1]])
+        keys, first, of_run = np.unique(key[starts], return_index=True, return_inverse=True)
+        first = starts[first]
+        run_length = np.diff(starts, append=len(key))
+        of_texel = np.repeat(of_run.astype(np.int32), run_length)
+        texels = np.bincount(of_run, run_length)
+        texel_area = surface.area / np.maximum(np.bincount(face, minlength=len(region)), 1)
+        by_face = np.c_[surface.normals, texel_area]
+        middles = _summed(of_texel, len(keys), lambda part: (points[part], None)) / texels[:, None]
+        sums = _summed(of_texel, len(keys), lambda part: (by_face.take(face[part], 0), None))
+        area = sums[:, 3] + 1e-12
         own = face[first]
-        area /= area.sum()
         return cls(
-            cell, keys, of_texel, own, points[first], middle, normals, area, surface.patch[own], surface.part[own]
+            cell=cell,
+            keys=keys,
+            of_texel=of_texel,
+            face=own,
+            anchors=points[first],
+            points=middles,
+            normals=unit(sums[:, :3]),
+            area=area / area.sum(),
+            patch=surface.patch[own],
+            part=surface.part[own],
+            texels=texels,
         )
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def mean(self, values: Array, weight: Array) -> tuple[Array, Array]:
-        """Each node's weighted mean of the texels' `values` [P, C], and its mean weight."""
+        """Each node's mean [N, C] of the texels' `values` [P, C] by `weight` [P], and its mean weight [N]."""
+        return self.mean_of(lambda part: values[part], weight)
+
+    def mean_of(self, values_at: Callable[[slice], Array], weight: Array) -> tuple[Array, Array]:
+        """The same as `mean` by `weight`, for values that `values_at` works out for one slice of texels at a time."""
         total = np.bincount(self.of_texel, weight)
-        mean = sum_by(self.of_texel, values * weight[:, None], len(self)) / np.maximum(total, 1e-12)[:, None]
-        return mean, total / np.bincount(self.of_texel)
+        sums = _summed(self.of_texel, len(self), lambda part: (values_at(part), weight[part]))
+        return sums / np.maximum(total, 1e-12)[:, None], total / self.texels
 
     def around(self, own: Array, points: Array) -> tuple[Array, Array]:
-        """For points [P, 3] in the nodes `own`: the eight nodes of their patch around each, and trilinear weights."""
-        return _around(self._neighbours, self.keys, own, points, self.cell)
+        """For `points` [P, 3] in the nodes `own`: the nodes [P, 8] of their patch around each, and their weights."""
+        offset = (points - self._cell_middles.take(own, 0)).astype(np.float32) / np.float32(self.cell)
+        nodes = np.empty((len(own), _CORNERS), np.int32)
+        weights = np.empty((len(own), _CORNERS), np.float32)
+        _fill_corners(self._neighbours, np.ascontiguousarray(own, np.int32), offset, nodes, weights)
+        return nodes, weights
 
     def widened(self, chosen: Array) -> Array:
         """[N] booleans: the `chosen` nodes, and their neighbours on the same patch."""
@@ -74,37 +117,47 @@ class Nodes:
         return wider[:-1]
 
     def thinned(self, index: Array, cells: float) -> tuple[Array, Array]:
-        """Of the nodes numbered `index`, one for each patch within so many `cells`; and which stands for each."""
-        region = self.keys[index] // _CELLS**3
-        keys = _keys(region, self.points[index], cells * self.cell)
+        """One of the nodes numbered `index` for each patch within so many `cells`, and which stands for each."""
+        keys = _keys(self._region[index], self.points[index], cells * self.cell)
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
         return index[first], group
 
-    @cached_property
-    def _neighbours(self) -> Array:
-        """[N, 27]: nodes of the same region in the cells around, or -1."""
-        steps = (np.indices((3, 3, 3)).reshape(3, -1).T - 1) @ [_CELLS**2, _CELLS, 1]
-        wanted = self.keys[:, None] + steps
-        found = np.searchsorted(self.keys, wanted).clip(0, len(self) - 1)
-        return np.where(self.keys[found] == wanted, found, -1)
+    def nearest(self, points: Array, normals: Array, reach: float) -> Array:
+        """[P]: the node nearest each of `points` that faces about as its `normals` do, or -1 if none is in `reach`."""
+        distance, node = self._tree.query(self._keyed(points, normals), distance_upper_bound=reach)
+        return np.where(np.isfinite(distance), node, -1)
+
+    def patch_mean(self, values: Array) -> Array:
+        """[N, C]: for each node, the mean of `values` [N, C] over its patch."""
+        return (
+            sum_by(self.patch, values * self.area[:, None], self.patch.max() + 1)[self.patch] / self.patch_area[:, None]
+        )
+
+    def on_unseen_plane(self, known: Array) -> Array:
+        """[N] booleans: whether each node lies on a large plane of which next to nothing is `known` [N]."""
+        return self.is_on_plane & (self.patch_mean(known[:, None])[:, 0] < _UNSEEN_PATCH)
 
     @cached_property
-    def tree(self) -> cKDTree:
-        return cKDTree(self.keyed(self.points, self.normals))
+    def patch_area(self) -> Array:
+        """[N]: of each node's patch, as a share of the surface."""
+        return np.bincount(self.patch, self.area)[self.patch]
 
-    def keyed(self, points: Array, normals: Array) -> Array:
-        return np.c_[points, 2 * self.cell * normals]
+    @cached_property
+    def is_on_plane(self) -> Array:
+        """[N] booleans: whether each node's patch is large and about flat."""
+        return (length(self.patch_mean(self.normals)) > _FLAT) & (self.patch_area > _LARGE_PATCH)
 
     @cached_property
     def links(self) -> tuple[Array, Array, Array]:
         """Neighbours [E] and [E], and what lies between them [E]: WITHIN_PATCH, OVER_CREASE or BETWEEN_PARTS."""
-        own, slot = np.nonzero(self._neighbours[:, :13] >= 0)
+        own, slot = np.nonzero(self._neighbours[:, : self._neighbours.shape[1] // 2] >= 0)
         within = np.c_[own, self._neighbours[own, slot]]
-        within = within[length(self.points[within[:, 0]] - self.points[within[:, 1]]) < 1.5 * self.cell]
-        distance, nearest = cKDTree(self.points).query(self.points, range(1, 8), distance_upper_bound=1.2 * self.cell)
+        within = within[length(self.points[within[:, 0]] - self.points[within[:, 1]]) < _WITHIN_REACH * self.cell]
+        distance, nearest = cKDTree(self.points).query(
+            self.points, _ACROSS_NEIGHBOURS, distance_upper_bound=_ACROSS_REACH * self.cell
+        )
         across = np.c_[np.nonzero(np.isfinite(distance))[0], nearest[np.isfinite(distance)]]
-        region = self.keys // _CELLS**3
-        across = across[region[across[:, 0]] != region[across[:, 1]]]
+        across = across[self._region[across[:, 0]] != self._region[across[:, 1]]]
         crossing = np.where(self.part[across[:, 0]] == self.part[across[:, 1]], OVER_CREASE, BETWEEN_PARTS)
         a, b = np.r_[within, across].T
         return a, b, np.r_[np.full(len(within), WITHIN_PATCH), crossing]
@@ -122,35 +175,63 @@ class Nodes:
         solver = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
         return solver.solve(values * hold[:, None])
 
+    @cached_property
+    def _region(self) -> Array:
+        return self.keys // _CELLS**3
 
-@compiled
+    @cached_property
+    def _cell_middles(self) -> Array:
+        """[N, 3]."""
+        index = self.keys[:, None] // [_CELLS**2, _CELLS, 1] % _CELLS
+        return ((index + 0.5 - _GRID_SHIFT) * self.cell).astype(np.float32)
+
+    @cached_property
+    def _neighbours(self) -> Array:
+        """[N, 27]: nodes of the same region in the cells around, or -1."""
+        steps = (np.indices((3, 3, 3)).reshape(3, -1).T - 1) @ [_CELLS**2, _CELLS, 1]
+        wanted = steps[:, None] + self.keys
+        found = np.searchsorted(self.keys, wanted).clip(0, len(self) - 1)
+        return np.ascontiguousarray(np.where(self.keys[found] == wanted, found, -1).T, np.int32)
+
+    @cached_property
+    def _tree(self) -> cKDTree:
+        return cKDTree(self._keyed(self.points, self.normals))
+
+    def _keyed(self, points: Array, normals: Array) -> Array:
+        return np.hstack([points, 2 * self.cell * normals])
+
+
 def _keys(region: Array, points: Array, cell: float) -> Array:
-    keys = region.astype(np.int64)
-    for i in range(len(points)):
-        for axis in range(3):
-            keys[i] = keys[i] * _CELLS + int(np.floor(points[i, axis] / cell + _CELLS / 2 + 0.37))
-    return keys
+    index = (points / np.float32(cell) + np.float32(_GRID_SHIFT)).astype(np.int32)
+    return region.astype(np.int64) * _CELLS**3 + ((index[:, 0] * _CELLS + index[:, 1]) * _CELLS + index[:, 2])
+
+
+def _summed(node: Array, count: int, rows_at: Callable[[slice], tuple[Array, Array | None]]) -> Array:
+    """[count, C]: sums by `node` [P] of the values [.., C], times the weights if any, that `rows_at` gives."""
+
+    def of_chunk(part: slice) -> Array:
+        values, weight = rows_at(part)
+        weight = np.ones(len(values)) if weight is None else weight.astype(float)
+        return csc_matrix((weight, node[part], np.arange(len(values) + 1)), (count, len(values))) @ values
+
+    return np.asarray(sum(in_threads(of_chunk, slices(len(node), _CHUNK))))
 
 
 @compiled
-def _around(neighbours: Array, keys: Array, own: Array, points: Array, cell: float) -> tuple[Array, Array]:
-    nodes, weights = np.empty((len(own), 8), np.int32), np.zeros((len(own), 8), np.float32)
-    offset = np.empty(3)
+def _fill_corners(neighbours: Array, own: Array, offset: Array, nodes: Array, weights: Array) -> None:
+    """Trilinear weights, for points at `offset` [P, 3] cells from their own cell's middle."""
     for i in range(len(own)):
-        for axis in range(3):
-            index = keys[own[i]] // _CELLS ** (2 - axis) % _CELLS
-            offset[axis] = points[i, axis] / cell + _CELLS / 2 + 0.37 - index - 0.5
         total = 0.0
-        for corner in range(8):
-            slot, weight = 0, 1.0
+        for corner in range(_CORNERS):
+            slot = 0
+            weight = 1.0
             for axis in range(3):
                 away = corner >> axis & 1
-                slot = 3 * slot + 1 + away * (1 if offset[axis] > 0 else -1)
-                weight *= abs(offset[axis]) if away else 1 - abs(offset[axis])
+                slot = 3 * slot + 1 + away * (1 if offset[i, axis] > 0 else -1)
+                weight *= abs(offset[i, axis]) if away else 1 - abs(offset[i, axis])
             found = neighbours[own[i], slot]
             nodes[i, corner] = found if found >= 0 else own[i]
             weights[i, corner] = weight if found >= 0 else 0
             total += weights[i, corner]
-        for corner in range(8):
+        for corner in range(_CORNERS):
             weights[i, corner] /= total
-    return nodes, weights
