@@ -51,18 +51,7 @@ class Asset:
 
 
 def open_asset(path: PathLike, root: Path | None = None) -> Asset:
-    """Read any mesh file, even one with no surface, such as a point cloud.
-
-    Args:
-        path: The file, in one of `MESH_SUFFIXES`.
-        root: If given, as for an upload, the file may use no other outside this folder.
-
-    Returns:
-        The asset.
-
-    Raises:
-        InputError: If it cannot be read. The message names the cause.
-    """
+    """The asset in the file at `path`, even if it has no surface. `root` and the errors are as for `load_asset`."""
     path = Path(path)
     suffix = path.suffix.lower()
     data = read_bytes(path)
