@@ -14,7 +14,13 @@ from texbender.assets.mesh import Mesh
 from texbender.recovery.finish import FinishVotes, Places, unlike_bare_metal
 from texbender.recovery.light import network
 from texbender.recovery.light.clues import Clues
-from texbender.recovery.light.white import back_to_white, printedness, white_balance
+from texbender.recovery.light.white import (
+    back_to_white,
+    printedness,
+    white_balance,
+    without_lone_brightening,
+    without_room_tint,
+)
 from texbender.recovery.surface import Surface
 from texbender.training.delighter.corpus import stacked
 from texbender.training.delighter.examples import Props, photographs
@@ -134,6 +140,24 @@ def test_a_colour_that_is_mostly_blown_out_is_white(blown, is_white):
     picture = np.where(np.arange(10)[:, None] < blown, 1.0, colour)
     mended = colour * np.exp(back_to_white(picture, colour, np.full(10, 0.1)))
     assert np.allclose(mended, 0.8 if is_white else colour, atol=0.01)
+
+
+@pytest.mark.parametrize(("floor", "is_mended"), [((0.2, 0.2, 0.1), True), ((0.1, 0.1, 0.2), False)])
+def test_a_pale_thing_loses_a_tint_only_if_the_room_has_it(floor, is_mended):
+    colour = np.tile([0.6, 0.6, 0.47], (10, 1))
+    shading = np.linspace(-1, 0, 10)
+    picture = np.where(shading[:, None] > -0.3, 0.6, colour) * np.exp(shading)[:, None]
+    mended = colour * np.exp(without_room_tint(picture, colour, shading, np.full(10, 0.1), np.array(floor)))
+    assert np.ptp(mended) < 0.01 if is_mended else np.allclose(mended, colour)
+
+
+@pytest.mark.parametrize(("count", "is_doubted"), [(1, True), (10, False)])
+def test_a_small_pale_part_is_not_brightened_on_a_guess(count, is_doubted):
+    is_pale = np.arange(30) < count
+    shading = np.where(is_pale, -0.6, 0.0)
+    colour = np.where(is_pale[:, None], 0.8, TEAL)
+    change = without_lone_brightening(colour * np.exp(shading)[:, None], colour, shading, np.full(30, 1 / 30))
+    assert not change[~is_pale].any() and (change[0] < -0.4 if is_doubted else not change.any())
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,9 @@ _LIKE_TONE = 0.12  # base colours this near are probably one material
 _NEAR = 0.3  # mesh radii
 _FAR_SHARE = 0.2  # what a vote from far away counts, against one from near by
 _OTHER_PATCH, _OTHER_PART = 0.6, 0.4  # likewise
-_WHOLE_SHARE = 0.35  # of a region's roughness is the whole object's: one region says little about it
+_WHOLE_SHARE = 0.6  # of a region's roughness is the whole object's: one region says little about it
+# Roughness as read, and as answered. A reading in the middle is mostly doubt between glossy and matte.
+_DECISIVE = (0.16, 0.3, 0.42, 0.6, 0.76, 0.84), (0.16, 0.28, 0.33, 0.71, 0.76, 0.84)
 _LEAST_SHARE = 0.04  # of the pictures must be clearly metal, and as much clearly not, for an object to be both
 _CLEAR_ODDS = 0.6  # log odds
 _SHARPNESS = 5  # on log odds
@@ -76,7 +78,8 @@ class FinishVotes:
         steps = np.array(ROUGHNESS_STEPS)
         levels = np.r_[_SMOOTHEST, (steps[1:] + steps[:-1]) / 2, MATTE_ROUGHNESS + 0.04]
         # Sharpened odds give about the median, without its jumps.
-        return np.c_[metallic, _SMOOTHEST + expit(_SHARPNESS * rougher) @ np.diff(levels)]
+        roughness = _SMOOTHEST + expit(_SHARPNESS * rougher) @ np.diff(levels)
+        return np.c_[metallic, np.interp(roughness, *_DECISIVE)]
 
     def _pooled(self, surface: Surface, places: Places) -> Array:
         own = self.places

@@ -17,7 +17,7 @@ from texbender.recovery.light.estimate import Unlit
 from texbender.recovery.light.lamps import Lamp, Lamps, Receivers
 from texbender.recovery.light.regions import DARK, REGIONS, Neighbourhood, Pixels, Regions
 from texbender.recovery.light.survey import Backdrop, Survey, likely_smoothing
-from texbender.recovery.light.white import back_to_white, printedness
+from texbender.recovery.light.white import back_to_white, printedness, without_lone_brightening, without_room_tint
 from texbender.recovery.registration import Registered
 from texbender.recovery.surface import Surface
 from texbender.renderers.lighting import ShadingPoints
@@ -39,11 +39,12 @@ _CLOSE_OVERLAP = 0.92, 0.96  # of mesh and matte
 # and highlights that miss their normals look like none.
 _COLOURED_METAL_DOUBT = 0.4, 4.0
 # Log odds against metal on a printed thing, whose paper and ink look like reflections; most so in a small picture.
-_PRINT_DOUBT = 3.0, 1.5
-_PRINT_DOUBT_SPANS = 200, 280  # pixels across the object
-_ROUGHER = 0.8, -0.5
+_PRINT_DOUBT = 4.0, 3.0, 1.5
+_PRINT_DOUBT_SPANS = 120, 200, 280  # pixels across the object
+_ROUGHER = 0.8, -0.5  # metals get no more than zero
 _NO_METAL = 10.0  # log odds
 _OVERRULED_SHARE = 0.1  # of the picture
+_FLOOR = 3  # among the colours that the network is given
 _WELL_LIT = 0.92  # a quantile
 _WHITE = 0.85  # linear; nothing is brightened beyond this
 _CHUNK = 1 << 14
@@ -113,8 +114,10 @@ class RoomReading:
     def votes(self) -> FinishVotes:
         """The network's odds, corrected for what it never met: a mesh that is only similar to the object."""
         doubt = np.interp(self.misfit, [0, 1], _COLOURED_METAL_DOUBT) * unlike_bare_metal(self.colour)
-        rougher = self.reading.rougher[0] + np.interp(self.misfit, [0, 1], _ROUGHER)
-        odds = np.c_[self.reading.metallic[0] - doubt - self.print_doubt, rougher]
+        metallic = self.reading.metallic[0] - doubt - self.print_doubt
+        bias = np.interp(self.misfit, [0, 1], _ROUGHER)
+        bias = np.where(metallic > 0, min(bias, 0), bias)
+        odds = np.c_[metallic, self.reading.rougher[0] + bias[:, None]]
         return FinishVotes(Places(self.face, self.regions.means.points, self.colour), self.regions.area, odds)
 
     def told(self, metallic: Array | float | None, roughness: Array | float | None) -> "RoomReading":
@@ -133,8 +136,13 @@ class RoomReading:
         """With white kept white: paint is as bright as where it is well lit, and has no tint if it is blown out."""
         area = self.regions.area
         is_paint = self.votes.odds[:, 0] < 0
-        tint = back_to_white(self.regions.means.colour, self.colour, area) * is_paint[:, None]
-        levels = np.c_[self.log_shading.mean(1), np.log(self.colour.max(1) + DARK)]
+        picture = self.regions.means.colour
+        shading = self.log_shading.mean(1)
+        tint = back_to_white(picture, self.colour, area)
+        tint += without_room_tint(picture, self.colour, shading, area * is_paint, self.clues.colours[0, 0, _FLOOR])
+        dimming = without_lone_brightening(picture, self.colour, shading, area)
+        tint = (tint + dimming) * is_paint[:, None]
+        levels = np.c_[shading, np.log(self.colour.max(1) + DARK) + dimming[:, 0] * is_paint]
         well_lit, brightest = np.quantile(levels, _WELL_LIT, 0, weights=np.c_[area, area], method="inverted_cdf")
         lift = max(min(well_lit * (area @ is_paint), np.log(_WHITE) - brightest), 0)
         return self.shifted(tint + lift)
@@ -190,7 +198,8 @@ def _misfit(alignment: Alignment) -> float:
 
 
 def _print_doubt(registered: Registered, alignment: Alignment) -> float:
-    printed = printedness(registered.picture, registered.raster.patch[..., 0], registered.trust > 0.5)
+    zoom = registered.camera.K[0, 0] / alignment.camera.K[0, 0]
+    printed = printedness(registered.picture, registered.raster.patch[..., 0], registered.trust > 0.5, zoom)
     return printed * float(np.interp(max(bounds_of(alignment.matte)[2:]), _PRINT_DOUBT_SPANS, _PRINT_DOUBT))
 
 

@@ -1,9 +1,9 @@
-"""What white tells: the paper of a printed label mends the white balance, and blown-out white stays white."""
+"""Corrections for pale things: a label's paper mends the white balance, white stays white, and no more turns so."""
 
 import cv2
 import numpy as np
 
-from texbender.arrays import Array, length, smoothstep, to_linear
+from texbender.arrays import Array, length, smoothstep, to_linear, unit
 from texbender.recovery.light.regions import DARK, tone_of
 
 _PRINT_SIDE = 200  # pixels across the picture at which print is looked for
@@ -21,10 +21,27 @@ _BLOWN = 0.7, 0.9  # linear, in the darkest channel
 _BLOWN_SHARE = 0.25, 0.5  # of a base colour's area; less is a highlight
 _ALIKE_TONE = 0.1
 
+_PALE_TINT = 0.35, 0.5  # a log ratio between channels
+_PALE_LEVEL = 0.2, 0.3  # linear, in the darkest channel
+_LEAST_PALE_SHARE = 0.3  # of the picture
+_BEST_LIT = 0.8  # a quantile
+_SAME_TINT = 0.7  # a cosine between hues
 
-def printedness(picture: Array, patch: Array, usable: Array) -> float:
-    """From 0 to 1: whether an sRGB `picture` shows coloured print, as fine changes of hue within a `patch` [H, W]."""
-    step = max(usable.shape) // _PRINT_SIDE + 1
+_PALER = 0.0, 0.3  # a log ratio to the whole object
+_LONE_SHARE = 0.05, 0.2  # of the picture
+_LONE_DOUBT = 0.8  # of the shading is left in
+
+
+def printedness(picture: Array, patch: Array, usable: Array, zoom: float = 1) -> float:
+    """How surely, from 0 to 1, a picture shows coloured print: fine changes of hue within a patch.
+
+    Args:
+        picture: [H, W, 3] sRGB.
+        patch: [H, W]: the smooth patch that each pixel shows.
+        usable: [H, W] booleans.
+        zoom: By how much the picture has been enlarged.
+    """
+    step = max(max(usable.shape) // _PRINT_SIDE + 1, round(zoom))
     picture, patch, usable = (values[::step, ::step].astype(np.float32) for values in (picture, patch, usable))
 
     def varies(values: Array) -> Array:
@@ -60,3 +77,48 @@ def back_to_white(picture: Array, colour: Array, area: Array) -> Array:
     difference = np.log(picture + DARK) - np.log(colour + DARK)
     tint = blown @ (difference - difference.min(1, keepdims=True)) / (blown.sum(1, keepdims=True) + 1e-12)
     return tint * smoothstep(blown.sum(1) / alike.sum(1), *_BLOWN_SHARE)[:, None]
+
+
+def without_room_tint(picture: Array, colour: Array, log_shading: Array, area: Array, floor: Array) -> Array:
+    """Take a room's tint off a pale object, where its best lit parts show that the tint is not its own.
+
+    Args:
+        picture: [N, 3] linear: each region's colour in the picture.
+        colour: [N, 3] linear: its base colour.
+        log_shading: [N].
+        area: [N]: its share of the picture.
+        floor: [3] linear: the colour around the object.
+
+    Returns:
+        [N, 3]: a change in log base colour.
+    """
+    hue = _log_hue(colour)
+    paleness = (1 - smoothstep(np.ptp(hue, axis=1), *_PALE_TINT)) * smoothstep(colour.min(1), *_PALE_LEVEL)
+    weight = area * paleness
+    if weight.sum() < _LEAST_PALE_SHARE:
+        return np.zeros_like(colour)
+    is_best_lit = log_shading >= np.quantile(log_shading, _BEST_LIT, weights=weight, method="inverted_cdf")
+    own = np.average(_log_hue(picture), 0, weight * is_best_lit)
+    usual = np.average(hue, 0, weight)
+    cast = unit(usual - own)
+    if cast @ unit(_log_hue(floor)) < _SAME_TINT or cast @ usual <= 0:
+        return np.zeros_like(colour)
+    return -(paleness * np.clip((hue - own) @ cast, 0, 2 * length(usual - own)))[:, None] * cast
+
+
+def without_lone_brightening(picture: Array, colour: Array, log_shading: Array, area: Array) -> Array:
+    """[N, 1]: a change in log base `colour` [N, 3] for small parts that the linear `picture` shows paler than the rest.
+
+    Their `log_shading` [N] is a guess, since little `area` [N] shares their colour. Thin parts that let light through
+    would be brightened to white.
+    """
+    tone = tone_of(colour)
+    company = np.exp(-((length(tone[:, None] - tone) / _ALIKE_TONE) ** 2)) @ area
+    level = np.log(picture.mean(1) + DARK)
+    doubt = smoothstep(level - area @ level, *_PALER) * (1 - smoothstep(company, *_LONE_SHARE))
+    return (_LONE_DOUBT * doubt * np.minimum(log_shading - area @ log_shading, 0))[:, None]
+
+
+def _log_hue(colour: Array) -> Array:
+    logs = np.log(colour + DARK)
+    return logs - logs.mean(-1, keepdims=True)
