@@ -5,10 +5,11 @@ EXAMPLE := texbender/example/locomotive
 CORPUS ?= ../shared/assets/corpus
 
 LOWEST ?= .venv-lowest
-# Between them, these call every library but Dask, in a few minutes.
+# Between them, these call every library but Open3D, in a few minutes.
 QUICK_TESTS := tests/assets tests/conformance tests/flow tests/imaging tests/renderers tests/test_installed.py \
 	tests/apps/test_cli.py tests/apps/test_viewer_state.py tests/evaluation/test_metrics.py \
-	tests/models/test_bundled.py tests/models/test_networks.py tests/recovery/test_weights.py
+	tests/models/test_bundled.py tests/models/test_networks.py tests/recovery/test_weights.py \
+	tests/datasets/test_jobs.py::test_a_dask_cluster_that_loses_a_worker_builds_the_same_set
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
 .PHONY: demo test test-lowest lint mini mini-table
@@ -54,6 +55,7 @@ mini-table: runs/mini/base/done
 	for report in table sweeps; do \
 		$(BIN)/texbender evaluate runs/mini/data -o runs/mini/$$report --config configs/mini/$$report.toml || exit; done
 
+# The demo needs no extra. These two are for `mini` and `mini-table`.
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[metrics,train]'
