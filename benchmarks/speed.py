@@ -27,7 +27,7 @@ def main() -> None:
     """Run the parts that the command line names, and print their table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--scratch", type=Path, help="keep the random full-size checkpoint here, and reuse it")
+    parser.add_argument("--scratch", type=Path, help="keep the meshes and the random checkpoint here, and reuse them")
     parser.add_argument(
         "--photograph",
         nargs=3,
@@ -40,7 +40,9 @@ def main() -> None:
     if arguments.photograph:
         parts.append(lambda folder: whole_command.large_photograph(folder, *arguments.photograph))
     with tempfile.TemporaryDirectory() as scratch:
-        print_table(chain.from_iterable(part(arguments.scratch or Path(scratch)) for part in parts))
+        folder = arguments.scratch or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        print_table(chain.from_iterable(part(folder) for part in parts))
 
 
 if __name__ == "__main__":
