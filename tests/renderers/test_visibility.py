@@ -58,3 +58,11 @@ def test_clip_space_and_camera_changes_agree_with_projection(seed):
     np.testing.assert_allclose(
         CAMERA.to_file_frame(centre, 7).project(7 * points + centre)[:, :2], shown[:, :2], atol=1e-9
     )
+
+
+@given(st.integers(1, 7))
+def test_a_strided_camera_looks_through_the_pixels_that_it_keeps(step):
+    kept = np.arange(80 * 64).reshape(64, 80)[::step, ::step]
+    strided = CAMERA.strided(step)
+    assert (strided.height, strided.width) == kept.shape
+    np.testing.assert_allclose(strided.ray_grid(slice(None)).reshape(3, -1).T, CAMERA.rays(kept.ravel()), atol=1e-12)

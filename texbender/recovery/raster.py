@@ -12,7 +12,7 @@ from texbender.renderers.geometry import shading_points
 from texbender.renderers.lighting import ShadingPoints
 from texbender.renderers.visibility import Visibility
 
-_MOST_SUBSAMPLED_PIXELS = 1100**2  # in a larger picture, one sample to a pixel is enough
+_LARGEST_SUBSAMPLED = 1100  # pixels along the longer side; in a larger picture, one sample to a pixel is enough
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Raster:
     @classmethod
     def of(cls, surface: Surface, visibility: Visibility, camera: Camera) -> "Raster":
         """What `camera`, in the unit frame, sees of `surface`, which `visibility` draws."""
-        factor = 2 if camera.height * camera.width < _MOST_SUBSAMPLED_PIXELS else 1
+        factor = 2 if max(camera.height, camera.width) < _LARGEST_SUBSAMPLED else 1
         layer = visibility.layers(camera.resized(factor * camera.width, factor * camera.height))[0]
         at = shading_points(surface.mesh, camera, [layer])
         row, column = np.divmod(layer.pixel, factor * camera.width)

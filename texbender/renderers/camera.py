@@ -142,6 +142,12 @@ class Camera:
         scaling = np.array([[sx, 0, (sx - 1) / 2], [0, sy, (sy - 1) / 2], [0, 0, 1]])
         return Camera(width, height, scaling @ self.K, self.mesh_to_camera)
 
+    def strided(self, step: int) -> "Camera":
+        """The camera of the picture that keeps only every `step`th row and column, from the first."""
+        width = len(range(0, self.width, step))
+        height = len(range(0, self.height, step))
+        return Camera(width, height, self.K / [[step], [step], [1]], self.mesh_to_camera)
+
     def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
         """The camera of the window on its picture that starts at `left` and `top`, `width` by `height` pixels."""
         shift = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])

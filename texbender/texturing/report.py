@@ -1,5 +1,6 @@
 """How well each picture is matched, in the form that `--report` writes."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +18,7 @@ from texbender.renderers.still import Still
 from texbender.renderers.visibility import Visibility
 
 _SMALL_SIDE = 384  # in a larger picture, so few pixels lie on an edge that one sample each will do
+_LARGEST_SIDE = 1024  # pixels; of a larger picture only every nth row and column is compared, for the same mean error
 
 
 @dataclass(frozen=True)
@@ -43,21 +45,27 @@ def start_comparing(
     """
 
     def still_of(shape: Mesh, observation: Observation) -> Still:
-        camera = observation.camera
+        camera = observation.camera.strided(_stride(observation))
         is_small = max(camera.width, camera.height) <= _SMALL_SIDE
         return Still.of(shape, visibility, camera, observation.light, supersampled=is_small)
 
-    # Only the first, since a view of a large picture holds hundreds of megabytes.
+    # Only the first, since a view of a large picture holds a hundred megabytes.
     prepared = in_background(lambda: [still_of(mesh, first) for first in observations[:1]])
 
     def compare(textured: Mesh, observation: Observation) -> Comparison:
         is_prepared = observation is observations[0] and np.array_equal(textured.see_through, mesh.see_through)
         rendered = (prepared()[0] if is_prepared else still_of(textured, observation)).render(textured)
-        error = (rendered[..., :3] - observation.picture)[(observation.trust > 0.5) & (rendered[..., 3] > 0.5)]
+        kept = np.s_[:: _stride(observation), :: _stride(observation)]
+        picture = observation.picture[kept]
+        error = (rendered[..., :3] - picture)[(observation.trust[kept] > 0.5) & (rendered[..., 3] > 0.5)]
         psnr = round(float(-10 * np.log10((error**2).mean() + 1e-8)), 2) if error.size else None
-        return Comparison(to_bytes(np.dstack([observation.picture, observation.matte])), to_bytes(rendered), psnr)
+        return Comparison(to_bytes(np.dstack([picture, observation.matte[kept]])), to_bytes(rendered), psnr)
 
     return lambda textured: list(in_threads(partial(compare, textured), observations))
+
+
+def _stride(observation: Observation) -> int:
+    return math.ceil(max(observation.trust.shape) / _LARGEST_SIDE)
 
 
 def describe_views(

@@ -31,6 +31,7 @@ _FIRST_POSES = 6  # tried on each of those
 _PROMPTED = (5, 3)  # fits that prompt the segmenter, in each round
 _LATER_POSES = 12  # tried on each answer to such a prompt
 _SAME_OVERLAP = 0.9  # above which two regions are one reading
+_SAME_ANSWER = 0.985  # overlap with an earlier answer to a prompt, from which one is not fitted again
 _SAME_UNION = 0.94  # the same for unions, which differ less
 _MOSTLY_INSIDE = 0.8  # of a region, for another to be a larger reading of it and not a neighbour
 _SAME_THING = 0.5  # overlap
@@ -97,13 +98,17 @@ class Chooser:
         likeliest = _unlike_each_other(self._screened(), _SAME_OVERLAP)[:_FITTED]
         advance(_DONE_AFTER_SCREENING)
         found = list(filter(None, in_threads(lambda region: self._fitted(region, _FIRST_POSES), likeliest)))
+        answers: list[Region] = []
         for number, count in enumerate(_PROMPTED):
             advance(_DONE_AFTER_FITTING + (1 - _DONE_AFTER_FITTING) * number / len(_PROMPTED))
             trials = []
             for leader in _best_of_each(found, _SAME_OVERLAP)[:count]:
                 silhouette = self.finder.medium.cover(leader.fit.pose, self.rgb.shape) > 0.5
                 for answer in prompted_by(silhouette, self.regions)[:1]:
-                    trials.append((answer.cleaned(), _LATER_POSES, [leader.fit.pose]))
+                    answer = answer.cleaned()
+                    if all(answer.overlap(earlier) < _SAME_ANSWER for earlier in answers):
+                        answers.append(answer)
+                        trials.append((answer, _LATER_POSES, [leader.fit.pose]))
             found += filter(None, in_threads(lambda trial: self._fitted(*trial), trials))
         return [_whole_of(best, found) for best in _best_of_each(found, _SAME_THING)]
 
