@@ -9,13 +9,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numba.core.dispatcher import Dispatcher
+from PIL import Image, ImageChops
 
 import texbender
 import texbender.texturing.pipeline
 from texbender.texturing.precompiling import KERNELS_FILE
 
 EXAMPLE = Path(texbender.__file__).parent / "example"
+_BLOTS = 150  # across the picture
+_DARKEST_BLOT = 120  # of 255
+_TEXTURE_SIZE = 256  # texels; the kernels are the same at any size
 
 
 def loaded_kernels() -> dict[str, Any]:
@@ -46,11 +51,16 @@ def kernels_called_by(job: Callable[[], object]) -> dict[str, list[str]]:
 
 
 def example_job() -> None:
-    files = [EXAMPLE / name for name in ("locomotive.glb", "locomotive.jpg", "locomotive_mask.png")]
-    texbender.texture(files[0], files[1], masks=files[2], method="project", texture_size=512)
+    """The example, with a mottled picture, so that a pattern is carried onto its unseen side too."""
+    picture = Image.open(EXAMPLE / "locomotive.jpg")
+    blots = np.random.default_rng(0).integers(_DARKEST_BLOT, 256, (_BLOTS, _BLOTS, 3), np.uint8)
+    mottled = ImageChops.multiply(picture, Image.fromarray(blots).resize(picture.size))
+    mask = EXAMPLE / "locomotive_mask.png"
+    texbender.texture(EXAMPLE / "locomotive.glb", mottled, masks=mask, method="project", texture_size=_TEXTURE_SIZE)
 
 
 def main() -> None:
+    """Write the list to the package, or to the file that the command line names."""
     called = kernels_called_by(example_job)
     for name in [name for name, types in called.items() if len(types) > 1]:
         # Two processes that store different versions of one kernel at once can mix their files up.
