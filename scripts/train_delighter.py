@@ -17,15 +17,18 @@ from texbender.recovery.light.network import WEIGHTS_FILE
 from texbender.training.delighter.corpus import make_shards, read_shards
 from texbender.training.delighter.fit import RATE, TorchOperations, fit, validate
 
+SHARDS = 10  # 2 GB of examples
+STEPS = 7000
 STEPS_BETWEEN_REPORTS = 500
 
 
 def main() -> None:
+    """Train as the command line says, and write the weights."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("assets", type=Path)
     parser.add_argument("folder", type=Path, help="keeps the examples, and the weights so far")
-    parser.add_argument("--shards", type=int, default=10, help="of 800 examples each")
-    parser.add_argument("--steps", type=int, default=7000)
+    parser.add_argument("--shards", type=int, default=SHARDS, help="of 800 examples each")
+    parser.add_argument("--steps", type=int, default=STEPS)
     parser.add_argument("--rate", type=float, default=RATE)
     parser.add_argument("--start", type=Path, help="weights to go on from")
     parser.add_argument("--output", type=Path, default=WEIGHTS_FILE)

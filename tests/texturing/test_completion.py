@@ -63,7 +63,8 @@ def two_sided(points):
 
 def test_a_second_picture_drives_its_side_at_a_matched_exposure_and_spares_the_first(tmp_path):
     shape = truck()
-    near, far = camera_for(shape, 70), camera_for(shape, 290)
+    near = camera_for(shape, 70)
+    far = camera_for(shape, 290)
     pictures = [photograph(shape, near, two_sided), photograph(shape, far, two_sided, [(-1, 0.6, -0.3)], exposure=0.55)]
     one, _ = textured(tmp_path, shape, pictures[0], "one", texture_size=512)
     both, result = textured(tmp_path, shape, pictures, "both", texture_size=512)
@@ -171,13 +172,13 @@ def test_a_pattern_goes_on_behind_at_its_own_contrast_and_direction(depth):
 
 def test_the_report_says_what_is_invented_and_where_to_look_next():
     shape = box((1, 1.2, 0.8))
-    told = completed(shape, camera_for(shape, 40, 30), lambda points: np.tile(RED, (len(points), 1))).paint.report[
+    shares = completed(shape, camera_for(shape, 40, 30), lambda points: np.tile(RED, (len(points), 1))).paint.report[
         "surface"
     ]
-    assert told["seen"] == pytest.approx(0.5, abs=0.04)
-    assert told["invented"] == pytest.approx(0.8 / 5.92, abs=0.04)  # the bottom
-    assert told["seen"] + told["copied"] + told["invented"] == pytest.approx(1)
-    assert 180 < told["next_view"]["azimuth"] < 270 and told["next_view"]["elevation"] < -10
+    assert shares["seen"] == pytest.approx(0.5, abs=0.04)
+    assert shares["invented"] == pytest.approx(0.8 / 5.92, abs=0.04)  # the bottom
+    assert shares["seen"] + shares["copied"] + shares["invented"] == pytest.approx(1)
+    assert 180 < shares["next_view"]["azimuth"] < 270 and shares["next_view"]["elevation"] < -10
 
 
 def can():

@@ -13,7 +13,7 @@ from texbender.arrays import to_srgb
 from texbender.assets.mesh import Mesh
 from texbender.recovery.finish import FinishVotes, Places, unlike_bare_metal
 from texbender.recovery.light import network
-from texbender.recovery.light.clues import Clues
+from texbender.recovery.light.features import RegionFeatures
 from texbender.recovery.light.white import (
     back_to_white,
     printedness,
@@ -22,11 +22,11 @@ from texbender.recovery.light.white import (
     without_room_tint,
 )
 from texbender.recovery.surface import Surface
+from texbender.training.affinity import TrainingMesh, fit_affinity
 from texbender.training.delighter.corpus import stacked
 from texbender.training.delighter.examples import Props, photographs
 from texbender.training.delighter.fit import TorchOperations, batch_of, fit, validate
 from texbender.training.delighter.rooms import Room
-from texbender.training.kinship import Specimen, fit_kinship
 
 GREY, COPPER, TEAL = np.array([[0.6, 0.6, 0.6], [0.9, 0.5, 0.3], [0.05, 0.3, 0.35]])
 
@@ -112,7 +112,8 @@ def test_finish_follows_colour_to_places_that_no_picture_shows(shape):
 
 
 def test_bare_metals_are_grey_gold_or_copper():
-    gold, red = (1, 0.77, 0.34), (0.7, 0.03, 0.03)
+    gold = 1, 0.77, 0.34
+    red = 0.7, 0.03, 0.03
     assert unlike_bare_metal(np.array([GREY, COPPER, gold, TEAL, red])).tolist() == [0, 0, 0, 1, 1]
 
 
@@ -172,12 +173,14 @@ def examples(shape):
 
 def test_the_network_reads_alike_in_a_job_and_in_training(examples):
     batch = batch_of(examples, np.arange(2))
-    names = Clues.__annotations__
+    names = RegionFeatures.__annotations__
     with torch.no_grad():
-        trained = network.read(
-            TorchOperations(network.shipped().weights), Clues(*map(batch.get, names)), batch["given"]
+        trained = network.predict(
+            TorchOperations(network.shipped().weights), RegionFeatures(*map(batch.get, names)), batch["given"]
         )
-    run = network.read(network.shipped(), Clues(*(batch[name].numpy() for name in names)), batch["given"].numpy())
+    run = network.predict(
+        network.shipped(), RegionFeatures(*(batch[name].numpy() for name in names)), batch["given"].numpy()
+    )
     assert np.allclose(run.splits[-1].log_base, trained.splits[-1].log_base, atol=5e-3)
     assert np.allclose(run.metallic, trained.metallic, atol=5e-2)
 
@@ -188,11 +191,11 @@ def test_training_from_nothing_lowers_the_error(examples):
     assert validate(ops, examples)["regions"] < first["regions"] - 0.2
 
 
-def test_the_kinship_scorer_learns_that_colour_follows_parts(shape):
+def test_the_affinity_scorer_learns_that_colour_follows_parts(shape):
     vertices = np.asarray(shape.vertices)
-    specimen = Specimen.of(
+    mesh = TrainingMesh.of(
         Surface(Mesh.bare(vertices, np.asarray(shape.faces), 0 * vertices)), np.random.default_rng(0)
     )
-    specimen = replace(specimen, tone=np.where(specimen.traits.groups[:, 3:] == 0, COPPER, TEAL))
-    losses = list(fit_kinship(TorchOperations(), [specimen], 50))
+    mesh = replace(mesh, tone=np.where(mesh.places.groups[:, 3:] == 0, COPPER, TEAL))
+    losses = list(fit_affinity(TorchOperations(), [mesh], 50))
     assert np.mean(losses[-5:]) < losses[0] - 1

@@ -7,17 +7,21 @@ import numpy as np
 from scipy.special import expit
 
 from texbender.arrays import Array, length, smoothstep
+from texbender.parallel import slices
 from texbender.recovery.light.network import ROUGHNESS_STEPS
 from texbender.recovery.light.regions import tone_of
 from texbender.recovery.surface import Surface
 
 MATTE_ROUGHNESS = 0.8
 
-_SMOOTHEST = 0.16  # what is answered when every step is ruled out; the roughest is MATTE_ROUGHNESS + 0.04
+_SMOOTHEST = 0.16  # what is answered when every step is ruled out
+_ROUGHEST = MATTE_ROUGHNESS + 0.04  # and when every step is passed
 _LIKE_TONE = 0.12  # base colours this near are probably one material
 _NEAR = 0.3  # mesh radii
 _FAR_SHARE = 0.2  # what a vote from far away counts, against one from near by
-_OTHER_PATCH, _OTHER_PART = 0.6, 0.4  # likewise
+_OTHER_PATCH = 0.6  # likewise
+_OTHER_PART = 0.4
+_OTHER_COLOUR = 1e-3
 _WHOLE_SHARE = 0.6  # of a region's roughness is the whole object's: one region says little about it
 # Roughness as read, and as answered. A reading in the middle is mostly doubt between glossy and matte.
 _DECISIVE = (0.16, 0.3, 0.42, 0.6, 0.76, 0.84), (0.16, 0.28, 0.33, 0.71, 0.76, 0.84)
@@ -26,7 +30,8 @@ _CLEAR_ODDS = 0.6  # log odds
 _SHARPNESS = 5  # on log odds
 _METAL_TINT = 0.05, 0.15  # in tone, relative to the brightest channel: from a bare metal's colours to clearly not
 _REDDEST_METAL = 0.55  # copper's green over its red, in tone
-_CHUNK = 2048
+_FAINTEST = 30  # an exponent; smaller weights would slow the arithmetic
+_CHUNK = 2048  # places
 
 
 @dataclass(frozen=True)
@@ -56,17 +61,17 @@ class FinishVotes:
 
     @classmethod
     def joined(cls, votes: Sequence["FinishVotes"]) -> "FinishVotes":
-        """Those of several pictures, as one."""
+        """The `votes` of several pictures, as one."""
         places = [np.concatenate(column) for column in zip(*(vars(own.places).values() for own in votes), strict=True)]
         area = np.concatenate([own.area for own in votes]) / len(votes)
         return cls(Places(*places), area, np.concatenate([own.odds for own in votes]))
 
     def exposed(self, gain: Array) -> "FinishVotes":
-        """With base colours multiplied by `gain` [3]."""
+        """A copy with base colours multiplied by `gain` [3]."""
         return replace(self, places=replace(self.places, colour=self.places.colour * gain))
 
     def finish_at(self, surface: Surface, places: Places) -> Array:
-        """[N, 2]: metallic and roughness, at seen and unseen `places` alike."""
+        """[N, 2]: metallic and roughness, at seen and unseen `places` of `surface` alike."""
         odds = self._pooled(surface, places)
         seen = self._pooled(surface, self.places)[:, 0]
         # On a metal object everything leans to metal, so a glass bulb is told by leaning less.
@@ -76,7 +81,7 @@ class FinishVotes:
             metallic[:] = self.area @ seen > 0
         rougher = odds[:, 1:] + _WHOLE_SHARE * (self.area @ self.odds[:, 1:] - odds[:, 1:])
         steps = np.array(ROUGHNESS_STEPS)
-        levels = np.r_[_SMOOTHEST, (steps[1:] + steps[:-1]) / 2, MATTE_ROUGHNESS + 0.04]
+        levels = np.r_[_SMOOTHEST, (steps[1:] + steps[:-1]) / 2, _ROUGHEST]
         # Sharpened odds give about the median, without its jumps.
         roughness = _SMOOTHEST + expit(_SHARPNESS * rougher) @ np.diff(levels)
         return np.c_[metallic, np.interp(roughness, *_DECISIVE)]
@@ -85,9 +90,8 @@ class FinishVotes:
         own = self.places
         tones = tone_of(places.colour), tone_of(own.colour)
         pooled = np.empty((len(places.face), self.odds.shape[1]))
-        for start in range(0, len(pooled), _CHUNK):
-            part = slice(start, start + _CHUNK)
-            weight = self.area * (_likeness(tones[0][part], tones[1], _LIKE_TONE) + 1e-3)
+        for part in slices(len(pooled), _CHUNK):
+            weight = self.area * (_likeness(tones[0][part], tones[1], _LIKE_TONE) + _OTHER_COLOUR)
             weight *= _FAR_SHARE + _likeness(places.points[part], own.points, _NEAR)
             for region, share in ((surface.patch, _OTHER_PATCH), (surface.part, _OTHER_PART)):
                 weight *= np.where(region[places.face[part], None] == region[own.face], 1, share)
@@ -96,7 +100,7 @@ class FinishVotes:
 
 
 def unlike_bare_metal(colour: Array) -> Array:
-    """[N], from 0 to 1, for linear colours [N, 3]. Bare metals run from grey to gold and copper."""
+    """[N], from 0 to 1, for each linear `colour` [N, 3]. Bare metals run from grey to gold and copper."""
     tone = tone_of(colour)
     red, green, blue = (tone / tone.max(1, keepdims=True)).T
     return smoothstep(np.max([green - red, blue - green, blue - red, _REDDEST_METAL - green], 0), *_METAL_TINT)
@@ -105,4 +109,4 @@ def unlike_bare_metal(colour: Array) -> Array:
 def _likeness(a: Array, b: Array, reach: float) -> Array:
     """[A, B]: a Gaussian of the distance between rows."""
     square = length(a)[:, None] ** 2 + length(b) ** 2 - 2 * a @ b.T
-    return np.exp(-np.minimum(square / reach**2, 30).astype(np.float32))
+    return np.exp(-np.minimum(square / reach**2, _FAINTEST).astype(np.float32))

@@ -43,7 +43,8 @@ _NEAR_SURFACE = 0.04
 _EXACT = 1e-4
 _WORTH_MOVING = 0.9  # of the guess's error
 
-_STRETCHES = 24  # of the surface are tried for a mirror of their own
+# A stretch is the surface within a ball, such as a head or a limb, which may have a mirror of its own.
+_STRETCHES = 24
 _STRETCH_RADIUS = 0.33
 _STRETCH_SAMPLES = 20_000
 _STRETCH_MEMBERS = 6000  # of those are sorted into stretches
@@ -62,7 +63,7 @@ _SPECK = 1e-4  # of the surface
 _SEEN_COPY = 0.05  # the share of a part that must be seen, for it to lend to its copies
 _SEEN_SELF = 0.02  # and to itself
 _SAME_SHAPE = 0.02  # in proportions
-_SIDEWAYS_REMOTENESS = 0.3  # against height and size: a copy at the same height is likelier to look the same
+_SIDEWAYS_WEIGHT = 0.3  # against height and size: a copy at the same height is likelier to look the same
 _COPY_PROBES = 64
 
 
@@ -128,11 +129,11 @@ def local_mirrors(surface: Surface) -> list[LocalMirror]:
     samples = surface.sample(_STRETCH_SAMPLES)
     target = _Target(samples)
     points = samples.points[:_STRETCH_MEMBERS]
-    remoteness = np.full(len(points), np.inf)
+    distance = np.full(len(points), np.inf)
     seeds = []
     for _ in range(_STRETCHES):
-        seeds.append(points[remoteness.argmax()])
-        remoteness = np.minimum(remoteness, length(points - seeds[-1]))
+        seeds.append(points[distance.argmax()])
+        distance = np.minimum(distance, length(points - seeds[-1]))
 
     def around(centre: Array) -> LocalMirror | None:
         for _ in range(2):  # from the skin to the core
@@ -145,7 +146,7 @@ def local_mirrors(surface: Surface) -> list[LocalMirror]:
 
 
 def part_symmetries(surface: Surface, seen_share: Array) -> list[tuple[int, Symmetry]]:
-    """Guesses for the parts of `surface`, each onto its better seen copies and onto itself. `seen_share` is by part."""
+    """The parts of `surface` with guessed motions, onto better seen copies and themselves. `seen_share` is by part."""
     area = np.bincount(surface.part, surface.area)
     if len(area) == 1:
         return []
@@ -157,9 +158,9 @@ def part_symmetries(surface: Surface, seen_share: Array) -> list[tuple[int, Symm
     lenders = [part for part in shapes if seen_share[part] > _SEEN_COPY]
     guesses = []
     for rank, (part, shape) in enumerate(shapes.items()):
-        copies = [other for other in lenders if other != part and shape.like(shapes[other])]
-        copies.sort(key=lambda other: shape.remoteness(shapes[other]) - seen_share[other])
-        guesses += [(part, shape.onto(shapes[other])) for other in copies[:_MOST_COPIES]]
+        copies = [other for other in lenders if other != part and shape.is_copy_of(shapes[other])]
+        copies.sort(key=lambda other: shape.distance_to(shapes[other]) - seen_share[other])
+        guesses += [(part, shape.motion_onto(shapes[other])) for other in copies[:_MOST_COPIES]]
         if rank < _MOST_PARTS and seen_share[part] > _SEEN_SELF:
             guesses += [(part, symmetry) for symmetry in shape.own_guesses()]
     return guesses
@@ -254,14 +255,14 @@ class _PartShape:
         """Of its distinct vertices."""
         return cKDTree(np.unique(self.corners.reshape(-1, 3), axis=0))
 
-    def like(self, other: "_PartShape") -> bool:
+    def is_copy_of(self, other: "_PartShape") -> bool:
         return len(self.points) == len(other.points) and np.abs(self.signature - other.signature).max() < _SAME_SHAPE
 
-    def remoteness(self, other: "_PartShape") -> float:
+    def distance_to(self, other: "_PartShape") -> float:
         offset = self.centre - other.centre
-        return float(_SIDEWAYS_REMOTENESS * length(offset) + abs(offset[1]) + abs(np.log(self.size / other.size)))
+        return float(_SIDEWAYS_WEIGHT * length(offset) + abs(offset[1]) + abs(np.log(self.size / other.size)))
 
-    def onto(self, other: "_PartShape") -> Symmetry:
+    def motion_onto(self, other: "_PartShape") -> Symmetry:
         """Copies usually list their faces in one order; failing that, match principal axes."""
         left, _, right = np.linalg.svd((other.points - other.centre).T @ (self.points - self.centre))
         turns = [np.eye(3), left @ right]

@@ -17,7 +17,17 @@ _LEAST_SPAN = 512  # pixels
 def gather_evidence(
     aligner: Aligner, alignments: Sequence[Alignment], environment: Environment | None, options: TextureOptions
 ) -> Evidence:
-    """What the pictures that show the mesh say about its material. `environment` is their light, if known."""
+    """Find what the pictures that show the mesh say about its material.
+
+    Args:
+        aligner: Holds the mesh.
+        alignments: The pictures. Those that do not show it are left out.
+        environment: Their light, if known.
+        options: The job's, for its texture size and finish.
+
+    Returns:
+        The de-lit pictures, at one exposure.
+    """
     span = max(int(_SPAN_PER_TEXEL * options.texture_size), _LEAST_SPAN)
     used = [alignment for alignment in alignments if alignment.shows_mesh]
     finish = KnownFinish(options.metallic, options.roughness)

@@ -17,7 +17,7 @@ from texbender.recovery.surface import Surface
 from texbender.renderers.lighting import ShadingPoints
 
 _CANDIDATES = 90_000  # pairs that are looked at
-_KEPT = 5000  # the most telling of them
+_KEPT = 5000  # the most informative of them
 _DISTANCES = 1.3, 130.0  # pixels between a pair's ends, for an object that covers _USUAL_AREA
 _USUAL_AREA = 60_000  # pixels
 _NEAR_PREFERENCE = 0.8  # a pair counts as its distance to minus this power
@@ -29,8 +29,8 @@ _BLACK = 1e-4  # linear; added before a logarithm
 _OUTLIER = 0.2  # a log ratio; a larger unexplained step is paint, and costs no more
 # A pair is drawn by how much it can tell: this much at least, plus its turn and its step up to these bounds.
 _LEAST_INTEREST = 0.05
-_TELLING_TURN = 0.4  # a difference between unit normals
-_TELLING_STEP = 0.2  # a log ratio
+_INFORMATIVE_TURN = 0.4  # a difference between unit normals
+_INFORMATIVE_STEP = 0.2  # a log ratio
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Contrasts:
         weight *= (1 + _TURN_PREFERENCE * np.minimum(turn, 1)) / distance**_NEAR_PREFERENCE
         if weight.sum() < 1:
             return None
-        interest = _LEAST_INTEREST + np.minimum(turn, _TELLING_TURN) + np.minimum(np.abs(step), _TELLING_STEP)
+        interest = _LEAST_INTEREST + np.minimum(turn, _INFORMATIVE_TURN) + np.minimum(np.abs(step), _INFORMATIVE_STEP)
         chance = np.cumsum(weight * interest)
         drawn = np.searchsorted(chance, (random.permutation(_KEPT) + 0.5) / _KEPT * chance[-1])
         kept = (1 / interest[drawn]).astype(np.float32)
@@ -114,7 +114,7 @@ class Contrasts:
         square = errors * errors + (self.noise + tolerance**2)
         return np.log(square / (square + _OUTLIER**2)) @ self.weight
 
-    def pull(self, errors: Array, tolerance: float) -> Array:
+    def irls_weights(self, errors: Array, tolerance: float) -> Array:
         """[..., M]: the weights of a least-squares step that lowers the cost of `errors` at this `tolerance`."""
         square = errors * errors + (self.noise + tolerance**2)
         return self.weight * _OUTLIER**2 / (square * (square + _OUTLIER**2))

@@ -16,22 +16,22 @@ from texbender.renderers import brdf
 from texbender.renderers.lighting import Environment, ShadingPoints, map_directions, solid_angles
 
 _TRUSTED = 0.9  # a pixel's trust
-_CALM_POINTS = 4000  # for the exposure and the highlight
+_SAMPLE_POINTS = 4000  # for the exposure and the highlight
 _LEAST_POINTS = 60
-# A pixel's trouble is its contrast with its neighbours in sRGB, plus this if it is blown out or spans two patches.
-_EXTRA_TROUBLE = 0.1
+# A pixel's edge score is its contrast with its neighbours in sRGB, plus this if it is blown out or spans two patches.
+_EXTRA_EDGE_SCORE = 0.1
 _BLOWN = 0.995  # sRGB
-_CALM_TROUBLE = 0.09
-_LEAST_CALM_SHARE = 0.6  # of the pixels are kept, however busy the print
+_SMOOTH_EDGE_SCORE = 0.09
+_LEAST_KEPT_SHARE = 0.6  # of the pixels are kept, however busy the print
 
 # The share of a sun's shading that is removed, by the share of its steps that the picture confirms. Artwork confirms
 # none. Print and the shade that is baked into a scan hide most of them, and pull on the sun that is found.
-_BELIEF = (0.015, 0.03, 0.07, 0.13, 0.2), (0, 0.55, 0.8, 0.9, 1)
+_REMOVED_BY_CONFIRMED = (0.015, 0.03, 0.07, 0.13, 0.2), (0, 0.55, 0.8, 0.9, 1)
 _WELL_LIT = 0.9  # the quantile of shading that keeps the picture's brightness
 _BRIGHTEST = 0.97  # the quantile of base colour that must not pass white
 _MOST_DIMMING = 1.6
-_BLINDING_GLARE = 0.15, 0.35  # as a share of the shading: too little of the surface's own colour is left to measure
-_BLINDED_USE = 0.02  # of such a pixel
+_HIDING_GLARE = 0.15, 0.35  # as a share of the shading: too little of the surface's own colour is left to measure
+_HIDDEN_USE = 0.02  # of such a pixel
 
 _POSSIBLE_WHITE = 0.02, 1.3  # of the brightest base colour under a panorama, for its units to be believed
 _PANORAMA_ROWS = 64
@@ -87,7 +87,7 @@ def estimate_light(
         return LightFit(Lamps(surface))
     if needs_facets and not shows_facets(contrasts):
         return LightFit(Lamps(surface))
-    sample = _calm_sample(picture, colour, usable)
+    sample = _smooth_sample(picture, colour, usable)
     if environment is not None:
         return LightFit(_under_panorama(surface, environment, contrasts.first(_PANORAMA_PAIRS), sample))
     fit = find_sun(contrasts)
@@ -98,10 +98,10 @@ def estimate_light(
         sample = replace(sample, colour=highlight.removed_from(sample.colour, receivers, sample.at.towards_camera))
         fit = find_sun(contrasts.without(highlight, fit.sun.smoothing))
         receivers = Receivers.at(surface, sample.at, fit.sun.smoothing)
-    belief = float(np.interp(fit.confirmed, *_BELIEF))
-    if not belief:
+    removed = float(np.interp(fit.confirmed, *_REMOVED_BY_CONFIRMED))
+    if not removed:
         return LightFit(Lamps(surface, highlight=highlight))
-    light = replace(_lamps_of(surface, fit, receivers, belief), highlight=highlight)
+    light = replace(_lamps_of(surface, fit, receivers, removed), highlight=highlight)
     return LightFit(light.scaled(_exposure(sample.colour, light.diffuse(receivers))), fit.confirmed)
 
 
@@ -126,31 +126,31 @@ def divided(picture: Registered, light: Lamps) -> Unlit:
         scale, bias = brdf.split_sum(dot(receivers.normals, towards).clip(0, 1), highlight.roughness).T
         lobe = highlight.reflected(receivers.normals, towards, receivers.response(highlight.lamp), highlight.roughness)
         glare = by_pixel((diffuse + lobe[:, None]) * (brdf.DIELECTRIC_F0 * scale + bias)[:, None])
-        usable = 1 - (1 - _BLINDED_USE) * smoothstep(glare.mean(2) / level, *_BLINDING_GLARE)
+        usable = 1 - (1 - _HIDDEN_USE) * smoothstep(glare.mean(2) / level, *_HIDING_GLARE)
         colour = colour - np.minimum(glare, colour.min(2, keepdims=True))
     return Unlit(colour / shading, level, usable)
 
 
-def _calm_sample(picture: Registered, colour: Array, usable: Array) -> _Sample:
+def _smooth_sample(picture: Registered, colour: Array, usable: Array) -> _Sample:
     """In random order: points whose pixels lie on one patch, and clear of the picture's own edges."""
     raster = picture.raster
     row, column, subsample = raster.slot
     point = np.flatnonzero((subsample == 0) & usable[row, column])
-    point = np.random.default_rng(0).choice(point, min(2 * _CALM_POINTS, len(point)), replace=False)
+    point = np.random.default_rng(0).choice(point, min(2 * _SAMPLE_POINTS, len(point)), replace=False)
     pixel = row[point], column[point]
     contrast = cv2.morphologyEx(picture.picture, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))[pixel].max(1)
     is_mixed = np.ptp(raster.patch[pixel], axis=1) > 0
-    trouble = contrast + _EXTRA_TROUBLE * is_mixed + _EXTRA_TROUBLE * (picture.picture[pixel].max(1) > _BLOWN)
-    point = point[trouble <= max(np.quantile(trouble, _LEAST_CALM_SHARE), _CALM_TROUBLE)][:_CALM_POINTS]
+    edge_score = contrast + _EXTRA_EDGE_SCORE * is_mixed + _EXTRA_EDGE_SCORE * (picture.picture[pixel].max(1) > _BLOWN)
+    point = point[edge_score <= max(np.quantile(edge_score, _LEAST_KEPT_SHARE), _SMOOTH_EDGE_SCORE)][:_SAMPLE_POINTS]
     return _Sample(points_of(raster.at, point), colour[row[point], column[point]])
 
 
-def _lamps_of(surface: Surface, fit: SunFit, receivers: Receivers, belief: float) -> Lamps:
-    """At one where the `receivers` are well lit, and flattened as far as `belief` falls short of one."""
+def _lamps_of(surface: Surface, fit: SunFit, receivers: Receivers, removed: float) -> Lamps:
+    """At one where the `receivers` are well lit, and flattened as far as `removed` falls short of one."""
     sun = fit.sun
     mix = np.array([1, sun.sky, sun.strength])
-    mix *= belief / np.quantile(np.c_[receivers.fill, receivers.response(sun.lamp)] @ mix, _WELL_LIT)
-    mix[0] += 1 - belief
+    mix *= removed / np.quantile(np.c_[receivers.fill, receivers.response(sun.lamp)] @ mix, _WELL_LIT)
+    mix[0] += 1 - removed
     return Lamps(surface, sun.smoothing, [sun.lamp], np.repeat(mix[:, None], 3, 1))
 
 

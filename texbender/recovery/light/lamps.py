@@ -184,7 +184,7 @@ class Lamps:
 
 
 def points_of(at: ShadingPoints, index: Array) -> ShadingPoints:
-    """Those of the points `at` that `index` numbers."""
+    """The points of `at` that `index` numbers."""
     return ShadingPoints(*(values.take(index, 0) for values in vars(at).values()))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from texbender.arrays import Array, compiled, dot, length, sum_by, unit
 from texbender.parallel import slices
-from texbender.recovery.light.survey import Survey
+from texbender.recovery.light.gbuffer import GBuffer
 
 REGIONS = 320
 NEAREST_REGIONS = 5  # that a pixel draws on
@@ -26,6 +26,7 @@ _CACHED_PIXELS = 512  # whose distances to all regions fit the processor's cache
 # A key has three numbers for place, three for slope, one for brightness and two for hue. This sums each kind, and all.
 _KEY_KINDS = np.c_[np.repeat(np.eye(4), [3, 3, 1, 2], 0), np.ones(9)].astype(np.float32)
 _BRIGHTNESS_KEY = 6
+_HUE_AXES = np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]])  # at right angles to grey
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,11 @@ class Regions:
     area: Array  # [N], summing to one
 
     @classmethod
-    def find(cls, survey: Survey, pixels: Pixels) -> "Regions":
-        """From at least `REGIONS` of the `survey`'s pixels."""
-        pixel_size = np.median(survey.camera.project(pixels.points)[:, 2]) / survey.camera.K[0, 0]
+    def find(cls, gbuffer: GBuffer, pixels: Pixels) -> "Regions":
+        """The regions of `pixels`, which are at least `REGIONS` of those of `gbuffer`."""
+        pixel_size = np.median(gbuffer.camera.project(pixels.points)[:, 2]) / gbuffer.camera.K[0, 0]
         width = pixel_size * np.sqrt(len(pixels.colour) / REGIONS)
-        view_axes = survey.camera.rotation * np.array([[1], [1], [_DEPTH_WEIGHT]]) / width
+        view_axes = gbuffer.camera.rotation * np.array([[1], [1], [_DEPTH_WEIGHT]]) / width
         own = _keys(pixels, view_axes)
         random = np.random.default_rng(0)
         pool = own[random.permutation(len(own))[:_SEED_POOL]]
@@ -89,20 +90,20 @@ class Regions:
         return sum_by(self.label, values, REGIONS) / np.maximum(self.area * len(self.label), 1)[:, None]
 
     def around(self, pixels: Pixels) -> Neighbourhood:
-        """For any `pixels` of the same picture, at any resolution."""
+        """The regions nearest to any `pixels` of the same picture, at any resolution."""
         region, weight, features = _nearest(_keys(pixels, self.view_axes), self.keys)
         return Neighbourhood(pixels.colour.astype(np.float32), region, weight, features)
 
 
 def tone_of(colour: Array) -> Array:
-    """Linear colours on a scale where equal differences look about equal."""
+    """The tone of a linear `colour`: about its square root, a scale on which equal differences look about equal."""
     return np.sqrt(colour + DARK)
 
 
 def _keys(pixels: Pixels, view_axes: Array) -> Array:
     tone = tone_of(pixels.colour)
     grey = tone.mean(1, keepdims=True)
-    hue = (tone - grey) @ (np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]])).T
+    hue = (tone - grey) @ _HUE_AXES.T
     parts = pixels.points @ view_axes.T, _NORMAL_WEIGHT * pixels.normals, _BRIGHTNESS_WEIGHT * grey, _HUE_WEIGHT * hue
     return np.concatenate(parts, 1, dtype=np.float32)
 

@@ -12,7 +12,7 @@ from texbender.recovery.finish import FinishVotes, KnownFinish
 from texbender.recovery.light.agreement import reconciled
 from texbender.recovery.light.estimate import Unlit, divided, estimate_light
 from texbender.recovery.light.lamps import Lamps
-from texbender.recovery.light.room import RoomReading
+from texbender.recovery.light.room import RoomEstimate
 from texbender.recovery.light.white import printedness, white_balance
 from texbender.recovery.registration import Registered
 from texbender.recovery.surface import Surface
@@ -20,7 +20,7 @@ from texbender.renderers.lighting import Environment
 
 # A sun that fits the facets speaks for a plain render. Even under a room's light, a tenth of its steps are confirmed.
 _ODDS_PER_CONFIRMED = 12.0  # log odds, if all are confirmed
-_CLEARLY_A_PHOTOGRAPH = -5.0  # log odds of a drawing, under which no sun is tried
+_CLEARLY_A_PHOTOGRAPH = -5.0  # log odds of artwork, under which no sun is tried
 
 
 @dataclass(frozen=True)
@@ -78,28 +78,28 @@ def separate_light(
 
 @dataclass(frozen=True)
 class _Examined:
-    room: RoomReading | None  # of a photograph
+    room: RoomEstimate | None  # of a photograph
     light: Lamps | None  # to divide out, unless the network does that
 
 
 def _examine(
     surface: Surface, picture: Registered, alignment: Alignment, environment: Environment | None, finish: KnownFinish
 ) -> _Examined:
-    room = RoomReading.of(surface, picture, alignment, finish)
+    room = RoomEstimate.of(surface, picture, alignment, finish)
     if room is None:
         return _Examined(None, estimate_light(surface, picture, environment).light)
     is_metal = (finish.metallic or 0) > 0.5  # which no sun explains
-    drawn_odds = -np.inf if is_metal else room.drawn_odds
+    artwork_odds = -np.inf if is_metal else room.artwork_odds
     if environment:
-        return _Examined(None if drawn_odds > 0 else room, estimate_light(surface, picture, environment).light)
-    if drawn_odds > 0 or (drawn_odds > _CLEARLY_A_PHOTOGRAPH and not room.looks_glossy):
-        fit = estimate_light(surface, picture, needs_facets=drawn_odds <= 0)
-        if drawn_odds + _ODDS_PER_CONFIRMED * fit.confirmed > 0:
+        return _Examined(None if artwork_odds > 0 else room, estimate_light(surface, picture, environment).light)
+    if artwork_odds > 0 or (artwork_odds > _CLEARLY_A_PHOTOGRAPH and not room.looks_glossy):
+        fit = estimate_light(surface, picture, needs_facets=artwork_odds <= 0)
+        if artwork_odds + _ODDS_PER_CONFIRMED * fit.confirmed > 0:
             return _Examined(None, fit.light)
     return _Examined(room, None)
 
 
-def _by_network(picture: Registered, room: RoomReading) -> Separation:
+def _by_network(picture: Registered, room: RoomEstimate) -> Separation:
     whitened = room.whitened()
     found = Separation(whitened.lamps(), whitened.unlit(picture), room.votes)
     trusted = picture.trust > 0.5

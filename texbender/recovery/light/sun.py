@@ -24,19 +24,19 @@ _FINE_STEPS = 1.2, 0.5
 _RING = 5  # directions tried at each move
 _POLISHING_STEPS = 6
 # Log ratios that are forgiven. A lenient cost finds the basin, and lets shadows count before brightness is right.
-_LENIENT = 0.15
-_FAIR = 0.03
-_EXACT = 0.005
+_WIDE_TOLERANCE = 0.15
+_MIDDLE_TOLERANCE = 0.03
+_FINE_TOLERANCE = 0.005
 _SUN_RADII = 0.1, 0.25  # radians, tried for soft shadows
 _LEAST_SAVING = 1e-4  # in the cost
 _WORTH_A_CHANGE = 0.08  # of the cost that the sun explains, for it to be soft or to cast no shadows
 
-# What is believed without evidence. Prices are in the contrasts' cost, for a squared difference of one.
+# What is believed without evidence. Weights are in the contrasts' cost, for a squared difference of one.
 _USUAL_SKY = 0.5
-_SKY_PRICE = 0.006
-_SUN_PRICE = 7e-4
+_SKY_PRIOR_WEIGHT = 0.006
+_SUN_PRIOR_WEIGHT = 7e-4
 _USUAL_RISE = 0.8  # of the usual sun, over the direction to the camera
-_UNUSUAL_SUN_PRICE = 0.015  # at right angles to it
+_DIRECTION_PRIOR_WEIGHT = 0.015  # at right angles to it
 _OVERSHOOT = 1.5  # reweighted least squares takes steps that are too short
 
 
@@ -69,24 +69,24 @@ def find_sun(contrasts: Contrasts) -> SunFit:
     found = []
     for start in _scan(list(scan.values()), front):
         search = rough[start.smoothing]
-        sun = search.polished(search.aimed(start, _WIDE_STEPS, _LENIENT), _FAIR)
-        found.append(search.polished(search.aimed(sun, _MIDDLE_STEPS, _FAIR), _EXACT))
+        sun = search.polished(search.pattern_search(start, _WIDE_STEPS, _WIDE_TOLERANCE), _MIDDLE_TOLERANCE)
+        found.append(search.polished(search.pattern_search(sun, _MIDDLE_STEPS, _MIDDLE_TOLERANCE), _FINE_TOLERANCE))
     # The faint steps between a scan's facets are lost on a lenient cost, but they lead the way from anywhere.
-    found += [search.polished(Sun(name, Lamp(usual)), _EXACT) for name, search in rough.items()]
-    best = _cheapest(fine[sun.smoothing].best_of(sun, [sun.lamp], _EXACT) for sun in found)
-    best = _cheapest(search.polished(best, _EXACT) for search in fine.values())
+    found += [search.polished(Sun(name, Lamp(usual)), _FINE_TOLERANCE) for name, search in rough.items()]
+    best = _cheapest(fine[sun.smoothing].best_of(sun, [sun.lamp], _FINE_TOLERANCE) for sun in found)
+    best = _cheapest(search.polished(best, _FINE_TOLERANCE) for search in fine.values())
     best = rough[best.smoothing].softened(best)
     search = fine[best.smoothing]
     if not best.lamp.radius:
-        best = search.aimed(best, _FINE_STEPS, _EXACT)
-    return search.judged(search.polished(best, _EXACT))
+        best = search.pattern_search(best, _FINE_STEPS, _FINE_TOLERANCE)
+    return search.confirmation(search.polished(best, _FINE_TOLERANCE))
 
 
 def shows_facets(contrasts: Contrasts) -> bool:
     """Whether the `contrasts` follow the mesh's facets better than its smooth normals, as no real object's do."""
     _, usual = _front_and_usual(contrasts)
     pairs = contrasts.first(_SEARCH_PAIRS)
-    suns = (_Search(pairs, name, usual).polished(Sun(name, Lamp(usual)), _EXACT) for name in pairs.receivers)
+    suns = (_Search(pairs, name, usual).polished(Sun(name, Lamp(usual)), _FINE_TOLERANCE) for name in pairs.receivers)
     return _cheapest(suns).smoothing == "flat"
 
 
@@ -129,14 +129,14 @@ class _Search:
             mix = self._stepped(basis, mix, tolerance).clip(0)
         sky, strength = mix.T
         cost = self.contrasts.cost(_shading(basis, mix), tolerance)
-        cost = cost + _SKY_PRICE * (sky - _USUAL_SKY) ** 2 + _SUN_PRICE * strength**2
-        cost += _UNUSUAL_SUN_PRICE * (1 - np.array([lamp.direction for lamp in lamps]) @ self.usual)
+        cost = cost + _SKY_PRIOR_WEIGHT * (sky - _USUAL_SKY) ** 2 + _SUN_PRIOR_WEIGHT * strength**2
+        cost += _DIRECTION_PRIOR_WEIGHT * (1 - np.array([lamp.direction for lamp in lamps]) @ self.usual)
         return [Sun(self.smoothing, *own) for own in zip(lamps, sky.tolist(), strength.tolist(), cost, strict=True)]
 
     def best_of(self, sun: Sun, lamps: list[Lamp], tolerance: float, steps: int = 2) -> Sun:
         return _cheapest(self.fitted(sun, lamps, self.responses(lamps), tolerance, steps))
 
-    def aimed(self, sun: Sun, radii_deg: tuple[float, ...], tolerance: float) -> Sun:
+    def pattern_search(self, sun: Sun, radii_deg: tuple[float, ...], tolerance: float) -> Sun:
         """Pattern search on the direction, since the edges of shadows give no gradient."""
         sun = self.best_of(sun, [sun.lamp], tolerance)
         for radius in radii_deg:
@@ -166,19 +166,19 @@ class _Search:
 
     def softened(self, sun: Sun) -> Sun:
         """With soft shadows or none, if that explains clearly more."""
-        sun = self.best_of(sun, [sun.lamp], _FAIR)
+        sun = self.best_of(sun, [sun.lamp], _MIDDLE_TOLERANCE)
         lamps = [replace(sun.lamp, shadows=False), *(replace(sun.lamp, radius=radius) for radius in _SUN_RADII)]
-        trial = self.best_of(sun, lamps, _FAIR, 4)
-        even = self.contrasts.cost_of_errors(self.contrasts.step, _FAIR)
+        trial = self.best_of(sun, lamps, _MIDDLE_TOLERANCE, 4)
+        even = self.contrasts.cost_of_errors(self.contrasts.step, _MIDDLE_TOLERANCE)
         if trial.cost > sun.cost - _WORTH_A_CHANGE * max(even - sun.cost, 0) - _LEAST_SAVING:
             return sun
-        return self.aimed(self.polished(trial, _FAIR), _MIDDLE_STEPS, _FAIR)
+        return self.pattern_search(self.polished(trial, _MIDDLE_TOLERANCE), _MIDDLE_STEPS, _MIDDLE_TOLERANCE)
 
-    def judged(self, sun: Sun) -> SunFit:
+    def confirmation(self, sun: Sun) -> SunFit:
         contrasts = self.contrasts
         errors = contrasts.errors(1 + sun.sky * self.sky + sun.strength * self.responses([sun.lamp])[0])
         even, left, predicted, none = contrasts.cost_of_errors(
-            np.stack([contrasts.step, errors, contrasts.step - errors, 0 * errors]), _EXACT
+            np.stack([contrasts.step, errors, contrasts.step - errors, 0 * errors]), _FINE_TOLERANCE
         )
         return SunFit(sun, float((even - left) / (predicted - none + 1e-6)))
 
@@ -188,11 +188,11 @@ class _Search:
         errors = self.contrasts.errors(shading)
         relative = basis / shading[:, None]
         slope = relative[:, :, 0] - relative[:, :, 1]
-        weighted = slope * self.contrasts.pull(errors, tolerance)[:, None]
-        price = np.r_[_SKY_PRICE, np.full(mix.shape[1] - 1, _SUN_PRICE)]
+        weighted = slope * self.contrasts.irls_weights(errors, tolerance)[:, None]
+        prior_weight = np.r_[_SKY_PRIOR_WEIGHT, np.full(mix.shape[1] - 1, _SUN_PRIOR_WEIGHT)]
         unusual = mix - np.eye(mix.shape[1])[0] * _USUAL_SKY
-        downhill = weighted @ errors[..., None] - (price * unusual)[..., None]
-        step = np.linalg.solve(weighted @ slope.mT + np.diag(price), downhill)[..., 0]
+        downhill = weighted @ errors[..., None] - (prior_weight * unusual)[..., None]
+        step = np.linalg.solve(weighted @ slope.mT + np.diag(prior_weight), downhill)[..., 0]
         return (mix + _OVERSHOOT * step).astype(np.float32)
 
 
@@ -211,7 +211,7 @@ def _scan(searches: list[_Search], front: Array) -> list[Sun]:
     trials: list[Sun] = []
     for search in searches:
         cosine = (directions @ search.receivers.normals.T).clip(0).astype(np.float32).reshape(is_lit.shape)
-        trials += search.fitted(Sun(search.smoothing, lamps[0]), lamps, is_lit * cosine, _LENIENT, 2)
+        trials += search.fitted(Sun(search.smoothing, lamps[0]), lamps, is_lit * cosine, _WIDE_TOLERANCE, 2)
     starts: list[Sun] = []
     for trial in sorted(trials, key=lambda trial: trial.cost):
         if all(trial.lamp.direction @ start.lamp.direction < _OTHER_SUN for start in starts):

@@ -15,11 +15,12 @@ _DARKEST_PAPER = 0.22  # linear, in the picture
 # Cream and buff are common papers, but hardly any label has pale blue as its lightest colour.
 _WARM_CAST = 1.15, 1.3
 _COOL_CAST = 2.0, 2.5
+_BLUISH = 0.95  # blue over green, from which a cast is cool
 _MENDED = 0.9  # of the cast, as a power
 _WHITE = 0.8  # linear; paper is brightened no further
 _BLOWN = 0.7, 0.9  # linear, in the darkest channel
 _BLOWN_SHARE = 0.25, 0.5  # of a base colour's area; less is a highlight
-_ALIKE_TONE = 0.1
+_ALIKE_TONE = 0.1  # base colours this near are one paint, with the errors that de-lighting leaves
 
 _PALE_TINT = 0.35, 0.5  # a log ratio between channels
 _PALE_LEVEL = 0.2, 0.3  # linear, in the darkest channel
@@ -33,13 +34,16 @@ _LONE_DOUBT = 0.8  # of the shading is left in
 
 
 def printedness(picture: Array, patch: Array, usable: Array, zoom: float = 1) -> float:
-    """How surely, from 0 to 1, a picture shows coloured print: fine changes of hue within a patch.
+    """Tell how surely, from 0 to 1, a picture shows coloured print: fine changes of hue within a patch.
 
     Args:
         picture: [H, W, 3] sRGB.
         patch: [H, W]: the smooth patch that each pixel shows.
         usable: [H, W] booleans.
         zoom: By how much the picture has been enlarged.
+
+    Returns:
+        That certainty.
     """
     step = max(max(usable.shape) // _PRINT_SIDE + 1, round(zoom))
     picture, patch, usable = (values[::step, ::step].astype(np.float32) for values in (picture, patch, usable))
@@ -61,7 +65,7 @@ def white_balance(picture: Array, colour: Array) -> Array:
     if shown.min() < _DARKEST_PAPER:
         return np.ones(3)
     red, green, blue = shown
-    is_cool = red <= green and blue > 0.95 * green
+    is_cool = red <= green and blue > _BLUISH * green
     belief = 1 - smoothstep(shown.max() / shown.min(), *(_COOL_CAST if is_cool else _WARM_CAST))
     return (min(paper.max(), max(paper.mean(), _WHITE)) / paper) ** (_MENDED * belief)
 
@@ -69,7 +73,7 @@ def white_balance(picture: Array, colour: Array) -> Array:
 def back_to_white(picture: Array, colour: Array, area: Array) -> Array:
     """[N, 3]: a change in regions' log base `colour` that takes the tint off those that the `picture` shows white.
 
-    Both are linear. A highlight blows out part of a colour; where most of it is blown out, the thing is white.
+    Both are linear. A highlight blows out part of a colour; if most of its `area` [N] is blown out, it is white.
     """
     tone = tone_of(colour)
     alike = area * np.exp(-((length(tone[:, None] - tone) / _ALIKE_TONE) ** 2)) + 1e-9

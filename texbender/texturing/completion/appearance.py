@@ -12,8 +12,8 @@ from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.completion.palette import palette_of
 
 _SURENESS_GAIN = 1.3  # a node counts as wholly seen before all its texels are
-_GROUND_SHARE = 0.7  # of a patch; a colour that covers this much is its ground
-_MARK_TONE = 0.17  # from the ground
+_BACKGROUND_SHARE = 0.7  # of a patch; a colour that covers this much is its background
+_MARK_TONE = 0.17  # from the background
 _BUSY_TONE = 0.04  # the spread within a node
 _BUSY_ALL_OVER = 0.7  # of what is seen of a patch
 _STRAY_WORDS = 0.15  # likewise; bits of a busy pattern pass for words
@@ -58,7 +58,7 @@ class Appearance:
         return cls(colour, known, detail, contrast, lettered, marked, is_label, is_patterned)
 
     @property
-    def telling(self) -> Array:
+    def distinctive(self) -> Array:
         """[N] booleans: whether a second copy of the node would be noticed."""
         return self.lettered | self.marked | (self.contrast > _BUSY_TONE)
 
@@ -98,8 +98,8 @@ def _marked(nodes: Nodes, tone: Array, contrast: Array, known: Array) -> Array:
     _, patch = np.unique(nodes.patch[sure], return_inverse=True)
     alike = length(centres[:, None] - centres) < _MARK_TONE
     shares = sum_by(patch, alike[label] * nodes.area[sure, None], patch.max() + 1)
-    has_ground = shares.max(1) > _GROUND_SHARE * np.bincount(patch, nodes.area[sure])
+    has_background = shares.max(1) > _BACKGROUND_SHARE * np.bincount(patch, nodes.area[sure])
     apart = length(tone[sure] - centres[shares.argmax(1)][patch]) + contrast[sure]
     marked = np.zeros(len(nodes), bool)
-    marked[sure] = has_ground[patch] & (apart > _MARK_TONE)
+    marked[sure] = has_background[patch] & (apart > _MARK_TONE)
     return nodes.widened(marked)

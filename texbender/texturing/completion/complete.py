@@ -66,7 +66,7 @@ class Completion:
         # A can's bottom is of one colour, whatever is printed on the wall around it.
         rolled_print = nodes.area @ (look.is_print & ~nodes.is_on_plane)
         is_even = nodes.on_unseen_plane(known + copied) & (rolled_print > _PRINTED_WALL * (nodes.area @ known))
-        # Print ends where the picture does. What goes on round the wall is the ground that it is printed on.
+        # Print ends where the picture does. What goes on round the wall is its background.
         is_print = np.where(known > 0.5, look.is_print, look.is_print[sources.node]) & ~nodes.is_on_plane
         sureness = (known + _COPY_SURENESS * copied) * np.where(is_print, _PRINT_SURENESS, 1)
         spread = spread_colours(surface, nodes, merged, sureness, is_even)
@@ -74,7 +74,7 @@ class Completion:
         return cls(nodes, evidence, spread, sources, Grain.plan(nodes, evidence, look, spread, bare, seed))
 
     def at(self, texel: Array, points: Array, normals: Array) -> tuple[Array, Array]:
-        """Linear colours [P, 3] for the numbers `texel` at `points` with `normals`, and how far each is a copy [P]."""
+        """The linear colours [P, 3] of each `texel`, at `points` with `normals`, and how far each is a copy [P]."""
         around, weights = self.nodes.around(self.nodes.of_texel[texel], points)
         colour = mixed(self.colour, around, weights)
         if self.grain:

@@ -11,7 +11,7 @@ from texbender.recovery.surface import Surface
 from texbender.recovery.symmetry import Symmetry, local_mirrors, part_symmetries
 from texbender.texturing.completion.appearance import Appearance
 from texbender.texturing.completion.nodes import Nodes
-from texbender.texturing.completion.trust import CopyJudge, CopyOption
+from texbender.texturing.completion.trust import Candidate, SymmetryScorer
 
 _MOST_SYMMETRIES = 32
 _NEARLY_WHOLE = 0.85  # the share of surface that a mirror must fit, for no local ones to be sought
@@ -90,25 +90,25 @@ def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[
     return sources
 
 
-def _options(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry]) -> list[list[CopyOption | None]]:
+def _options(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry]) -> list[list[Candidate | None]]:
     """In groups, which take their turn one after another."""
-    judge = CopyJudge(nodes, look, _up_axis(whole))
+    scorer = SymmetryScorer(nodes, look, _up_axis(whole))
     whole = whole[:_MOST_SYMMETRIES]
-    bilateral = _bilateral(whole, judge.up)
+    bilateral = _bilateral(whole, scorer.up)
     every = np.arange(len(nodes))
 
-    def of_whole(motion: Symmetry) -> CopyOption | None:
-        return judge.option(every, motion, "bilateral" if motion is bilateral else "whole")
+    def of_whole(motion: Symmetry) -> Candidate | None:
+        return scorer.option(every, motion, "bilateral" if motion is bilateral else "whole")
 
     groups = [list(in_threads(of_whole, whole))]
     parts = surface.part.max() + 1
     seen_area, area = (np.bincount(nodes.part, share * nodes.area, parts) for share in (look.known, 1))
     for part, guesses in groupby(part_symmetries(surface, seen_area / (area + 1e-30)), key=lambda guess: guess[0]):
         own = np.flatnonzero(nodes.part == part)
-        groups.append([judge.option(own, motion, "part") for _, motion in guesses if len(own)])
+        groups.append([scorer.option(own, motion, "part") for _, motion in guesses if len(own)])
     if bilateral is None or bilateral.coverage < _NEARLY_WHOLE:
         balls = [(length(nodes.points - own.centre) < own.radius, own.mirror) for own in local_mirrors(surface)]
-        groups.append([judge.option(every[ball], mirror, "stretch") for ball, mirror in balls if ball.any()])
+        groups.append([scorer.option(every[ball], mirror, "stretch") for ball, mirror in balls if ball.any()])
     return groups
 
 
@@ -138,7 +138,7 @@ def _bilateral(symmetries: list[Symmetry], up: Array) -> Symmetry | None:
     return max((own for own in symmetries if _is_plane(own) and up @ own.turn(up) > _UPRIGHT), key=worth, default=None)
 
 
-def _assign(options: list[CopyOption], least: Array, nodes: Nodes, look: Appearance, sources: Sources) -> None:
+def _assign(options: list[Candidate], least: Array, nodes: Nodes, look: Appearance, sources: Sources) -> None:
     """Give the nodes that have no source yet to the worthiest of the `options`, one option after another.
 
     `least` [N] is how usable a copy from each node must be.
@@ -177,20 +177,20 @@ def _spent(nodes: Nodes, look: Appearance, sources: Sources) -> Array:
 
     # Print goes round a can once and in one piece. Scraps of it in the gaps that are left would look torn.
     on_own_patch = copied_within(nodes.patch)
-    has_gone_round = on_patch_with(on_own_patch & look.telling) | on_patch_with(
+    has_gone_round = on_patch_with(on_own_patch & look.distinctive) | on_patch_with(
         copied_within(nodes.part) & look.lettered
     )
     return (has_gone_round & look.is_label & ~look.is_patterned) | (nodes.widened(on_own_patch) & look.marked)
 
 
-def _chain(options: list[CopyOption], nodes: Nodes, look: Appearance, sources: Sources) -> None:
+def _chain(options: list[Candidate], nodes: Nodes, look: Appearance, sources: Sources) -> None:
     """What is left may reach a seen place in two steps: the back of a hidden post is the back of a seen post."""
     direct = np.where(sources.strength > _STRONG_COPY, sources.motion, -1)
     spent = _spent(nodes, look, sources)
     for option in sorted(options, key=lambda option: -option.merit):
         source = sources.node[option.node]
         is_apart = nodes.part[option.node] != nodes.part[option.own]
-        harmless = ~look.telling[source] | ((option.is_confirmed | is_apart) & ~look.lettered[source])
+        harmless = ~look.distinctive[source] | ((option.is_confirmed | is_apart) & ~look.lettered[source])
         harmless &= option.is_confirmed | is_apart | ~spent[source]
         is_open = (sources.motion[option.own] < 0) & (look.known[option.own] < _WHOLLY_SEEN)
         free = (option.fits > 0.5) & is_open & harmless & (direct[option.node] >= 0)

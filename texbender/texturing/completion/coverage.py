@@ -17,7 +17,7 @@ _WORTH_A_PICTURE = 0.01  # of the surface
 
 
 def describe_coverage(surface: Surface, nodes: Nodes, seen: Array, copied: Array) -> dict[str, Any]:
-    """The report's `surface`, from each node's `seen` and `copied` shares [N].
+    """The report's entry for `surface`, from the `seen` and `copied` shares [N] of its `nodes`.
 
     Shares are of the area that can be seen from outside. Angles are as `Camera.orbit` takes them, in degrees.
     """

@@ -43,7 +43,7 @@ _REGULAR = 2.3
 _BOLDEST = (1.3, _REGULAR), (0.03, 0.3)
 _MODELLED = 0.03, 0.1  # a window's relief; bold detail on relief was painted for that shape, and suits no other
 _SWATCH_SIDES = 24, 128  # pixels
-_STRAY = 2.5  # times a swatch's typical deviation: an edge or a spot beyond this fades, not to be stamped all over
+_OUTLIER = 2.5  # times a swatch's typical deviation: an edge or a spot beyond this fades, not to be stamped all over
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def _swatches(windows: Windows, observations: list[Observation]) -> Array:
         detail = usable * (tone - sums[..., :3] / (sums[..., 3:] + 1e-6))
         size = length(detail)[..., None]
         typical = np.median(size) + 1e-6
-        swatches[number] = detail * min(boldest[number] / typical, 1) / np.sqrt(1 + (size / (_STRAY * typical)) ** 4)
+        swatches[number] = detail * min(boldest[number] / typical, 1) / np.sqrt(1 + (size / (_OUTLIER * typical)) ** 4)
     return swatches
 
 

@@ -4,18 +4,18 @@ import numpy as np
 
 from texbender.arrays import Array, label_rows, length, sum_by
 from texbender.recovery.surface import Surface
-from texbender.texturing.completion.kinship import after_kin
+from texbender.texturing.completion.affinity import attended_mean
 from texbender.texturing.completion.nodes import LEAST_FLOW, OVER_CREASE, WITHIN_PATCH, Nodes
 from texbender.texturing.completion.palette import nearest_centre, palette_of
 
 _FIRMNESS = 30  # how hard a known node holds its colour, where a link within a patch pulls by 1
-_PULL = 0.06  # likewise, how hard any node is drawn to the colours of its kin
+_PULL = 0.06  # likewise, how hard any node is drawn to the colours of places of like shape
 _SHARPNESS = 3.5  # the power on the palette's chances; 1 would mix colours, and wash them out
 _NEAR_TONE = 0.12  # colours this near pool their chances
 _SURE = 0.3  # a node that is known this well has a say in the palette
 _LEAST_STEP = 0.005  # in tone, between neighbours
 _WALL = 0.3  # the most that the normal of an upright wall rises
-_KIN_CELL = 2.5  # node cells; the nodes of a patch within one such cell share their kin
+_ATTENTION_CELL = 2.5  # node cells; the nodes of a patch within one such cell share one answer
 
 
 def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, is_even: Array) -> Array:
@@ -39,8 +39,8 @@ def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, 
     values = np.c_[np.eye(len(centres))[label], tone - centres[label]]
     guess = values.copy()
     if len(unknown := np.flatnonzero(known < 0.5)):
-        asked, answer = nodes.thinned(unknown, _KIN_CELL)
-        guess[unknown] = after_kin(surface, nodes, asked, sure, weight, tone, values)[answer]
+        asked, answer = nodes.thinned(unknown, _ATTENTION_CELL)
+        guess[unknown] = attended_mean(surface, nodes, asked, sure, weight, tone, values)[answer]
     firm = _FIRMNESS * known**2
     wanted = (firm[:, None] * values + _PULL * guess) / (firm + _PULL)[:, None]
     field = nodes.diffuse(wanted, firm + _PULL, _flow(nodes, tone, known))

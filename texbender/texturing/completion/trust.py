@@ -42,12 +42,12 @@ _SURROUNDING_REACH = 0.16  # mesh radii
 _FAINTEST = 30  # an exponent; smaller weights would slow the arithmetic
 _MOST_LOCAL_FIT = 1.1  # times the whole's
 
-_CONFIRMED = 0.75  # the share of telling nodes that must land on their like, for the picture to confirm a symmetry
-_LEAST_COMPARED = 0.05  # of the telling nodes
+_CONFIRMED = 0.75  # the share of distinctive nodes that must land on their like, for the picture to confirm a symmetry
+_LEAST_COMPARED = 0.05  # of the distinctive nodes
 
 
 @dataclass(frozen=True)
-class CopyOption:
+class Candidate:
     """One symmetry, for the nodes `own`."""
 
     motion: Symmetry
@@ -78,14 +78,14 @@ class _Trial:
 
 
 @dataclass(frozen=True)
-class CopyJudge:
+class SymmetryScorer:
     """Weighs the symmetries of one mesh."""
 
     nodes: Nodes
     look: Appearance
     up: Array  # [3]
 
-    def option(self, own: Array, motion: Symmetry, scope: Scope) -> CopyOption | None:
+    def option(self, own: Array, motion: Symmetry, scope: Scope) -> Candidate | None:
         """What `motion`, of that `scope`, offers the nodes numbered `own`. None if it is trusted nowhere."""
         look = self.look
         if len(own) > 2 * _TRIAL_NODES:
@@ -98,10 +98,10 @@ class CopyJudge:
             return None
         node = trial.node
         area = self.nodes.area[own] / self.nodes.area[own].sum()
-        telling = trial.compared * look.telling[node]
-        repeats = telling @ (trial.agrees**2 * look.telling[own])
-        is_compared = telling.sum() > _LEAST_COMPARED * (area @ look.telling[own]) > 0
-        is_confirmed = bool(is_compared and repeats > _CONFIRMED * telling.sum())
+        distinctive = trial.compared * look.distinctive[node]
+        repeats = distinctive @ (trial.agrees**2 * look.distinctive[own])
+        is_compared = distinctive.sum() > _LEAST_COMPARED * (area @ look.distinctive[own]) > 0
+        is_confirmed = bool(is_compared and repeats > _CONFIRMED * distinctive.sum())
         spins = trial.is_upright and not motion.mirrors
         barred = look.lettered[node] & (not spins)  # it stays readable under an upright turn, and under nothing else
         if not (is_confirmed or trial.is_twin or scope in ("bilateral", "stretch")):  # a face belongs on one side only
@@ -110,7 +110,7 @@ class CopyJudge:
         barred |= self._near_joint[0][node] & ~self._near_joint[1][own]
         merit = trial.trust**2 * (1 if trial.is_upright else _UPSIDE_DOWN_MERIT)
         merit *= 1 + spins * float(smoothstep(area @ trial.fits, *_GOOD_SPIN))
-        return CopyOption(motion, own, node, fits, fits * look.known[node] * ~barred, merit, is_confirmed)
+        return Candidate(motion, own, node, fits, fits * look.known[node] * ~barred, merit, is_confirmed)
 
     def _trial(self, own: Array, motion: Symmetry, scope: Scope) -> _Trial:
         nodes = self.nodes
@@ -127,7 +127,7 @@ class CopyJudge:
         if spins:
             compared *= np.where(rising > 0.5, _LID, 1)
         if not is_upright:  # that plain walls match themselves upside down says nothing of the underside
-            compared *= np.maximum(smoothstep(rising, *_WALL_TO_FLOOR), self.look.telling[node])
+            compared *= np.maximum(smoothstep(rising, *_WALL_TO_FLOOR), self.look.distinctive[node])
         agrees = np.exp(-((length(self._tone[own] - self._tone[node]) / _COLOUR_TOLERANCE) ** 2))
 
         def trust_in(belief: Array | float) -> Array:

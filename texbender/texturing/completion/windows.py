@@ -46,7 +46,7 @@ class Windows:
     def find(
         cls, nodes: Nodes, look: Appearance, observations: list[Observation], random: np.random.Generator
     ) -> "Windows | None":
-        """Windows at `random` on the `nodes` that each of `observations` shows well, with `look`. None if none do."""
+        """The windows at `random` on those `nodes`, with `look`, that `observations` show well. None if none are."""
         count = max(_WINDOWS // len(observations), _LEAST_WINDOWS)
         found = [_windows(nodes, look, own, number, count, random) for number, own in enumerate(observations)]
         columns = zip(*(vars(own).values() for own in found if own is not None and len(own.node)), strict=True)

@@ -24,12 +24,14 @@ _HELD_OUT = 60, 20  # the first so many meshes by digest, of all kinds and of th
 
 @dataclass(frozen=True)
 class Subject:
+    """A mesh of the corpus."""
+
     path: Path
     is_textured: bool
 
 
 def subjects_of(corpus: Path, held_out: bool) -> list[Subject]:
-    """The train split of `corpus`'s metadata.csv: either the meshes to learn from, or those kept for validation."""
+    """The train split of `corpus`'s metadata.csv: the meshes to learn from or, if `held_out`, to validate on."""
     with (corpus / "metadata.csv").open(encoding="utf-8") as table:
         rows = sorted((row for row in csv.DictReader(table) if row["split"] == "train"), key=lambda row: row["sha256"])
     textured = [row for row in rows if row["kind"] != "stylised"]
@@ -66,13 +68,13 @@ def make_shards(assets: Path, folder: Path, count: int) -> Iterator[Path]:
 
 
 def read_shards(paths: list[Path]) -> dict[str, Array]:
-    """All their examples, stacked by field."""
+    """All examples in the shards at `paths`, stacked by field."""
     shards = [np.load(path) for path in paths]
     return {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
 
 
 def stacked(examples: list[dict[str, Array]]) -> dict[str, Array]:
-    """By field, at half precision."""
+    """The `examples` by field, at half precision."""
     return {name: np.stack([_small(example[name]) for example in examples]) for name in examples[0]}
 
 
