@@ -130,8 +130,8 @@ class RoomEstimate:
         doubt = np.interp(self.misfit, [0, 1], _COLOURED_METAL_DOUBT) * unlike_bare_metal(self.colour)
         metallic = self.prediction.metallic[0] - doubt - self.print_doubt
         bias = np.interp(self.misfit, [0, 1], _ROUGHER)
-        bias = np.where(metallic > 0, min(bias, 0), bias)
-        odds = np.c_[metallic, self.prediction.rougher[0] + bias[:, None]]
+        rougher = self.prediction.rougher[0] + np.where(metallic > 0, min(bias, 0), bias)[:, None]
+        odds = np.c_[metallic, rougher]
         return FinishVotes(Places(self.face, self.regions.means.points, self.colour), self.regions.area, odds)
 
     def with_finish(self, metallic: Array | float | None, roughness: Array | float | None) -> "RoomEstimate":

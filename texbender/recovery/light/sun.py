@@ -169,7 +169,7 @@ class _Search:
         sun = self.best_of(sun, [sun.lamp], _MIDDLE_TOLERANCE)
         lamps = [replace(sun.lamp, shadows=False), *(replace(sun.lamp, radius=radius) for radius in _SUN_RADII)]
         trial = self.best_of(sun, lamps, _MIDDLE_TOLERANCE, 4)
-        even = self.contrasts.cost_of_errors(self.contrasts.step, _MIDDLE_TOLERANCE)
+        even = float(self.contrasts.cost_of_errors(self.contrasts.step, _MIDDLE_TOLERANCE))
         if trial.cost > sun.cost - _WORTH_A_CHANGE * max(even - sun.cost, 0) - _LEAST_SAVING:
             return sun
         return self.pattern_search(self.polished(trial, _MIDDLE_TOLERANCE), _MIDDLE_STEPS, _MIDDLE_TOLERANCE)

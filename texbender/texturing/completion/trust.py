@@ -118,7 +118,7 @@ class SymmetryScorer:
         node, fits, turned = self._landing(own, motion)
         area = nodes.area[own] / nodes.area[own].sum()
         is_twin = scope == "part" and area @ (nodes.part[node] != nodes.part[own]) > 0.5
-        is_upright = is_twin or self.up @ motion.turn(self.up) > 0.5
+        is_upright = bool(is_twin or self.up @ motion.turn(self.up) > 0.5)
         spins = is_upright and not motion.mirrors
         # Where both ends are seen, the picture itself says whether colours follow this symmetry.
         has_moved = length(nodes.points[node] - nodes.points[own]) > 2 * nodes.cell
