@@ -140,9 +140,9 @@ def compiling(bench: Bench) -> Iterator[Figure]:
         with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, {"TRITON_CACHE_DIR": scratch}):
             return run_command(*TEXBENDER, "texture", *inputs, "-o", Path(scratch, "out.glb"), *options)[0]
 
-    cold = seconds()
     with using("none"):
-        plain = seconds()
+        plain = min(seconds(), seconds())  # the first also reads the files, and compiles the CPU's loops
+    cold = seconds()
     detail = f"{cold:.1f} s against {plain:.1f}"
     yield Figure(
         "The first command, to the same in plain torch", cold / plain, "×", most=bench.target(1), detail=detail

@@ -36,7 +36,8 @@ def launches(bench: Bench) -> Iterator[Figure]:
     bench = Bench(bench.folder, torch.device("cpu"), tiny=True)
     ways = [
         ("plain torch, unmerged and recomputing", "none", False),
-        ("merged, with the Triton kernels", "convolution,norms", True),
+        ("the defaults", "convolution", True),
+        ("fused norms too", "convolution,norms", True),
     ]
     for what, names, is_tuned in ways:
         model = bench.model(512)

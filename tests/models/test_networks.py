@@ -231,3 +231,16 @@ def test_decoding_a_cone_equals_decoding_everything_in_value_and_gradient(seed, 
         found.append((values, torch.autograd.grad(values.square().sum(), [latent, *decoder.parameters()])))
     torch.testing.assert_close(*found)
     assert len(cone.outputs) == len(wanted) < len(voxels)
+
+
+def test_warming_up_runs_every_network_and_changes_none(tiny):
+    model = tiny()
+    before = velocity_of(model)
+    calls = []
+    networks = [model.shape_encoder, model.dit, model.decoder]
+    for network in networks:
+        network.register_forward_hook(lambda module, *_: calls.append(module))
+    model._warm_up()
+    assert calls == networks
+    assert all(weight.grad is None for network in networks for weight in network.parameters())
+    assert torch.equal(velocity_of(model), before)

@@ -38,7 +38,7 @@ _PROBE_SIDE = 768  # of the matrices that measure that rate
 
 @dataclass(frozen=True)
 class _Footprint:
-    """How one kind of device uses its memory, as measured at full size."""
+    """How one kind of device uses its memory. A CPU's was measured at full size; CUDA's is counted."""
 
     value_bytes: int
     index_bytes: int  # for each voxel: coordinates, keys and tables of neighbours

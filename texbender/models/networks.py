@@ -205,7 +205,7 @@ class Networks:
         def zeros(*shape: int) -> Tensor:
             return torch.zeros(shape, device=self.device)
 
-        with torch.cuda.device(self.device), torch.no_grad():
+        with torch.cuda.device_of(voxel.coords), torch.no_grad():
             self.shape_encoder(zeros(1, self.shape_encoder.config.in_channels), voxel)
             image = zeros(1, 1, self.dit.config.cond_channels)
             latent = self.dit(zeros(1, self.dit.input_layer.in_features), voxel, zeros(1), image)

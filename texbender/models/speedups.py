@@ -12,7 +12,7 @@ from texbender.voxels.sparse import Voxels
 
 Speedup = Literal["convolution", "norms", "graph"]
 VARIABLE = "TEXBENDER_SPEEDUPS"
-_DEFAULT = "convolution"
+_DEFAULT = "convolution"  # the others have never run on a GPU
 
 
 def wanted() -> list[str]:
