@@ -71,13 +71,18 @@ def padded(index: Array, values: Array, size: int) -> Array:
     """
     if not len(index):
         return np.zeros((size, size, values.shape[1]), values.dtype)
+    return values.take(nearest_texels(index, size), 0)
+
+
+def nearest_texels(index: Array, size: int) -> Array:
+    """[size, size]: which of the distinct, rising texels `index` [P] is nearest to each texel of the map."""
     empty = np.ones(size * size, np.uint8)
     empty[index] = 0
     # Labels count the painted texels row by row, which is their order here.
     _, nearest = cv2.distanceTransformWithLabels(
         empty.reshape(size, size), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
-    return values.take(nearest - 1, 0)
+    return nearest - 1
 
 
 @compiled

@@ -1,6 +1,7 @@
 """Make a new UV atlas in the background, within a time limit."""
 
 import importlib.util
+import os
 import subprocess
 import sys
 import tempfile
@@ -71,7 +72,9 @@ class Unwrapping:
         vertices = self.vertices * _XATLAS_SCALE
         np.savez(source, vertices=vertices, faces=self.faces, piece=piece, padding=padding, regrowths=regrowths)
         command = [sys.executable, "-P", xatlas_worker.__file__, str(source), str(target)]
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # it needs none, and they spin as NumPy loads
+        silent = subprocess.DEVNULL
+        return subprocess.Popen(command, env=environment, stdin=silent, stdout=silent, stderr=silent)
 
     def _stop(self) -> None:
         if self.child:

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
+import cv2
 import numpy as np
 
 from texbender.arrays import Array, mixed, sum_by, to_bytes, to_srgb
 from texbender.assets.atlas import Atlas, Page
 from texbender.assets.patch import Maps
-from texbender.assets.texels import MARGIN_TEXELS, padded, rasterise_uv
+from texbender.assets.texels import MARGIN_TEXELS, nearest_texels, rasterise_uv
 from texbender.parallel import in_threads
 from texbender.recovery.observation import Seen
 from texbender.recovery.surface import Surface
@@ -59,19 +61,29 @@ class Canvas:
             [page.size for page in atlas.pages], list(map(slice, ends[:-1], ends[1:])), index, face, weights, points
         )
 
+    @cached_property
+    def padding(self) -> list[Array]:
+        """[S, S] for each page: which of its distinct texels is nearest to each texel of the map."""
+        indices = (self.index[span] for span in self.spans)
+        return [nearest_texels(index[_is_first(index)], size) for index, size in zip(indices, self.sizes, strict=True)]
+
     def paint(self, values: Array, weights: Array) -> list[Array]:
         """One padded [S, S, C] image a page, from `values` [P, C]. Shared texels are a mean by `weights` [P]."""
         images = []
-        for size, span in zip(self.sizes, self.spans, strict=True):
-            index = self.index[span]
+        for span, nearest in zip(self.spans, self.padding, strict=True):
             own = values[span]
-            first = np.r_[True, index[1:] != index[:-1]][: len(index)]
+            first = _is_first(self.index[span])
             if not first.all():
                 texel = np.cumsum(first) - 1
                 weight = weights[span]
                 own = sum_by(texel, own * weight[:, None], texel[-1] + 1) / np.bincount(texel, weight)[:, None]
-            images.append(padded(index[first], own, size))
+            images.append(own.take(nearest, 0) if len(own) else np.zeros((*nearest.shape, own.shape[1]), own.dtype))
         return images
+
+
+def _is_first(index: Array) -> Array:
+    """[P]: whether each of the sorted texels `index` is the first of its kind."""
+    return np.r_[True, index[1:] != index[:-1]][: len(index)]
 
 
 def _best_instances(page: Page, priority: Array, most: int) -> Array:
@@ -116,5 +128,6 @@ def bake(
     maps = []
     for image in canvas.paint(values, weights):
         image = image if image.dtype == np.uint8 else image.round().astype(np.uint8)
-        maps.append(Maps(image[..., 4:].copy(), image[..., 1:4].copy(), image[..., 0].copy()))
+        planes = cv2.split(image)  # several times quicker than copying slices of its channels
+        maps.append(Maps(cv2.merge(planes[4:]), cv2.merge(planes[1:4]), planes[0]))
     return maps

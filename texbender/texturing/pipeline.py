@@ -18,7 +18,7 @@ from texbender.assets.subject.carving import Subject
 from texbender.assets.subject.finding import Survey
 from texbender.assets.subject.names import listed
 from texbender.files import PathLike
-from texbender.parallel import in_threads, single_threaded_blas
+from texbender.parallel import in_background, in_threads, single_threaded_blas
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.evidence import Evidence
@@ -160,6 +160,7 @@ def _paint(aligned: _Aligned, job: _Job) -> _Finished:
     match = aligned.match
     with progress.stage("project"):
         subject, atlas, canvas = _lay_out(aligned, job)
+        in_background(lambda: canvas.padding)  # which baking will need
     painting = aligned.painter.paint(match.aligner, match.alignments, aligned.evidence, canvas, progress)
     with progress.stage("bake"):
         maps = _bake(subject.mesh, canvas, painting, job.options)

@@ -55,12 +55,11 @@ def _kernel(name: str) -> Any:
 
 
 def _is_missing(kernel: Any) -> bool:
-    """Whether it could be on disk, but is not; or is older than its source, as after an upgrade."""
+    """Whether it could be on disk, but is not. One that is there but outdated, the job compiles itself."""
     if not hasattr(kernel, "stats") or kernel.signatures or kernel.stats.cache_path is None:
         return False
-    source = Path(kernel.py_func.__code__.co_filename)
-    kept = Path(kernel.stats.cache_path).glob(f"{source.stem}.{kernel.__name__}-*.nbi")
-    return not any(index.stat().st_mtime >= source.stat().st_mtime for index in kept)
+    module = kernel.py_func.__module__.rpartition(".")[2]
+    return not any(Path(kernel.stats.cache_path).glob(f"{module}.{kernel.__name__}-*.nbi"))
 
 
 if __name__ == "__main__":

@@ -102,36 +102,32 @@ def project(
     normals = surface.normals.astype(np.float32)
     colour = np.empty_like(seen.colour)
     copied = np.zeros(len(colour), np.float32)
+    origins = np.empty((len(colour), 2), np.float32)  # the shares of each colour that are seen, and copied
+    finish = evidence.finish_at(surface, Places(nodes.face, nodes.points, completion.colour))
+    is_one_finish = not np.ptp(finish, axis=0).any()
+    texel_finish = np.empty((2, len(colour)), np.float32)
 
     def paint(part: slice) -> slice:
         own = Seen(seen.colour[part], seen.confidence[part], seen.detail[part])
         wanted = np.flatnonzero(own.confidence < SURE)
         texel = part.start + wanted
         unseen = np.zeros_like(own.colour)
-        unseen[wanted], copied[texel] = completion.at(texel, canvas.points[texel], normals[canvas.face[texel]])
+        at = (canvas.points.take(texel, 0), normals.take(canvas.face[texel], 0))
+        unseen[wanted], copied[texel] = completion.at(texel, *at)
         colour[part] = blend(own, unseen)
+        origins[part, 0] = shown = smoothstep(own.confidence, 0, SURE)
+        origins[part, 1] = (1 - shown) * copied[part]
+        local = finish[:1] if is_one_finish else mixed(finish, *nodes.around(nodes.of_texel[part], canvas.points[part]))
+        texel_finish[:, part] = local.clip(0, 1).T
         return part
 
     for part in in_threads(paint, chunks(len(colour))):
         progress.advance(_DONE_AFTER_PLANNING + (1 - _DONE_AFTER_PLANNING) * part.start / max(len(colour), 1))
-    finish = evidence.finish_at(surface, Places(nodes.face, nodes.points, completion.colour))
-    metallic, roughness = _at_texels(nodes, canvas, finish).clip(0, 1).T
-    shown = smoothstep(seen.confidence, 0, SURE)
-    shares, _ = nodes.mean(np.c_[shown, (1 - shown) * copied], np.ones(len(shown), np.float32))
+    metallic, roughness = texel_finish
+    shares, _ = nodes.mean(origins, np.ones(len(origins), np.float32))
     mean_metallic, mean_roughness = (nodes.area @ finish).round(2).tolist()
     report = {
         "surface": describe_coverage(surface, nodes, *shares.T),
         "finish": {"metallic": mean_metallic, "roughness": mean_roughness},
     }
     return Paint(colour, metallic, roughness, copied=copied, report=report)
-
-
-def _at_texels(nodes: Nodes, canvas: Canvas, values: Array) -> Array:
-    """[P, C], from the nodes' `values` [N, C]."""
-    if not np.ptp(values, axis=0).any():
-        return np.tile(values[0], (len(canvas.face), 1))
-
-    def of_chunk(part: slice) -> Array:
-        return mixed(values, *nodes.around(nodes.of_texel[part], canvas.points[part]))
-
-    return np.concatenate(list(in_threads(of_chunk, chunks(len(canvas.face)))))

@@ -85,8 +85,9 @@ def _normalised(edges: Array, shapes: Array) -> Array:
 
 
 def _template(proxy: Proxy, rotation: Array, perspective: float) -> tuple[Pose, Array]:
-    outline = Pose(rotation, np.zeros(2), 1.0, perspective).project(proxy.vertices)
-    low, high = (np.array([extreme(outline[:, 0]), extreme(outline[:, 1])]) for extreme in (np.min, np.max))
+    outline = Pose(rotation, np.zeros(2), 1.0, perspective).project(proxy.vertices).T[:2]
+    low = outline.min(1)
+    high = outline.max(1)
     scale = _DRAWN_FILL * _DRAWN / max((high - low).max(), 1e-6)
     pose = Pose(rotation, _DRAWN / 2 - scale * (low + high) / 2, scale, perspective)
     sketch = proxy.sketch(pose, _DRAWN, _DRAWN)
