@@ -68,9 +68,9 @@ class Unwrapping:
         target = Path(self.folder.name, "uv.npy")
         piece = _pieces(self.vertices[self.faces].mean(1))
         padding = max(1, _XATLAS_PAGE // self.size)
-        regrowths = 0 if piece.any() and _is_smooth(self.vertices, self.faces) else 1
+        is_smooth = piece.any() and _is_smooth(self.vertices, self.faces)
         vertices = self.vertices * _XATLAS_SCALE
-        np.savez(source, vertices=vertices, faces=self.faces, piece=piece, padding=padding, regrowths=regrowths)
+        np.savez(source, vertices=vertices, faces=self.faces, piece=piece, padding=padding, is_smooth=is_smooth)
         command = [sys.executable, "-P", xatlas_worker.__file__, str(source), str(target)]
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # it needs none, and they spin as NumPy loads
         silent = subprocess.DEVNULL
@@ -102,11 +102,7 @@ class Unwrapping:
 
 
 def _is_smooth(vertices: Array, faces: Array) -> bool:
-    """Whether whole pieces will become single charts, or nearly.
-
-    Growing such charts again from their middles doubles xatlas's time, and shortens the seams by a few per cent.
-    On a creased or noisy mesh it costs little, and shortens them by up to a third.
-    """
+    """Whether whole pieces may become single charts."""
     bend = Hinges.find(vertices, faces).bend
     return len(bend) > 0 and bool(np.mean(bend > _SMOOTH_BEND) < _MOST_BENT)
 
