@@ -20,7 +20,9 @@ from scenes import (
 )
 
 import texbender
-from texbender.arrays import to_srgb
+from texbender.arrays import to_srgb, unit
+from texbender.recovery.light.highlights import find_highlight
+from texbender.recovery.light.lamps import Highlight, Lamp, Receivers
 from texbender.renderers.lighting import map_directions
 
 
@@ -86,6 +88,19 @@ def test_highlights_set_roughness_and_are_not_baked_in(tmp_path, shine, roughnes
     _, rough, metal = result.maps[0].metallic_roughness.reshape(-1, 3).T / 255
     assert roughness[0] <= rough.min() <= rough.max() <= roughness[1] and metal.max() == 0
     assert colours_seen(path, camera)[1][:, 2].max() < RED[2] + 0.04
+
+
+@pytest.mark.parametrize(("strength", "is_found"), [(1, True), (40, False)])
+def test_a_highlight_cannot_far_outshine_the_light(strength, is_found):
+    normals = np.random.default_rng(0).normal(size=(3000, 3))
+    normals[:, 2] = np.abs(normals[:, 2])
+    normals = unit(normals)
+    towards = np.tile([0.0, 0.0, 1.0], (len(normals), 1))
+    receivers = Receivers(None, normals, normals)
+    lobe = Highlight(Lamp(unit(np.array([0.3, 0.4, 1])), shadows=False), 0.29, strength)
+    glare = 0.04 * lobe.reflected(normals, towards, receivers.response(lobe.lamp), 0.29)
+    found = find_highlight(RED + glare[:, None], np.ones_like(normals), receivers, towards, lobe.lamp.direction)
+    assert (found is not None) == is_found
 
 
 @pytest.mark.parametrize("units", [1, 500])

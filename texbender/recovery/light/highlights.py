@@ -31,6 +31,7 @@ _NEIGHBOURS = 6
 # What a lobe must show to be believed.
 _LEAST_EXPLAINED = 0.4  # of the variance of whiteness
 _LEAST_PEAK = 0.06  # linear
+_MOST_STRENGTH = 10  # times the brightest shading; the far tail of a much stronger lobe can fit any pale facet
 _PEAK_RANK = 8  # the peak is the lobe at its brightest point but so many
 _LEVELS = np.array([0.1, 0.25, 0.45, 0.7, 1.0])  # of the peak
 _LEAST_POINTS = 5  # between each two levels
@@ -70,7 +71,9 @@ def find_highlight(
     for radius in _REFINING_RADII if score > _LEAST_EXPLAINED / 4 else ():
         around = np.r_[[best.lamp.direction], Lamp(best.lamp.direction, radius).spread(_REFINING_DIRECTIONS)]
         score, best = shine.best_of(unit(around), _ROUGHNESSES)
-    return replace(best, lamp=Lamp(best.lamp.direction)) if score > _LEAST_EXPLAINED else None
+    if score <= _LEAST_EXPLAINED or best.strength > _MOST_STRENGTH * shading.max():
+        return None
+    return replace(best, lamp=Lamp(best.lamp.direction))
 
 
 def _excess_whiteness(colour: Array, shading: Array, points: Array) -> Array:
