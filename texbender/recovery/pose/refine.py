@@ -114,6 +114,7 @@ def refine(
     slant: Array | None = None,
     free_slant: bool = False,
     tolerance: Tolerance = "whole",
+    inner_weight: float = _INNER_WEIGHT,
 ) -> Pose:
     """Find the best pose near a given one, by point-to-line distances.
 
@@ -125,13 +126,14 @@ def refine(
         slant: [2], at which slant is held; zero if None.
         free_slant: Whether slant is only drawn towards that.
         tolerance: How much of the outlines must meet.
+        inner_weight: What all inner edges count, against the outline's 1.
 
     Returns:
         The pose, in the picture's pixels.
     """
     pose = pose.into(target.frame)
     for _ in range(steps):
-        if (found := matte_constraints(pose, proxy, target, tolerance)) is None:
+        if (found := matte_constraints(pose, proxy, target, tolerance, inner_weight)) is None:
             break
         pose, settled = gauss_newton_step(pose, *found, np.zeros(2) if slant is None else slant, free_slant)
         if settled:
@@ -140,7 +142,7 @@ def refine(
 
 
 def matte_constraints(
-    pose: Pose, proxy: Proxy, target: Target, tolerance: Tolerance
+    pose: Pose, proxy: Proxy, target: Target, tolerance: Tolerance, inner_weight: float = _INNER_WEIGHT
 ) -> tuple[Constraints, float] | None:
     """Match the mesh's outline and creases to a target's.
 
@@ -149,6 +151,7 @@ def matte_constraints(
         proxy: The mesh.
         target: The object in the picture.
         tolerance: How much of the outlines must meet.
+        inner_weight: What all inner edges count, against the outline's 1.
 
     Returns:
         The constraints and the outlines' median gap; or None, if no outline is in view.
@@ -165,7 +168,7 @@ def matte_constraints(
     constraints = _outline_constraints(outline, normals_at(sketch.silhouette, outline[:, :2]), target, tolerance)
     typical_gap = _quantile(np.abs(constraints.gap), 0.5)
     if len(inner) > FEWEST_POINTS and len(target.edges[0]) > FEWEST_POINTS:
-        constraints += _inner_constraints(inner, target, _INNER_WEIGHT * min(len(inner) / len(outline), 1.0))
+        constraints += _inner_constraints(inner, target, inner_weight * min(len(inner) / len(outline), 1.0))
     return constraints, typical_gap
 
 

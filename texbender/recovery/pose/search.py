@@ -41,6 +41,7 @@ _EXACT_VERTICES = 1e-3  # mesh radii by which any vertex may then miss
 _RIVAL_MARGIN = 0.25  # nats by which a rival may trail
 _FRONT_PREFERENCE = 0.12  # nats; people mostly show the front
 _EXACT_ERROR = 0.001  # an outline error, as a share of the object's size, that no other framing would improve
+_LAST_INNER_WEIGHT = 0.05  # of all inner edges, against an exact outline's 1
 _LOOSE_ERROR = 0.002  # an outline error that leaves room for another pose
 _FAR_OFF_AXIS = 0.1  # tangent; at this slant an outline has visibly changed
 _FREE_SLANT_MARGIN = 0.15  # nats that two more free numbers must gain
@@ -245,7 +246,12 @@ class PoseFinder:
         fit = min(fit, uncropped, key=lambda option: option.evidence)
         anywhere = _polished(fit.pose, self.fine, target, _FREE_STEPS, free_slant=True)
         is_closer = anywhere.outline_error < fit.outline_error - _FREE_SLANT_GAIN
-        return anywhere if is_closer and anywhere.evidence < fit.evidence - _FREE_SLANT_MARGIN else fit
+        fit = anywhere if is_closer and anywhere.evidence < fit.evidence - _FREE_SLANT_MARGIN else fit
+        if fit.outline_error >= _EXACT_ERROR:
+            return fit
+        # Creases snap to print that lies near them. An exact outline knows better, and leaves them what it cannot tell.
+        pose = refine(fit.pose, self.fine, target, _FINE_STEPS, fit.pose.slant, inner_weight=_LAST_INNER_WEIGHT)
+        return replace(fit, pose=pose)
 
 
 def fine_target(rgb: Array, matte: Array) -> Target:
