@@ -73,8 +73,9 @@ def load_picture(source: PictureSource) -> Picture:
     data = None if isinstance(source, Image.Image) else read_bytes(source)
     try:
         image = ImageOps.exif_transpose(source if isinstance(source, Image.Image) else open_image(data or b""))
-        rgba = np.asarray(to_rgba(image))
-        rgb = _in_srgb(image) if image.info.get("icc_profile") and image.mode != "I;16" else rgba[..., :3]
+        is_plain = image.mode == "RGB" and not image.has_transparency_data
+        pixels = np.asarray(image if is_plain else to_rgba(image))
+        rgb = _in_srgb(image) if image.info.get("icc_profile") and image.mode != "I;16" else pixels[..., :3]
     except Image.UnidentifiedImageError as error:
         raise InputError(f"Cannot read {name}: it is not a picture in a known format, such as PNG or JPEG.") from error
     except (
@@ -88,7 +89,9 @@ def load_picture(source: PictureSource) -> Picture:
         ImageCms.PyCMSError,
     ) as error:
         raise InputError(f"Cannot read the picture {name}: {error}.") from error
-    alpha = rgba[..., 3]
+    if is_plain:
+        return Picture(name, np.array(rgb), None)
+    alpha = pixels[..., 3]
     if not alpha.any():
         raise InputError(f"{name} is completely transparent.")
     cuts_out = (alpha < alpha.max() / 2).mean() > _LEAST_CUT_OUT
