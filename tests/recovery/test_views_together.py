@@ -11,7 +11,7 @@ from scenes import BLUE, RED, box, camera_for, degrees_off, photograph, plain, s
 
 from texbender.recovery.aligner import turned
 from texbender.recovery.pose.model import Pose
-from texbender.recovery.together.agreement import Member, agree
+from texbender.recovery.together.agreement import PlacedPicture, settle_poses
 from texbender.renderers.camera import Camera
 
 
@@ -72,7 +72,7 @@ def test_cameras_are_refined_on_the_surface_that_they_share():
     pictures = [photograph(shape, camera, printed(2), smooth=True) for camera in cameras]
     cameras = [camera.to_unit_frame(bench.mesh.centre, bench.mesh.radius) for camera in cameras]
     members = [
-        Member(
+        PlacedPicture(
             np.asarray(picture, np.float32)[..., :3] / 255,
             alpha_of(picture).astype(np.float32),
             Pose.of(camera),
@@ -82,7 +82,7 @@ def test_cameras_are_refined_on_the_surface_that_they_share():
         for picture, camera in zip(pictures, cameras, strict=True)
     ]
     members[1] = replace(members[1], pose=Pose.of(turned(cameras[1], 2, 1.5, -1)), is_movable=True)
-    fixed, moved = agree(members, bench.aligner.finder)
+    fixed, moved = settle_poses(members, bench.aligner.finder)
     assert fixed.pose is None
     assert np.trace(moved.pose.rotation @ cameras[1].rotation.T) > 1 + 2 * np.cos(np.radians(0.5))
 

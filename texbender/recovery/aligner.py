@@ -12,7 +12,7 @@ from texbender.errors import InputError
 from texbender.parallel import in_background
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment, MatteSource, silhouette_of
-from texbender.recovery.assessment import assessed, held_at
+from texbender.recovery.assessment import assessed, fixed_pose
 from texbender.recovery.cutout.palette import Palette
 from texbender.recovery.cutout.regions import Segmenter
 from texbender.recovery.cutout.segmenters import load_segmenter
@@ -22,7 +22,7 @@ from texbender.recovery.pose.search import PoseFinder
 from texbender.recovery.sheets import views_in_sheet
 from texbender.recovery.surface import Surface
 from texbender.recovery.symmetry import Symmetry, whole_symmetries
-from texbender.recovery.together.agreement import Member, Outcome, agree
+from texbender.recovery.together.agreement import JointVerdict, PlacedPicture, settle_poses
 from texbender.recovery.verdict import Doubt
 from texbender.recovery.views import View
 from texbender.renderers.camera import Camera
@@ -84,7 +84,7 @@ class Aligner:
 
     def moved(self, alignment: Alignment, camera: Camera) -> Alignment:
         """`alignment` with a user's `camera`, judged anew."""
-        placing = Placing(alignment.matte, held_at(Pose.of(camera)), alignment.cut)
+        placing = Placing(alignment.matte, fixed_pose(Pose.of(camera)), alignment.cut)
         judged = assessed(alignment.picture, alignment.rgb, alignment.matte_source, placing, self.finder, camera)
         return replace(judged, crop=alignment.crop, candidates=alignment.candidates)
 
@@ -99,6 +99,7 @@ class Aligner:
         return self._segmenter
 
     def _placed_parts(self, view: View, earlier: list[_Placed], progress: Progress) -> list[_Placed]:
+        """Each view in a sheet, placed; or the whole picture, if it is no sheet."""
         with progress.stage("matte"):
             parts = views_in_sheet(view, self.finder)
         found: list[_Placed] = []
@@ -108,14 +109,16 @@ class Aligner:
         return found if is_sheet else [self._placed(view, earlier, progress)]
 
     def _placed(self, view: View, others: list[_Placed], progress: Progress) -> _Placed:
+        """One view's matte and camera, judged. The `others` lend their colours, and the sides that they show."""
         camera = self._given_camera(view)
         taken = [Pose.of(other.alignment.camera).towards_camera for other in others if other.alignment.shows_mesh]
         placer = Placer(view, self.finder, lambda: self.segmenter(progress), progress, taken, _palette(others))
-        placing = placer.placed(held_at(Pose.of(camera)) if camera else None)
+        placing = placer.placed(fixed_pose(Pose.of(camera)) if camera else None)
         with progress.stage("camera"):
             return _Placed(self._assessed(view, placing, camera), view, placing)
 
     def _given_camera(self, view: View) -> Camera | None:
+        """The user's camera in the unit frame, at the view's working size."""
         if view.camera is None:
             return None
         camera = view.camera.to_unit_frame(self.surface.mesh.centre, self.surface.mesh.radius).resized(*view.size)
@@ -126,16 +129,19 @@ class Aligner:
         return camera
 
     def _assessed(self, view: View, placing: Placing, camera: Camera | None) -> Alignment:
+        """The alignment for `placing`, with its verdict."""
         source: MatteSource = "automatic" if placing.cut else "alpha" if view.mask is None else "mask"
         return replace(assessed(view.picture, view.rgb, source, placing, self.finder, camera), crop=view.crop)
 
     def _agreed(self, placed: list[_Placed]) -> list[Alignment]:
+        """The alignments, after the pictures' poses have been settled together."""
         if all(each.view is None for each in placed):
             return [each.alignment for each in placed]
-        outcomes = agree([_member(each) for each in placed], self.finder)
+        outcomes = settle_poses([_member(each) for each in placed], self.finder)
         return [self._settled(each, outcome) for each, outcome in zip(placed, outcomes, strict=True)]
 
-    def _settled(self, placed: _Placed, outcome: Outcome) -> Alignment:
+    def _settled(self, placed: _Placed, outcome: JointVerdict) -> Alignment:
+        """One picture's alignment, with what the other pictures say about it."""
         alignment = placed.alignment
         if placed.view is None or placed.placing is None or not (alignment.shows_mesh or outcome.is_vouched_for):
             return alignment
@@ -152,10 +158,13 @@ class Aligner:
         return alignment
 
 
-def _member(placed: _Placed) -> Member:
+def _member(placed: _Placed) -> PlacedPicture:
+    """One picture, in the form that `settle_poses` takes."""
     alignment = placed.alignment
     pose = Pose.of(alignment.camera)
-    member = Member(alignment.rgb, alignment.matte, pose, alignment.fit, placed.is_movable, not alignment.shows_mesh)
+    member = PlacedPicture(
+        alignment.rgb, alignment.matte, pose, alignment.fit, placed.is_movable, not alignment.shows_mesh
+    )
     if (placing := placed.placing) is None:
         return member
     rivals = [rival.pose for rival in placing.found.rivals]

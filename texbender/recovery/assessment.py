@@ -12,20 +12,20 @@ from texbender.recovery.pose.model import Pose, degrees_between
 from texbender.recovery.pose.refine import Fit, measure
 from texbender.recovery.pose.search import ROUGH_SPAN, Found, PoseFinder, fine_target
 from texbender.recovery.pose.target import Target
-from texbender.recovery.verdict import CONVINCING, Doubt, doubts_about, likeness
+from texbender.recovery.verdict import CONVINCING, Doubt, doubts_about, match_log_odds
 from texbender.recovery.warping.warp import find_warp
 from texbender.renderers.camera import Camera
 
 _WARP_GAP = 0.002  # of the window's size, but at least a pixel: outlines that typically lie further apart are warped
 _WARP_EXTRA = 0.015  # and so are those of an object that has this share of its area outside the mesh's
 _EXACT_SUPPORT = 0.7  # of the outline
-_INNER_WORTH = 0.1  # in overlap
+_INNER_WEIGHT = 0.1  # in overlap
 _CHECK_POSES = 16  # tried against a user's camera
 _CLEARLY_BETTER = 0.7  # nats by which one must beat it, to cast doubt on it
 _UNQUESTIONED_GAP = 0.0015  # of the object's size
 
 
-def held_at(pose: Pose) -> Found:
+def fixed_pose(pose: Pose) -> Found:
     """A pose that the user gave, in the place of a search's result. Its fit is measured when it is judged."""
     return Found(Fit(pose, np.nan, np.nan, np.nan), [], [])
 
@@ -52,7 +52,7 @@ def assessed(
     measures = FitMeasures.of(overlay, matte)
     own = measures if placing.mended is None else FitMeasures.of(overlay, placing.matte)
     fit = measure(placing.pose, finder.medium, fine_target(rgb, matte)) if given else placing.found.best
-    odds = likeness(own, fit, placing.tolerance != "whole") + placing.prior
+    odds = match_log_odds(own, fit, placing.tolerance != "whole") + placing.prior
     shows_mesh = given is not None or bool(odds > 0)
     doubts = doubts_about(measures, own, fit, cut_is_ours=source == "automatic")
     if given and measures.gap > _UNQUESTIONED_GAP:
@@ -79,7 +79,7 @@ def assessed(
         camera,
         own.overlap,
         shows_mesh,
-        fit=float(own.overlap + _INNER_WORTH * measures.inner_support),
+        fit=float(own.overlap + _INNER_WEIGHT * measures.inner_support),
         is_exact=warp is None and placing.mended is not None and measures.outline_support > _EXACT_SUPPORT,
         cut=placing.cut,
         warp=warp,
@@ -102,10 +102,10 @@ def _better_pose(rgb: Array, matte: Array, pose: Pose, finder: PoseFinder) -> li
     """A doubt, if the picture is clearly of another side than the user's camera says."""
     fits = finder.rough_fits(rgb, matte, _CHECK_POSES, [pose])
     own = min(
-        (fit.evidence for fit in fits if finder.look_alike(pose, fit.pose)),
-        default=measure(pose, finder.rough, Target(rgb, matte, ROUGH_SPAN)).evidence,
+        (fit.data_cost for fit in fits if finder.look_alike(pose, fit.pose)),
+        default=measure(pose, finder.rough, Target(rgb, matte, ROUGH_SPAN)).data_cost,
     )
-    if fits[0].evidence > own - _CLEARLY_BETTER:
+    if fits[0].data_cost > own - _CLEARLY_BETTER:
         return []
     degrees = degrees_between(fits[0].pose.rotation, pose.rotation)
     return [Doubt(f"The mesh fits it clearly better when turned by {degrees:.0f}°.", "pose")]

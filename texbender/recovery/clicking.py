@@ -32,12 +32,12 @@ Intent = Literal["select", "add", "remove"]
 _WINDOW_SIDE = 1024  # pixels along the picture's longer side, at which regions are found
 _BOX_REACHES = (100, 240, 420)  # pixels of that window, from a click to the sides of a box around it
 _SAME_REGION = 0.9  # overlap
-_MOST_MEANINGS = 6  # of one click
+_MOST_CANDIDATES = 6  # masks, for one click
 _TRIAL_POSES = 4  # tried on each thing that a click may mean
 _QUICK_POSES = 8  # tried for the outline that is shown before the full search ends
 # What speaks for one meaning of a click, besides its overlap with the mesh.
-_QUALITY_WORTH = 0.15  # for the segmenter's full confidence
-_SIZE_WORTH = 0.04  # for each factor of e: a label fits a plain shape as well as the whole object does
+_QUALITY_WEIGHT = 0.15  # for the segmenter's full confidence
+_SIZE_WEIGHT = 0.04  # for each factor of e: a label fits a plain shape as well as the whole object does
 _MOST_FRAME_CONTACT = 0.5  # of the picture's border; what touches more is the background
 _SEAM = 5  # pixels of the window: a gap or a rim this thin, beside an added or removed part, goes with it
 _POINTED_PRIOR = 2.0  # log odds that what a user has marked is the object
@@ -96,7 +96,7 @@ class Selector:
             is_thing = _holds(region.mask, point) and region.frame_contact < _MOST_FRAME_CONTACT
             if is_thing and all(region.overlap(other) < _SAME_REGION for other in distinct):
                 distinct.append(region)
-        return [region.cleaned() for region in distinct[:_MOST_MEANINGS]]
+        return [region.cleaned() for region in distinct[:_MOST_CANDIDATES]]
 
     def _selected(self, alignment: Alignment, regions: list[Region], point: Point, finder: PoseFinder) -> Array:
         if not (regions := [region for region in regions if is_something(region.mask)]):
@@ -105,7 +105,7 @@ class Selector:
         fits = {region: self._fit(region, finder, _TRIAL_POSES, starts) for region in regions}
 
         def merit(region: Region) -> float:
-            return fits[region].overlap + _QUALITY_WORTH * region.quality + _SIZE_WORTH * float(np.log(region.area))
+            return fits[region].overlap + _QUALITY_WEIGHT * region.quality + _SIZE_WEIGHT * float(np.log(region.area))
 
         # The mesh's outline is a better prompt than one point: it takes in a cap or a handle that the click missed.
         pose = fits[max(fits, key=merit)].pose
@@ -134,7 +134,7 @@ class Selector:
         starts = [Pose.of(alignment.camera).into(self._frame)]
 
         def merit(region: Region) -> float:
-            return self._fit(region, finder, _TRIAL_POSES, starts).overlap + _QUALITY_WORTH * region.quality
+            return self._fit(region, finder, _TRIAL_POSES, starts).overlap + _QUALITY_WEIGHT * region.quality
 
         best = max(nearby, key=merit)
         # Away from the part, the edge stays as it was cut or painted.

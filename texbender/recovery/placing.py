@@ -24,7 +24,7 @@ from texbender.recovery.pose.partial import find_partial
 from texbender.recovery.pose.refine import Tolerance
 from texbender.recovery.pose.search import Found, PoseFinder
 from texbender.recovery.pose.snap import snapped
-from texbender.recovery.verdict import CONVINCING, Doubt, is_exact, likeness
+from texbender.recovery.verdict import CONVINCING, Doubt, is_exact, match_log_odds
 from texbender.recovery.views import View
 
 BACKDROP = "backdrop"
@@ -137,7 +137,9 @@ class Placer:
                 break
             placing = self._closely(detection, segmentation, keyed, segmenter)
             overlay = Overlay.of(self.view.rgb, placing.matte, self.finder.fine, placing.pose)
-            odds = likeness(FitMeasures.of(overlay, placing.matte), placing.found.best, placing.tolerance != "whole")
+            odds = match_log_odds(
+                FitMeasures.of(overlay, placing.matte), placing.found.best, placing.tolerance != "whole"
+            )
             tried.append((odds - behind, placing, detection))
         _, placing, chosen = max(tried, key=lambda trial: trial[0])
         if self.view.is_pointed_at:
@@ -148,6 +150,7 @@ class Placer:
     def _closely(
         self, detection: Detection, segmentation: Segmentation, keyed: Array | None, segmenter: Segmenter
     ) -> Placing:
+        """Cut out one detection at a high resolution, fit the mesh to it, and cut again with the mesh as prompt."""
         rgb = self.view.rgb
         proxy = self.finder.medium
         with self.progress.stage("matte"):
@@ -171,6 +174,7 @@ class Placer:
         return replace(placing, cut=BACKDROP if cut.is_keyed else segmenter.name)
 
     def _around(self, given: Found, keyed: Array | None, segmenter: Segmenter) -> Placing:
+        """Cut out what lies under the mesh in a pose that the user gave."""
         rgb = self.view.rgb
         pose = given.best.pose
         with self.progress.stage("matte"):
@@ -182,6 +186,7 @@ class Placer:
         return replace(placing, cut=BACKDROP if cut.is_keyed else segmenter.name)
 
     def _snapped(self, placing: Placing) -> Placing:
+        """The placing with its pose moved onto the picture's own edges."""
         with self.progress.stage("camera"):
             edges = PictureEdges.around(self.view.rgb, joint_bounds(placing.matte, self.finder.rough, placing.pose))
             return placing.moved(snapped(placing.pose, self.finder.fine, edges))

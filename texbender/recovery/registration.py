@@ -36,10 +36,10 @@ _FAR_WEIGHT = 1e-3  # of the mean over the whole window, which stands in where n
 _REDUCED_BAND = 8  # pixels; those means are smooth, so they are taken in a copy that is reduced until the band is this
 _WIDEST_GAP = 0.03  # of the window's size; a segmenter finds wider gaps by itself
 _GAP_REACH = 0.08  # of the window's size: how far the object's gaps may lie from the mesh's
-_GAPPY = (0.001, 0.004)  # the share of that neighbourhood that is filled gaps: from a chance notch to openwork
+_OPENWORK_SHARE = (0.001, 0.004)  # the share of that neighbourhood that is filled gaps: from a chance notch to openwork
 _GAP_HALO = 5  # pixels across; those beside a gap are part backdrop
 _ENLARGED_SPAN = 300  # pixels, at least, to which a small object is enlarged by a whole factor
-_SEEPING = (7, 7)  # pixels that resampling may read around one
+_RESAMPLING_WINDOW = (7, 7)  # pixels that resampling may read around one
 _SOLID_MATTE = 0.9  # a pixel that the object covers wholly
 _HALF_MATTE = 0.6  # from here on, a partly covered pixel has all of the soft trust
 
@@ -121,7 +121,7 @@ def _picture_in(frame: Frame, alignment: Alignment) -> Array:
     if alignment.has_alpha and (frame.zoom != 1 or alignment.warp):
         # Whatever lies under the transparent pixels would seep in.
         matte = alignment.matte[part][..., None]
-        sums = cv2.blur(np.dstack([rgb * matte, matte]), _SEEPING)
+        sums = cv2.blur(np.dstack([rgb * matte, matte]), _RESAMPLING_WINDOW)
         rgb = np.where(matte > _CLEAR_MATTE, rgb, sums[..., :3] / np.maximum(sums[..., 3:], 1e-6))
     return _resampled(rgb, local, cv2.BORDER_REPLICATE, cv2.INTER_CUBIC)
 
@@ -202,4 +202,4 @@ def _through_gaps(like_backdrop: Array, cover: Array) -> Array:
     closed = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, np.ones((2 * round(_WIDEST_GAP * side / 2) + 1,) * 2, np.uint8))
     filled = like_backdrop * (closed > solid)
     share = cv2.blur(filled, (2 * round(_GAP_REACH * side) + 1,) * 2)
-    return cv2.dilate(like_backdrop * smoothstep(share, *_GAPPY), np.ones((_GAP_HALO,) * 2, np.uint8))
+    return cv2.dilate(like_backdrop * smoothstep(share, *_OPENWORK_SHARE), np.ones((_GAP_HALO,) * 2, np.uint8))

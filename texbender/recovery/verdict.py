@@ -21,7 +21,7 @@ ADVICE: dict[Remedy, str] = {
     "download": "Run `texbender download matte` when you are online, or give a mask.",
 }
 
-CONVINCING = 3.0  # in likeness
+CONVINCING = 3.0  # log odds
 
 # The log odds that a picture shows this mesh or one much like it, and not some other object. These are rounded from a
 # logistic regression on meshes paired with their own pictures, with distorted ones, and with other objects'.
@@ -29,16 +29,16 @@ _LIKENESS_BIAS = -9.5
 _USUAL_GAP = 0.0136  # of the object's size
 _GAP_FLOOR = 0.003  # of the object's size: what a segmenter alone causes
 _GAP_COST = 4.5  # for each factor of e
-_INTRICACY_WORTH = 4.8  # few things fit an intricate outline by chance
-_OVERLAP_FLOOR = 0.02  # the same, in overlap
+_INTRICACY_WEIGHT = 4.8  # few things fit an intricate outline by chance
+_OVERLAP_FLOOR = 0.02  # the misfit in overlap that a segmenter alone causes
 _INTRICACY_FLOOR = 0.002  # of the object's size
 _LUMP_COST = 4.5  # if all the disagreement is in lumps, as of other parts, and none in slivers
-_EDGE_MATCH_WORTH = 12.3  # for inner edges that correlate fully
+_EDGE_MATCH_WEIGHT = 12.3  # for inner edges that correlate fully
 _TILT_COST = 5.3  # for a pose that is upside down
 _Z_UP_TILT = 0.35  # how tilted an upright mesh counts as, if its file has Z up, as CAD and printing files do
 # The same where only a part of the outline can fit.
 _PARTIAL_BIAS = -5.8
-_SHARED_WORTH = 8.0  # for an outline that meets all the way
+_SHARED_WEIGHT = 8.0  # for an outline that meets all the way
 _PARTIAL_TILT_COST = 0.5
 # A corner of anything fits a corner of something else.
 _CUT_OFF_COST = 7.0  # for each factor of e by which the frame shrinks the silhouette
@@ -67,7 +67,7 @@ def is_exact(measures: FitMeasures) -> bool:
     return measures.gap < _EXACT_GAP or (measures.shared > _EXACT_SHARED and measures.extra < _NOTABLE_PART)
 
 
-def likeness(measures: FitMeasures, fit: Fit, is_partial: bool) -> float:
+def match_log_odds(measures: FitMeasures, fit: Fit, is_partial: bool) -> float:
     """Weigh whether a picture shows this mesh, or some other object.
 
     Args:
@@ -85,15 +85,15 @@ def likeness(measures: FitMeasures, fit: Fit, is_partial: bool) -> float:
     whole = (
         _LIKENESS_BIAS
         - _GAP_COST * np.log((gap + _GAP_FLOOR) / _USUAL_GAP)
-        + _INTRICACY_WORTH * np.log(misfit / (gap + _INTRICACY_FLOOR))
+        + _INTRICACY_WEIGHT * np.log(misfit / (gap + _INTRICACY_FLOOR))
         - _LUMP_COST * (measures.missing + measures.extra) / misfit
-        + _EDGE_MATCH_WORTH * fit.edge_match
+        + _EDGE_MATCH_WEIGHT * fit.edge_match
         - _TILT_COST * tilted
     )
     partial = (
         _PARTIAL_BIAS
-        + _SHARED_WORTH * measures.shared
-        + _EDGE_MATCH_WORTH * max(fit.edge_match, measures.inner_support)
+        + _SHARED_WEIGHT * measures.shared
+        + _EDGE_MATCH_WEIGHT * max(fit.edge_match, measures.inner_support)
         - _PARTIAL_TILT_COST * tilted
     )
     return float(

@@ -12,12 +12,11 @@ from texbender.assets.atlas import Atlas, Page
 from texbender.assets.patch import Maps
 from texbender.assets.texels import MARGIN_TEXELS, nearest_texels, rasterise_uv
 from texbender.parallel import in_threads
-from texbender.recovery.observation import Seen
+from texbender.recovery.observation import SURE, Seen
 from texbender.recovery.surface import Surface
 
 CHUNK = 1 << 16  # texels handled at a time, to bound memory
 _LEAST_WEIGHT = np.float32(1e-4)  # of an unseen point, among those that share its texel
-_FULLY_SEEN = 0.7  # the confidence from which a texel is the picture's alone
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,7 @@ def bake(
     weights = _LEAST_WEIGHT + (seen.confidence * seen.detail / (seen.detail.max() + 1e-9)) ** 2
 
     def encoded(part: slice) -> Array:
-        shown = seen.confidence[part] / _FULLY_SEEN
+        shown = seen.confidence[part] / SURE
         channels = [shown, np.ones_like(shown), roughness[part], metallic[part], to_srgb(colour[part])]
         return np.column_stack([to_bytes(values) for values in channels + ([] if alpha is None else [alpha[part]])])
 

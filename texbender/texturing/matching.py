@@ -122,6 +122,7 @@ def match_subject(survey: Survey, views: Sequence[View], device: str, progress: 
 
 
 def _try(survey: Survey, reading: Reading, views: Sequence[View], device: str, progress: Progress) -> _Trial:
+    """Align the pictures to one reading of the file, keeping its warnings apart."""
     subject = survey.subject(reading)
     quiet = replace(progress, warnings=[])
     with quiet.stage("shape"):

@@ -58,6 +58,8 @@ class _Job:
 
 @dataclass(frozen=True)
 class _Loaded:
+    """Every input, read and checked."""
+
     asset: Asset
     subject: Subject  # as the file alone suggests it
     survey: Survey | None  # the file's other readings; None if the subject came settled
@@ -68,6 +70,8 @@ class _Loaded:
 
 @dataclass(frozen=True)
 class _Aligned:
+    """The pictures with their cameras and light, and the mesh's UVs."""
+
     match: Match
     evidence: Evidence
     atlas: Atlas
@@ -76,6 +80,8 @@ class _Aligned:
 
 @dataclass(frozen=True)
 class _Finished:
+    """The maps, and the document that holds them."""
+
     subject: Subject
     atlas: Atlas
     maps: list[Maps]

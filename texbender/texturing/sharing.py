@@ -10,13 +10,13 @@ from texbender.assets.atlas import Atlas
 from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
 from texbender.recovery.evidence import Evidence
+from texbender.recovery.observation import SURE
 from texbender.recovery.surface import Surface
 from texbender.texturing.bake import Canvas
 from texbender.texturing.projection import read_pictures
 
 _CHECK_SIZE = 128  # texels across the pages on which sharers are compared
 _LAYERS = 8  # sharers of one texel that are compared
-_SURE = 0.7  # the confidence from which a picture's colour is believed
 _OTHER_HUE = 0.1  # distance between chromaticities
 _OTHER_TONE = 0.35  # between square roots of linear colours; less may be light that was not quite removed
 _DARK_FLOOR = 0.05  # added to each channel, since the hue of near black is noise
@@ -46,7 +46,7 @@ def contested_faces(surface: Surface, atlas: Atlas, evidence: Evidence, priority
         [numbers[p.primitive] for p in placements], [p.faces.stop - p.faces.start for p in placements]
     )
     page = np.repeat(np.arange(len(canvas.spans)), [span.stop - span.start for span in canvas.spans])
-    sure = np.flatnonzero(seen.confidence > _SURE)
+    sure = np.flatnonzero(seen.confidence > SURE)
     _, first, texel = np.unique((page * _CHECK_SIZE**2 + canvas.index)[sure], return_index=True, return_inverse=True)
     differs = _differ(seen.colour[sure], seen.colour[sure[first[texel]]])
     owner = primitive[canvas.face[sure[first]]]

@@ -37,26 +37,26 @@ _MOSTLY_INSIDE = 0.8  # of a region, for another to be a larger reading of it an
 _SAME_THING = 0.5  # overlap
 
 _INSIDE = 0.9  # of a region, for it to lie inside another
-_LARGER = 1.25  # times
+_LARGER = 1.25  # times a region's area, for another that holds it to be a larger thing
 _TIE = 0.2  # nats; rounding in the segmenter moves scores by about half this
 _CLEARLY_LARGER = 1.12  # times; more than a loose edge or a thin shadow adds
 
 # What speaks for a region, in nats. These began as a logistic regression on rendered and real photographs.
-_SIZE_WORTH = 0.7  # for each factor of e in its area
+_SIZE_WEIGHT = 0.7  # for each factor of e in its area
 _OFF_CENTRE_COST = 2.0  # at the picture's edge
-_QUALITY_WORTH = 3.0  # for the segmenter's full confidence
+_QUALITY_WEIGHT = 3.0  # for the segmenter's full confidence
 _CONTACT_COST = 7.0  # for touching the whole border
 _ENCLOSED_COST = 1.2  # for lying inside some larger thing, as a label or a lid does
-_SUPPORT_WORTH = 2.2  # for an outline that runs along edges all the way
-_LIKENESS_WORTH = 1.8  # for each nat by which the templates match its outline
+_SUPPORT_WEIGHT = 2.2  # for an outline that runs along edges all the way
+_OUTLINE_SCORE_WEIGHT = 1.8  # for each nat by which the templates match its outline
 # And for the mesh's fit to it.
 _MISFIT_COST = 1.6  # for each factor of e in the share that does not overlap
 _LEAST_MISFIT = 0.02  # what a segmenter alone causes
-_EDGE_MATCH_WORTH = 2.8  # for inner edges that correlate fully
-_INTRICACY_WORTH = 2.0  # few things fit an intricate outline by chance, and even the right thing overlaps it less
+_EDGE_MATCH_WEIGHT = 2.8  # for inner edges that correlate fully
+_INTRICACY_WEIGHT = 2.0  # few things fit an intricate outline by chance, and even the right thing overlaps it less
 _RAGGED_COST = 0.6  # for a region that is more intricate than the mesh
-_MESH_SUPPORT_WORTH = 1.5  # for a mesh whose outline runs along edges all the way
-_BREADTH_WORTH = 3.0  # seen end-on, most things are a blob or a line, and people rarely show them so
+_MESH_SUPPORT_WEIGHT = 1.5  # for a mesh whose outline runs along edges all the way
+_BREADTH_WEIGHT = 3.0  # seen end-on, most things are a blob or a line, and people rarely show them so
 _BROAD_ENOUGH = 0.7  # of the broadest silhouette
 _TILT_COST = 0.4  # for a pose that is upside down
 _SMOOTHING = 0.01  # of the root of a region's area: finer wiggles of its outline do not count as intricate
@@ -117,14 +117,14 @@ class Chooser:
         scores: dict[Region, float] = {}
         templates = self.finder.templates
 
-        def likeness(region: Region) -> float:
-            return templates.likeness(Target(self.rgb, region.matte, _SCREENING_SPAN))
+        def outline_score(region: Region) -> float:
+            return templates.outline_score(Target(self.rgb, region.matte, _SCREENING_SPAN))
 
         def screen(regions: list[Region], most: int) -> None:
             priors = {region: self._prior(region) for region in regions}
             chosen = sorted((r for r in regions if np.isfinite(priors[r])), key=lambda r: -priors[r])[:most]
-            for region, value in zip(chosen, in_threads(likeness, chosen), strict=True):
-                scores[region] = priors[region] + _LIKENESS_WORTH * value
+            for region, value in zip(chosen, in_threads(outline_score, chosen), strict=True):
+                scores[region] = priors[region] + _OUTLINE_SCORE_WEIGHT * value
 
         screen(self.proposals, _SCREENED)
         for _ in range(_JOINING_ROUNDS):
@@ -160,12 +160,12 @@ class Chooser:
                 for other in self.things
             )
             self._priors[region] = (
-                _SIZE_WORTH * np.log(region.area / region.mask.size)
+                _SIZE_WEIGHT * np.log(region.area / region.mask.size)
                 - _OFF_CENTRE_COST * off_centre
-                + _QUALITY_WORTH * region.quality
+                + _QUALITY_WEIGHT * region.quality
                 - _CONTACT_COST * region.frame_contact
                 - _ENCLOSED_COST * is_enclosed
-                + _SUPPORT_WORTH * self.edges.outline_support(region.matte)
+                + _SUPPORT_WEIGHT * self.edges.outline_support(region.matte)
                 + self.bias(region)
             )
         return self._priors[region]
@@ -179,11 +179,11 @@ class Chooser:
         score = (
             self._prior(region)
             - _MISFIT_COST * np.log(1 - fit.overlap + _LEAST_MISFIT)
-            + _EDGE_MATCH_WORTH * fit.edge_match * fit.overlap
-            + _INTRICACY_WORTH * mesh_intricacy * fit.overlap
+            + _EDGE_MATCH_WEIGHT * fit.edge_match * fit.overlap
+            + _INTRICACY_WEIGHT * mesh_intricacy * fit.overlap
             - _RAGGED_COST * max(_intricacy(region.mask) - mesh_intricacy, 0)
-            + _MESH_SUPPORT_WORTH * self.edges.outline_support(cover)
-            + _BREADTH_WORTH * min(cover.sum() / fit.pose.scale**2 / self.finder.broadest, _BROAD_ENOUGH)
+            + _MESH_SUPPORT_WEIGHT * self.edges.outline_support(cover)
+            + _BREADTH_WEIGHT * min(cover.sum() / fit.pose.scale**2 / self.finder.broadest, _BROAD_ENOUGH)
             - _TILT_COST * tilt(fit.pose.rotation)
         )
         return Candidate(region, fit, float(score))

@@ -18,9 +18,9 @@ from texbender.recovery.views import FEWEST_PIXELS
 _SPAN = 520  # pixels across the object
 _MARGIN = 0.16  # of the object's size
 # What speaks for an answer, besides its overlap with the mesh.
-_QUALITY_WORTH = 0.1  # for the segmenter's full confidence
-_SUPPORT_WORTH = 0.15  # for an outline that runs along edges all the way
-_EARLIER_WORTH = 0.5  # its overlap with the cut that was made without the mesh's prompting
+_QUALITY_WEIGHT = 0.1  # for the segmenter's full confidence
+_SUPPORT_WEIGHT = 0.15  # for an outline that runs along edges all the way
+_EARLIER_WEIGHT = 0.5  # its overlap with the cut that was made without the mesh's prompting
 _KEYED_ALLOWANCE = 0.03  # a backdrop's key has the finer edge, so it may trail by this much
 
 
@@ -58,8 +58,8 @@ class CloseUp:
         rough = silhouette if earlier is None else self.frame.view(earlier) > 0.5
 
         def merit(region: Region) -> float:
-            own = _QUALITY_WORTH * region.quality + _SUPPORT_WORTH * self.edges.outline_support(region.matte)
-            return own + overlap_of(region.mask, silhouette) + _EARLIER_WORTH * overlap_of(region.mask, rough)
+            own = _QUALITY_WEIGHT * region.quality + _SUPPORT_WEIGHT * self.edges.outline_support(region.matte)
+            return own + overlap_of(region.mask, silhouette) + _EARLIER_WEIGHT * overlap_of(region.mask, rough)
 
         answers = prompted_by(silhouette, self.regions)
         if earlier is not None:

@@ -21,8 +21,8 @@ _SIDE = 448  # pixels, at which regions are proposed
 _BOX_MARGIN = 0.15  # of a user's box
 _POINT_SLACK = 3  # pixels by which a user's point may miss a region
 _LEAST_BOX_OVERLAP = 0.3  # of a user's box and a region's
-_BOX_WORTH = 3.0  # nats, for a region that fills the box exactly
-_PALETTE_WORTH = 2.5  # nats, for a region with just the colours that other pictures show
+_BOX_WEIGHT = 3.0  # nats, for a region that fills the box exactly
+_PALETTE_WEIGHT = 2.5  # nats, for a region with just the colours that other pictures show
 _CHANCE_PRIOR = -1.0  # log odds, for a thing of the usual area
 _SIZE_PRIOR = 1.5  # for each factor of e below the usual area
 _USUAL_AREA = 0.08  # of the picture
@@ -117,7 +117,9 @@ class Segmentation:
 
         def bias(region: Region) -> float:
             known = (
-                0.0 if palette is None else _PALETTE_WORTH * palette.likeness(Palette.of(self.edges.rgb, region.mask))
+                0.0
+                if palette is None
+                else _PALETTE_WEIGHT * palette.overlap_with(Palette.of(self.edges.rgb, region.mask))
             )
             return known + self._pointed_at(region)
 
@@ -149,5 +151,5 @@ class Segmentation:
             boxes = np.array([self.box, box_of(region.bounds)])
             both = (boxes[:, 2:].min(0) - boxes[:, :2].max(0)).clip(0).prod()
             overlap = both / ((boxes[:, 2:] - boxes[:, :2]).prod(1).sum() - both)
-            return _BOX_WORTH * overlap if overlap > _LEAST_BOX_OVERLAP else -np.inf
+            return _BOX_WEIGHT * overlap if overlap > _LEAST_BOX_OVERLAP else -np.inf
         return 0.0

@@ -29,6 +29,6 @@ class Palette:
         counts = cv2.GaussianBlur(counts, (3, 3), 0.5)
         return cls(counts / max(counts.sum(), 1e-9))
 
-    def likeness(self, other: "Palette") -> float:
+    def overlap_with(self, other: "Palette") -> float:
         """How much it has in common with `other`: from 0, for no colour, to 1."""
         return float(np.minimum(self.shares, other.shares).sum())

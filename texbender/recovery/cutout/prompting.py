@@ -13,7 +13,7 @@ _FEW_POINTS = 3  # of each kind, in the second prompt
 _MANY_POINTS = 9  # inside, in the third
 _HOLE_POINTS = 5  # outside, in the third
 _LEAST_HOLE = 0.012  # a hole's radius, as a share of the object's size; the pose may be too rough to hit a smaller one
-_QUALITY_WORTH = 0.15  # in overlap
+_QUALITY_WEIGHT = 0.15  # in overlap
 
 
 def prompted_by(silhouette: Array, regions: Regions, thoroughly: bool = True) -> list[Region]:
@@ -38,4 +38,4 @@ def prompted_by(silhouette: Array, regions: Regions, thoroughly: bool = True) ->
     outside = spread_points(holes * (holes > _LEAST_HOLE * max(bounds[2:])), _HOLE_POINTS)
     prompts = (Prompt(box), Prompt(box, inside[:_FEW_POINTS], outside[:_FEW_POINTS]), Prompt(box, inside, outside))
     answers = [region for prompt in prompts[: 3 if thoroughly else 1] for region in regions.select(prompt)]
-    return sorted(answers, key=lambda region: -overlap_of(region.mask, silhouette) - _QUALITY_WORTH * region.quality)
+    return sorted(answers, key=lambda region: -overlap_of(region.mask, silhouette) - _QUALITY_WEIGHT * region.quality)

@@ -25,7 +25,7 @@ _DECODER_LAYERS = 2
 # The decoder's tokens are: whether there is an object, the masks' scores, one lone mask, and then these three.
 _SCORE_TOKEN = 1
 _FIRST_MASK_TOKEN = 2
-_READINGS = (1, 2, 3)
+_CANDIDATE_MASKS = (1, 2, 3)
 
 
 class Role(IntEnum):
@@ -86,7 +86,7 @@ class SamNetwork:
             roles: What each point says.
 
         Returns:
-            Three readings of the prompt: their logits [3, S / 4, S / 4], and the overlap [3] that each expects to have.
+            Three candidate masks: their logits [3, S / 4, S / 4], and the overlap [3] that each expects to have.
         """
         weights = self.weights
         marks = self._position(points.to(self.device)) + weights["prompt_encoder.point_embed.weight"][list(roles)]
@@ -98,12 +98,12 @@ class SamNetwork:
         fine = F.gelu(self._enlarged("mask_decoder.upscale_conv2", medium) + features.fine)
         filters = [
             self._head(f"mask_decoder.output_hypernetworks_mlps.{number}", tokens[_FIRST_MASK_TOKEN + number])
-            for number in _READINGS
+            for number in _CANDIDATE_MASKS
         ]
         cells = math.isqrt(len(image))
         logits = F.linear(fine, torch.stack(filters)).float().view(cells, cells, 2, 2, 2, 2, -1)
         scores = self._head("mask_decoder.iou_prediction_head", tokens[_SCORE_TOKEN]).float().sigmoid()
-        return logits.permute(6, 0, 2, 4, 1, 3, 5).reshape(-1, 4 * cells, 4 * cells), scores[list(_READINGS)]
+        return logits.permute(6, 0, 2, 4, 1, 3, 5).reshape(-1, 4 * cells, 4 * cells), scores[list(_CANDIDATE_MASKS)]
 
     def _stages(self, pixels: Tensor) -> list[Tensor]:
         """Hiera's four outputs, each half as wide as the one before."""

@@ -18,13 +18,13 @@ _ROLLS = 60  # 6° apart
 _PERSPECTIVES = (0.14, 0.36)  # a long lens and a close one
 _DRAWN = 80  # pixels across each drawing
 _DRAWN_FILL = 0.9  # of a drawing that the mesh spans
-_STAMP = 40  # pixels across each stamp
+_STAMP = 40  # pixels across each stamp, which is a silhouette with its position and size normalised
 _STAMP_RADII = 2.2  # a stamp's half width, in root-mean-square radii of the silhouette
 _STAMP_BLUR = 0.6  # pixels of the stamp
 _PIXEL_VARIANCE = 0.2  # square pixels; gives a speck some size
 _FAINT_EDGES = 0.1  # inner edges weaker than this in all are not scaled up
 _MISFIT_FLOOR = 0.004  # what the steps between directions and rolls alone cause
-_EDGE_WORTH = 1.2  # nats for inner edges that match fully
+_EDGE_WEIGHT = 1.2  # nats for inner edges that match fully
 _UPRIGHT_BIAS = 0.8  # nats against an upside-down pose, for most picks
 _SLIGHT_BIAS = 0.1  # for every third pick, which goes by fit nearly alone
 _DISTINCT_DEGREES = 18  # closer poses would refine to the same one
@@ -37,7 +37,7 @@ _EVEN_SPREAD = 12  # an even stretch's squared length, over its variance
 
 
 @dataclass(frozen=True)
-class _Placing:
+class _Moments:
     """Where a silhouette lies, and how large it is."""
 
     centroid: Array
@@ -45,13 +45,13 @@ class _Placing:
     cut_off: float = 0.0  # the share of it that is taken to lie outside the frame
 
     @classmethod
-    def of(cls, matte: Array) -> "_Placing":
+    def of(cls, matte: Array) -> "_Moments":
         found = cv2.moments(matte)
         mass = max(found["m00"], 1e-6)
         variance = (found["mu20"] + found["mu02"]) / mass + _PIXEL_VARIANCE
         return cls(np.array([found["m10"], found["m01"]]) / mass, float(np.sqrt(variance)))
 
-    def completed(self, target: Target, share: float) -> "_Placing":
+    def completed(self, target: Target, share: float) -> "_Moments":
         """With a lump beyond the frame that makes up `share` of the whole."""
         points, inward = target.cut
         area = float(target.matte.sum()) * share / (1 - share)
@@ -61,7 +61,7 @@ class _Placing:
         offset = lump - self.centroid
         own_variance = max(points.var(0).sum(), breadth**2 / _EVEN_SPREAD) + depth**2 / _EVEN_SPREAD
         variance = (1 - share) * self.radius**2 + share * own_variance + share * (1 - share) * dot(offset, offset)
-        return _Placing(self.centroid + share * offset, float(np.sqrt(variance)), share)
+        return _Moments(self.centroid + share * offset, float(np.sqrt(variance)), share)
 
     def stamps(self, layers: Array, rolls: Array) -> Array:
         """[C, R, n]: `layers` [H, W, C] at each of the `rolls`, free of position and size."""
@@ -92,9 +92,9 @@ def _template(proxy: Proxy, rotation: Array, perspective: float) -> tuple[Pose, 
     pose = Pose(rotation, _DRAWN / 2 - scale * (low + high) / 2, scale, perspective)
     sketch = proxy.sketch(pose, _DRAWN, _DRAWN)
     silhouette = sketch.silhouette
-    placing = _Placing.of(silhouette)
-    stamp = placing.stamps(np.dstack([silhouette, sketch.edges()[0]]), np.zeros(1))[:, 0]
-    return Pose(rotation, (pose.centre - placing.centroid) / placing.radius, scale / placing.radius, perspective), stamp
+    moments = _Moments.of(silhouette)
+    stamp = moments.stamps(np.dstack([silhouette, sketch.edges()[0]]), np.zeros(1))[:, 0]
+    return Pose(rotation, (pose.centre - moments.centroid) / moments.radius, scale / moments.radius, perspective), stamp
 
 
 class Templates:
@@ -116,9 +116,9 @@ class Templates:
         self.tilts = tilt(self.rotations).astype(np.float32)
         self._flat_rotations = np.ascontiguousarray(self.rotations.reshape(-1, 9).T, np.float32)
 
-    def likeness(self, target: Target) -> float:
+    def outline_score(self, target: Target) -> float:
         """A quick score of how well any view of the mesh matches `target`'s outline. Higher is better."""
-        costs = self._costs(target, _Placing.of(target.matte), with_edges=False)
+        costs = self._costs(target, _Moments.of(target.matte), with_edges=False)
         return -float((costs + _SLIGHT_BIAS * self.tilts).min())
 
     def candidates(self, target: Target, count: int, equivalents: list[Array]) -> list[Pose]:
@@ -132,10 +132,10 @@ class Templates:
         Returns:
             The poses, in the picture's pixels.
         """
-        placings = [_Placing.of(target.matte)]
+        options = [_Moments.of(target.matte)]
         if len(target.cut[0]) > _LEAST_CUT * target.span:
-            placings += [placings[0].completed(target, share) for share in _CUT_OFF_SHARES]
-        costs = np.array([self._costs(target, placing, with_edges=True) for placing in placings])
+            options += [options[0].completed(target, share) for share in _CUT_OFF_SHARES]
+        costs = np.array([self._costs(target, moments, with_edges=True) for moments in options])
         cost = costs.min(0)
         alike = np.array([np.eye(3), *equivalents])
         poses = []
@@ -143,27 +143,27 @@ class Templates:
             index = int((cost + (_UPRIGHT_BIAS if rank % 3 else _SLIGHT_BIAS) * self.tilts).argmin())
             if np.isinf(cost[index]):
                 break
-            poses.append(self._placed(index, placings[costs[:, index].argmin()]).out_of(target.frame))
+            poses.append(self._placed(index, options[costs[:, index].argmin()]).out_of(target.frame))
             same = (self.rotations[index] @ alike).reshape(-1, 9).astype(np.float32)
             cost[(same @ self._flat_rotations).max(0) >= 1 + 2 * np.cos(np.radians(_DISTINCT_DEGREES))] = np.inf
         return poses
 
-    def _costs(self, target: Target, placing: _Placing, with_edges: bool) -> Array:
+    def _costs(self, target: Target, moments: _Moments, with_edges: bool) -> Array:
         """For each template and roll, in nats."""
         edges = target.edge_strength if with_edges else target.matte
         layers = np.dstack([target.matte, edges, target.in_frame]).astype(np.float32)
-        shapes, edges, visible = placing.stamps(layers, self.rolls)
+        shapes, edges, visible = moments.stamps(layers, self.rolls)
         theirs = self.sizes if target.is_inside_frame else self.squares @ visible.T
         misfit = 1 - 2 * (self.shapes @ shapes.T) / ((shapes**2).sum(1) + theirs + 1e-6)
-        cost = np.log(misfit.clip(0) + _MISFIT_FLOOR) / 2 + _CUT_OFF_COST * placing.cut_off
+        cost = np.log(misfit.clip(0) + _MISFIT_FLOOR) / 2 + _CUT_OFF_COST * moments.cut_off
         if with_edges:
-            cost -= _EDGE_WORTH * (self.edges @ _normalised(edges, shapes).T)
+            cost -= _EDGE_WEIGHT * (self.edges @ _normalised(edges, shapes).T)
         return cost.ravel()
 
-    def _placed(self, index: int, placing: _Placing) -> Pose:
+    def _placed(self, index: int, moments: _Moments) -> Pose:
         pose = self.poses[index // _ROLLS]
-        centre = placing.centroid + placing.radius * self.turns[index % _ROLLS][:2, :2] @ pose.centre
-        return Pose(self.rotations[index], centre, pose.scale * placing.radius, pose.perspective)
+        centre = moments.centroid + moments.radius * self.turns[index % _ROLLS][:2, :2] @ pose.centre
+        return Pose(self.rotations[index], centre, pose.scale * moments.radius, pose.perspective)
 
 
 def is_distinct(pose: Pose, others: list[Pose], degrees: float) -> bool:

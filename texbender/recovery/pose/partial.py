@@ -18,7 +18,7 @@ from texbender.recovery.pose.target import Target
 _FINE_SPAN = 192  # pixels
 _POSES = 36  # from the templates
 _MEETS = 0.7  # pixels of the target within which two outlines are the same
-_EDGE_MATCH_WORTH = 0.6  # these are all in shares of the outline
+_EDGE_MATCH_WEIGHT = 0.6  # these are all in shares of the outline
 _TILT_COST = 0.1  # for a pose that is upside down
 _OUTSIDE_COST: dict[Tolerance, float] = {"hidden": 5, "altered": 0.5}
 _LEAST_GAIN = 0.12  # in merit, over the pose that fits the whole outline best
@@ -54,7 +54,7 @@ class PartialFit:
     def merit(self) -> float:
         """In shares of the outline. Higher is better."""
         doubt = _OUTSIDE_COST[self.tolerance] * self.outside + _TILT_COST * float(tilt(self.fit.pose.rotation))
-        return self.shared + _EDGE_MATCH_WORTH * self.fit.edge_match - doubt
+        return self.shared + _EDGE_MATCH_WEIGHT * self.fit.edge_match - doubt
 
 
 def find_partial(finder: PoseFinder, rgb: Array, matte: Array, whole: Sequence[Pose]) -> PartialFit | None:

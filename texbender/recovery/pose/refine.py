@@ -26,14 +26,14 @@ _INNER_REACH = 1.5  # pixels; an inner edge this far off counts a quarter
 _USUAL_PERSPECTIVE = 0.22  # a camera 4.5 radii away, towards which a poor fit is drawn
 _PIXEL_GAP = 0.2  # the typical gap that pixels alone cause
 _LEAST_NOISE = 0.03  # pixels
-_HELD = 1e4  # a stiffness that no outline overcomes
+_FIXED_STIFFNESS = 1e4  # a stiffness that no outline overcomes
 _DAMPING = 2e-6  # of the squared scale; steadies what the outline leaves open
 _LARGEST_STEP = 0.3  # radians, or mesh radii
 _SETTLED = 0.015  # pixels that the outline moves in a step that is the last
 
 _ERROR_FLOOR = 2e-4  # an outline error under this is rounding
 _GROSS_ERROR = 0.01  # beyond this, a worse outline soon outweighs any inner edges
-_EDGE_MATCH_WORTH = 3  # in nats of outline error
+_EDGE_MATCH_WEIGHT = 3  # in nats of outline error
 _TILT_COST = 0.7  # nats, for an object that is upside down
 _CREASE_BLUR = 0.9  # pixels; about what the picture's edges have
 _PRINT_ALLOWANCE = 0.2  # print lies where a mesh is smooth, so a negative correlation says little against a pose
@@ -51,15 +51,15 @@ class Fit:
     edge_match: float  # correlation of the picture's inner edges with the mesh's
 
     @property
-    def evidence(self) -> float:
-        """Lower is better."""
+    def data_cost(self) -> float:
+        """What the picture alone says against the pose, in nats. Lower is better."""
         outline = np.log(self.outline_error + _ERROR_FLOOR) + self.outline_error / _GROSS_ERROR
-        return float(outline - _EDGE_MATCH_WORTH * self.edge_match)
+        return float(outline - _EDGE_MATCH_WEIGHT * self.edge_match)
 
     @property
     def cost(self) -> float:
-        """The evidence, with a preference for upright poses."""
-        return self.evidence + _TILT_COST * float(tilt(self.pose.rotation))
+        """The data cost, with a preference for upright poses."""
+        return self.data_cost + _TILT_COST * float(tilt(self.pose.rotation))
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def gauss_newton_step(
     noise = max(typical_gap - _PIXEL_GAP, _LEAST_NOISE) ** 2
     stiffness = np.zeros(9)
     stiffness[6] = 2 * noise
-    stiffness[7:] = 2 * noise if free_slant else _HELD * pose.scale**2
+    stiffness[7:] = 2 * noise if free_slant else _FIXED_STIFFNESS * pose.scale**2
     wanted = np.zeros(9)
     wanted[6] = _USUAL_PERSPECTIVE - pose.perspective
     wanted[7:] = slant - pose.slant

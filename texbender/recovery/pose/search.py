@@ -243,10 +243,10 @@ class PoseFinder:
         pose = fit.pose
         off_centre = (pose.centre - (np.array(shape[1::-1]) - 1) / 2) * pose.perspective / pose.scale
         uncropped = measure(refine(pose, self.fine, target, _FINE_STEPS, off_centre), self.fine, target)
-        fit = min(fit, uncropped, key=lambda option: option.evidence)
+        fit = min(fit, uncropped, key=lambda option: option.data_cost)
         anywhere = _polished(fit.pose, self.fine, target, _FREE_STEPS, free_slant=True)
         is_closer = anywhere.outline_error < fit.outline_error - _FREE_SLANT_GAIN
-        fit = anywhere if is_closer and anywhere.evidence < fit.evidence - _FREE_SLANT_MARGIN else fit
+        fit = anywhere if is_closer and anywhere.data_cost < fit.data_cost - _FREE_SLANT_MARGIN else fit
         if fit.outline_error >= _EXACT_ERROR:
             return fit
         # Creases snap to print that lies near them. An exact outline knows better, and leaves them what it cannot tell.

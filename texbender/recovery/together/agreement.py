@@ -19,7 +19,7 @@ _CLASH = 0.5  # of the shared surface
 
 
 @dataclass(frozen=True)
-class Member:
+class PlacedPicture:
     """A picture that shows the mesh, or may."""
 
     rgb: Array  # [H, W, 3]
@@ -33,7 +33,7 @@ class Member:
 
 
 @dataclass
-class Outcome:
+class JointVerdict:
     """What the other pictures mean for one."""
 
     pose: Pose | None = None  # a new one, if it moved
@@ -42,9 +42,9 @@ class Outcome:
     clashes: bool = False  # its colours contradict those of the pictures before it
 
 
-def agree(members: Sequence[Member], finder: PoseFinder) -> list[Outcome]:
+def settle_poses(members: Sequence[PlacedPicture], finder: PoseFinder) -> list[JointVerdict]:
     """What the other pictures mean for each of the `members`, which show `finder`'s mesh."""
-    outcomes = [Outcome() for _ in members]
+    outcomes = [JointVerdict() for _ in members]
     trusted = [index for index, member in enumerate(members) if not member.is_doubtful]
     if len(members) < 2 or not trusted:
         return outcomes
