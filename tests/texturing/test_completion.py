@@ -229,3 +229,17 @@ def test_the_fringe_round_a_fitting_is_not_copied_to_where_there_is_none():
     shape = trimesh.util.concatenate([can(), trimesh.creation.icosphere(2, 0.15).apply_translation((0, 0, 0.5))])
     result = completed(shape, camera_for(shape, 0, 15), paint)
     assert result.paint.colour[result.points[:, 2] < -0.1, 0].min() > 0.9 * CREAM[0]
+
+
+def test_a_picture_on_a_rounded_bottle_comes_round_by_one_motion():
+    def paint(points):
+        x, y, z = points.T
+        is_inked = (np.sin(14 * x * np.sign(z) + 9 * y) > 0) & (np.abs(y) < 0.6)
+        return np.where(is_inked[:, None], RED, CREAM)
+
+    shape = trimesh.creation.icosphere(3).apply_scale((0.7, 1, 0.4))
+    result = completed(shape, camera_for(shape, 20, 5), paint)
+    x, y, z = result.points.T
+    behind = (z < 0) & (np.abs(x) < 0.5) & (np.abs(y) < 0.5)
+    is_right = (result.paint.colour[behind, 1] < 0.3) == (paint(result.points[behind])[:, 1] < 0.3)
+    assert is_right.mean() > 0.93

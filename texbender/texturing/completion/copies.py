@@ -17,7 +17,7 @@ _MOST_SYMMETRIES = 32
 _NEARLY_WHOLE = 0.85  # the share of surface that a mirror must fit, for no local ones to be sought
 _GOOD_FIT = 0.5  # good copies are all placed before poor ones
 _POOR_FIT = 0.15
-_SHARP = 0.6  # of the most detail in which a patch is seen; sharp copies come before all others
+_SHARP = 0.6  # of the most detail in which a patch is seen
 _STRENGTH_PER_FIT = 1.5  # a copy that fits fairly well is taken whole
 _WHOLLY_SEEN = 0.999
 _STRONG_COPY = 0.7  # only such a copy is copied again
@@ -78,13 +78,15 @@ def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[
     """
     groups = [[option for option in group if option] for group in _options(surface, nodes, look, whole)]
     sources = Sources.none(len(nodes))
-    # Where a surface curves away from the camera, its pixels are smeared. A label is better whole than sharp.
+    # Where a surface curves away from the camera, its pixels are smeared. What repeats round it can be had sharp.
+    # Anything else is better whole, or a mirror would finish the label that a turn began.
     best_detail = np.zeros(nodes.patch.max() + 1)
     np.maximum.at(best_detail, nodes.patch, look.detail)
-    is_sharp = (look.detail > _SHARP * best_detail[nodes.patch]) | (look.is_label & ~look.is_patterned)
-    rounds = np.where(is_sharp, _GOOD_FIT, 1), np.full(len(nodes), _GOOD_FIT), np.full(len(nodes), _POOR_FIT)
-    for least, group in product(rounds, groups):
-        _assign(list(group), least, nodes, look, sources)
+    is_sharp = look.detail > _SHARP * best_detail[nodes.patch]
+    repeats = [option for option in groups[0] if option.is_confirmed and not option.motion.mirrors]
+    _assign(repeats, np.where(is_sharp, _GOOD_FIT, 1), nodes, look, sources)
+    for least, group in product((_GOOD_FIT, _POOR_FIT), groups):
+        _assign(group, np.full(len(nodes), least), nodes, look, sources)
     _chain([option for group in groups for option in group], nodes, look, sources)
     _level_seams(nodes, look, sources)
     return sources
