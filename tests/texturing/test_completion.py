@@ -238,7 +238,7 @@ def test_a_picture_on_a_rounded_bottle_comes_round_by_one_motion():
         return np.where(is_inked[:, None], RED, CREAM)
 
     shape = trimesh.creation.icosphere(3).apply_scale((0.7, 1, 0.4))
-    result = completed(shape, camera_for(shape, 20, 5), paint)
+    result = completed(shape, camera_for(shape, 42, 5), paint)
     x, y, z = result.points.T
     behind = (z < 0) & (np.abs(x) < 0.5) & (np.abs(y) < 0.5)
     is_right = (result.paint.colour[behind, 1] < 0.3) == (paint(result.points[behind])[:, 1] < 0.3)
