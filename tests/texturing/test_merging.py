@@ -7,7 +7,7 @@ from texbender.assets.mesh import Mesh
 from texbender.recovery.observation import Seen
 from texbender.recovery.surface import Surface
 from texbender.texturing.fill import Projection
-from texbender.texturing.merging import under_the_pictures
+from texbender.texturing.merging import trusted_change, under_the_pictures
 from texbender.texturing.projection import Paint
 from texbender.training.fills import scattered_canvas
 
@@ -25,3 +25,8 @@ def test_the_picture_comes_first_then_a_copy_then_the_model_with_no_seam():
     np.testing.assert_allclose(result[x > 0], colour[x > 0], atol=1e-6)
     np.testing.assert_allclose(result[x < -0.95], generated[x < -0.95], atol=0.02)
     assert np.abs(result[(x < 0) & (x > -0.01)].mean(0) - [0.1, 0.6, 0.1]).max() < 0.12
+
+
+def test_a_small_model_changes_only_what_it_firmly_disputes():
+    change = trusted_change(np.array([[0, 0, 0], [0.1, -0.1, 0.1], [0, -0.7, 0]]))
+    np.testing.assert_allclose(change, [[0, 0, 0], [0, 0, 0], [0, -0.2, 0]])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from texbender.arrays import Array, smoothstep, to_srgb, unit
-from texbender.recovery.observation import Seen
+from texbender.recovery.observation import SURE, Seen
 from texbender.recovery.surface import RAY_OFFSET, Surface
 from texbender.texturing.bake import Canvas
 from texbender.texturing.operator import ColourHints, VoxelField
@@ -19,7 +19,6 @@ _EXPOSURE_RAYS = 6
 _HIDDEN_INFLUENCE = 0.01  # of surface that no ray leaves, against 1 for surface in the open
 _NEIGHBOUR_INFLUENCE = 1e-3  # so small that it matters only to a voxel that no point reaches
 _MATTE_FINISH = (0.0, 0.8, 1.0)  # metallic, roughness and alpha of the fills that correcting models trained on
-_SURE = 0.7  # the confidence from which a texel is the pictures' alone
 # How hard a copy and a spread colour steer, against the same area of picture. Chosen on the validation split.
 _COPY_PULL = 0.5
 _SPREAD_PULL = 0.2
@@ -82,7 +81,7 @@ class Projection:
 
         The rest is spread.
         """
-        pictured = smoothstep(self.seen.confidence[texels], 0, _SURE)
+        pictured = smoothstep(self.seen.confidence[texels], 0, SURE)
         copied = 0 if self.paint.copied is None else self.paint.copied[texels]
         return pictured, (1 - pictured) * copied
 

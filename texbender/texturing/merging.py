@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from texbender.arrays import Array, mixed, to_linear, to_srgb
+from texbender.arrays import Array, length, mixed, to_linear, to_srgb
 from texbender.recovery.surface import Surface
 from texbender.texturing.bake import chunks
 from texbender.texturing.completion.nodes import Nodes
@@ -17,7 +17,10 @@ from texbender.texturing.projection import Paint
 # How firmly the correction keeps to the known colours' difference, and elsewhere to zero. It fades in about 3 nodes.
 _KNOWN_HOLD = 5.0
 _UNKNOWN_HOLD = 0.1
-_COARSE_TRUST = 0.5  # a small model and spreading are about equally good, and their mean beats both on validation
+# A small model overrules projection only where they differ firmly, and then by half of the excess. On the validation
+# split its lesser differences were noise, which blotched plain parts and cost 0.9 dB.
+_COARSE_NOISE = 0.3  # a distance between sRGB colours, each channel from 0 to 1
+_COARSE_TRUST = 0.5
 
 
 def merged(projection: Projection, generated: Generated, surface: Surface, options: TextureOptions) -> Paint:
@@ -37,11 +40,11 @@ def merged(projection: Projection, generated: Generated, surface: Surface, optio
     attributes = generated.attributes
     coarse = generated.projected if refines else None
     if coarse is not None:  # coarse voxels bleed from part to part, so take only how they differ from projection
-        attributes = torch.cat([_COARSE_TRUST * (attributes[:, :3] - coarse), attributes[:, 3:]], 1)
+        attributes = torch.cat([attributes[:, :3] - coarse, attributes[:, 3:]], 1)
     pieces = [generated.field.at(points[part])(attributes).cpu().numpy() for part in chunks(len(points))]
     values = np.concatenate(pieces)
     if coarse is not None:
-        values[:, :3] += to_srgb(projection.paint.colour)
+        values[:, :3] = to_srgb(projection.paint.colour) + trusted_change(values[:, :3])
     values = values.clip(0, 1)
     colour = to_linear(values[:, :3])
     if refines:
@@ -54,6 +57,12 @@ def merged(projection: Projection, generated: Generated, surface: Surface, optio
     if options.roughness is not None:
         paint = replace(paint, roughness=np.full_like(paint.roughness, options.roughness))
     return paint
+
+
+def trusted_change(difference: Array) -> Array:
+    """Return how far to move projection's colours, given a small model's `difference` [P, 3] from them in sRGB."""
+    size = np.maximum(length(difference), _COARSE_NOISE)[:, None]
+    return _COARSE_TRUST * difference * (1 - _COARSE_NOISE / size)
 
 
 def under_the_pictures(generated: Array, projection: Projection, surface: Surface) -> Array:
