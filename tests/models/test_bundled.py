@@ -4,7 +4,6 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 from scenes import camera_for, photograph, score, textured, truck, truck_paint
 
 import texbender
@@ -13,7 +12,8 @@ from texbender.evaluation.settings import EvaluationSettings
 from texbender.evaluation.textures import TextureBenchmark
 from texbender.models import bundled
 from texbender.progress import Progress
-from texbender.texturing.planning import Request, model_for
+from texbender.texturing.options import TextureOptions
+from texbender.texturing.planning import model_for
 
 SHAPE = truck()
 CAMERA = camera_for(SHAPE, size=192)
@@ -77,7 +77,7 @@ def test_an_adapter_finds_its_base_by_digest(name, asked, tmp_path):
     adapter = shutil.copytree(bundled.FOLDERS[name] / bundled.ADAPTER, tmp_path / "mine")
     config = adapter / "adapter.json"
     config.write_text(config.read_text().replace(f'"{name}"', '"correcting"'))
-    model = model_for(Request(asked, "auto", adapter, None, None, torch.device("cpu"), False), Progress())
+    model = model_for(TextureOptions(model=asked, adapter=adapter, device="cpu"), Progress())
     model.load()
     assert model.name == name
 

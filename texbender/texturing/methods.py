@@ -17,14 +17,20 @@ def method_asked(options: TextureOptions) -> Method:
     return "feedback"
 
 
+def needs_model(options: TextureOptions) -> bool:
+    """Return whether `options` have one that means nothing without a model."""
+    return options.alpha == "generate" or options.adapter is not None
+
+
+def allows_projection(options: TextureOptions) -> bool:
+    """Return whether `options` leave both the model and the method open, so that projection would do."""
+    return options.model == "auto" and method_asked(options) == "auto" and not needs_model(options)
+
+
 def may_use_model(options: TextureOptions) -> bool:
     """Return False if `options` and the files on disk leave only projection, whatever the device is."""
-    method = method_asked(options)
-    needs_model = options.alpha == "generate" or options.adapter is not None
-    if method == "project" and needs_model:
-        raise InputError("--alpha generate and --adapter need a model, and --method project uses none.")
-    if method == "project":
+    if method_asked(options) == "project":
+        if needs_model(options):
+            raise InputError("--alpha generate and --adapter need a model, and --method project uses none.")
         return False
-    if needs_model or method != "auto" or options.model != "auto":
-        return True
-    return not hub.missing_files([flow_size(options.resolution)], options.dinov3)
+    return not (allows_projection(options) and hub.missing_files([flow_size(options.resolution)], options.dinov3))

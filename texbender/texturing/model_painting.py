@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from texbender.assets.mesh import Mesh
-from texbender.devices import resolve_device
-from texbender.models.trellis import TextureModel
 from texbender.progress import Progress
 from texbender.recovery.alignment import Alignment
 from texbender.recovery.evidence import Evidence
@@ -17,7 +15,7 @@ from texbender.texturing.generation import Generation, generate
 from texbender.texturing.merging import merged
 from texbender.texturing.methods import method_asked
 from texbender.texturing.options import TextureOptions
-from texbender.texturing.planning import Plan, Request, announce, plan_job, without_steering
+from texbender.texturing.planning import Plan, announce, plan_job, without_steering
 from texbender.texturing.preview import Preview
 from texbender.texturing.projection import Paint
 
@@ -46,17 +44,7 @@ class ModelPainter:
         Returns:
             The painter, or None where the options leave the choice open and no model suits.
         """
-        model = options.model
-        request = Request(
-            model=model,
-            method=method_asked(options),
-            adapter=options.adapter,
-            resolution=options.resolution,
-            dinov3=options.dinov3,
-            device=model.device if isinstance(model, TextureModel) else resolve_device(options.device),
-            needs_model=options.alpha == "generate",
-        )
-        plan = plan_job(request, mesh, progress)
+        plan = plan_job(options, mesh, progress)
         if plan is None:
             return None
         announce(plan, progress)

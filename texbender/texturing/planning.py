@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 
 from texbender.assets.mesh import Mesh
+from texbender.devices import resolve_device
 from texbender.errors import InputError
-from texbender.files import PathLike
 from texbender.models import budget, bundled, checkpoints, hub, speedups
 from texbender.models.adapters import read_adapter_config
 from texbender.models.autoencoder import Encoder
@@ -14,7 +14,8 @@ from texbender.models.layers import Recomputing
 from texbender.models.pipeline_file import flow_size
 from texbender.models.trellis import TextureModel, load_model
 from texbender.progress import Progress
-from texbender.texturing.options import Method
+from texbender.texturing.methods import allows_projection, method_asked, needs_model
+from texbender.texturing.options import Method, TextureOptions
 from texbender.voxels.crossings import Occupancy
 from texbender.voxels.frame import to_grid, to_model_frame
 
@@ -38,69 +39,52 @@ class Plan:
     recomputing: Recomputing
 
 
-@dataclass(frozen=True)
-class Request:
-    """The options that choose a model."""
-
-    model: PathLike | TextureModel
-    method: Method
-    adapter: PathLike | None
-    resolution: int | None
-    dinov3: PathLike | None
-    device: torch.device
-    needs_model: bool  # some other option has no meaning without one
-
-    @property
-    def leaves_it_open(self) -> bool:
-        """Whether projection would also do."""
-        return self.model == "auto" and self.method == "auto" and self.adapter is None and not self.needs_model
-
-
-def plan_job(request: Request, mesh: Mesh, progress: Progress) -> Plan | None:
-    """Return the plan for `request` on `mesh`, or None for projection. `progress` is told of any doubts."""
-    if isinstance(request.model, TextureModel) and any((request.adapter, request.resolution, request.dinov3)):
+def plan_job(options: TextureOptions, mesh: Mesh, progress: Progress) -> Plan | None:
+    """Return the plan that `options` ask for on `mesh`, or None for projection. `progress` is told of any doubts."""
+    if isinstance(options.model, TextureModel) and any((options.adapter, options.resolution, options.dinov3)):
         raise InputError("A loaded model has its own adapter, resolution and DINOv3: give those to load_model.")
-    if (model := model_for(request, progress)) is None:
+    if (model := model_for(options, progress)) is None:
         return None
     try:
-        return _plan_for(model, request, mesh, progress)
+        return _plan_for(model, options, mesh, progress)
     except TooLargeError as error:
-        if not request.leaves_it_open:
+        if not allows_projection(options):
             raise
         progress.warn(f"trellis2 was not used. {error}")
         return None
 
 
-def model_for(request: Request, progress: Progress) -> TextureModel | None:
-    """Return the model for `request`, not yet loaded, or None for projection. `progress` is told why not."""
-    if isinstance(request.model, TextureModel):
-        return request.model
-    name = _automatic_model(request, progress) if request.model == "auto" else request.model
+def model_for(options: TextureOptions, progress: Progress) -> TextureModel | None:
+    """Return the model that `options` ask for, not yet loaded, or None for projection. `progress` is told why not."""
+    if isinstance(options.model, TextureModel):
+        return options.model
+    device = resolve_device(options.device)
+    name = _automatic_model(options, device, progress) if options.model == "auto" else options.model
     if name is None:
         return None
     return load_model(
-        name, adapter=request.adapter, resolution=request.resolution, dinov3=request.dinov3, device=request.device
+        name, adapter=options.adapter, resolution=options.resolution, dinov3=options.dinov3, device=device
     )
 
 
-def _automatic_model(request: Request, progress: Progress) -> str | None:
-    optional = request.leaves_it_open
-    if request.adapter is not None and (base := bundled.base_of(read_adapter_config(request.adapter))):
+def _automatic_model(options: TextureOptions, device: torch.device, progress: Progress) -> str | None:
+    is_optional = allows_projection(options)
+    if options.adapter is not None and (base := bundled.base_of(read_adapter_config(options.adapter))):
         return base
-    if hub.missing_files([flow_size(request.resolution)], request.dinov3):
-        if request.needs_model or request.adapter is not None or (request.resolution and not optional):
+    if hub.missing_files([flow_size(options.resolution)], options.dinov3):
+        if needs_model(options) or (options.resolution and not is_optional):
             raise InputError("These options need trellis2. Run `texbender download trellis2`, or give --model.")
-        return None if optional else "mini"
-    if optional and request.device.type == "cpu":
+        return None if is_optional else "mini"
+    if is_optional and device.type == "cpu":
         progress.note("trellis2 is on disk but slow without a GPU, so it is not used. --model trellis2 runs it anyway.")
         return None
     return "trellis2"
 
 
-def _plan_for(model: TextureModel, request: Request, mesh: Mesh, progress: Progress) -> Plan:
-    if model.colour_only and request.needs_model:
+def _plan_for(model: TextureModel, options: TextureOptions, mesh: Mesh, progress: Progress) -> Plan:
+    if model.colour_only and options.alpha == "generate":
         raise InputError(f"{model.name} makes colours only, so --alpha generate needs another model, such as trellis2.")
-    method = request.method
+    method = method_asked(options)
     feedback = model.adapter.feedback if model.adapter else None
     if method == "feedback" and feedback is None:
         raise InputError(

@@ -9,8 +9,8 @@ from typing import Any
 from texbender.devices import resolve_device
 from texbender.models.trellis import TextureModel
 from texbender.progress import Progress
-from texbender.texturing.options import Method
-from texbender.texturing.planning import Request, model_for
+from texbender.texturing.options import Method, TextureOptions
+from texbender.texturing.planning import model_for
 
 _SECRET_BYTES = 24  # random, in a served folder's name, which is all that guards it
 
@@ -37,12 +37,8 @@ class SharedResources:
 
         The model is chosen as the command line would choose it.
         """
-        given = self.model_settings
-        needs_model = alpha == "generate"
-        request = Request(
-            given["model"], method, given["adapter"], given["resolution"], given["dinov3"], self.device, needs_model
-        )
-        if method == "project" or (model := model_for(request, Progress())) is None:
+        options = TextureOptions.of(self.model_settings | {"method": method, "alpha": alpha})
+        if method == "project" or (model := model_for(options, Progress())) is None:
             return {"device": str(self.device)}
         model = self._models.setdefault(model.name, model)
         model.load()

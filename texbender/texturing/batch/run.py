@@ -100,9 +100,7 @@ def _texture_options(given: dict[str, Any]) -> TextureOptions:
     known = [field.name for field in fields(TextureOptions)]
     if unknown := sorted(given.keys() - set(known)):
         raise InputError(f"A batch has no option {unknown[0]}. Its options are {', '.join(known)}.")
-    names = {key: given.get(key) or () for key in ("only", "exclude")}
-    listed: dict[str, Any] = {key: (value,) if isinstance(value, str) else tuple(value) for key, value in names.items()}
-    options = TextureOptions(**(given | listed))
+    options = TextureOptions.of(given)
     if not isinstance(options.model, str | os.PathLike):
         raise InputError("Each worker loads the model itself, so give its name or folder, and not a loaded model.")
     if options.light is not None:

@@ -14,7 +14,7 @@ from texbender.progress import Progress
 from texbender.texturing.batch.job import Job
 from texbender.texturing.batch.records import Batch, Record, Written
 from texbender.texturing.batch.status import unproven_files
-from texbender.texturing.methods import may_use_model, method_asked
+from texbender.texturing.methods import may_use_model
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.pipeline import run_job
 from texbender.texturing.result import Result
@@ -30,20 +30,9 @@ def open_model(options: TextureOptions) -> "TextureModel | None":
     """The model that `options` ask for, or None for projection. Its weights are read on first use."""
     if not may_use_model(options):
         return None
-    # These load torch, which a batch without a model never needs.
-    from texbender.devices import resolve_device
-    from texbender.texturing.planning import Request, model_for
+    from texbender.texturing.planning import model_for  # it loads torch, which a batch without a model never needs
 
-    request = Request(
-        model=options.model,
-        method=method_asked(options),
-        adapter=options.adapter,
-        resolution=options.resolution,
-        dinov3=options.dinov3,
-        device=resolve_device(options.device),
-        needs_model=options.alpha == "generate",
-    )
-    return model_for(request, Progress())
+    return model_for(options, Progress())
 
 
 @lru_cache(1)
