@@ -14,7 +14,7 @@ from texbender.assets.building import add_object, add_primitive, new_document
 from texbender.assets.gltf import Json
 from texbender.assets.loading import Asset, load_asset
 from texbender.assets.scene import flatten
-from texbender.assets.subject.finding import Survey
+from texbender.assets.subject.finding import SceneParts
 
 MATERIALS: dict[str, Json] = {
     "body": {"doubleSided": True},
@@ -59,8 +59,8 @@ def is_found(path: Path, body: trimesh.Trimesh, kind: str, extra: trimesh.Trimes
     for name, shape, material in (("a", body, "body"), ("b", extra, kind)):
         slot = document.add("materials", dict(MATERIALS[material]))
         add_object(document, name, [add_primitive(document, {"POSITION": shape.vertices}, shape.faces, slot)])
-    survey = Survey.of(Asset(path, document, flatten(document)))
-    return [(entry["node"], entry["kind"]) for entry in survey.left_out(survey.readings()[0])] == [("b", kind)]
+    parts = SceneParts.of(Asset(path, document, flatten(document)))
+    return [(entry["node"], entry["kind"]) for entry in parts.left_out(parts.guesses()[0])] == [("b", kind)]
 
 
 def main(folder: Path) -> None:

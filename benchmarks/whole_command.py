@@ -27,6 +27,7 @@ _EXAMPLE = Path(texbender.__file__).parent / "example"
 _SUBDIVISIONS = 6  # of an icosahedron: 81,920 faces
 _SCALING = ((160, 1024), (506, 3238))  # rows of a sphere, and pixels across its picture
 _VIEWER_JOBS = 30
+_ROUNDS = 3  # of xatlas and the commands in turn, since a shared machine's speed drifts; the median counts
 
 
 def atlas_quality(corners: Array, uv: Array) -> tuple[float, float, float]:
@@ -65,11 +66,16 @@ def against_xatlas(folder: Path) -> Iterator[Figure]:
     """The default job, against xatlas unwrapping the same mesh. Files go in `folder`."""
     shape = bumpy(trimesh.creation.icosphere(_SUBDIVISIONS))
     mesh, picture = _dense_subject(folder)
-    start = time.perf_counter()
-    _, index, uv = xatlas.parametrize(shape.vertices, shape.faces)
-    baseline = time.perf_counter() - start
-    seconds, peak = run_command(*TEXBENDER, "texture", mesh, picture, "-o", folder / "new.glb")
-    yield _ratio("Default command without UVs, to xatlas alone", seconds, baseline, most=0.5)
+    rounds = []
+    for _ in range(_ROUNDS):
+        start = time.perf_counter()
+        _, index, uv = xatlas.parametrize(shape.vertices, shape.faces)
+        alone = time.perf_counter() - start
+        bare, peak = run_command(*TEXBENDER, "texture", mesh, picture, "-o", folder / "new.glb")
+        rounds.append((alone, bare, _texture(folder, folder / "new.glb", picture)))
+    baseline, without_uvs, with_uvs = np.median(rounds, axis=0)
+    yield _ratio("Default command without UVs, to xatlas alone", without_uvs, baseline, most=0.5)
+    yield _ratio("Default command with UVs, to xatlas alone", with_uvs, baseline, most=0.5)
     yield Figure("Its memory", peak, " GB", most=3)
     made = load_asset(folder / "new.glb").mesh
     ours = atlas_quality(made.vertices[made.faces], made.uvs[0][made.faces].astype(float))
@@ -77,8 +83,6 @@ def against_xatlas(folder: Path) -> Iterator[Figure]:
     yield Figure("Its seams, to xatlas's", ratios[0], "×", most=2)
     yield Figure("Its stretch", ratios[1], "×", most=1.15)
     yield Figure("Its packing", ratios[2], "×", least=0.85)
-    seconds = _texture(folder, folder / "new.glb", picture)
-    yield _ratio("Default command with UVs, to xatlas alone", seconds, baseline, most=0.5)
 
 
 def six_pictures(folder: Path) -> Iterator[Figure]:

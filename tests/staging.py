@@ -10,7 +10,7 @@ from texbender.assets.glow import glow_changes
 from texbender.assets.loading import Asset
 from texbender.assets.patch import Maps, patch
 from texbender.assets.scene import flatten
-from texbender.assets.subject.finding import Survey
+from texbender.assets.subject.finding import SceneParts
 
 NEW_COLOUR = (40, 160, 220)
 
@@ -45,12 +45,12 @@ class Stage:
         scene["nodes"] = [self.document.add("nodes", {"name": name, "children": scene["nodes"]})]
         return self.tree["nodes"][-1]
 
-    def survey(self, **choice):
-        return Survey.of(Asset(None, self.document, flatten(self.document)), **choice)
+    def parts(self, **choice):
+        return SceneParts.of(Asset(None, self.document, flatten(self.document)), **choice)
 
     def subject(self, **choice):
-        survey = self.survey(**choice)
-        return survey.subject(survey.readings()[0])
+        parts = self.parts(**choice)
+        return parts.subject(parts.guesses()[0])
 
     def left_out(self, **choice):
         return {entry["node"]: entry["kind"] for entry in self.subject(**choice).left_out}

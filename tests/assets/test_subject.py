@@ -12,7 +12,7 @@ import texbender
 from texbender.assets.building import add_map
 from texbender.assets.loading import open_asset
 from texbender.assets.scene import flatten
-from texbender.assets.subject.finding import Survey
+from texbender.assets.subject.finding import SceneParts
 from texbender.errors import InputError
 
 HIDDEN = {"extensions": {"KHR_node_visibility": {"visible": False}}}
@@ -27,7 +27,7 @@ def stage():
 
 
 def certainties(stage):
-    return [(extra.kind, extra.certainty) for extra in stage.survey().extras]
+    return [(extra.kind, extra.certainty) for extra in stage.parts().extras]
 
 
 def colours_by_node(document):
@@ -109,8 +109,8 @@ def test_a_rough_welded_floor_can_be_cut_off(tilt, tmp_path, assert_valid):
     ground.vertices[:, 1] = 1.5 * is_hill + tilt * x + np.random.default_rng(0).normal(0, 0.005, len(x))
     stage = Stage()
     stage.add("generated", ground)
-    survey = stage.survey()
-    whole, cut = (survey.subject(reading) for reading in survey.readings())
+    parts = stage.parts()
+    whole, cut = (parts.subject(guess) for guess in parts.guesses())
     assert len(whole.mesh.faces) == len(ground.faces)
     assert np.ptp(cut.mesh.vertices, axis=0).max() < 2.1
     assert len(flatten(cut.document).faces) == len(ground.faces)
@@ -172,9 +172,9 @@ def test_only_and_except_choose_by_node_group_and_material(stage):
     assert stage.left_out(only=["*"]) == {}
     assert [part.kept for part in stage.subject(only=["Cloth"]).mesh.placements] == [True, False]
     with pytest.raises(InputError, match=r"--only sofa names no part.*truck, Seat.*body, Cloth"):
-        stage.survey(only=["sofa"])
+        stage.parts(only=["sofa"])
     with pytest.raises(InputError, match="leave no surface"):
-        stage.survey(exclude=["Lorry", "Plane"])
+        stage.parts(exclude=["Lorry", "Plane"])
 
 
 def test_parts_that_share_a_mesh_or_a_material_with_the_subject_keep_their_look(tmp_path, assert_valid):
@@ -198,6 +198,6 @@ def test_inspect_says_what_is_left_out_and_why(stage, tmp_path):
 
 def test_no_part_of_any_real_asset_is_left_out(shared):
     paths = [*shared.glob("assets/corpus/*.glb"), *shared.glob("assets/photos/*/mesh.glb")]
-    surveys = ((path, Survey.of(open_asset(path))) for path in paths)
+    surveys = ((path, SceneParts.of(open_asset(path))) for path in paths)
     assert len(paths) > 1000
-    assert [path for path, survey in surveys if survey.left_out(survey.readings()[0])] == []
+    assert [path for path, parts in surveys if parts.left_out(parts.guesses()[0])] == []

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import texbender
-from texbender.apps.console import counting_bar, say
+from texbender.apps.console import counting_bar, print_message
 from texbender.apps.options import with_texture_options
 from texbender.texturing.options import TextureOptions
 
@@ -34,13 +34,17 @@ def batch(
             keep=keep,
             workers=workers,
             on_progress=show,
-            on_note=say,
+            on_note=print_message,
             **vars(options),
         )
     failed = [row for row in rows if row["failure"]]
     for row in failed[:_MOST_FAILURES_SHOWN]:
-        say(f"{row['mesh']}: {row['failure']}", "yellow")
+        print_message(f"{row['mesh']}: {row['failure']}", "yellow")
     if doubtful := [row for row in rows if set(row["verdict"].split(", ")) - {"sure", ""}]:
-        say(f"{len(doubtful)} have a picture to check, or one that was not used; see the column verdict.", "yellow")
-    say(f"{len(rows) - len(failed)} of {len(rows)} are done. {output / 'results.csv'} lists them, with any warnings.")
+        print_message(
+            f"{len(doubtful)} have a picture to check, or one that was not used; see the column verdict.", "yellow"
+        )
+    print_message(
+        f"{len(rows) - len(failed)} of {len(rows)} are done. {output / 'results.csv'} lists them, with any warnings."
+    )
     raise typer.Exit(bool(failed))

@@ -11,7 +11,7 @@ import typer
 
 import texbender
 from texbender.apps.batch_cli import batch
-from texbender.apps.console import progress_bars, say
+from texbender.apps.console import print_message, progress_bars
 from texbender.apps.dataset_cli import dataset_app
 from texbender.apps.download_cli import download
 from texbender.apps.evaluation_cli import evaluate
@@ -99,17 +99,17 @@ def _texture_and_save(
     from texbender.texturing.saving import job_files
 
     with progress_bars() as show:
-        progress = Progress(show, say)
+        progress = Progress(show, print_message)
         with progress.stage("load"):
             asset = load_asset(mesh)
         destination.check(Inputs(job_files(asset, pictures, options)))
         result = run_job(asset, pictures, options, progress)
     remarks = result.save(destination.asset, report=destination.report, maps=destination.maps, keep=destination.keep)
     for view in result.report["views"]:
-        say(summary_of(view))
+        print_message(summary_of(view))
     for warning in result.warnings + remarks:
-        say(f"Warning: {warning}", "yellow")
-    say(f"Wrote {destination.asset}")
+        print_message(f"Warning: {warning}", "yellow")
+    print_message(f"Wrote {destination.asset}")
 
 
 @app.command()
@@ -135,7 +135,7 @@ def render(
     check_output(output, (".png", *MOVIE_SUFFIXES), inputs)
     check_writer(output)
     for warning in asset.warnings:
-        say(f"Warning: {warning}", "yellow")
+        print_message(f"Warning: {warning}", "yellow")
     count = frames if output.suffix.lower() in MOVIE_SUFFIXES else 1
     view: dict[str, Any] = {"camera": camera, "azimuth": azimuth, "elevation": elevation, "size": size}
     pictures = []
@@ -150,7 +150,7 @@ def render(
     else:
         with atomic_path(output) as scratch:
             pictures[0].save(scratch, "PNG")
-    say(f"Wrote {output}")
+    print_message(f"Wrote {output}")
 
 
 @app.command()
@@ -176,8 +176,10 @@ def import_adapter(
     from texbender.models import paper_import
 
     paper_import.import_adapter(checkpoint, output, feedback, alpha)
-    say("Warning: it was trained against the authors' renderer, and is unverified with TexBender's.", "yellow")
-    say(f"Wrote {output}")
+    print_message(
+        "Warning: it was trained against the authors' renderer, and is unverified with TexBender's.", "yellow"
+    )
+    print_message(f"Wrote {output}")
 
 
 @app.command()
@@ -209,10 +211,10 @@ def main() -> None:
         with plain_disk_errors():
             app(prog_name="texbender")
     except InputError as error:
-        say(f"Error: {error}", "red")
+        print_message(f"Error: {error}", "red")
         sys.exit(2)
     except OSError as error:
         if error.filename is None:
             raise
-        say(f"Error: Cannot use {error.filename}: {error.strerror}.", "red")
+        print_message(f"Error: Cannot use {error.filename}: {error.strerror}.", "red")
         sys.exit(2)

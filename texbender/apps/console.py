@@ -21,7 +21,7 @@ _RATE_SECONDS = 300  # over which the rate is averaged: one asset can take minut
 _LOG_SECONDS = 60  # between lines of progress, off a terminal
 
 
-def say(message: str, style: str | None = None) -> None:
+def print_message(message: str, style: str | None = None) -> None:
     """Print `message` to standard error in a Rich `style`, with any control characters from a file's name escaped."""
     _errors.print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message), style=style)
 
@@ -46,7 +46,7 @@ def counting_bar(unit: str) -> Iterator[Callable[[int, int], None]]:
             bar.update(task, completed=done, total=total, description=rate)
             if not _errors.is_terminal and (state.elapsed or 0) > logged_at + _LOG_SECONDS:
                 logged_at = state.elapsed or 0
-                say(f"{done} of {total}; {rate}; about {(state.time_remaining or 0) / 60:.0f} min left")
+                print_message(f"{done} of {total}; {rate}; about {(state.time_remaining or 0) / 60:.0f} min left")
 
         yield show
 

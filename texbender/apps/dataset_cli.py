@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import texbender
-from texbender.apps.console import counting_bar, say
+from texbender.apps.console import counting_bar, print_message
 
 dataset_app = typer.Typer(help="Build training data.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -54,8 +54,10 @@ def build(
             on_progress=show,
         )
     splits = ", ".join(f"{count} {name}" for name, count in summary.splits.items()) or "none"
-    say(f"Built {sum(summary.splits.values())} assets ({splits}); {summary.worked} were worked on in this run.")
-    say(f"{summary.failed} failed (failures.csv), and {summary.skipped} were left out (skipped.csv).")
+    print_message(
+        f"Built {sum(summary.splits.values())} assets ({splits}); {summary.worked} were worked on in this run."
+    )
+    print_message(f"{summary.failed} failed (failures.csv), and {summary.skipped} were left out (skipped.csv).")
     if summary.contact_sheet:
-        say(f"A sample is in {summary.contact_sheet}")
+        print_message(f"A sample is in {summary.contact_sheet}")
     raise typer.Exit(bool(summary.failed and not summary.splits))

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from texbender.apps.console import progress_bars, say
+from texbender.apps.console import print_message, progress_bars
 from texbender.apps.options import Dinov3
 
 
@@ -25,4 +25,4 @@ def download(
         from texbender.models.pipeline_file import flow_size
 
         folder = fetch_trellis2([flow_size(resolution)], dinov3, training)
-    say(f"{model} is in {folder}")
+    print_message(f"{model} is in {folder}")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import texbender
-from texbender.apps.console import counting_bar, say
+from texbender.apps.console import counting_bar, print_message
 
 ReportFolder = Annotated[Path, typer.Option("--output", "-o", help="The report's folder. The same command resumes it.")]
 Count = Annotated[int | None, typer.Option(min=1, help="Take only the first so many.")]
@@ -53,7 +53,7 @@ def evaluate(
             metrics=listed_metrics(metrics),
             **chosen,  # type: ignore[arg-type]
         )
-    conclude(summary, output)
+    print_summary_and_exit(summary, output)
 
 
 def listed_metrics(text: str | None) -> list[str] | None:
@@ -61,14 +61,16 @@ def listed_metrics(text: str | None) -> list[str] | None:
     return None if text is None else [name for name in text.replace(",", " ").split() if name != "none"]
 
 
-def conclude(summary: dict[str, Any], output: Path) -> None:
+def print_summary_and_exit(summary: dict[str, Any], output: Path) -> None:
     """Print an evaluation's `summary` and where in `output` its report is. Exits 1 if nothing could be compared."""
     for name, result in summary["methods"].items():
-        say(f"{name}: {', '.join(f'{metric} {value:.4g}' for metric, value in result['mean'].items())}")
+        print_message(f"{name}: {', '.join(f'{metric} {value:.4g}' for metric, value in result['mean'].items())}")
     for name, reason in summary["unavailable"].items():
-        say(f"{name} is unavailable. {reason}", "yellow")
+        print_message(f"{name} is unavailable. {reason}", "yellow")
     if failures := summary["failures"]:
         first = failures[0]
-        say(f"{len(failures)} failed, such as {first['method']} on {first['item']}: {first['cause']}", "yellow")
-    say(f"Compared {summary['compared']} of {summary['items']}. The report is {output / 'report.html'}")
+        print_message(
+            f"{len(failures)} failed, such as {first['method']} on {first['item']}: {first['cause']}", "yellow"
+        )
+    print_message(f"Compared {summary['compared']} of {summary['items']}. The report is {output / 'report.html'}")
     raise typer.Exit(not summary["compared"])

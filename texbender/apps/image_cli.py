@@ -5,8 +5,15 @@ from typing import Annotated
 
 import typer
 
-from texbender.apps.console import counting_bar, say
-from texbender.apps.evaluation_cli import Count, ReportFolder, Scheduler, WorkerCount, conclude, listed_metrics
+from texbender.apps.console import counting_bar, print_message
+from texbender.apps.evaluation_cli import (
+    Count,
+    ReportFolder,
+    Scheduler,
+    WorkerCount,
+    listed_metrics,
+    print_summary_and_exit,
+)
 from texbender.apps.options import Device
 from texbender.apps.training_cli import training_display
 from texbender.files import atomic_path
@@ -56,7 +63,7 @@ def run(
         )
     with atomic_path(output) as scratch:
         result.save(scratch, "PNG")
-    say(f"Wrote {output}")
+    print_message(f"Wrote {output}")
 
 
 @image_app.command()
@@ -93,7 +100,7 @@ def evaluate(
             metrics=listed_metrics(metrics),
             operator=operator,
         )
-    conclude(summary, output)
+    print_summary_and_exit(summary, output)
 
 
 @image_app.command()
@@ -108,8 +115,8 @@ def spiral(
     with training_display() as report:
         metrics = run_spiral(output, steps, seed, report)
     for name, shares in metrics.items():
-        say(f"{name}: {shares['in_band']:.1%} in band, {shares['on_spiral']:.1%} on the spiral")
-    say(f"Wrote {output / 'figure1.png'}")
+        print_message(f"{name}: {shares['in_band']:.1%} in band, {shares['on_spiral']:.1%} on the spiral")
+    print_message(f"Wrote {output / 'figure1.png'}")
 
 
 @image_app.command()
@@ -124,5 +131,5 @@ def unsplash(
 
     with counting_bar("photographs") as show:
         kept, failed = fetch_unsplash(tables, output, width, limit, show)
-    say(f"{output} has {kept} photographs; {failed} failed (failures.csv).")
+    print_message(f"{output} has {kept} photographs; {failed} failed (failures.csv).")
     raise typer.Exit(not kept)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import texbender
-from texbender.apps.console import counting_bar, say
+from texbender.apps.console import counting_bar, print_message
 
 if TYPE_CHECKING:
     from texbender.training.loop import Status
@@ -30,7 +30,7 @@ def train(
     with training_display() as report:
         changes = parse_changes(change or [])
         result = texbender.train(config, output=output, changes=changes, device=device, on_status=report)
-    say(f"Wrote {result}")
+    print_message(f"Wrote {result}")
 
 
 @contextmanager
@@ -41,8 +41,8 @@ def training_display() -> Iterator[Callable[["Status"], None]]:
         def report(status: "Status") -> None:
             show(status.step, status.steps)
             curves = ", ".join(f"{name} {value:.4g}" for name, value in sorted(status.curves.items()))
-            say(f"Step {status.step}: {curves}")
+            print_message(f"Step {status.step}: {curves}")
             if status.failures:
-                say(f"Warning: {len(status.failures)} renders failed, such as {status.failures[0]}", "yellow")
+                print_message(f"Warning: {len(status.failures)} renders failed, such as {status.failures[0]}", "yellow")
 
         yield report

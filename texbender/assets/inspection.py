@@ -5,7 +5,7 @@ from typing import Any
 
 from texbender.assets.loading import MESH_SUFFIXES, open_asset
 from texbender.assets.pictures import load_picture
-from texbender.assets.subject.finding import Survey
+from texbender.assets.subject.finding import SceneParts
 from texbender.assets.topology import area_vectors
 from texbender.files import PathLike
 
@@ -47,13 +47,13 @@ def inspect(path: PathLike) -> dict[str, Any]:
     }
     if not area_vectors(mesh.vertices[mesh.faces]).any():
         return facts
-    survey = Survey.of(asset)
-    reading = survey.readings()[0]
-    pairs = dict.fromkeys((names.node, names.material) for names in survey.names)
-    doubts = [extra for extra in survey.extras if extra.certainty == "doubtful" and not extra.is_cover]
+    parts = SceneParts.of(asset)
+    guess = parts.guesses()[0]
+    pairs = dict.fromkeys((names.node, names.material) for names in parts.names)
+    doubts = [extra for extra in parts.extras if extra.certainty == "doubtful" and not extra.is_cover]
     return facts | {
-        "uv_problems": sorted(set(plan_pages(survey.subject(reading).mesh, "auto").problems)),
+        "uv_problems": sorted(set(plan_pages(parts.subject(guess).mesh, "auto").problems)),
         "parts": [{"node": node, "material": material} for node, material in pairs],
-        "left_out": survey.left_out(reading),
-        "in_doubt": [entry for extra in doubts for entry in survey.described(extra.kind, extra.faces)],
+        "left_out": parts.left_out(guess),
+        "in_doubt": [entry for extra in doubts for entry in parts.described(extra.kind, extra.faces)],
     }

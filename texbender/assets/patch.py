@@ -16,7 +16,7 @@ from texbender.assets.pictures import encode_png
 from texbender.assets.prune import prune
 from texbender.assets.repainting import repaint
 from texbender.assets.repair import repair
-from texbender.assets.resampling import Unwrapped, move_to_atlas
+from texbender.assets.resampling import UnwrappedPrimitive, move_to_atlas
 from texbender.assets.uv_check import first_instances
 from texbender.assets.vrm import settings_in_materials
 from texbender.parallel import in_threads
@@ -75,7 +75,8 @@ def patch(
                 _retire_vertex_colours(primitive)
             if page.is_new:
                 parts = [
-                    Unwrapped(document, document.primitive(p.primitive), atlas.corner_uv[p.faces]) for p in placements
+                    UnwrappedPrimitive(document, document.primitive(p.primitive), atlas.corner_uv[p.faces])
+                    for p in placements
                 ]
                 move_to_atlas(parts, page.size, textures, _animated_references(document.json), warn)
     for number, change in glows.items():

@@ -6,7 +6,7 @@ from texbender.arrays import LUMINANCE, Array, to_linear, to_srgb
 from texbender.assets.glow import Change
 from texbender.assets.gltf import Document, Json
 from texbender.assets.materials import MTOON, SPECULAR_GLOSSINESS, TRANSMISSION, read_texture, texture_slots
-from texbender.assets.vrm import LIFTED
+from texbender.assets.vrm import VRM_SETTINGS_KEY
 
 _WHITE = [1.0, 1.0, 1.0]
 _GREY_SPREAD = 0.05  # the most that a colour's channels differ, as a share of the largest
@@ -39,8 +39,8 @@ def repaint(
     pbr = material.setdefault("pbrMetallicRoughness", {})
     if MTOON in extensions:
         _repaint_mtoon(document, extensions[MTOON], pbr, colour)
-    if LIFTED in material:
-        _repaint_vrm0(document, material[LIFTED], colour, glow)
+    if VRM_SETTINGS_KEY in material:
+        _repaint_vrm0(document, material[VRM_SETTINGS_KEY], colour, glow)
     _recolour_layers(extensions, colour)
     _change_glow(material, colour, glow)
     pbr.update(

@@ -32,7 +32,7 @@ _CHUNK = 1 << 16  # texels handled at a time, to bound memory
 _ALONG_TANGENT = (255, 128, 255)  # an anisotropy map's texel: the direction (1, 0), at full strength
 
 
-class Unwrapped:
+class UnwrappedPrimitive:
     """A primitive, in its own frame, and the new UVs [F, 3, 2] of its corners."""
 
     def __init__(self, document: Document, primitive: Json, uv: Array) -> None:
@@ -85,7 +85,11 @@ class _Use:
 
 
 def move_to_atlas(
-    parts: list[Unwrapped], size: int, done: Container[int], animated: Container[int], warn: Callable[[str], None]
+    parts: list[UnwrappedPrimitive],
+    size: int,
+    done: Container[int],
+    animated: Container[int],
+    warn: Callable[[str], None],
 ) -> None:
     """Edit the document so that `parts` use their new UVs, and look as they did.
 
@@ -121,7 +125,7 @@ def move_to_atlas(
         _give_new_uvs(part, spare_set if number in readers else None, number in with_tangent_map)
 
 
-def _uses(parts: list[Unwrapped], done: Container[int]) -> Iterator[tuple[_Use, bool]]:
+def _uses(parts: list[UnwrappedPrimitive], done: Container[int]) -> Iterator[tuple[_Use, bool]]:
     """Each map that follows UVs, and whether it is of a variant rather than of the look that is painted."""
     document = parts[0].document
     users: dict[int, list[int]] = defaultdict(list)
@@ -160,7 +164,9 @@ def _layers(uses: list[_Use]) -> list[list[_Use]]:
     return [members for members, _ in layers]
 
 
-def _resampled(parts: list[Unwrapped], layer: list[_Use], page_size: int, warn: Callable[[str], None]) -> Array:
+def _resampled(
+    parts: list[UnwrappedPrimitive], layer: list[_Use], page_size: int, warn: Callable[[str], None]
+) -> Array:
     """One image, as bytes, that shows through the new UVs what `layer`'s maps showed through the old."""
     samplers = [_Sampler(parts[user], use) for use in layer for user in use.users]
     uv = np.concatenate([sampler.part.uv for sampler in samplers])
@@ -188,7 +194,7 @@ def _resampled(parts: list[Unwrapped], layer: list[_Use], page_size: int, warn: 
 class _Sampler:
     """Reads one map on one primitive."""
 
-    def __init__(self, part: Unwrapped, use: _Use) -> None:
+    def __init__(self, part: UnwrappedPrimitive, use: _Use) -> None:
         self.part = part
         self.use = use
         transform = use.texture.transform
@@ -235,7 +241,7 @@ def _point_at(reference: Json, uv_set: int, texture: int | None = None) -> None:
             reference.pop("extensions", None)
 
 
-def _give_new_uvs(part: Unwrapped, spare_set: int | None, has_tangent_map: bool) -> None:
+def _give_new_uvs(part: UnwrappedPrimitive, spare_set: int | None, has_tangent_map: bool) -> None:
     """Split vertices along the new seams. The old set 0 becomes `spare_set`, or else a custom attribute."""
     primitive = part.primitive
     attributes = primitive["attributes"]

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from texbender.assets.gltf import Document, Json
 from texbender.assets.materials import TEXTURE_TRANSFORM
 
-LIFTED = "TexBender:VRM"  # the key under which a material holds its VRM settings while it is edited
+VRM_SETTINGS_KEY = "TexBender:VRM"  # the key under which a material holds its VRM settings while it is edited
 _IDENTITY_TRANSFORM = [0, 0, 1, 1]  # a texture's offset and scale
 
 
 @contextmanager
 def settings_in_materials(document: Document) -> Iterator[None]:
-    """Within the block, each of `document`'s materials holds its VRM settings under `LIFTED`.
+    """Within the block, each of `document`'s materials holds its VRM settings under `VRM_SETTINGS_KEY`.
 
     A copy or an edit of the material then takes them along. A texture such as _MainTex becomes a glTF reference there,
     named _MainTexTexture.
@@ -25,7 +25,7 @@ def settings_in_materials(document: Document) -> Iterator[None]:
         # MToon moves all its maps as it does the main one, and Unity's v points up.
         x, y, width, height = settings.get("vectorProperties", {}).get("_MainTex", _IDENTITY_TRANSFORM)
         transform = {"offset": [x, 1 - y - height], "scale": [width, height]}
-        material[LIFTED] = settings | {
+        material[VRM_SETTINGS_KEY] = settings | {
             f"{name}Texture": {"index": index, "extensions": {TEXTURE_TRANSFORM: dict(transform)}}
             for name, index in settings.get("textureProperties", {}).items()
             if 0 <= index < len(document.json.get("textures", []))
@@ -35,8 +35,8 @@ def settings_in_materials(document: Document) -> Iterator[None]:
 
 
 def _popped_settings(material: Json) -> Json:
-    """The material's entry for VRM's own list. The settings under `LIFTED` are removed from it."""
-    settings = material.pop(LIFTED, {"name": material.get("name", ""), "shader": "VRM_USE_GLTFSHADER"})
+    """The material's entry for VRM's own list. The settings under `VRM_SETTINGS_KEY` are removed from it."""
+    settings = material.pop(VRM_SETTINGS_KEY, {"name": material.get("name", ""), "shader": "VRM_USE_GLTFSHADER"})
     textures = settings["textureProperties"] = {}
     vectors = settings.setdefault("vectorProperties", {})
     for slot in [key for key in settings if key.endswith("Texture")]:

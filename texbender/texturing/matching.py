@@ -9,7 +9,7 @@ import numpy as np
 from texbender.arrays import Array
 from texbender.assets.subject.carving import Subject
 from texbender.assets.subject.extras import Extra
-from texbender.assets.subject.finding import Reading, Survey
+from texbender.assets.subject.finding import SceneParts, SubjectGuess
 from texbender.errors import InputError
 from texbender.progress import Progress
 from texbender.recovery.aligner import Aligner
@@ -17,7 +17,7 @@ from texbender.recovery.alignment import Alignment, silhouette_of
 from texbender.recovery.views import View
 from texbender.renderers.camera import Camera
 
-_CONVINCING_OVERLAP = 0.95  # from which no other reading is tried
+_CONVINCING_OVERLAP = 0.95  # from which no other guess is tried
 _CONVINCING_WITH_KEPT = 0.98  # kept parts may be small, so their absence costs little overlap
 _CLEARLY_BETTER = 0.03  # in fit: what it takes to overrule the file's own evidence
 _FAR_BETTER = 0.15  # the same for a floor or a case, whose plain shape also fits a table top or a box nearby
@@ -42,7 +42,7 @@ class Match:
 
 @dataclass(frozen=True)
 class _Trial:
-    reading: Reading
+    guess: SubjectGuess
     match: Match  # of the subject with its covers on, if it has any
     warnings: list[str]
 
@@ -83,29 +83,29 @@ def match_known(subject: Subject, views: Sequence[View | Alignment], device: str
     return Match(subject, aligner, aligner.align(views, progress))
 
 
-def match_subject(survey: Survey, views: Sequence[View], device: str, progress: Progress) -> Match:
-    """Find the reading of a file that explains the pictures best.
+def match_subject(parts: SceneParts, views: Sequence[View], device: str, progress: Progress) -> Match:
+    """Find the guess at the subject that explains the pictures best.
 
     Args:
-        survey: The file's parts, and the ways to read them.
+        parts: The file's parts, and the guesses at what the pictures show.
         views: The pictures.
         device: For the segmenter.
         progress: Told of the stages and doubts.
 
     Returns:
-        That reading's subject, with the pictures' alignments to it.
+        That guess's subject, with the pictures' alignments to it.
     """
-    first, *others = survey.readings()
+    first, *others = parts.guesses()
     if not others:
-        return match_known(survey.subject(first), views, device, progress)
+        return match_known(parts.subject(first), views, device, progress)
     best: _Trial | None = None
     errors = []
-    for reading in (first, *others):
-        if best and not _is_worth_trying(survey, best, reading):
+    for guess in (first, *others):
+        if best and not _is_worth_trying(parts, best, guess):
             continue
         try:
-            trial = _try(survey, reading, views, device, progress)
-        except InputError as error:  # such as a given camera that sees nothing of this reading
+            trial = _try(parts, guess, views, device, progress)
+        except InputError as error:  # such as a given camera that sees nothing of this guess
             errors.append(error)
             continue
         if best is None or _is_better(trial, best):
@@ -117,51 +117,51 @@ def match_subject(survey: Survey, views: Sequence[View], device: str, progress: 
     if best.match.aligner.surface.mesh is best.match.subject.mesh:
         return best.match
     is_free = all(view.camera is None for view in views)  # a camera that the user gave is never moved
-    ink = next((_ink_of(survey, extra) for extra in best.reading.pictured if extra.kind == "outline"), None)
+    ink = next((_ink_of(parts, extra) for extra in best.guess.pictured if extra.kind == "outline"), None)
     return _uncovered(best.match, ink if is_free else None, device, progress)
 
 
-def _try(survey: Survey, reading: Reading, views: Sequence[View], device: str, progress: Progress) -> _Trial:
+def _try(parts: SceneParts, guess: SubjectGuess, views: Sequence[View], device: str, progress: Progress) -> _Trial:
     """Align the pictures to one reading of the file, keeping its warnings apart."""
-    subject = survey.subject(reading)
+    subject = parts.subject(guess)
     quiet = replace(progress, warnings=[])
     with quiet.stage("shape"):
         aligner = Aligner(subject.covered_mesh() or subject.mesh, device)
-    return _Trial(reading, Match(subject, aligner, aligner.align(views, quiet)), quiet.warnings)
+    return _Trial(guess, Match(subject, aligner, aligner.align(views, quiet)), quiet.warnings)
 
 
-def _is_worth_trying(survey: Survey, best: _Trial, reading: Reading) -> bool:
-    changes = reading.pictured ^ best.reading.pictured
+def _is_worth_trying(parts: SceneParts, best: _Trial, guess: SubjectGuess) -> bool:
+    changes = guess.pictured ^ best.guess.pictured
     outlines = [extra for extra in changes if extra.kind == "outline"]
-    if any(extra in reading.pictured for extra in outlines):
+    if any(extra in guess.pictured for extra in outlines):
         # So thin a shell fits any outline that the body does, and only its ink tells.
-        if not any(_is_inked(survey, extra, alignment) for extra in outlines for alignment in best.match.alignments):
+        if not any(_is_inked(parts, extra, alignment) for extra in outlines for alignment in best.match.alignments):
             return False
-        if len(changes) == 1 and reading.shows_kept == best.reading.shows_kept:
+        if len(changes) == 1 and guess.shows_kept == best.guess.shows_kept:
             return True
-    if best.is_prompted and any(extra.certainty == "doubtful" for extra in best.reading.pictured & changes):
+    if best.is_prompted and any(extra.certainty == "doubtful" for extra in best.guess.pictured & changes):
         return True
-    return best.overlap < (_CONVINCING_OVERLAP if reading.shows_kept else _CONVINCING_WITH_KEPT)
+    return best.overlap < (_CONVINCING_OVERLAP if guess.shows_kept else _CONVINCING_WITH_KEPT)
 
 
 def _is_better(trial: _Trial, best: _Trial) -> bool:
-    added = {extra.kind for extra in trial.reading.pictured - best.reading.pictured}
+    added = {extra.kind for extra in trial.guess.pictured - best.guess.pictured}
     if added == {"outline"}:
         return trial.score > best.score - _CLEARLY_BETTER
     return trial.score > best.score + (_FAR_BETTER if added and trial.is_prompted else _CLEARLY_BETTER)
 
 
-def _ink_of(survey: Survey, outline: Extra) -> Array:
+def _ink_of(parts: SceneParts, outline: Extra) -> Array:
     """[3]: an outline's sRGB colour."""
-    return survey.scene.attributes(*survey.scene.scatter(np.flatnonzero(outline.faces), _INK_SAMPLES))[:, :3].mean(0)
+    return parts.scene.attributes(*parts.scene.scatter(np.flatnonzero(outline.faces), _INK_SAMPLES))[:, :3].mean(0)
 
 
-def _is_inked(survey: Survey, outline: Extra, alignment: Alignment) -> bool:
+def _is_inked(parts: SceneParts, outline: Extra, alignment: Alignment) -> bool:
     """Whether the edge of the object in the picture has the colour of `outline`."""
     solid = alignment.matte > _SOLID
     if not solid.any():
         return False
-    is_ink = np.abs(alignment.rgb - _ink_of(survey, outline)).max(2) < _EDGE_INK
+    is_ink = np.abs(alignment.rgb - _ink_of(parts, outline)).max(2) < _EDGE_INK
     edge = solid & ~_eroded(solid, 1)
     return bool(is_ink[edge].sum() > min(is_ink[solid].mean() + _INK_LEAD, _MOSTLY_INK) * edge.sum())
 

@@ -15,7 +15,7 @@ from texbender.assets.loading import Asset, load_asset
 from texbender.assets.mesh import Mesh
 from texbender.assets.patch import Maps, patch
 from texbender.assets.subject.carving import Subject
-from texbender.assets.subject.finding import Survey
+from texbender.assets.subject.finding import SceneParts
 from texbender.assets.subject.names import listed
 from texbender.files import PathLike
 from texbender.parallel import in_background, in_threads, single_threaded_blas
@@ -62,7 +62,7 @@ class _Loaded:
 
     asset: Asset
     subject: Subject  # as the file alone suggests it
-    survey: Survey | None  # the file's other readings; None if the subject came settled
+    parts: SceneParts | None  # for other guesses at the subject; None if the subject came settled
     views: list[View | Alignment]
     environment: Environment | None
     painter: Painter
@@ -134,11 +134,11 @@ def _load(mesh: PathLike | Asset, pictures: Sequence[PictureInput], job: _Job) -
             job.progress.warn(warning)
         environment = None if options.light is None else Environment.load(options.light)
         views = list(in_threads(PictureInput.load, pictures))
-        survey = None
+        parts = None
         if (subject := asset.subject) is None:
-            survey = Survey.of(asset, options.only, options.exclude)
-            subject = survey.subject(survey.readings()[0])
-        return _Loaded(asset, subject, survey, views, environment, job.painter_for(subject.mesh))
+            parts = SceneParts.of(asset, options.only, options.exclude)
+            subject = parts.subject(parts.guesses()[0])
+        return _Loaded(asset, subject, parts, views, environment, job.painter_for(subject.mesh))
 
 
 def _align(loaded: _Loaded, job: _Job) -> _Aligned:
@@ -188,11 +188,11 @@ def _report(finished: _Finished, aligned: _Aligned, comparisons: list[Comparison
 
 
 def _match(loaded: _Loaded, job: _Job) -> Match:
-    """With a survey, the pictures may overrule the subject, unless some of them are aligned to it already."""
+    """With `parts`, the pictures may overrule the subject, unless some of them are aligned to it already."""
     views = loaded.views
     device = job.options.device
-    if loaded.survey and not any(isinstance(view, Alignment) for view in views):
-        return match_subject(loaded.survey, [view for view in views if isinstance(view, View)], device, job.progress)
+    if loaded.parts and not any(isinstance(view, Alignment) for view in views):
+        return match_subject(loaded.parts, [view for view in views if isinstance(view, View)], device, job.progress)
     aligner = job.memory.aligner
     if aligner and aligner.surface.mesh is loaded.subject.mesh:
         return Match(loaded.subject, aligner, aligner.align(views, job.progress))

@@ -12,7 +12,7 @@ from texbender.apps.viewer.uploads import Upload, Uploads
 from texbender.arrays import to_bytes
 from texbender.assets.mesh import Mesh
 from texbender.assets.subject.carving import Role, Subject
-from texbender.assets.subject.finding import Survey
+from texbender.assets.subject.finding import SceneParts
 from texbender.errors import InputError
 from texbender.progress import Progress
 from texbender.recovery.aligner import Aligner
@@ -49,13 +49,13 @@ def scene_for(inputs: Inputs, before: Scene | None, uploads: Uploads, device: st
     same_mesh = before if before and before.inputs.mesh_files == inputs.mesh_files else None
     with progress.stage("load"):
         asset = replace(same_mesh.asset, subject=None) if same_mesh else uploads.mesh(inputs.mesh_files)
-        survey = Survey.of(asset, inputs.only, inputs.exclude)
+        parts = SceneParts.of(asset, inputs.only, inputs.exclude)
         pictures = _pictures(inputs.pictures, old, uploads)
-    names = [name for own in survey.names for name in (own.node, own.material) if name]
+    names = [name for own in parts.names for name in (own.node, own.material) if name]
     scene = Scene(inputs, asset, list(dict.fromkeys(names)))
     if not pictures:
         return scene
-    if same_mesh and old and (subject := _unchanged_subject(same_mesh, old, inputs, survey)):
+    if same_mesh and old and (subject := _unchanged_subject(same_mesh, old, inputs, parts)):
         aligner = same_mesh.aligner
         if aligner is None or aligner.surface.mesh is not subject.mesh:
             aligner = match_known(subject, [], device, progress).aligner
@@ -68,7 +68,7 @@ def scene_for(inputs: Inputs, before: Scene | None, uploads: Uploads, device: st
     for upload in pictures:
         own = [shot.alignment for shot in old if shot.upload in corrected and shot.upload is upload]
         views += [_as_given(alignment, old_mesh) for alignment in own] or [upload.view]
-    match = _matched(survey, views, device, progress)
+    match = _matched(parts, views, device, progress)
     shots = [
         Shot(upload, (Step(alignment, upload in corrected),))
         for upload in pictures
@@ -94,7 +94,7 @@ def _pictures(sources: Sequence[str], old: list[Shot], uploads: Uploads) -> list
     return [known[source] for source in dict.fromkeys(sources)]
 
 
-def _unchanged_subject(before: Scene, old: list[Shot], inputs: Inputs, survey: Survey) -> Subject | None:
+def _unchanged_subject(before: Scene, old: list[Shot], inputs: Inputs, parts: SceneParts) -> Subject | None:
     """The subject for `inputs`, if the `old` shots' alignments hold for it."""
     subject = before.asset.subject
     assert subject is not None
@@ -103,7 +103,7 @@ def _unchanged_subject(before: Scene, old: list[Shot], inputs: Inputs, survey: S
         return None
     if (inputs.only, inputs.exclude) == (before.inputs.only, before.inputs.exclude):
         return subject
-    other = survey.subject(survey.readings()[0])
+    other = parts.subject(parts.guesses()[0])
     same_bounds = np.array_equal(other.mesh.bounds, subject.mesh.bounds)
     is_same = same_bounds and len(other.mesh.faces) == len(subject.mesh.faces)
     # A doubt may come of a part that is not in the pictures, and that the visitor has now named.
@@ -122,12 +122,12 @@ def _extended(scene: Scene, aligner: Aligner, pictures: list[Upload], old: list[
     return replace(scene, aligner=aligner, shots=tuple(shots), is_automatic=False)
 
 
-def _matched(survey: Survey, views: list[View], device: str, progress: Progress) -> Match:
+def _matched(parts: SceneParts, views: list[View], device: str, progress: Progress) -> Match:
     """All pictures together, as on the command line. If one of them fails, it must not take the others with it."""
     try:
-        return match_subject(survey, views, device, progress)
+        return match_subject(parts, views, device, progress)
     except InputError:
-        match = match_known(survey.subject(survey.readings()[0]), [], device, progress)
+        match = match_known(parts.subject(parts.guesses()[0]), [], device, progress)
     alignments: list[Alignment] = []
     for view in views:
         alignments += _aligned(view, alignments, match.aligner, progress)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from texbender.apps.console import say
+from texbender.apps.console import print_message
 from texbender.errors import InputError
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def _launched(settings: ServerSettings, visits: "Visits") -> Any:
     except OSError as error:
         port = settings.port or _FIRST_PORT
         raise InputError(f"Cannot listen on {settings.host}:{port}. Try another --port.") from error
-    say(f"TexBender is at {address} (Ctrl-C stops it).")
+    print_message(f"TexBender is at {address} (Ctrl-C stops it).")
     return app
 
 

@@ -1,4 +1,4 @@
-"""Survey a file for what is not its subject, and list the ways to read it."""
+"""Search a file for what is not its subject, and list the guesses at what the pictures show."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,11 +21,11 @@ from texbender.assets.subject.shells import find_glass, find_outline
 from texbender.assets.topology import area_vectors
 from texbender.errors import InputError
 
-_MOST_READINGS = 6  # each may cost a search for the camera
+_MOST_GUESSES = 6  # each may cost a search for the camera
 
 
 @dataclass(frozen=True)
-class Reading:
+class SubjectGuess:
     """One guess at what the pictures show."""
 
     pictured: frozenset[Extra]  # the extras that they show
@@ -33,7 +33,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Survey:
+class SceneParts:
     """A file's parts, what the user chose among them, and what seems to be no part of the object."""
 
     document: Document
@@ -43,7 +43,7 @@ class Survey:
     extras: list[Extra]
 
     @classmethod
-    def of(cls, asset: Asset, only: Sequence[str] = (), exclude: Sequence[str] = ()) -> "Survey":
+    def of(cls, asset: Asset, only: Sequence[str] = (), exclude: Sequence[str] = ()) -> "SceneParts":
         """Find an asset's extras, and apply the user's choice of parts.
 
         Args:
@@ -52,7 +52,7 @@ class Survey:
             exclude: Those of the ones to keep as they are.
 
         Returns:
-            The survey.
+            Its parts.
 
         Raises:
             InputError: If a pattern names nothing, or if nothing is left to paint.
@@ -69,28 +69,28 @@ class Survey:
             extras = _overruled(extras, pattern, faces, named, scene)
         for pattern in exclude:
             chosen &= ~picked(pattern, scene, names, "--except")
-        survey = cls(asset.document, scene, names, chosen, extras)
-        if not survey.readings():
+        parts = cls(asset.document, scene, names, chosen, extras)
+        if not parts.guesses():
             raise InputError("--only and --except leave no surface to texture.")
-        return survey
+        return parts
 
-    def readings(self) -> list[Reading]:
+    def guesses(self) -> list[SubjectGuess]:
         """The guesses at what the pictures show: first the file's own evidence, then ever more departures from it."""
         usual = frozenset(extra for extra in self.extras if extra.certainty == "doubtful")
         uncertain = [extra for extra in self.extras if extra.certainty != "sure" or extra.is_cover]
-        readings: dict[bytes, Reading] = {}
+        guesses: dict[bytes, SubjectGuess] = {}
         for count in range(len(uncertain) + 1):
             for flipped in combinations(uncertain, count):
                 for shows_kept in (True, False):
-                    reading = Reading(usual.symmetric_difference(flipped), shows_kept)
-                    roles = self._roles(reading)
+                    guess = SubjectGuess(usual.symmetric_difference(flipped), shows_kept)
+                    roles = self._roles(guess)
                     if _has_area(self.scene, roles == Role.PAINTED):
-                        readings.setdefault(roles.tobytes(), reading)
-        return list(readings.values())[:_MOST_READINGS]
+                        guesses.setdefault(roles.tobytes(), guess)
+        return list(guesses.values())[:_MOST_GUESSES]
 
-    def subject(self, reading: Reading) -> Subject:
-        """What a job works on, if `reading` is right."""
-        subject = carve(self.document, self.scene, self._roles(reading), self.left_out(reading))
+    def subject(self, guess: SubjectGuess) -> Subject:
+        """What a job works on, if `guess` is right."""
+        subject = carve(self.document, self.scene, self._roles(guess), self.left_out(guess))
         if self.document.json["asset"].get("generator") == GENERATOR:
             # We made every material of a converted file two-sided, and such an outline would hide the whole object.
             for outline in (extra for extra in self.extras if extra.kind == "outline"):
@@ -98,9 +98,9 @@ class Survey:
                     subject.document.json["materials"][material]["doubleSided"] = False
         return subject
 
-    def left_out(self, reading: Reading) -> list[Json]:
-        """The report's entries for all that `reading` does not paint."""
-        unexplained = self._roles(reading) != Role.PAINTED
+    def left_out(self, guess: SubjectGuess) -> list[Json]:
+        """The report's entries for all that `guess` does not paint."""
+        unexplained = self._roles(guess) != Role.PAINTED
         entries = []
         for kind, faces in [*((extra.kind, extra.faces) for extra in self.extras), ("not chosen", ~self.chosen)]:
             entries += self.described(kind, faces & unexplained)
@@ -118,12 +118,12 @@ class Survey:
             if count
         ]
 
-    def _roles(self, reading: Reading) -> Array:
-        """[F]: each face's `Role`, if `reading` is right."""
-        unchosen = Role.KEPT if reading.shows_kept else Role.LEFT_OUT
+    def _roles(self, guess: SubjectGuess) -> Array:
+        """[F]: each face's `Role`, if `guess` is right."""
+        unchosen = Role.KEPT if guess.shows_kept else Role.LEFT_OUT
         roles = np.where(self.chosen, Role.PAINTED, unchosen).astype(np.uint8)
         for extra in self.extras:
-            if extra not in reading.pictured:
+            if extra not in guess.pictured:
                 roles[extra.faces] = Role.LEFT_OUT
             elif extra.is_cover:
                 roles[extra.faces] = Role.COVER
