@@ -32,10 +32,12 @@ _IMAGE_TOKENS = 1029
 
 
 def torus() -> trimesh.Trimesh:
+    """Return the benchmark's mesh."""
     return trimesh.creation.torus(1, 0.34, 160, 64)
 
 
 def random_model(folder: Path, resolution: int, device: str, tiny: bool = False) -> TextureModel:
+    """Return the random checkpoint in `folder` at this `resolution` on `device`, writing it first if need be."""
     if not (checkpoint := folder / ("tiny" if tiny else "full-size")).exists():
         random_checkpoint.write(checkpoint, tiny)
     return texbender.load_model(checkpoint, dinov3=checkpoint / "dinov3", resolution=resolution, device=device)
@@ -43,6 +45,8 @@ def random_model(folder: Path, resolution: int, device: str, tiny: bool = False)
 
 @dataclass
 class Subject:
+    """The torus on a model's grid, with one grey picture of it."""
+
     model: TextureModel
     side: int = 512  # of its picture
 
@@ -53,7 +57,8 @@ class Subject:
         self.mesh = mesh = Mesh.bare(np.array(shape.vertices), np.array(shape.faces), np.array(shape.vertex_normals))
         self.voxels = Voxels.single(torch.as_tensor(self.grid().coords).to(device))
         self.levels = self.voxels.pyramid(4)
-        self.tokens, self.x = self.levels[-1], self.model.noise(self.levels[-1], 0)
+        self.tokens = self.levels[-1]
+        self.x = self.model.noise(self.tokens, 0)
         visibility = visibility_for(mesh.unit_vertices, mesh.faces, device)
         camera = Camera.orbit(np.zeros(3), 4, 30, 25, 30, self.side)
         view = prepare_view(mesh, visibility, camera, rig.environment, rig.settings, device, mesh.see_through)
@@ -62,9 +67,11 @@ class Subject:
         self.view = PictureView(view, sampler, torch.ones_like(view.openness), grey, grey)
 
     def grid(self) -> DualGrid:
+        """Return its dual grid, made anew."""
         return dual_grid(to_model_frame(self.mesh.vertices, self.mesh.bounds), self.mesh.faces, self.model.resolution)
 
     def gradient(self, decode: Callable[[Tensor], Tensor]) -> Tensor:
+        """Return the render error's gradient by the latent, through `decode`."""
         signal = signal_of(
             RenderOperator(decode, [self.view]), FeedbackKind("clean"), self.model.path(self.tokens).batch, self.x
         )
@@ -72,6 +79,7 @@ class Subject:
         return signal.feedback.gradient
 
     def dit_flops(self) -> float:
+        """Return the arithmetic of one transformer pass."""
         config = self.model.dit.config
         tokens = len(self.tokens)
         width = config.model_channels
@@ -100,6 +108,7 @@ def _read_weights(*networks: torch.nn.Module) -> None:
 
 @torch.no_grad()
 def networks(folder: Path) -> Iterator[Figure]:
+    """The transformer and the decoder, against this CPU's dense matrix rate. The checkpoint goes in `folder`."""
     subject = Subject(random_model(folder, 512, "cpu"))
     matrix = torch.randn(4096, 4096)
     model = subject.model

@@ -150,6 +150,7 @@ def compiling(bench: Bench) -> Iterator[Figure]:
 
 
 def back_ends(bench: Bench) -> Iterator[Figure]:
+    """Whether Triton runs, nvdiffrast against Embree, and xformers against torch."""
     device = bench.device
     yield Figure(
         "Triton is unusable", bool(problem := speedups.triton_problem(device)), "", most=0, detail=problem or ""
@@ -181,6 +182,7 @@ def back_ends(bench: Bench) -> Iterator[Figure]:
 
 
 def tests(bench: Bench) -> Iterator[Figure]:
+    """The conformance and kernel tests on the device, in both precisions."""
     chosen = {"float32": ["tests/models/test_kernels.py", "tests/renderers/test_visibility.py"], "half": []}
     for precision, more in chosen.items():
         environment = os.environ | {"TEXBENDER_TEST_DEVICE": str(bench.device), "TEXBENDER_TEST_PRECISION": precision}
@@ -218,6 +220,7 @@ def figures(bench: Bench, parts: list[str], minutes: float) -> Iterator[Figure]:
 
 
 def main() -> None:
+    """Run the parts that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default, all")
     parser.add_argument("--scratch", type=Path, help="keep the random checkpoint here, and reuse it")

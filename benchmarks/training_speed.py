@@ -34,6 +34,8 @@ SIZES: dict[str, dict[str, dict[str, Any]]] = {
 
 
 class StopTiming(Exception):
+    """Ends a training run before it saves."""
+
     pass
 
 
@@ -83,6 +85,7 @@ def set_up(folder: Path, meshes: Path) -> None:
 
 
 def rates_in(checkout: Path, configs: list[Path]) -> list[float]:
+    """Return the samples a second of each of the `configs`, run by the code in `checkout`."""
     code = "import sys, training_speed; print(*(training_speed.samples_a_second(path) for path in sys.argv[1:]))"
     paths = os.pathsep.join(map(str, [checkout.absolute(), ROOT / "benchmarks"]))
     environment = os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1"}
@@ -91,6 +94,7 @@ def rates_in(checkout: Path, configs: list[Path]) -> list[float]:
 
 
 def figures(meshes: Path, earlier: Path, folder: Path, precision: str) -> Iterator[Figure]:
+    """Yield this checkout's rates at `precision` against the `earlier` one's, on some `meshes`, working in `folder`."""
     (chosen := folder / "meshes").mkdir()
     files = sorted(meshes.glob("*.glb"))
     for path in files[:: len(files) // ASSETS][:ASSETS]:

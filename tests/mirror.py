@@ -48,7 +48,10 @@ class Handler(BaseHTTPRequestHandler):
 def serving(files, home, commit="c" * 40):
     """`faults` maps part of a path to what goes wrong with its next requests."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.files, server.commit, server.fetched, server.faults = files, commit, [], {}
+    server.files = files
+    server.commit = commit
+    server.fetched = []
+    server.faults = {}
     threading.Thread(target=server.serve_forever, daemon=True).start()
     environment = {
         k: v for k, v in os.environ.items() if not k.startswith(("HF_", "TEXBENDER_")) and "proxy" not in k.lower()

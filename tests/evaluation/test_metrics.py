@@ -30,8 +30,11 @@ def test_paired_intervals_are_the_t_tests(seed, count):
 
 
 def test_masked_psnr_counts_either_pictures_object():
-    reference, predicted, alpha = np.zeros((4, 4, 3)), np.zeros((4, 4, 3)), np.zeros((4, 4))
-    reference[0, 0], alpha[1, 1] = 0.2, 1
+    reference = np.zeros((4, 4, 3))
+    predicted = np.zeros((4, 4, 3))
+    alpha = np.zeros((4, 4))
+    reference[0, 0] = 0.2
+    alpha[1, 1] = 1
     assert metrics.masked_psnr(reference, predicted, alpha) == pytest.approx(-10 * np.log10(0.02))
 
 
@@ -72,7 +75,8 @@ def test_lpips_equals_torchmetrics_on_the_same_vgg(monkeypatch):
     from safetensors.torch import load_file
     from torchmetrics.functional.image import lpips
 
-    layers, before = [], 3
+    layers = []
+    before = 3
     for width in (64, 64, 0, 128, 128, 0, 256, 256, 256, 0, 512, 512, 512, 0, 512, 512, 512):
         layers += [torch.nn.Conv2d(before, width, 3, padding=1), torch.nn.ReLU()] if width else [torch.nn.MaxPool2d(2)]
         before = width or before

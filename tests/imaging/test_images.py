@@ -23,7 +23,8 @@ from texbender.imaging.run import as_batch, run_image_model
 from texbender.training.modes import feedback_kind
 from texbender.training.spiral import run_spiral
 
-ROOT, CPU = Path(__file__).parents[2], torch.device("cpu")
+ROOT = Path(__file__).parents[2]
+CPU = torch.device("cpu")
 PICTURE = Image.open(EXAMPLE.with_suffix(".jpg")).resize((96, 64))
 
 
@@ -87,7 +88,8 @@ def test_asking_jpeg_for_gradients_is_a_clear_error(pictures, tmp_path, mode):
 def test_stable_diffusion_trains_saves_reloads_and_samples(pictures, networks, tmp_path, operator, mode):
     weights = {"operator_weights": networks[operator]} if operator in networks else {}
     export = train(pictures, tmp_path / "run", operator, mode, network=networks["sd3"], **weights)
-    network, kind = ImageModel.load(export, CPU).network, feedback_kind(mode)
+    network = ImageModel.load(export, CPU).network
+    kind = feedback_kind(mode)
     assert network.controlnet.pos_embed_input.proj.weight[:, 4:].any() == bool(kind and kind.residual)
     assert network.transformer.pos_embed.proj.weight[:, 4:].any() == bool(kind and kind.gradient)
     options = [{"seed": 0}, {"seed": 0}, {"guidance": 1.0} if mode == "standard" else {"seed": 1}]
@@ -106,7 +108,9 @@ def test_a_fresh_feedback_model_equals_stable_diffusion(networks):
     )
     network = ImageModel(config, CPU).network
     base = diffusers.SD3Transformer2DModel.from_pretrained(networks["sd3"]["base"], subfolder="transformer")
-    x, y, t = torch.randn(1, 4, 8, 8), torch.rand(1, 3, 32, 32), torch.tensor([0.25])
+    x = torch.randn(1, 4, 8, 8)
+    y = torch.rand(1, 3, 32, 32)
+    t = torch.tensor([0.25])
     wanted = -base(x, *network.text.of([""]), timestep=torch.tensor([750.0])).sample
     for feedback in (NULL, Feedback(torch.randn_like(x), y - 0.5)):
         torch.testing.assert_close(network.velocity(y, [""])(x, t, feedback), wanted)

@@ -49,7 +49,8 @@ def test_an_interrupted_download_carries_on_and_then_works_offline(mirror, tmp_p
     broken = mirror.run("download", "trellis2")
     assert broken.returncode == 2 and "512_bf16.safetensors" in broken.stderr
     assert "no  trellis2 at 512" in mirror.run("doctor").stdout
-    mirror.faults, mirror.fetched = {}, []
+    mirror.faults = {}
+    mirror.fetched = []
     assert mirror.run("download", "trellis2").returncode == 0
     assert weights(mirror) == ["slat_flow"]
     doctor = mirror.run("doctor")
