@@ -14,7 +14,7 @@ _DARKEST_PAPER = 0.22  # linear, in the picture
 # Ratios of the brightest channel to the darkest, over which a tint passes from the camera's to the ink's.
 # Cream and buff are common papers, but hardly any label has pale blue as its lightest colour.
 _WARM_CAST = 1.15, 1.3
-_COOL_CAST = 2.0, 2.5
+_COOL_CAST = 2.6, 3.0
 _BLUISH = 0.95  # blue over green, from which a cast is cool
 _MENDED = 0.9  # of the cast, as a power
 _WHITE = 0.8  # linear; paper is brightened no further

@@ -33,6 +33,7 @@ _OTHER_MATERIAL = 0.15, 0.35  # in tone, between a tile and its window
 _FLAWED = 0.15, 0.4
 _PATTERN = 0.004, 0.01  # a window's contrast: under this it is flat paint, over it a pattern
 _FINE_ENOUGH = 0.8, 1.5  # a window's fineness; that of print and borders is under one
+_BUSY = 0.016, 0.028  # a contrast that hair and scales have nearly everywhere, even where shading makes them seem coarse
 _ONLY_BORDERS = 9, 14  # deviation over contrast; borders between plain parts give the first but not the second
 _STRENGTH = 0.9
 
@@ -40,7 +41,7 @@ _STRENGTH = 0.9
 _BLUR_CELLS = (1.2, 2.5), (0.6, 3.0)
 # The most that detail may deviate, in tone, by fineness. Only what is plainly a pattern goes on at its full contrast.
 _REGULAR = 2.3
-_BOLDEST = (1.3, _REGULAR), (0.03, 0.3)
+_BOLDEST = (1.3, _REGULAR), (0.075, 0.3)
 _MODELLED = 0.03, 0.1  # a window's relief; bold detail on relief was painted for that shape, and suits no other
 _SWATCH_SIDES = 24, 128  # pixels
 _OUTLIER = 2.5  # times a swatch's typical deviation: an edge or a spot beyond this fades, not to be stamped all over
@@ -115,7 +116,8 @@ def _choose_windows(windows: Windows, wanted: Array, random: np.random.Generator
     cost = unusual + _TONE_PRICE * apart + _FLAW_PRICE * windows.flaw[alike] + random.random(alike.shape)
     chosen = alike[np.arange(len(alike)), cost.argmin(1)]
     contrast, deviation, fineness = usual.T
-    strength = _STRENGTH * smoothstep(contrast, *_PATTERN) * smoothstep(fineness, *_FINE_ENOUGH)
+    is_pattern = np.maximum(smoothstep(fineness, *_FINE_ENOUGH), smoothstep(contrast, *_BUSY))
+    strength = _STRENGTH * smoothstep(contrast, *_PATTERN) * is_pattern
     strength *= 1 - smoothstep(deviation / (contrast + 1e-6), *_ONLY_BORDERS)
     strength *= 1 - smoothstep(windows.flaw[chosen], *_FLAWED)
     # The spread colour may be any of a bold pattern's own.
