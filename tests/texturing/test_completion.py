@@ -21,6 +21,8 @@ from scipy.spatial import cKDTree
 
 from texbender.arrays import to_srgb
 from texbender.recovery.lettering import find_lettering
+from texbender.texturing.completion.grain import _choose_windows
+from texbender.texturing.completion.windows import Windows
 
 
 def test_the_far_side_mirrors_the_near_one(tmp_path):
@@ -243,3 +245,13 @@ def test_a_picture_on_a_rounded_bottle_comes_round_by_one_motion():
     behind = (z < 0) & (np.abs(x) < 0.5) & (np.abs(y) < 0.5)
     is_right = (result.paint.colour[behind, 1] < 0.3) == (paint(result.points[behind])[:, 1] < 0.3)
     assert is_right.mean() > 0.93
+
+
+@pytest.mark.parametrize(("contrast", "goes_on"), [(0.03, True), (0.008, False)], ids=["scales", "a label's borders"])
+def test_busy_detail_goes_on_even_under_shading_that_makes_it_seem_coarse(contrast, goes_on):
+    ones = np.ones(10)
+    traits = {"contrast": contrast * ones, "deviation": 4 * contrast * ones, "fineness": 0.7 * ones}
+    tone = np.full((10, 3), 0.6)
+    windows = Windows(picture=ones, frame=ones, node=ones, tone=tone, relief=0 * ones, flaw=0 * ones, **traits)
+    _, strength = _choose_windows(windows, tone[:1], np.random.default_rng(0))
+    assert strength[0] > 0.8 if goes_on else strength[0] == 0

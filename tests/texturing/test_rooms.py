@@ -119,8 +119,8 @@ def test_bare_metals_are_grey_gold_or_copper():
 
 @pytest.mark.parametrize(
     ("paper", "is_mended"),
-    [((0.43, 0.68, 0.83), True), ((0.1, 0.4, 0.8), False), ((0.85, 0.75, 0.45), False)],
-    ids=["cyan cast", "blue", "cream"],
+    [((0.43, 0.68, 0.83), True), ((0.33, 0.58, 0.79), True), ((0.1, 0.4, 0.8), False), ((0.85, 0.75, 0.45), False)],
+    ids=["cyan cast", "strong cast", "blue", "cream"],
 )
 def test_a_labels_paper_sets_the_white_balance(paper, is_mended):
     colour = np.r_[np.tile(paper, (70, 1)), np.full((30, 3), 0.05)]

@@ -33,7 +33,7 @@ _OTHER_MATERIAL = 0.15, 0.35  # in tone, between a tile and its window
 _FLAWED = 0.15, 0.4
 _PATTERN = 0.004, 0.01  # a window's contrast: under this it is flat paint, over it a pattern
 _FINE_ENOUGH = 0.8, 1.5  # a window's fineness; that of print and borders is under one
-_BUSY = 0.016, 0.028  # a contrast that hair and scales have nearly everywhere, even where shading makes them seem coarse
+_BUSY = 0.016, 0.028  # a contrast that hair and scales have, even where shading makes them seem coarse
 _ONLY_BORDERS = 9, 14  # deviation over contrast; borders between plain parts give the first but not the second
 _STRENGTH = 0.9
 
