@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from texbender import InputError
 from texbender.recovery.frames import Frame
 from texbender.recovery.outlines import crossings, nearest, normals_at
+from texbender.recovery.pose.model import Pose
 from texbender.recovery.warping.graph import Graph, Matches
 from texbender.texturing.wording import parse_pixels
 
@@ -65,3 +67,12 @@ def test_pixels_are_read_however_they_are_separated(numbers, separator):
 def test_what_is_not_a_point_is_refused(text):
     with pytest.raises(InputError, match="not a point"):
         parse_pixels(text, 2)
+
+
+@given(SEEDS)
+def test_another_slant_shows_the_same_side(seed):
+    slant, other = np.random.default_rng(seed).uniform(-0.5, 0.5, (2, 2))
+    pose = Pose(Rotation.random(random_state=seed).as_matrix(), np.zeros(2), 100, 0.1, slant)
+    turned = pose.slanted_to(other)
+    np.testing.assert_allclose(turned.towards_camera, pose.towards_camera, atol=1e-6)
+    np.testing.assert_array_equal(turned.slant, other)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from texbender.arrays import Array, unit
 from texbender.recovery.frames import Frame
@@ -40,6 +41,11 @@ class Pose:
         cx, cy = self.centre - focal * self.slant
         K = np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]])
         return Camera.from_pose(width, height, K, self.rotation, np.r_[self.slant, 1] / self.perspective)
+
+    def slanted_to(self, slant: Array) -> "Pose":
+        """The mesh seen from the same side, by a camera that is turned so that the mesh lies at another `slant`."""
+        turn = Rotation.align_vectors(np.r_[slant, 1], np.r_[self.slant, 1])[0]
+        return replace(self, rotation=turn.as_matrix() @ self.rotation, slant=slant)
 
     def zoomed(self, factor: float, corner: Array | float = 0.0) -> "Pose":
         """The pose for the picture cropped at `corner` (left, top), then resized by `factor`."""

@@ -182,6 +182,7 @@ class PoseFinder:
             fits = sorted(
                 fits + [_polished(fit.pose, self.fine, fine, _FINE_STEPS, True) for fit in others], key=preference
             )
+            fits = sorted(fits + self._slanted_back(fits[:3], fine), key=preference)
         best = self._canonical(fits[0], preference)
         return Found(best, self._rivals(best, fits), self._alternatives(best, [*fits, *shortlist]))
 
@@ -209,6 +210,11 @@ class PoseFinder:
             fits = [*fits, *in_threads(polish, starts)]
             known = [fit.pose for fit in fits]
         return _ranked(fits)
+
+    def _slanted_back(self, fits: list[Fit], target: Target) -> list[Fit]:
+        """A slant stretches an outline nearly as its opposite does, so a fit may have slid to the wrong one."""
+        starts = [fit.pose.slanted_to(-fit.pose.slant) for fit in fits]
+        return list(in_threads(lambda pose: _polished(pose, self.fine, target, 2 * _FREE_STEPS, True), starts))
 
     def _rivals(self, best: Fit, fits: list[Fit]) -> list[Fit]:
         rivals: list[Fit] = []
