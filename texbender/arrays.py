@@ -4,6 +4,7 @@ Shapes in comments use the same letters everywhere: V vertices, F faces, P surfa
 H and W image rows and columns, C channels, L lights or levels, B batch items.
 """
 
+import math
 import os
 import stat
 import tempfile
@@ -38,7 +39,7 @@ def compiled(function: Function) -> Function:
     """
     import numba
 
-    jit = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    jit = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True, forceinline=True)
     try:
         return cast(Function, jit(cache=True)(function))
     except RuntimeError:  # neither the package nor the home folder can be written, as in a container
@@ -128,12 +129,25 @@ def sum_by(labels: Array, values: Array, count: int) -> Array:
 
 def label_rows(rows: Array) -> tuple[Array, Array]:
     """For rows [P, C]: the first index of each distinct row, and each row's number among them."""
-    order = np.lexsort(rows.T[::-1])
-    ordered = rows[order]
+    keys = _packed(rows)
+    order = np.argsort(keys[:, 0]) if keys.shape[1] == 1 else np.lexsort(keys.T[::-1])
+    ordered = keys[order]
     starts = np.r_[True, (ordered[1:] != ordered[:-1]).any(1)][: len(rows)]
     labels = np.empty(len(rows), np.int64)
     labels[order] = np.cumsum(starts) - 1
-    return order[starts], labels
+    return np.minimum.reduceat(order, np.flatnonzero(starts)), labels
+
+
+def _packed(rows: Array) -> Array:
+    """Whole-numbered `rows` [P, C] as one column that sorts alike, and several times as fast, if they fit in one."""
+    if not len(rows) or rows.dtype.kind != "i":
+        return rows
+    columns = np.array(rows.T, np.int64, order="C")
+    lowest = columns.min(1)
+    spans = [int(high) - int(low) + 1 for low, high in zip(lowest, columns.max(1), strict=True)]
+    if math.prod(spans) > np.iinfo(np.intp).max:
+        return rows
+    return np.ravel_multi_index(tuple(columns - lowest[:, None]), spans)[:, None]
 
 
 def sphere_directions(count: int) -> Array:

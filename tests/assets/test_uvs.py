@@ -11,7 +11,7 @@ from texbender.assets.atlas import preparing_atlas
 from texbender.assets.box_unwrap import box_unwrap
 from texbender.assets.loading import load_asset
 from texbender.assets.texels import rasterise_uv
-from texbender.assets.uv_check import plan_pages, signed_areas
+from texbender.assets.uv_check import check_keepable, plan_pages, signed_areas
 from texbender.errors import InputError
 from texbender.progress import Progress
 
@@ -46,7 +46,7 @@ def test_uvs_are_judged(tmp_path, problem):
     assert plan_pages(mesh, "new").new
     if problem == "missing":
         with pytest.raises(InputError, match="--uv keep needs UVs"):
-            plan_pages(mesh, "keep")
+            check_keepable(mesh)
     else:
         assert not plan_pages(mesh, "keep").new
 

@@ -1,7 +1,8 @@
 """The maps that a mesh will be painted on: kept UVs, a new atlas, or some of each."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from texbender.arrays import Array, length
 from texbender.assets.mesh import Mesh, Placement
 from texbender.assets.topology import area_vectors
 from texbender.assets.unwrap import Unwrapping
-from texbender.assets.uv_check import UvMode, faces_of, first_instances, plan_pages
+from texbender.assets.uv_check import PagePlan, UvMode, check_keepable, faces_of, first_instances, plan_pages
 from texbender.progress import Progress
 
 _MOST_FULL_PAGES = 4  # texels in all, however many materials there are
@@ -44,7 +45,7 @@ class Atlas:
 def preparing_atlas(
     mesh: Mesh, mode: UvMode, size: int, renew: Array | None = None
 ) -> Iterator[Callable[[Progress], Atlas]]:
-    """Start any unwrapping that a mesh needs. It ends with the block.
+    """Start to judge a mesh's UVs, and any unwrapping that it needs, in the background. That ends with the block.
 
     Args:
         mesh: With the file's UVs.
@@ -55,30 +56,44 @@ def preparing_atlas(
     Returns:
         A block that gives a function, which waits for the atlas.
     """
+    if mode == "keep":
+        check_keepable(mesh)
+    with ExitStack() as unwrappings, ThreadPoolExecutor(1) as background:
+        started = background.submit(_start, mesh, mode, size, renew, unwrappings)
+        yield lambda progress: started.result()(progress)
+
+
+def _start(
+    mesh: Mesh, mode: UvMode, size: int, renew: Array | None, unwrappings: ExitStack
+) -> Callable[[Progress], Atlas]:
     plan = plan_pages(mesh, mode, renew)
+    pages = _pages(mesh, plan, size)
+    corner_uv = mesh.uvs[0][mesh.faces] if mesh.uvs else np.zeros((len(mesh.faces), 3, 2), np.float32)
+    if not plan.new:
+        return lambda _: Atlas(corner_uv, pages)
+    distinct = first_instances(plan.new)
+    counts = [p.faces.stop - p.faces.start for p in distinct]
+    group = np.repeat(np.arange(len(distinct)), counts)
+    faces = mesh.faces[faces_of(distinct)]
+    unwrapping = unwrappings.enter_context(Unwrapping(mesh.unit_vertices, faces, group, pages[-1].size))
+
+    def finish(progress: Progress) -> Atlas:
+        pieces = np.split(unwrapping.result(progress), np.cumsum(counts)[:-1])
+        by_primitive = {p.primitive: uv for p, uv in zip(distinct, pieces, strict=True)}
+        for placement in plan.new:
+            corner_uv[placement.faces] = by_primitive[placement.primitive]
+        return Atlas(corner_uv, pages)
+
+    return finish
+
+
+def _pages(mesh: Mesh, plan: PagePlan, size: int) -> list[Page]:
+    """The largest page gets the `size` asked for, and the others about its texel density. A new page comes last."""
     area = length(area_vectors(mesh.unit_vertices[mesh.faces]))
     groups = [(group, False) for group in plan.kept] + ([(plan.new, True)] if plan.new else [])
     shares = np.array([area[faces_of(first_instances(group))].sum() for group, _ in groups]) + 1e-30
-    # The largest page gets the size asked for, and the others about its texel density.
     halvings = np.round(np.log2(shares.max() / shares) / 2).clip(0, _MOST_HALVINGS).astype(int)
     while (1 / 4**halvings).sum() > _MOST_FULL_PAGES:
         halvings += 1
     sizes = [max(size >> int(count), _SMALLEST_PAGE) for count in halvings]
-    pages = [Page(group, side, is_new) for (group, is_new), side in zip(groups, sizes, strict=True)]
-    corner_uv = mesh.uvs[0][mesh.faces] if mesh.uvs else np.zeros((len(mesh.faces), 3, 2), np.float32)
-    if not plan.new:
-        yield lambda _: Atlas(corner_uv, pages)
-        return
-    distinct = first_instances(plan.new)
-    counts = [p.faces.stop - p.faces.start for p in distinct]
-    group = np.repeat(np.arange(len(distinct)), counts)
-    with Unwrapping(mesh.unit_vertices, mesh.faces[faces_of(distinct)], group, pages[-1].size) as unwrapping:
-
-        def finish(progress: Progress) -> Atlas:
-            pieces = np.split(unwrapping.result(progress), np.cumsum(counts)[:-1])
-            by_primitive = {p.primitive: uv for p, uv in zip(distinct, pieces, strict=True)}
-            for placement in plan.new:
-                corner_uv[placement.faces] = by_primitive[placement.primitive]
-            return Atlas(corner_uv, pages)
-
-        yield finish
+    return [Page(group, side, is_new) for (group, is_new), side in zip(groups, sizes, strict=True)]

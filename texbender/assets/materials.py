@@ -91,7 +91,8 @@ def bilinear(pixels: Array, uv: Array, wrap: tuple[int, int], nearest: bool) -> 
     fx, fy = (at - low).astype(np.float32).T[..., None]
     x0, x1 = (_wrapped(low[:, 0] + step, width, wrap[0]) for step in (0, 1))
     y0, y1 = (_wrapped(low[:, 1] + step, height, wrap[1]) for step in (0, 1))
-    top, bottom = (pixels[y, x0] * (1 - fx) + pixels[y, x1] * fx for y in (y0, y1))
+    flat = pixels.reshape(height * width, -1)
+    top, bottom = (flat.take(y * width + x0, 0) * (1 - fx) + flat.take(y * width + x1, 0) * fx for y in (y0, y1))
     return (top * (1 - fy) + bottom * fy) / 255
 
 

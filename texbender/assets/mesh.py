@@ -107,7 +107,7 @@ class Mesh:
 
     def points(self, face: Array, weights: Array) -> Array:
         """[P, 3]: the positions at barycentric `weights` [P, 3] on `face` [P]."""
-        return interpolate(self.vertices[self.faces[face]], weights)
+        return interpolate(self._at_corners(self.vertices, face), weights)
 
     def attributes(self, face: Array, weights: Array, sample: Sampler | None = None) -> Array:
         """Evaluate the materials at points on the surface.
@@ -137,7 +137,7 @@ class Mesh:
         """Linear RGBA [P, 4] before the alpha mode is applied."""
         # Vertex colours take the place of the default grey, and are not darkened by it.
         factor = material.base_colour if material is not self.materials[-1] or (self.colours == 1).all() else 1
-        colour = factor * interpolate(self.colours[self.faces[face]], weights)
+        colour = factor * interpolate(self._at_corners(self.colours, face), weights)
         if texture := material.textures.get("base_colour"):
             stored = sample(texture, face, weights)
             colour *= np.c_[to_linear(stored[:, :3]), stored[:, 3]]
@@ -180,9 +180,8 @@ class Mesh:
         Returns:
             Unit normals [P, 3].
         """
-        corners = self.unit_vertices[self.faces[face]]
-        flat = unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
-        given = unit(interpolate(self.normals[self.faces[face]], weights))
+        flat = self._face_normals.take(face, 0)
+        given = unit(interpolate(self._at_corners(self.normals, face), weights))
         normals = np.where(length(given)[:, None] > 0.5, given, flat)
         side = np.where(dot(flat, towards) * dot(flat, normals) < 0, -1.0, 1.0)
         for material, own in self._by_material(face):
@@ -212,7 +211,7 @@ class Mesh:
     def corner_uv(self, texture: Texture, face: Array) -> Array:
         """[P, 3, 2]: the UVs of the corners of each `face` [P], from `texture`'s own set and after its transform."""
         has_set = texture.uv_set < len(self.uvs)
-        uv = self.uvs[texture.uv_set][self.faces[face]] if has_set else np.zeros((len(face), 3, 2))
+        uv = self._at_corners(self.uvs[texture.uv_set], face) if has_set else np.zeros((len(face), 3, 2))
         return (uv.reshape(-1, 2) @ texture.transform[:, :2].T + texture.transform[:, 2]).reshape(-1, 3, 2)
 
     def sampled(self, texture: Texture, face: Array, weights: Array) -> Array:
@@ -220,8 +219,16 @@ class Mesh:
         uv = interpolate(self.corner_uv(texture, face), weights)
         return bilinear(texture.pixels, uv, texture.wrap, texture.nearest)
 
+    @cached_property
+    def _face_normals(self) -> Array:
+        return unit(area_vectors(self.unit_vertices[self.faces]))
+
+    def _at_corners(self, values: Array, face: Array) -> Array:
+        """[P, 3, C]: the vertices' `values` [V, C]. `take` is several times as quick as indexing."""
+        return values.take(self.faces.take(face, 0), 0)
+
     def _by_material(self, face: Array) -> Iterator[tuple[Material, Array]]:
         """Each material among `face` [P], with the positions in `face` that have it."""
         used = self.face_material[face]
-        for index in np.unique(used):
+        for index in np.flatnonzero(np.bincount(used + 1)) - 1:
             yield self.materials[index], np.flatnonzero(used == index)

@@ -2,6 +2,7 @@
 
 import io
 import threading
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +22,6 @@ _LEVELS_PER_BYTE = 257  # of a 16-bit channel
 _LEAST_CUT_OUT = 0.002  # of the pixels; with fewer transparent ones, alpha only rounds the corners
 _INVERTED_BORDER = 0.9  # of a mask's border; with more of it white, the background is
 _SHAPE_TOLERANCE = 0.02  # between a mask's aspect ratio and its picture's
-_PNG_EFFORT = 3  # of 9; more takes several times as long, for a few per cent
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,8 @@ def load_mask(source: PictureSource, picture: Picture) -> Array:
 def encode_png(pixels: Array) -> bytes:
     """The PNG file of `pixels`: bytes [H, W] or [H, W, C]."""
     encoded = io.BytesIO()
-    Image.fromarray(pixels).save(encoded, "PNG", compress_level=_PNG_EFFORT)
+    # After PNG's filters, runs are nearly all that repeats. Seeking only those is quicker, and no larger.
+    Image.fromarray(pixels).save(encoded, "PNG", compress_type=zlib.Z_RLE)
     return encoded.getvalue()
 
 

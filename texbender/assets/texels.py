@@ -82,7 +82,8 @@ def nearest_texels(index: Array, size: int) -> Array:
     _, nearest = cv2.distanceTransformWithLabels(
         empty.reshape(size, size), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
-    return nearest - 1
+    nearest -= 1
+    return nearest
 
 
 @compiled

@@ -53,12 +53,20 @@ def signed_areas(corner_uv: Array) -> Array:
     return (a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) / 2
 
 
+def check_keepable(mesh: Mesh) -> None:
+    """Raise an InputError if `mesh` cannot be painted through its own UVs, however poorly."""
+    if not all(placement.has_uv for placement in mesh.painted):
+        raise InputError("--uv keep needs UVs on every part of the mesh, and some have none. Use --uv auto.")
+    if _repeats(mesh.uvs[0][mesh.faces[faces_of(mesh.painted)]]) > _MOST_REPEATS:
+        raise InputError(f"The mesh's UVs repeat over {_MOST_REPEATS} times, too often to keep. Use --uv auto.")
+
+
 def plan_pages(mesh: Mesh, mode: UvMode, renew: Array | None = None) -> PagePlan:
     """Decide which primitives keep their UVs, and which of those can share a map.
 
     Args:
         mesh: With the file's UVs.
-        mode: The user's choice.
+        mode: The user's choice. For `keep`, the mesh has passed `check_keepable`.
         renew: [F], if given. Materials with one of these faces get new UVs, however good theirs are.
 
     Returns:
@@ -71,11 +79,6 @@ def plan_pages(mesh: Mesh, mode: UvMode, renew: Array | None = None) -> PagePlan
         material = int(mesh.face_material[placement.faces.start])
         slots.setdefault(material if material >= 0 else placement.primitive, []).append(placement)
     mapped = [p for p in mesh.painted if p.has_uv]
-    if mode == "keep":
-        if len(mapped) < len(mesh.painted):
-            raise InputError("--uv keep needs UVs on every part of the mesh, and some have none. Use --uv auto.")
-        if _repeats(mesh.uvs[0][mesh.faces[faces_of(mapped)]]) > _MOST_REPEATS:
-            raise InputError(f"The mesh's UVs repeat over {_MOST_REPEATS} times, too often to keep. Use --uv auto.")
     if not mapped:
         return PagePlan([], mesh.painted, ["missing"])
     checker = _Checker(mesh)

@@ -100,6 +100,11 @@ def fetch_file(repository: str, name: str, revision: str | None = None, option: 
 
 
 def _cached(repository: str, name: str, revision: str | None = None) -> Path | None:
+    from huggingface_hub import constants
+
+    # Most jobs have no model, and need not wait for the rest of the library to be imported.
+    if not Path(constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")])).is_dir():
+        return None
     from huggingface_hub import try_to_load_from_cache
 
     found = try_to_load_from_cache(repository, name, revision=revision)

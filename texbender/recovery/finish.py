@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from texbender.arrays import Array, length, smoothstep
-from texbender.parallel import slices
+from texbender.parallel import in_threads, slices
 from texbender.recovery.light.network import ROUGHNESS_STEPS
 from texbender.recovery.light.regions import tone_of
 from texbender.recovery.surface import Surface
@@ -89,14 +89,15 @@ class FinishVotes:
     def _pooled(self, surface: Surface, places: Places) -> Array:
         own = self.places
         tones = tone_of(places.colour), tone_of(own.colour)
-        pooled = np.empty((len(places.face), self.odds.shape[1]))
-        for part in slices(len(pooled), _CHUNK):
+
+        def of_chunk(part: slice) -> Array:
             weight = self.area * (_likeness(tones[0][part], tones[1], _LIKE_TONE) + _OTHER_COLOUR)
             weight *= _FAR_SHARE + _likeness(places.points[part], own.points, _NEAR)
             for region, share in ((surface.patch, _OTHER_PATCH), (surface.part, _OTHER_PART)):
                 weight *= np.where(region[places.face[part], None] == region[own.face], 1, share)
-            pooled[part] = weight @ self.odds / weight.sum(1, keepdims=True)
-        return pooled
+            return weight @ self.odds / weight.sum(1, keepdims=True)
+
+        return np.concatenate(list(in_threads(of_chunk, slices(len(places.face), _CHUNK))))
 
 
 def unlike_bare_metal(colour: Array) -> Array:

@@ -19,7 +19,9 @@ _REACH = 3.0  # pixel widths from the point, on a surface that faces the camera
 _LEAST_FACING = 0.15  # cosine; the reach grows as the surface turns away, but no further than this
 
 _WINDOW = 4  # pixels across the square that is read around each point
-_WINDOW_WEIGHT = 0.03  # against the bilinear weights, so that a point whose own pixels are unusable takes the next ones
+# Against the bilinear weights, so that a point whose own pixels are unusable takes the next ones.
+_WINDOW_WEIGHT = np.float32(0.03)
+_SURE_WINDOW = np.float32(0.25)  # a pixel with this weight in the window gives all its confidence
 # The weight of a pixel that the point's patch only partly fills, and of one that shows only a neighbouring patch.
 _MIXED_WEIGHT = 0.002
 _NEIGHBOUR_WEIGHT = 1e-4
@@ -126,37 +128,49 @@ def _read(
         distance = np.sqrt((eye_x - px) ** 2 + (eye_y - py) ** 2 + (eye_z - pz) ** 2)
         cosine = abs((eye_x - px) * nx + (eye_y - py) * ny + (eye_z - pz) * nz) / distance
         reach = _REACH * depth / focal / max(cosine, _LEAST_FACING) + 2 * slack[i]
-        left = int(x)
-        top = int(y)
+        left = np.uint32(x)
+        top = np.uint32(y)
         if depth > farthest[top, left] + reach + _DEPTH_ROUNDING:
             continue
         query = (point, normal, patch[i], _OFF_PLANE * depth / focal + slack[i], reach)
         # Well inside a smooth patch, one pixel answers for the whole window.
         is_inside = is_smooth[top, left] and _shares(patches, placement, top, left, query)[1] == 1
-        red = green = blue = total = confidence = 0.0
-        for row in range(top - 1, top + _WINDOW - 1):
-            for column in range(left - 1, left + _WINDOW - 1):
-                window = (1 - abs(column - x) / 2) * (1 - abs(row - y) / 2)
-                weight = max(1 - abs(column - x), 0.0) * max(1 - abs(row - y), 0.0) + _WINDOW_WEIGHT * window
-                sure = values[row, column, 4] * min(4 * window, 1.0)
+        across_near, across_wide = _tents(x - left)
+        down_near, down_wide = _tents(y - top)
+        red = green = blue = total = confidence = np.float32(0)
+        for j in range(_WINDOW):
+            row = np.uint32(top - 1 + j)  # numba would test a signed index for counting from the end
+            for k in range(_WINDOW):
+                column = np.uint32(left - 1 + k)
+                window = across_wide[k] * down_wide[j]
+                weight = (across_near[k] * down_near[j] + _WINDOW_WEIGHT * window) * values[row, column, 3]
+                sure = values[row, column, 4] * (window if window < _SURE_WINDOW else _SURE_WINDOW)
                 if not is_inside:
                     near, own = _shares(patches, placement, row, column, query)
-                    weight *= own**8 + _MIXED_WEIGHT * own + _NEIGHBOUR_WEIGHT * near
+                    weight *= np.float32(own**8 + _MIXED_WEIGHT * own + _NEIGHBOUR_WEIGHT * near)
                     beside = _NEIGHBOUR_CONFIDENCE * (near - own) * window * near**3
-                    sure *= min(own**4 + _MIXED_CONFIDENCE * own + beside, 1.0)
-                weight *= values[row, column, 3]
+                    sure *= np.float32(min(own**4 + _MIXED_CONFIDENCE * own + beside, 1.0))
                 red += weight * values[row, column, 0]
                 green += weight * values[row, column, 1]
                 blue += weight * values[row, column, 2]
                 total += weight
-                confidence = max(confidence, sure)
+                confidence = sure if sure > confidence else confidence
         if total > 0:
             facing = min(max((cosine / grazing - _GRAZING_FADE[0]) / (_GRAZING_FADE[1] - _GRAZING_FADE[0]), 0.0), 1.0)
             found[i, 0] = red / total
             found[i, 1] = green / total
             found[i, 2] = blue / total
-            found[i, 3] = confidence * facing * facing * (3 - 2 * facing)
+            found[i, 3] = confidence / _SURE_WINDOW * facing * facing * (3 - 2 * facing)
             found[i, 4] = cosine * focal / depth
+
+
+@compiled
+def _tents(fraction: float) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Weights of four pixels in a line, for a point `fraction` past the second: bilinear, and twice as wide."""
+    half = fraction / 2
+    near = (np.float32(0), np.float32(1 - fraction), np.float32(fraction), np.float32(0))
+    wide = (np.float32(0.5 - half), np.float32(1 - half), np.float32(0.5 + half), np.float32(half))
+    return near, wide
 
 
 @compiled

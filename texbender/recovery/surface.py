@@ -8,6 +8,7 @@ import numpy as np
 from texbender.arrays import Array, dot, interpolate, label_rows, length, sum_by, unit
 from texbender.assets.mesh import Mesh
 from texbender.assets.topology import Hinges, area_vectors, components, weld
+from texbender.parallel import in_background
 from texbender.renderers.rays import Hits, RayCaster, ray_caster
 
 CREASE = np.radians(25)  # a sharper bend parts two smooth patches
@@ -45,15 +46,14 @@ class Surface:
         vectors = area_vectors(self.corners)
         self.area = length(vectors)
         self._wound = unit(vectors)
-        self.caster = ray_caster(self.vertices, self.faces)
-        if mesh.see_through.any():
-            self.caster = _CutOutCaster(self.caster, mesh)
+        solid = in_background(lambda: ray_caster(self.vertices, self.faces))
         distinct, self._twin = label_rows(np.sort(self.faces, 1))
         self._twin = distinct[self._twin]  # a doubled face stands for the first of its kind
         found = Hinges.find(self.vertices, self.faces[distinct])
         self.hinges = Hinges(distinct[found.face], found.side, found.bend, found.same_winding)
         self.patch = self._regions(self.hinges.bend < CREASE)
         self.part = self._regions(np.ones(len(found.bend), bool))
+        self.caster = _CutOutCaster(solid(), mesh) if mesh.see_through.any() else solid()
         self._corner_normals: dict[float, Array] = {}
 
     def sample(self, count: int, seed: int = 0) -> Samples:
@@ -100,9 +100,7 @@ class Surface:
             end = 3 * face + (side + 1) % 3
             partners = np.r_[np.where(same, end[:, 1], start[:, 1]), np.where(same, start[:, 1], end[:, 1])]
             fan = components(self.faces.size, np.r_[start[:, 0], end[:, 0]], partners)
-            edges = unit(np.roll(self.corners, -1, 1) - self.corners)
-            angle = np.arccos(np.clip(-dot(edges, np.roll(edges, 1, 1)), -1, 1))
-            weighted = (self.normals[:, None] * angle[..., None]).reshape(-1, 3)
+            weighted = (self.normals[:, None] * self._corner_angles[..., None]).reshape(-1, 3)
             self._corner_normals[smooth_up_to] = unit(sum_by(fan, weighted, fan.max() + 1))[fan].reshape(-1, 3, 3)
         return self._corner_normals[smooth_up_to]
 
@@ -125,6 +123,12 @@ class Surface:
         if not len(corners):
             return self.vertices, self.faces
         return weld(corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3))
+
+    @cached_property
+    def _corner_angles(self) -> Array:
+        """[F, 3], in radians."""
+        edges = unit(np.roll(self.corners, -1, 1) - self.corners)
+        return np.arccos(np.clip(-dot(edges, np.roll(edges, 1, 1)), -1, 1))
 
     def _regions(self, joined: Array) -> Array:
         return np.unique(self.hinges.regions(len(self.faces), joined)[self._twin], return_inverse=True)[1]

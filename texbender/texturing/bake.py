@@ -1,6 +1,7 @@
 """From values at surface points to padded maps."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -49,13 +50,10 @@ class Canvas:
             faces = faces[np.argsort(-priority[faces], kind="stable")]
             pages.append(rasterise_uv(atlas.corner_uv, faces, page.size, layers=layers, margin=MARGIN_TEXELS))
         ends = np.cumsum([0] + [len(texels.index) for texels in pages])
-        index, face, weights = (
-            np.concatenate([getattr(t, name) for t in pages]) for name in ("index", "face", "weights")
-        )
+        index, face, weights = (_joined([getattr(t, name) for t in pages]) for name in ("index", "face", "weights"))
         corners = surface.faces.astype(np.int32)
         vertices = surface.vertices.astype(np.float32)
-        pieces = in_threads(lambda part: mixed(vertices, corners.take(face[part], 0), weights[part]), chunks(len(face)))
-        points = np.concatenate(list(pieces))
+        points = by_chunks(lambda part: mixed(vertices, corners.take(face[part], 0), weights[part]), len(face))
         return cls(
             [page.size for page in atlas.pages], list(map(slice, ends[:-1], ends[1:])), index, face, weights, points
         )
@@ -66,18 +64,28 @@ class Canvas:
         indices = (self.index[span] for span in self.spans)
         return [nearest_texels(index[_is_first(index)], size) for index, size in zip(indices, self.sizes, strict=True)]
 
-    def paint(self, values: Array, weights: Array) -> list[Array]:
-        """One padded [S, S, C] image a page, from `values` [P, C]. Shared texels are a mean by `weights` [P]."""
+    def paint(self, values: Array, weights_at: Callable[[slice], Array]) -> list[Array]:
+        """One padded [S, S, C] image a page, from `values` [P, C]. Shared texels are a mean by `weights_at` them."""
         images = []
         for span, nearest in zip(self.spans, self.padding, strict=True):
             own = values[span]
             first = _is_first(self.index[span])
             if not first.all():
                 texel = np.cumsum(first) - 1
-                weight = weights[span]
+                weight = weights_at(span)
                 own = sum_by(texel, own * weight[:, None], texel[-1] + 1) / np.bincount(texel, weight)[:, None]
-            images.append(own.take(nearest, 0) if len(own) else np.zeros((*nearest.shape, own.shape[1]), own.dtype))
+            images.append(_gathered(own, nearest) if len(own) else np.zeros((*nearest.shape, own.shape[1]), own.dtype))
         return images
+
+
+def _gathered(values: Array, index: Array) -> Array:
+    """[S, S, C]: the rows `index` [S, S] of `values` [N, C]."""
+    flat = index.ravel()
+    return by_chunks(lambda part: values.take(flat[part], 0), len(flat)).reshape(*index.shape, -1)
+
+
+def _joined(arrays: list[Array]) -> Array:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _is_first(index: Array) -> Array:
@@ -100,6 +108,18 @@ def chunks(count: int) -> list[slice]:
     return [slice(start, start + CHUNK) for start in range(0, max(count, 1), CHUNK)]
 
 
+def by_chunks(rows_at: Callable[[slice], Array], count: int) -> Array:
+    """[count, C]: the `rows_at` each chunk of `count` texels, worked out in threads, and stored only once."""
+    no_rows = rows_at(slice(0, 0))
+    rows = np.empty((count, no_rows.shape[1]), no_rows.dtype)
+
+    def fill(part: slice) -> None:
+        rows[part] = rows_at(part)
+
+    list(in_threads(fill, chunks(count)))
+    return rows
+
+
 def bake(
     canvas: Canvas, colour: Array, metallic: Array, roughness: Array, alpha: Array | None, seen: Seen
 ) -> list[Maps]:
@@ -116,16 +136,18 @@ def bake(
     Returns:
         The maps, padded.
     """
-    weights = _LEAST_WEIGHT + (seen.confidence * seen.detail / (seen.detail.max() + 1e-9)) ** 2
+    most_detail = seen.detail.max() + 1e-9
+
+    def weights_at(span: slice) -> Array:
+        return _LEAST_WEIGHT + (seen.confidence[span] * seen.detail[span] / most_detail) ** 2
 
     def encoded(part: slice) -> Array:
         shown = seen.confidence[part] / SURE
         channels = [shown, np.ones_like(shown), roughness[part], metallic[part], to_srgb(colour[part])]
         return np.column_stack([to_bytes(values) for values in channels + ([] if alpha is None else [alpha[part]])])
 
-    values = np.concatenate(list(in_threads(encoded, chunks(len(colour)))))
     maps = []
-    for image in canvas.paint(values, weights):
+    for image in canvas.paint(by_chunks(encoded, len(colour)), weights_at):
         image = image if image.dtype == np.uint8 else image.round().astype(np.uint8)
         planes = cv2.split(image)  # several times quicker than copying slices of its channels
         maps.append(Maps(cv2.merge(planes[4:]), cv2.merge(planes[1:4]), planes[0]))

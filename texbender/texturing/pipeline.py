@@ -79,6 +79,15 @@ class _Aligned:
 
 
 @dataclass(frozen=True)
+class _Layout:
+    """The texels to paint, after any parts that must look different have got their own."""
+
+    subject: Subject
+    atlas: Atlas
+    canvas: Canvas
+
+
+@dataclass(frozen=True)
 class _Finished:
     """The maps, and the document that holds them."""
 
@@ -115,8 +124,12 @@ def run_job(
         loaded = _load(mesh, pictures, job)
         aligned = _align(loaded, job)
         match = aligned.match
+        with progress.stage("project"):
+            layout = _lay_out(aligned, job)
+        # Planning the unseen side leaves cores free for these, which baking and the check will need.
+        in_background(lambda: layout.canvas.padding)
         compare = start_comparing(match.subject.mesh, match.aligner.visibility, aligned.evidence.observations)
-        finished = _paint(aligned, job)
+        finished = _paint(aligned, layout, job)
         with progress.stage("check"):
             comparisons = compare(finished.subject.mesh_in(finished.document))
     kept_views = KeptViews(finished.subject.mesh, match.alignments)
@@ -160,13 +173,13 @@ def _align(loaded: _Loaded, job: _Job) -> _Aligned:
             return _Aligned(match, evidence, finished_atlas(progress), painter)
 
 
-def _paint(aligned: _Aligned, job: _Job) -> _Finished:
+def _paint(aligned: _Aligned, layout: _Layout, job: _Job) -> _Finished:
     """Give each texel its material, and write the maps into the document."""
     progress = job.progress
     match = aligned.match
-    with progress.stage("project"):
-        subject, atlas, canvas = _lay_out(aligned, job)
-        in_background(lambda: canvas.padding)  # which baking will need
+    subject = layout.subject
+    atlas = layout.atlas
+    canvas = layout.canvas
     painting = aligned.painter.paint(match.aligner, match.alignments, aligned.evidence, canvas, progress)
     with progress.stage("bake"):
         maps = _bake(subject.mesh, canvas, painting, job.options)
@@ -226,7 +239,7 @@ def _announce(subject: Subject, progress: Progress) -> None:
         progress.note(f"Left as it was, in {nodes}: {why}. --only '*' textures everything.")
 
 
-def _lay_out(aligned: _Aligned, job: _Job) -> tuple[Subject, Atlas, Canvas]:
+def _lay_out(aligned: _Aligned, job: _Job) -> _Layout:
     """The texels to paint. Parts that share theirs are separated first, if the pictures show them to differ."""
     options = job.options
     progress = job.progress
@@ -243,7 +256,7 @@ def _lay_out(aligned: _Aligned, job: _Job) -> tuple[Subject, Atlas, Canvas]:
             subject = replace(subject, document=document, mesh=subject.mesh_in(document))
             with preparing_atlas(subject.mesh, options.uv, options.texture_size, contested) as finished_atlas:
                 atlas = finished_atlas(progress)
-    return subject, atlas, Canvas.over(surface, atlas, priority)
+    return _Layout(subject, atlas, Canvas.over(surface, atlas, priority))
 
 
 def _bake(mesh: Mesh, canvas: Canvas, painting: Painting, options: TextureOptions) -> list[Maps]:

@@ -50,12 +50,18 @@ def read_pictures(surface: Surface, canvas: Canvas, evidence: Evidence) -> Seen:
     normals = surface.normals.astype(np.float32)
     patch = surface.patch.astype(np.int32)
 
-    def look_up(part: slice) -> Seen:
-        face = canvas.face[part]
-        return evidence.look_up(canvas.points[part], normals.take(face, 0), patch[face])
+    count = len(canvas.face)
+    seen = Seen(np.empty((count, 3), np.float32), *np.empty((2, count), np.float32))
 
-    pieces = list(in_threads(look_up, chunks(len(canvas.face))))
-    return Seen(*(np.concatenate([getattr(p, name) for p in pieces]) for name in ("colour", "confidence", "detail")))
+    def look_up(part: slice) -> None:
+        face = canvas.face[part]
+        own = evidence.look_up(canvas.points[part], normals.take(face, 0), patch.take(face))
+        seen.colour[part] = own.colour
+        seen.confidence[part] = own.confidence
+        seen.detail[part] = own.detail
+
+    list(in_threads(look_up, chunks(count)))
+    return seen
 
 
 def blend(seen: Seen, unseen: Array) -> Array:

@@ -20,6 +20,7 @@ from texbender.assets.subject.names import ENGINE_COLLIDER, WORD_COLLIDER, Names
 from texbender.assets.subject.shells import find_glass, find_outline
 from texbender.assets.topology import area_vectors
 from texbender.errors import InputError
+from texbender.parallel import slices
 
 _MOST_GUESSES = 6  # each may cost a search for the camera
 
@@ -167,4 +168,5 @@ def _overruled(extras: list[Extra], pattern: str, picked_faces: Array, named: Ar
 
 
 def _has_area(scene: Mesh, faces: Array) -> bool:
-    return bool(area_vectors(scene.vertices[scene.faces[faces]]).any())
+    chosen = scene.faces[faces]
+    return any(area_vectors(scene.vertices[chosen[part]]).any() for part in slices(len(chosen)))

@@ -113,7 +113,7 @@ def _height_over_rim(corners: Array) -> Array | None:
     if width <= 0:
         return None
     across = (corners[..., :2] - (low + high)[:2] / 2) / ((high - low)[:2] / 2)
-    on_rim = np.abs(across).max(2) >= _RIM_START
+    on_rim = np.maximum(np.abs(across[..., 0]), np.abs(across[..., 1])) >= _RIM_START
     basis = np.c_[across[on_rim], np.ones(on_rim.sum())]
     slope = np.linalg.lstsq(basis, corners[on_rim][:, 2], rcond=None)[0][:2]
     height = corners[..., 2] - across @ slope
@@ -128,8 +128,8 @@ def _height_over_rim(corners: Array) -> Array | None:
 
 def _box(points: Array) -> Array:
     """[2, 3]: the lowest and the highest corner."""
-    rows = points.reshape(-1, 3)
-    return np.stack([rows.min(0), rows.max(0)])
+    columns = np.ascontiguousarray(points.reshape(-1, 3).T)  # NumPy is ten times as quick along rows
+    return np.stack([columns.min(1), columns.max(1)])
 
 
 def _is_beside(boxes: Array, low: Array, high: Array) -> Array:

@@ -74,7 +74,7 @@ class Receivers:
     @classmethod
     def at(cls, surface: Surface, at: ShadingPoints, smoothing: Smoothing) -> "Receivers":
         """The points `at` of `surface`, with their normals under that `smoothing`."""
-        flat = surface.normals[at.face]
+        flat = surface.normals.take(at.face, 0)
         side = np.where(dot(flat, at.towards_camera) < 0, -1.0, 1.0)[:, None]
         flat = side * flat
         origins = at.points + RAY_OFFSET * flat
@@ -84,9 +84,9 @@ class Receivers:
             corner = surface.mesh.normals[surface.mesh.faces[at.face]]
             corner = corner * np.sign(dot(corner, flat[:, None]))[..., None]
         else:
-            corner = surface.corner_normals(_SMOOTH_UP_TO[smoothing])[at.face] * side[:, None]
+            corner = surface.corner_normals(_SMOOTH_UP_TO[smoothing]).take(at.face, 0) * side[:, None]
         # Lift each point onto the curved surface that its normals describe, or facets would shadow one another.
-        below = np.maximum(dot(surface.corners[at.face] - at.points[:, None], corner), 0)
+        below = np.maximum(dot(surface.corners.take(at.face, 0) - at.points[:, None], corner), 0)
         origins = origins + interpolate(corner, below * at.weights)
         return cls(surface, origins, at.normals if smoothing == "file" else unit(interpolate(corner, at.weights)))
 

@@ -89,9 +89,8 @@ class Completion:
         for side in range(2):
             on = np.flatnonzero(amount[side, :, 3] > _FAINT_COPY)
             copy = self._copied(node[side, on], points.take(on, 0), normals.take(on, 0))
-            taken = amount[side].take(on, 0) * smoothstep(copy.confidence, 0, SURE)[:, None]
-            colour[on] += taken[:, :3] * copy.colour - taken[:, 3:] * invented.take(on, 0)
-            share[on] += taken[:, 3]
+            trusted = smoothstep(copy.confidence, 0, SURE)
+            _add_copies(on, np.ascontiguousarray(copy.colour), trusted, amount[side], invented, colour, share)
         return colour.clip(0), share.clip(0, 1)
 
     @cached_property
@@ -111,10 +110,16 @@ class Completion:
     def _copied(self, node: Array, points: Array, normals: Array) -> Seen:
         matrices, slack = self._motion_tables
         motion = self.sources.motion[node]
-        matrix = matrices.take(motion, 0)
-        moved = np.einsum("pab,pb->pa", matrix[..., :3], points) + matrix[..., 3]
-        turned = unit(np.einsum("pab,pb->pa", matrix[..., :3], normals))
-        return self.evidence.look_up(moved, turned, self.nodes.patch[self.sources.node[node]], slack[motion])
+        moved, turned = np.empty((2, len(node), 3), np.float32)
+        _move(
+            matrices,
+            motion.astype(np.int32),
+            np.asarray(points, np.float32),
+            np.asarray(normals, np.float32),
+            moved,
+            turned,
+        )
+        return self.evidence.look_up(moved, unit(turned), self.nodes.patch[self.sources.node[node]], slack[motion])
 
 
 @compiled
@@ -134,3 +139,27 @@ def _weigh_sources(around: Array, weights: Array, motion: Array, amounts: Array,
                 heaviest = weights[i, k] * amounts[node, 3]
             for c in range(4):
                 sums[side, i, c] += weights[i, k] * amounts[node, c]
+
+
+@compiled
+def _move(matrices: Array, motion: Array, points: Array, normals: Array, moved: Array, turned: Array) -> None:
+    """Fill in where each of the `points` and `normals` goes by its `motion`, one of the `matrices` [M, 3, 4]."""
+    for i in range(len(motion)):
+        for row in range(3):
+            moved[i, row] = matrices[motion[i], row, 3]
+            turned[i, row] = 0
+            for column in range(3):
+                moved[i, row] += matrices[motion[i], row, column] * points[i, column]
+                turned[i, row] += matrices[motion[i], row, column] * normals[i, column]
+
+
+@compiled
+def _add_copies(
+    on: Array, copy: Array, trusted: Array, amount: Array, invented: Array, colour: Array, share: Array
+) -> None:
+    """At the points numbered `on`, a `copy` replaces the `invented` part of the `colour`, as far as `trusted`."""
+    for k in range(len(on)):
+        i = on[k]
+        for c in range(3):
+            colour[i, c] += trusted[k] * (amount[i, c] * copy[k, c] - amount[i, 3] * invented[i, c])
+        share[i] += trusted[k] * amount[i, 3]

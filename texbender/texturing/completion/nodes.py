@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import coo_matrix, csc_matrix, diags
+from scipy.sparse import coo_matrix, diags
 from scipy.sparse.linalg import splu
 from scipy.spatial import cKDTree
 
-from texbender.arrays import Array, compiled, dot, length, sum_by, unit
+from texbender.arrays import Array, compiled, dot, label_rows, length, sum_by, unit
 from texbender.parallel import in_threads, slices
 from texbender.recovery.surface import Surface
 
@@ -24,7 +24,9 @@ _GRID_SHIFT = _CELLS / 2 + 0.37  # cells; the fraction keeps faces at round coor
 _SPECK = 0.2  # of a cell's side squared; smaller patches are pooled
 _FACINGS = np.kron(np.eye(3), [[1], [-1]])
 _CORNERS = 8  # of a cell
+_OWN_SLOT = 13  # the middle one of the 27 cells around
 _CHUNK = 1 << 16  # texels
+_SHARES = 4  # of the texels are summed apart, whatever the threads, so that rounding is always the same
 
 _FLAT = 0.9  # the length of a patch's mean normal
 _LARGE_PATCH = 0.02  # of the surface
@@ -33,6 +35,7 @@ _UNSEEN_PATCH = 0.1  # of its area
 _WITHIN_REACH = 1.5  # cells, between the middles of linked nodes on one patch
 _ACROSS_REACH = 1.2  # and on two
 _ACROSS_NEIGHBOURS = 7
+_SOLVER_PANEL = 4  # columns; SuperLU's default suits denser systems, and takes half as long again
 _THROUGH_A_SHEET = 0.2  # of the flow, between nodes that face opposite ways
 
 
@@ -60,18 +63,18 @@ class Nodes:
         # Specks of patches, as on a noisy scan, are pooled by the way they face.
         is_speck = np.bincount(surface.patch, surface.area)[surface.patch] < _SPECK * cell**2
         region = np.where(is_speck, (surface.normals @ _FACINGS.T).argmax(1), surface.patch + len(_FACINGS))
-        chunks = slices(len(face), _CHUNK)
-        key = np.concatenate(list(in_threads(lambda part: _keys(region[face[part]], points[part], cell), chunks)))
         # Texels come in rows, so runs of them share a node, and sorting the runs is enough.
-        starts = np.flatnonzero(np.r_[True, key[1:] != key[:-1]])
-        keys, first, of_run = np.unique(key[starts], return_index=True, return_inverse=True)
+        runs = in_threads(lambda part: _runs(region, face, points, cell, part), slices(len(face), _CHUNK))
+        starts, run_keys = (np.concatenate(pieces) for pieces in zip(*runs, strict=True))
+        first, of_run = label_rows(run_keys[:, None])
+        keys = run_keys[first]
         first = starts[first]
-        run_length = np.diff(starts, append=len(key))
+        run_length = np.diff(starts, append=len(face))
         of_texel = np.repeat(of_run.astype(np.int32), run_length)
         texels = np.bincount(of_run, run_length)
         texel_area = surface.area / np.maximum(np.bincount(face, minlength=len(region)), 1)
-        by_face = np.c_[surface.normals, texel_area]
-        middles = _summed(of_texel, len(keys), lambda part: (points[part], None)) / texels[:, None]
+        by_face = np.c_[surface.normals, texel_area].astype(np.float32)
+        middles = _summed(of_texel, len(keys), lambda part: (points[part], None))[:, :3] / texels[:, None]
         sums = _summed(of_texel, len(keys), lambda part: (by_face.take(face[part], 0), None))
         area = sums[:, 3] + 1e-12
         own = face[first]
@@ -98,13 +101,13 @@ class Nodes:
 
     def mean_of(self, values_at: Callable[[slice], Array], weight: Array) -> tuple[Array, Array]:
         """The same as `mean` by `weight`, for values that `values_at` works out for one slice of texels at a time."""
-        total = np.bincount(self.of_texel, weight)
         sums = _summed(self.of_texel, len(self), lambda part: (values_at(part), weight[part]))
-        return sums / np.maximum(total, 1e-12)[:, None], total / self.texels
+        total = sums[:, -1]
+        return sums[:, :-1] / np.maximum(total, 1e-12)[:, None], total / self.texels
 
     def around(self, own: Array, points: Array) -> tuple[Array, Array]:
         """For `points` [P, 3] in the nodes `own`: the nodes [P, 8] of their patch around each, and their weights."""
-        offset = (points - self._cell_middles.take(own, 0)).astype(np.float32) / np.float32(self.cell)
+        offset = (points - self._cell_middles.take(own, 0)).astype(np.float32, copy=False) / np.float32(self.cell)
         nodes = np.empty((len(own), _CORNERS), np.int32)
         weights = np.empty((len(own), _CORNERS), np.float32)
         _fill_corners(self._neighbours, np.ascontiguousarray(own, np.int32), offset, nodes, weights)
@@ -172,7 +175,8 @@ class Nodes:
         links = coo_matrix((weight, (a, b)), (len(self),) * 2)
         links = links + links.T
         system = (diags(np.asarray(links.sum(1)).ravel() + hold) - links).tocsc()
-        solver = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        tuning = {"relax": _SOLVER_PANEL, "panel_size": _SOLVER_PANEL, "options": {"SymmetricMode": True}}
+        solver = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, **tuning)
         return solver.solve(values * hold[:, None])
 
     @cached_property
@@ -206,32 +210,54 @@ def _keys(region: Array, points: Array, cell: float) -> Array:
     return region.astype(np.int64) * _CELLS**3 + ((index[:, 0] * _CELLS + index[:, 1]) * _CELLS + index[:, 2])
 
 
+def _runs(region: Array, face: Array, points: Array, cell: float, part: slice) -> tuple[Array, Array]:
+    """Where each run of texels with one key starts, within that `part` of them, and its key. `region` is by face."""
+    key = _keys(region.take(face[part]), points[part], cell)
+    starts = np.flatnonzero(np.r_[True, key[1:] != key[:-1]])
+    return part.start + starts, key[starts]
+
+
 def _summed(node: Array, count: int, rows_at: Callable[[slice], tuple[Array, Array | None]]) -> Array:
-    """[count, C]: sums by `node` [P] of the values [.., C], times the weights if any, that `rows_at` gives."""
+    """[count, C + 1]: sums by `node` [P] of the weighted values [.., C] that `rows_at` gives, and of the weights."""
 
-    def of_chunk(part: slice) -> Array:
-        values, weight = rows_at(part)
-        weight = np.ones(len(values)) if weight is None else weight.astype(float)
-        return csc_matrix((weight, node[part], np.arange(len(values) + 1)), (count, len(values))) @ values
+    def of_share(chunks: list[slice]) -> Array:
+        sums = np.zeros((count, rows_at(slice(0, 0))[0].shape[1] + 1))
+        for part in chunks:
+            values, weight = rows_at(part)
+            weight = np.ones(len(values), np.float32) if weight is None else np.ascontiguousarray(weight, np.float32)
+            _add_rows(node[part], np.ascontiguousarray(values, np.float32), weight, sums)
+        return sums
 
-    return np.asarray(sum(in_threads(of_chunk, slices(len(node), _CHUNK))))
+    chunks = slices(len(node), _CHUNK)
+    return np.asarray(sum(in_threads(of_share, [chunks[first::_SHARES] for first in range(_SHARES)])))
+
+
+@compiled
+def _add_rows(node: Array, values: Array, weight: Array, sums: Array) -> None:
+    for i in range(len(node)):
+        for c in range(values.shape[1]):
+            sums[node[i], c] += weight[i] * values[i, c]
+        sums[node[i], values.shape[1]] += weight[i]
 
 
 @compiled
 def _fill_corners(neighbours: Array, own: Array, offset: Array, nodes: Array, weights: Array) -> None:
     """Trilinear weights, for points at `offset` [P, 3] cells from their own cell's middle."""
     for i in range(len(own)):
+        x = abs(offset[i, 0])
+        y = abs(offset[i, 1])
+        z = abs(offset[i, 2])
+        step_x = 9 if offset[i, 0] > 0 else -9
+        step_y = 3 if offset[i, 1] > 0 else -3
+        step_z = 1 if offset[i, 2] > 0 else -1
         total = 0.0
         for corner in range(_CORNERS):
-            slot = 0
-            weight = 1.0
-            for axis in range(3):
-                away = corner >> axis & 1
-                slot = 3 * slot + 1 + away * (1 if offset[i, axis] > 0 else -1)
-                weight *= abs(offset[i, axis]) if away else 1 - abs(offset[i, axis])
+            slot = _OWN_SLOT + (corner & 1) * step_x + (corner >> 1 & 1) * step_y + (corner >> 2) * step_z
+            weight = (x if corner & 1 else 1 - x) * (y if corner & 2 else 1 - y) * (z if corner & 4 else 1 - z)
             found = neighbours[own[i], slot]
             nodes[i, corner] = found if found >= 0 else own[i]
             weights[i, corner] = weight if found >= 0 else 0
             total += weights[i, corner]
+        scale = 1 / total
         for corner in range(_CORNERS):
-            weights[i, corner] /= total
+            weights[i, corner] *= scale
