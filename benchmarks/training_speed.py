@@ -11,9 +11,11 @@ import time
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from measuring import Figure, print_table
 
 import texbender
@@ -21,6 +23,7 @@ import texbender
 ROOT = Path(__file__).parents[1]
 ASSETS = 8  # every step takes them all, so all steps have the same tokens
 STEPS = 4  # the first fills the caches, and is not timed
+ROUNDS = 3  # of the two checkouts in turn, since a shared machine's speed drifts; the best of each counts
 # The keys that each recipe has at version 0.2, and its quickest data there: stored latents, with no variants.
 EARLIER_KEYS = {"kind", "width", "blocks", "image_encoder", "image_dropout", "objective", "rank", "alpha", "dropout"}
 EARLIER_DATA: dict[str, dict[str, Any]] = {"base": {}, "shipped-adapter": {"realism": {}}}
@@ -40,7 +43,7 @@ class StopTiming(Exception):
 
 
 def samples_a_second(config: Path) -> float:
-    """By the process's own clock, so that other work on the machine matters little."""
+    """In the quickest step, by the process's own clock, so that other work on the machine matters little."""
     clock = []
 
     def tick(status: Any) -> None:
@@ -50,7 +53,7 @@ def samples_a_second(config: Path) -> float:
 
     with suppress(StopTiming):
         texbender.train(config, device="cpu", on_status=tick)
-    return ASSETS * (STEPS - 1) / (clock[-1] - clock[0])
+    return ASSETS / min(later - earlier for earlier, later in pairwise(clock))
 
 
 def write_config(folder: Path, recipe: str, precision: str | None) -> Path:
@@ -62,6 +65,7 @@ def write_config(folder: Path, recipe: str, precision: str | None) -> Path:
     task["data"] = task["data"] | {"dataset": str(folder / "set"), "split": "train"}
     loop = {"steps": STEPS, "batch": ASSETS, "log_every": 1, "precision": precision or "auto"}
     path = folder / f"{recipe}-{precision}.json"
+    shutil.rmtree(path.with_suffix(""), ignore_errors=True)  # an earlier round's run
     path.write_text(json.dumps({"output": str(path.with_suffix("")), "task": task, "loop": loop}))
     return path
 
@@ -102,9 +106,12 @@ def figures(meshes: Path, earlier: Path, folder: Path, precision: str) -> Iterat
     for size in SIZES:
         set_up(folder / size, chosen)
     runs = [(folder / size, recipe) for size in SIZES for recipe in EARLIER_DATA]
-    before = rates_in(earlier, [write_config(*run, None) for run in runs])
-    now = rates_in(ROOT, [write_config(*run, precision) for run in runs])
-    for (size, recipe), old, new in zip(runs, before, now, strict=True):
+    before = []
+    now = []
+    for _ in range(ROUNDS):
+        before.append(rates_in(earlier, [write_config(*run, None) for run in runs]))
+        now.append(rates_in(ROOT, [write_config(*run, precision) for run in runs]))
+    for (size, recipe), old, new in zip(runs, np.max(before, 0), np.max(now, 0), strict=True):
         detail = f"{new:.1f} samples/s against {old:.1f}"
         yield Figure(f"{recipe} at {size.name}'s size", new / old, "×", least=3, detail=detail)
 

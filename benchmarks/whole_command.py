@@ -27,7 +27,7 @@ _EXAMPLE = Path(texbender.__file__).parent / "example"
 _SUBDIVISIONS = 6  # of an icosahedron: 81,920 faces
 _SCALING = ((160, 1024), (506, 3238))  # rows of a sphere, and pixels across its picture
 _VIEWER_JOBS = 30
-_ROUNDS = 3  # of xatlas and the commands in turn, since a shared machine's speed drifts; the median counts
+_ROUNDS = 3  # of a baseline and the commands in turn, since a shared machine's speed drifts; the median counts
 
 
 def atlas_quality(corners: Array, uv: Array) -> tuple[float, float, float]:
@@ -120,11 +120,11 @@ def large_photograph(folder: Path, mesh: Path, photograph: Path, earlier: Path) 
     image = Image.open(photograph).convert("RGB")
     zoom = np.sqrt(_PHOTOGRAPH_PIXELS / (image.width * image.height))
     image.resize((round(zoom * image.width), round(zoom * image.height))).save(folder / "large.jpg", quality=92)
-    seconds = []
-    for variables in ({}, {"PYTHONPATH": str(earlier), "NUMBA_CACHE_DIR": str(folder / "earlier-kernels")}):
+    versions = ({}, {"PYTHONPATH": str(earlier), "NUMBA_CACHE_DIR": str(folder / "earlier-kernels")})
+    for variables in versions:
         _texture(folder, mesh, photograph, "--texture-size", 64, **variables)  # compiles, and downloads SAM
-        seconds.append(_texture(folder, mesh, folder / "large.jpg", **variables))
-    yield _ratio("A 12-megapixel photograph, to the earlier version", *seconds, most=1)
+    rounds = [[_texture(folder, mesh, folder / "large.jpg", **own) for own in versions] for _ in range(_ROUNDS)]
+    yield _ratio("A 12-megapixel photograph, to the earlier version", *np.median(rounds, axis=0), most=1)
 
 
 def startup(folder: Path) -> Iterator[Figure]:

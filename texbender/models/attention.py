@@ -10,6 +10,7 @@ from torch import Tensor
 
 from texbender.devices import sent_to
 from texbender.flow.batch import Batch
+from texbender.models import cpu
 
 _PADDED_FROM = 8  # items; with fewer, a launch for each costs less than the padding
 _MOST_SCORES = 1 << 25  # held at once by the plain formula
@@ -36,6 +37,8 @@ def attention(q: Tensor, k: Tensor, v: Tensor, query_sizes: Sizes, key_sizes: Si
                 return ragged(q, k, v, query_sizes, key_sizes)
     if len(query_sizes) >= _PADDED_FROM and not q.is_cpu:
         return by_padding(q, k, v, query_sizes, key_sizes)
+    if cpu.applies_to(v) and q.shape[1] * max(query_sizes) * max(key_sizes) <= _MOST_SCORES:
+        return cpu.attend(q, k, v, query_sizes, key_sizes)
     if len(query_sizes) == 1:
         return _within_item(q, k, v)
     items = zip(q.split(list(query_sizes)), k.split(list(key_sizes)), v.split(list(key_sizes)), strict=True)

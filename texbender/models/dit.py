@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from texbender.models import cpu_kernels, speedups
+from texbender.models import cpu, speedups
 from texbender.models.attention import attention
-from texbender.models.layers import FINAL_EPS, LayerNorm, Linear, fuses_norm, normalised, recomputed, widened
+from texbender.models.layers import BLOCK_EPS, FINAL_EPS, LayerNorm, Linear, fuses_norm, normalised, recomputed, widened
 from texbender.voxels.sparse import Voxels
 
 # The checkpoint's own constants.
@@ -60,8 +60,8 @@ class HeadNorm(nn.Module):
         """`x` [N, heads, D] at unit size in each head, then turned by any `rotation`."""
         if fuses_norm(x, self.gamma):
             return speedups.kernels().normed_heads(x, self.gamma, rotation)
-        if cpu_kernels.applies_to(x):
-            return cpu_kernels.normed_heads(x, self.gamma, rotation)
+        if cpu.applies_to(x):
+            return cpu.normed_heads(x, self.gamma, rotation)
         normed = F.normalize(widened(x), dim=-1) * x.shape[-1] ** 0.5 * self.gamma
         return (normed if rotation is None else _rotated(normed, rotation)).to(x.dtype)
 
@@ -114,7 +114,7 @@ class Gelu(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the GELU of `x`."""
-        return cpu_kernels.gelu(x) if cpu_kernels.applies_to(x) else F.gelu(x, approximate="tanh")
+        return cpu.gelu(x) if cpu.applies_to(x) else F.gelu(x, approximate="tanh")
 
 
 class Perceptron(nn.Module):
@@ -148,11 +148,11 @@ class Block(nn.Module):
             # As a product, whose gradient is summed in float32; an index's would be in h's type.
             modulation = context.owner @ modulation
         shift_1, scale_1, gate_1, shift_2, scale_2, gate_2 = modulation.chunk(_MODULATIONS, 1)
-        attended = self.self_attn(_by_item(_modulated, context, [h], [scale_1, shift_1]), context)
-        h = _by_item(torch.addcmul, context, [h, attended], [gate_1])
+        attended = self.self_attn(_modulated(h, scale_1, shift_1, context.sizes), context)
+        h = _gated(h, attended, gate_1, context.sizes)
         h = h + self.cross_attn(self.norm2(h), context)
-        mixed = self.mlp(_by_item(_modulated, context, [h], [scale_2, shift_2]))
-        return _by_item(torch.addcmul, context, [h, mixed], [gate_2])
+        mixed = self.mlp(_modulated(h, scale_2, shift_2, context.sizes))
+        return _gated(h, mixed, gate_2, context.sizes)
 
 
 class DiT(nn.Module):
@@ -198,18 +198,32 @@ class DiT(nn.Module):
         return self.out_layer(normalised(widened(h), FINAL_EPS))
 
 
-def _by_item(function: Callable[..., Tensor], context: _Context, rows: list[Tensor], settings: list[Tensor]) -> Tensor:
-    """`function` of `rows` [N, C] and `settings`, which a CPU keeps at [B, C], since spreading them would cost more."""
-    if len(context.sizes) == 1 or not rows[0].is_cpu:
-        return function(*rows, *settings)
-    items = zip(*(x.split(list(context.sizes)) for x in rows), *(x.split(1) for x in settings), strict=True)
-    return torch.cat([function(*item) for item in items])
+def _gated(h: Tensor, change: Tensor, gate: Tensor, sizes: tuple[int, ...]) -> Tensor:
+    if cpu.applies_to(h):
+        return cpu.gated_sum(h, change, gate, sizes)
+    return _by_item(torch.addcmul, sizes, [h, change], [gate])
 
 
-def _modulated(h: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+def _modulated(h: Tensor, scale: Tensor, shift: Tensor, sizes: tuple[int, ...]) -> Tensor:
+    if cpu.applies_to(h):
+        return cpu.scaled_norm(h, 1 + scale.float(), shift, sizes, BLOCK_EPS)
+    return _by_item(_modulated_rows, sizes, [h], [scale, shift])
+
+
+def _modulated_rows(h: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     if fuses_norm(h, h, scale, shift):  # this kernel has no gradient at all
         return speedups.kernels().modulated(h, scale, shift)
     return shift.addcmul(normalised(h), 1 + scale)
+
+
+def _by_item(
+    function: Callable[..., Tensor], sizes: tuple[int, ...], rows: list[Tensor], settings: list[Tensor]
+) -> Tensor:
+    """`function` of `rows` [N, C] and `settings`, which a CPU keeps at [B, C], since spreading them would cost more."""
+    if len(sizes) == 1 or not rows[0].is_cpu:
+        return function(*rows, *settings)
+    items = zip(*(x.split(list(sizes)) for x in rows), *(x.split(1) for x in settings), strict=True)
+    return torch.cat([function(*item) for item in items])
 
 
 def _frequencies(count: int, device: torch.device) -> Tensor:

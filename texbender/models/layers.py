@@ -12,10 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from texbender.models import speedups
+from texbender.models import cpu, speedups
 
 _HALF_TYPES = (torch.float16, torch.bfloat16)
-_BLOCK_EPS = 1e-6  # TRELLIS.2's, for the norms inside blocks
+BLOCK_EPS = 1e-6  # TRELLIS.2's, for the norms inside blocks
 FINAL_EPS = 1e-5  # and for a network's last norm
 
 
@@ -72,7 +72,7 @@ def widened(x: Tensor) -> Tensor:
     return x if x.dtype == torch.float64 else x.float()
 
 
-def normalised(x: Tensor, eps: float = _BLOCK_EPS) -> Tensor:
+def normalised(x: Tensor, eps: float = BLOCK_EPS) -> Tensor:
     """Return the plain layer norm of `x` [..., C], with `eps` added to the variance.
 
     torch takes a half-precision layer norm's statistics in float32, so it needs no wider copy.
@@ -91,13 +91,16 @@ class LayerNorm(nn.LayerNorm):
     """A layer norm with a learned scale and shift."""
 
     def __init__(self, width: int) -> None:
-        super().__init__(width, eps=_BLOCK_EPS)
+        super().__init__(width, eps=BLOCK_EPS)
 
     def forward(self, x: Tensor, silu: bool = False) -> Tensor:
         """Return the norm of `x` [N, C], and then its SiLU if `silu`."""
         if fuses_norm(x, self.weight, self.bias):
             return speedups.kernels().layer_norm(x, self.weight, self.bias, silu)
-        y = F.layer_norm(x, x.shape[-1:], self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps).to(x.dtype)
+        if cpu.applies_to(x):
+            y = cpu.scaled_norm(x, self.weight[None], self.bias[None], (len(x),), self.eps)
+        else:
+            y = F.layer_norm(x, x.shape[-1:], self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps).to(x.dtype)
         return F.silu(y) if silu else y
 
 

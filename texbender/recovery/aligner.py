@@ -15,7 +15,7 @@ from texbender.recovery.alignment import Alignment, MatteSource, silhouette_of
 from texbender.recovery.assessment import assessed, fixed_pose
 from texbender.recovery.cutout.palette import Palette
 from texbender.recovery.cutout.regions import Segmenter
-from texbender.recovery.cutout.segmenters import load_segmenter
+from texbender.recovery.cutout.segmenters import load_segmenter, prepare_segmenter
 from texbender.recovery.placing import Placer, Placing
 from texbender.recovery.pose.model import Pose
 from texbender.recovery.pose.search import PoseFinder
@@ -101,6 +101,7 @@ class Aligner:
     def _placed_parts(self, view: View, earlier: list[_Placed], progress: Progress) -> list[_Placed]:
         """Each view in a sheet, placed; or the whole picture, if it is no sheet."""
         with progress.stage("matte"):
+            prepare_segmenter(view)
             parts = views_in_sheet(view, self.finder)
         found: list[_Placed] = []
         for part in parts:

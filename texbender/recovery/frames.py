@@ -101,10 +101,12 @@ class Frame:
 
     def pasted(self, matte: Array, shape: tuple[int, ...]) -> Array:
         """The window's `matte` [h, w] in a picture of that `shape`, with zero around it."""
+        whole = np.zeros(shape[:2], np.float32)
+        if not matte.any():  # untouched memory costs nothing, however large the picture is
+            return whole
         low = np.maximum(self.corner, 0).astype(int)
         high = np.minimum(np.round(self.corner + np.array([self.width, self.height]) / self.zoom), shape[1::-1])
         width, height = (high - low).astype(int)
         inverse = Frame((low - self.corner) * self.zoom, 1 / self.zoom, width, height)
-        whole = np.zeros(shape[:2], np.float32)
         whole[low[1] : low[1] + height, low[0] : low[0] + width] = inverse.view(matte)
         return whole

@@ -199,7 +199,8 @@ class Placer:
             covered = occluders(outline, closeup, things)
             if core is not None:
                 covered = np.maximum(covered, foreign_parts(mended, core, outline))
-        mended = mended * (1 - covered)
+        if covered.any():
+            mended = mended * (1 - covered)
         if self.view.matte is not None:
             mended = np.minimum(mended, self.view.matte)
         return replace(placing, mended=mended, covered=covered) if is_something(mended) else placing

@@ -10,6 +10,7 @@ import numpy as np
 from texbender.arrays import Array
 from texbender.assets.pictures import Picture
 from texbender.errors import InputError
+from texbender.parallel import in_threads, slices
 from texbender.recovery.frames import Bounds
 from texbender.renderers.camera import Camera
 
@@ -22,6 +23,7 @@ Box = tuple[float, float, float, float]
 FEWEST_PIXELS = 16  # across a picture, and in an object
 
 _LARGEST_SIDE = 4096  # pixels; a larger picture is reduced
+_BAND = 256  # rows that one thread converts at a time
 _BLANK_RANGE = 4  # levels of 255
 _SHAPE_TOLERANCE = 0.01  # between a camera's aspect ratio and its picture's
 _SMALLEST_BOX = 4  # pixels across
@@ -108,7 +110,11 @@ class View:
         return None if given is None else self._as_floats(given)
 
     def _as_floats(self, image: Array) -> Array:
-        return np.divide(cv2.resize(image, self.size, interpolation=cv2.INTER_AREA), 255, dtype=np.float32)
+        if image.shape[1::-1] != self.size:
+            image = cv2.resize(image, self.size, interpolation=cv2.INTER_AREA)
+        floats = np.empty(image.shape, np.float32)
+        list(in_threads(lambda rows: np.divide(image[rows], np.float32(255), floats[rows]), slices(len(image), _BAND)))
+        return floats
 
 
 def _is_blank(rgb: Array) -> bool:

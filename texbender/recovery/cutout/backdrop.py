@@ -16,14 +16,17 @@ _SPECK = 0.002  # of the object's area
 _FEWEST_PIXELS = 16  # that differ, for there to be an object
 
 
+def has_plain_border(picture: Array) -> bool:
+    """Whether `picture` [H, W, 3], in bytes, may have a plain backdrop. It is quick, however large the picture."""
+    return _usual_colour(border_of(picture, 0) / np.float32(255))[1] <= _MOST_NOISE
+
+
 def off_plain_backdrop(rgb: Array) -> Array | None:
     """The matte [H, W] of all that differs from the backdrop of `rgb` [H, W, 3], or None if that is not plain.
 
     Shadows count as differing.
     """
-    border = cv2.cvtColor(border_of(rgb, 0)[None], cv2.COLOR_RGB2Lab)[0]
-    backdrop = np.median(border, 0)
-    noise = float(np.quantile(length(border - backdrop), _BORDER_SHARE))
+    backdrop, noise = _usual_colour(border_of(rgb, 0))
     if noise > _MOST_NOISE:
         return None
     difference = length(cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab) - backdrop)
@@ -38,3 +41,10 @@ def off_plain_backdrop(rgb: Array) -> Array | None:
     # Next to the backdrop, a pixel counts as far as it has come towards the object's colour.
     inner = cv2.erode(mask.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
     return np.where(inner, 1, mask * difference / (strongest + 1e-6)).astype(np.float32)
+
+
+def _usual_colour(border: Array) -> tuple[Array, float]:
+    """Of the sRGB pixels `border` [P, 3], in CIELAB; and the distance from it within which most of them lie."""
+    lab = cv2.cvtColor(border[None], cv2.COLOR_RGB2Lab)[0]
+    usual = np.median(lab, 0)
+    return usual, float(np.quantile(length(lab - usual), _BORDER_SHARE))

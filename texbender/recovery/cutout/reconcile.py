@@ -69,4 +69,8 @@ def reconciled(matte: Array, outline: Outline) -> Array:
         pieces, share = outline.pieces_of(disagreement)
         follows_mesh[pieces > 0] = (share > _MOSTLY)[pieces[pieces > 0]]
     weight = frame.pasted(follows_mesh * outline.edges.visible, matte.shape)
-    return matte + weight * (frame.pasted(outline.cover, matte.shape) - matte)
+    mended = frame.pasted(outline.cover, matte.shape)
+    mended -= matte  # in place, since a large picture's matte takes 50 MB
+    mended *= weight
+    mended += matte
+    return mended

@@ -24,14 +24,15 @@ class DownloadError(InputError):
 
 def weights_on_disk() -> Path | None:
     """The folder that the environment names, or else the one in Hugging Face's cache. This never uses the network."""
-    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub import constants
 
     if named := os.environ.get(FOLDER_VARIABLE):
         if not all(Path(named, name).is_file() for name in FILES):
             raise InputError(f"{FOLDER_VARIABLE} is {named}, which does not hold SAM 2.1's {' and '.join(FILES)}.")
         return Path(named)
-    found = [try_to_load_from_cache(REPOSITORY, name, revision=REVISION) for name in FILES]
-    return Path(str(found[0])).parent if all(isinstance(path, str) for path in found) else None
+    # The cache's layout is documented, and the function that knows it takes a fifth of a second to import.
+    folder = Path(constants.HF_HUB_CACHE, "--".join(["models", *REPOSITORY.split("/")]), "snapshots", REVISION)
+    return folder if all((folder / name).is_file() for name in FILES) else None
 
 
 def fetch_weights(advance: Callable[[float], None]) -> Path:
