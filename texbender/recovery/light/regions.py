@@ -21,6 +21,7 @@ _ROUNDS = 2  # of k-means
 _SEED_POOL = 2000  # pixels that its seeds are drawn from
 _FAR_APART = 1e4  # squared regions' widths; no two keys are
 _LEAST_WEIGHT = 1e-4  # of a region near a pixel
+_BLOCK = 16  # regions that are ruled out at once; it divides REGIONS
 _CACHED_PIXELS = 512  # whose distances to all regions fit the processor's cache
 
 # A key has three numbers for place, three for slope, one for brightness and two for hue. This sums each kind, and all.
@@ -122,7 +123,7 @@ def _spread_seeds(keys: Array, chance: Array) -> Array:
 
 def _nearest(keys: Array, centres: Array) -> tuple[Array, Array, Array]:
     """For `keys` [P, 9] among `centres` [N, 9]: a `Neighbourhood`'s regions, weights and features."""
-    region = np.empty((len(keys), NEAREST_REGIONS + 1), np.int32)
+    region = np.zeros((len(keys), NEAREST_REGIONS + 1), np.int32)
     least = np.full(region.shape, np.inf, np.float32)
     scaled = np.r_[-2 * centres.T, [dot(centres, centres)]]
     extended = np.c_[keys, np.ones(len(keys), np.float32)]
@@ -143,15 +144,21 @@ def _keep_least(values: Array, least: Array, index: Array) -> None:
     """Fill `least` [P, K], which starts infinite, with the lowest of each row of `values`, and `index` with which."""
     last = least.shape[1] - 1
     for i in range(len(values)):
-        bound = least[i, last]
-        for n in range(values.shape[1]):
-            value = values[i, n]
-            if value < bound:
-                place = last
-                while place and value < least[i, place - 1]:
-                    least[i, place] = least[i, place - 1]
-                    index[i, place] = index[i, place - 1]
-                    place -= 1
-                least[i, place] = value
-                index[i, place] = n
-                bound = least[i, last]
+        # The pixel before has much the same regions, so few others are as near as the farthest of those.
+        bound = values[i, index[i - 1, 0]] if i else np.float32(np.inf)
+        for place in range(1, last + 1 if i else 0):
+            bound = max(bound, values[i, index[i - 1, place]])
+        for block in range(REGIONS // _BLOCK):
+            within = 0
+            for n in range(_BLOCK):  # this loop alone uses vector instructions
+                within += values[i, np.uint32(block * _BLOCK + n)] <= bound
+            for n in range(block * _BLOCK, (block + 1) * _BLOCK if within else 0):
+                value = values[i, np.uint32(n)]
+                if value <= bound and value < least[i, last]:
+                    place = last
+                    while place and value < least[i, place - 1]:
+                        least[i, place] = least[i, place - 1]
+                        index[i, place] = index[i, place - 1]
+                        place -= 1
+                    least[i, place] = value
+                    index[i, place] = n

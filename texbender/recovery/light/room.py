@@ -163,34 +163,35 @@ class RoomEstimate:
 
     def base_colour(self, pixels: Pixels) -> tuple[Array, Array]:
         """For `pixels` of this picture: linear base colours [P, 3], and the shading [P, 3] that they were under."""
-
-        def of_chunk(part: slice) -> Array:
-            near = self.regions.around(pixels[part])
-            batch = Neighbourhood(**{name: values[None] for name, values in vars(near).items()})
-            colour, weight = network.predict_pixels(network.shipped(), self.prediction, batch)
-            return np.c_[colour[0].clip(0), np.exp(mixed(self.log_shading, near.region, weight[0]))]
-
-        both = np.concatenate(list(in_threads(of_chunk, slices(len(pixels.colour)))))
-        return both[:, :3], both[:, 3:]
+        near = self.regions.around(pixels)
+        batch = Neighbourhood(**{name: values[None] for name, values in vars(near).items()})
+        colour, weight = network.predict_pixels(network.shipped(), self.prediction, batch)
+        return colour[0].clip(0), np.exp(mixed(self.log_shading, near.region, weight[0]))
 
     def unlit(self, registered: Registered) -> Unlit:
         """The whole `registered` picture without its light, at its own resolution."""
         raster = registered.raster
-        number = raster.gridded(np.arange(len(raster.point_patch)), -1).max(2)
-        covered = number >= 0
-        at = points_of(raster.at, number[covered])
+        number = raster.gridded(np.arange(len(raster.point_patch)), -1).max(2).ravel()
+        covered = np.flatnonzero(number >= 0)
         surface = self.gbuffer.surface
-        normals = Receivers.at(surface, at, likely_smoothing(surface)).normals
+        smoothing = likely_smoothing(surface)
         reach = registered.camera.width / self.gbuffer.camera.width
         picture = registered.picture.astype(np.float32)
         side = 2 * min(round(reach), _WIDEST_FILTER) + 1
-        smoothed = to_linear(cv2.bilateralFilter(picture, side, _FAINT_DETAIL, reach)[covered])
-        base, shading = self.base_colour(Pixels(smoothed, at.points, normals))
-        colour = to_linear(picture)
-        colour[covered] = (base + (colour[covered] - smoothed) / shading).clip(0)
-        level = np.ones(covered.shape, np.float32)
-        level[covered] = shading.mean(1)
-        return Unlit(colour, level, np.ones(covered.shape, np.float32))
+        filtered = cv2.bilateralFilter(picture, side, _FAINT_DETAIL, reach).reshape(-1, 3)
+        colour = to_linear(picture).reshape(-1, 3)
+        level = np.ones(len(colour), np.float32)
+
+        def remove_light(part: slice) -> None:
+            pixel = covered[part]
+            at = points_of(raster.at, number[pixel])
+            smoothed = to_linear(filtered.take(pixel, 0))
+            base, shading = self.base_colour(Pixels(smoothed, at.points, Receivers.at(surface, at, smoothing).normals))
+            colour[pixel] = (base + (colour.take(pixel, 0) - smoothed) / shading).clip(0)
+            level[pixel] = shading.mean(1)
+
+        list(in_threads(remove_light, slices(len(covered))))
+        return Unlit(colour.reshape(picture.shape), level.reshape(raster.shape), np.ones(raster.shape, np.float32))
 
     def lamps(self) -> Lamps:
         """The soft lamps that come nearest to the shading found, for drawing the mesh as the picture shows it."""
