@@ -1,17 +1,20 @@
 """Count the kernels that a feedback step launches. It needs no GPU."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 from unittest import mock
 
 import torch
 from full_size import random_model
 from gpu_bench import TINY_RESOLUTION, Bench, closed_loop
-from measuring import Figure
+from measuring import Figure, seconds_of
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from texbender.models import adapters, speedups
 from texbender.models.layers import Recomputing
+
+_REPEATS = 5
 
 
 class Launches(TorchDispatchMode):
@@ -39,6 +42,7 @@ def launches(bench: Bench) -> Iterator[Figure]:
         ("the defaults", "convolution", True),
         ("fused norms too", "convolution,norms", True),
     ]
+    seconds = []
     for what, names, is_tuned in ways:
         model = bench.model(512)
         if is_tuned:
@@ -57,4 +61,8 @@ def launches(bench: Bench) -> Iterator[Figure]:
             steering.step(*step)  # it makes the tables and the picture's keys
             with counter:
                 steering.step(*step)
+            seconds.append(seconds_of(partial(steering.step, *step), _REPEATS))
         yield Figure(f"Launches in a feedback step: {what}", counter.count / 1000, " thousand")
+        yield Figure(
+            "Its time on the host, to the first way's", seconds[-1] / seconds[0], "×", detail=f"{seconds[-1]:.3f} s"
+        )

@@ -50,6 +50,17 @@ def scattered(items, side, share):
 class TestTwins:
     __test__ = KERNELS_RUN
 
+    @pytest.mark.parametrize("spoiled", [0.8, torch.nan])
+    def test_a_convolution_that_gives_wrong_numbers_is_not_used(self, monkeypatch, spoiled):
+        launch = speedups.kernels().launching.launch
+
+        def faulty(kernel, programs, *arguments, **options):
+            launch(kernel, programs, *arguments, **options)
+            arguments[kernel.arg_names.index("Y")].mul_(spoiled)
+
+        monkeypatch.setattr(speedups.kernels().launching, "launch", faulty)
+        assert "is off by" in speedups.triton_problem.__wrapped__(DEVICE)
+
     @pytest.mark.parametrize(("inputs", "outputs", "share"), [(16, 32, 0.4), (128, 256, 0.02)])
     def test_the_convolution_equals_its_twin_in_value_and_gradient(self, both_ways, inputs, outputs, share):
         voxels = scattered(2, 6, share)
@@ -132,7 +143,7 @@ def test_the_twins_agree_under_the_interpreter():
     """In a process of its own, since Triton chooses the interpreter when it is first imported."""
     command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::TestTwins"]
     run = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
-    assert run.returncode == 0 and "7 passed" in run.stdout, run.stdout
+    assert run.returncode == 0 and "9 passed" in run.stdout, run.stdout
 
 
 @pytest.mark.skipif(KERNELS_RUN, reason="they are compiled or interpreted as they run")
@@ -164,3 +175,11 @@ def test_an_unknown_speedup_is_refused(monkeypatch):
     monkeypatch.setenv(speedups.VARIABLE, "norms, grahp")
     with pytest.raises(InputError, match="not grahp"):
         speedups.wanted()
+
+
+def test_an_attention_that_mixes_the_items_is_not_used():
+    def mixing(q, k, v, query_sizes, key_sizes):
+        return attention.attention(q, k, v, (len(q),), (len(k),))
+
+    assert "is off by" in attention._problem_of(mixing, DEVICE, torch.bfloat16, 64)
+    assert attention._problem_of(attention.attention, DEVICE, torch.bfloat16, 64) is None

@@ -11,9 +11,12 @@ from torch import Tensor
 from texbender.devices import sent_to
 from texbender.flow.batch import Batch
 from texbender.models import cpu
+from texbender.models.speedups import TRIAL_TOLERANCE
 
 _PADDED_FROM = 8  # items; with fewer, a launch for each costs less than the padding
 _MOST_SCORES = 1 << 25  # held at once by the plain formula
+_TRIAL_QUERIES = (3, 6)
+_TRIAL_KEYS = (5, 2)
 
 Sizes = tuple[int, ...]
 
@@ -98,12 +101,21 @@ def xformers_problem(device: torch.device, dtype: torch.dtype, head_size: int) -
 
 @cache
 def _problem_of(way: Callable[..., Tensor], device: torch.device, dtype: torch.dtype, head_size: int) -> str | None:
-    """Either library may import and yet have no kernel for this GPU or type, so one is really run."""
+    """Either library may import and yet have no kernel for this GPU or type, so one is really run, and checked."""
+    random = torch.Generator().manual_seed(0)
+    shapes = [(sum(sizes), 2, head_size) for sizes in (_TRIAL_QUERIES, _TRIAL_KEYS, _TRIAL_KEYS)]
+    inputs = [torch.randn(shape, generator=random).to(device, dtype).requires_grad_() for shape in shapes]
+
+    def outcome(function: Callable[..., Tensor]) -> Tensor:
+        attended = function(*inputs, _TRIAL_QUERIES, _TRIAL_KEYS)
+        return torch.cat([attended.detach(), *torch.autograd.grad(attended.square().sum(), inputs)]).float()
+
     try:
+        # The hooks hide the trial from a block that is being recorded for recomputing.
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(lambda x: x, lambda x: x):
-            # The hooks hide the probe from a block that is being recorded for recomputing.
-            probe = torch.ones(3, 1, head_size, device=device, dtype=dtype, requires_grad=True)
-            way(probe, probe, probe, (1, 2), (1, 2)).sum().backward()
-    except (ImportError, AttributeError, RuntimeError, ValueError) as error:
-        return str(error).splitlines()[0]
-    return None
+            found = outcome(way)
+            expected = outcome(by_padding)
+    except (ImportError, AttributeError, RuntimeError, ValueError) as failure:
+        return str(failure).splitlines()[0]
+    error = float((found - expected).norm() / expected.norm())
+    return None if error < TRIAL_TOLERANCE else f"its result is off by {error:.0%}"

@@ -8,10 +8,10 @@ from typing import Literal, get_args
 import torch
 
 from texbender.errors import InputError
-from texbender.voxels.sparse import Voxels
 
 Speedup = Literal["convolution", "norms", "graph"]
 VARIABLE = "TEXBENDER_SPEEDUPS"
+TRIAL_TOLERANCE = 0.03  # relative; half precision alone stays under a third of this
 _DEFAULT = "convolution"  # the others have never run on a GPU
 
 
@@ -45,12 +45,11 @@ def kernels() -> ModuleType:
 def triton_problem(device: torch.device) -> str | None:
     """Return why Triton cannot be used on `device`, or None.
 
-    It imports even without the C compiler that it needs, so a kernel is really run.
+    It imports even without the C compiler that it needs, and compiles anew for each GPU. So a kernel is really run,
+    and its result is checked.
     """
     try:
-        voxel = Voxels(torch.zeros(1, 4, dtype=torch.long, device=device))
-        weight = torch.zeros(128, 27, 128, dtype=torch.float16, device=device)
-        kernels().convolve(weight[:1, 0], weight, weight[:, 0, 0].contiguous(), voxel)
-    except Exception as error:  # its compiler's errors have no common type
-        return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-    return None
+        error = kernels().trial_error(device)
+    except Exception as failure:  # its compiler's errors have no common type
+        return f"{type(failure).__name__}: {' '.join(str(failure).split())[:200]}"
+    return None if error < TRIAL_TOLERANCE else f"its convolution is off by {error:.0%}"

@@ -5,8 +5,8 @@ of 16. So widths are plain numbers where they can be, and counts of rows are nev
 nothing.
 """
 
-from texbender.models.kernels.convolution import convolve, tables_of
+from texbender.models.kernels.convolution import convolve, tables_of, trial_error
 from texbender.models.kernels.heads import normed_heads
 from texbender.models.kernels.norms import layer_norm, modulated
 
-__all__ = ["convolve", "layer_norm", "modulated", "normed_heads", "tables_of"]
+__all__ = ["convolve", "layer_norm", "modulated", "normed_heads", "tables_of", "trial_error"]

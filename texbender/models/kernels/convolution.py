@@ -23,6 +23,7 @@ _ROWS = 128
 _COLUMNS = 128
 _NARROW_COLUMNS = 64  # for layers with fewer outputs
 _DEPTH = 64
+_TRIAL_SIDE = 7  # voxels; half of such a cube fills more than one tile
 _DEEP_PIPELINE_BYTES = 160_000  # of shared memory, which four stages of that tile need; other GPUs get two
 
 
@@ -135,3 +136,21 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor, where: Voxels | PartialCon
         [N, out].
     """
     return _Convolution.apply(x, weight.to(x.dtype), bias, *tables_of(where))
+
+
+def trial_error(device: torch.device) -> float:
+    """Return how far the kernel is from the plain formula on `device`, forwards or backwards, on a small input."""
+    random = torch.Generator().manual_seed(0)
+    where = Voxels((torch.rand(1, *[_TRIAL_SIDE] * 3, generator=random) < 0.5).nonzero().to(device))
+    shapes = (len(where), _COLUMNS), (_COLUMNS, OFFSETS, _COLUMNS), (_COLUMNS,)
+    x, weight, bias = (torch.randn(shape, generator=random).to(device, torch.float16) for shape in shapes)
+    there, back = tables_of(where)
+    backwards = weight.permute(2, 1, 0)
+    padded = F.pad(x.float(), (0, 0, 0, 1))  # so that row -1 is zero
+
+    def plain(rows: Tensor, matrices: Tensor) -> Tensor:
+        return torch.einsum("kni,oki->no", padded[rows.long()], matrices.float())
+
+    found = torch.cat([there(x, weight, bias), back(x, backwards, None)]).float()
+    expected = torch.cat([plain(where.input_rows, weight) + bias, plain(where.output_rows, backwards)])
+    return float((found - expected).norm() / expected.norm())
