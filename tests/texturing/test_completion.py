@@ -199,6 +199,24 @@ def test_a_cans_bottom_is_of_one_plain_colour():
     assert np.sqrt(result.paint.colour[result.normals[:, 1] < -0.9]).std(0).max() < 0.005
 
 
+@pytest.mark.parametrize("has_words", [True, False])
+def test_a_printed_tins_bottom_is_of_its_lids_metal(has_words):
+    metal = np.full(3, 0.45)
+
+    def paint(points):
+        x, y, z = points.T
+        around = np.arctan2(x, z)
+        words = sign("BAKERS", CREAM, RED)(0.5 + around / 1.8, 0.5 + y / 1.0)
+        checks = np.where((np.sin(14 * around) * np.sin(25 * y) > 0)[:, None], CREAM, RED)
+        return np.where((y > 0.699)[:, None], metal, words if has_words else checks)
+
+    tin = can()
+    tin.vertices[tin.vertices[:, 1] < 0] *= [0.92, 1, 0.92]  # so that no symmetry takes the lid there
+    result = completed(tin, camera_for(tin, 0, 35, size=320), paint)
+    lid, bottom = (np.median(result.paint.colour[side * result.normals[:, 1] > 0.9], 0) for side in (1, -1))
+    np.testing.assert_allclose(bottom, lid, atol=0.03)
+
+
 def test_one_emblem_on_a_plain_ground_is_no_pattern():
     def paint(points):
         x, y, z = points.T

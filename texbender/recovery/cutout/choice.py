@@ -151,6 +151,8 @@ class Chooser:
 
     def _prior(self, region: Region) -> float:
         """How likely a region is to be the object, whatever the mesh; in nats."""
+        if region.filled:
+            return self._prior(region.filled)
         if region not in self._priors:
             height, width = region.mask.shape
             left, top, across, down = region.bounds

@@ -6,6 +6,7 @@ import numpy as np
 
 from texbender.arrays import Array
 from texbender.recovery.cutout.feather import feathered
+from texbender.recovery.cutout.gaps import opened_up
 from texbender.recovery.cutout.prompting import prompted_by
 from texbender.recovery.cutout.regions import SURE_QUALITY, Region, Segmenter
 from texbender.recovery.edges import PictureEdges
@@ -65,6 +66,8 @@ class CloseUp:
         if earlier is not None:
             answers += prompted_by(rough, self.regions, thoroughly=False)
         best = max(answers, key=merit, default=None)
+        if best is not None:
+            best = max([best, *opened_up([best], self.edges.rgb)], key=merit)
         if keyed is not None:
             key = Region(self.frame.view(keyed) > 0.5, 1.0)
             if best is None or merit(key) > merit(best) - _KEYED_ALLOWANCE:

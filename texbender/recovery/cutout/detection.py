@@ -7,9 +7,10 @@ import numpy as np
 
 from texbender.arrays import Array
 from texbender.recovery.cutout.choice import Chooser
+from texbender.recovery.cutout.gaps import opened_up
 from texbender.recovery.cutout.palette import Palette
-from texbender.recovery.cutout.proposals import propose
-from texbender.recovery.cutout.regions import Region, Regions, Segmenter, box_of
+from texbender.recovery.cutout.proposals import is_background, propose
+from texbender.recovery.cutout.regions import SURE_QUALITY, Region, Regions, Segmenter, box_of
 from texbender.recovery.edges import PictureEdges
 from texbender.recovery.frames import Frame
 from texbender.recovery.outlines import values_at
@@ -96,6 +97,7 @@ class Segmentation:
         edges = PictureEdges(view.rgb, frame)
         regions = segmenter.look(edges.rgb, closely=False)
         proposals = propose(regions, frame.shape, at, box, advance)
+        proposals += opened_up([region for region in proposals if _is_sure_thing(region)], edges.rgb)
         if keyed is not None and (whole := Region(frame.view(keyed) > 0.5, _KEYED_QUALITY)).area:
             proposals += [whole, *whole.pieces()]
         view.memory[key] = cls(edges, regions, proposals, at, box)
@@ -153,3 +155,7 @@ class Segmentation:
             overlap = both / ((boxes[:, 2:] - boxes[:, :2]).prod(1).sum() - both)
             return _BOX_WEIGHT * overlap if overlap > _LEAST_BOX_OVERLAP else -np.inf
         return 0.0
+
+
+def _is_sure_thing(region: Region) -> bool:
+    return region.quality > SURE_QUALITY and not is_background(region)

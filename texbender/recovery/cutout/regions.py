@@ -33,6 +33,7 @@ class Region:
 
     mask: Array  # [H, W] booleans
     quality: float  # from 0 to 1: how sure the segmenter is that this is one thing
+    filled: "Region | None" = None  # the segmenter's own reading, if this is that one without its gaps
 
     @cached_property
     def area(self) -> int:

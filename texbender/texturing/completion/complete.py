@@ -12,6 +12,7 @@ from texbender.recovery.surface import Surface
 from texbender.recovery.symmetry import Symmetry
 from texbender.texturing.completion.appearance import Appearance
 from texbender.texturing.completion.copies import Sources, choose_copies
+from texbender.texturing.completion.ends import far_end
 from texbender.texturing.completion.grain import Grain
 from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.completion.spread import spread_colours
@@ -70,7 +71,11 @@ class Completion:
         is_print = np.where(known > 0.5, look.is_print, look.is_print[sources.node]) & ~nodes.is_on_plane
         sureness = (known + _COPY_SURENESS * copied) * np.where(is_print, _PRINT_SURENESS, 1)
         spread = spread_colours(surface, nodes, merged, sureness, is_even)
-        bare = np.flatnonzero(nodes.widened(known + copied < _COVERED))
+        is_bare = nodes.widened(known + copied < _COVERED)
+        if end := far_end(nodes, look, known + copied):
+            spread[end.nodes] = end.colour
+            is_bare &= ~end.nodes
+        bare = np.flatnonzero(is_bare)
         return cls(nodes, evidence, spread, sources, Grain.plan(nodes, evidence, look, spread, bare, seed))
 
     def at(self, texel: Array, points: Array, normals: Array) -> tuple[Array, Array]:
