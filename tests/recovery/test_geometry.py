@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from texbender import InputError
+from texbender.arrays import label_rows
 from texbender.recovery.frames import Frame
+from texbender.recovery.light import regions
 from texbender.recovery.outlines import crossings, nearest, normals_at
 from texbender.recovery.pose.model import Pose
 from texbender.recovery.warping.graph import Graph, Matches
@@ -76,3 +78,20 @@ def test_another_slant_shows_the_same_side(seed):
     turned = pose.slanted_to(other)
     np.testing.assert_allclose(turned.towards_camera, pose.towards_camera, atol=1e-6)
     np.testing.assert_array_equal(turned.slant, other)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 60), st.floats(0, 3))
+def test_each_pixel_finds_its_nearest_regions_however_far_the_last_one_was(seed, count, stride):
+    random = np.random.default_rng(seed)
+    centres = random.normal(size=(regions.REGIONS, 9)).astype(np.float32)
+    keys = np.cumsum(stride * random.normal(size=(count, 9)), 0).astype(np.float32)
+    distance = np.linalg.norm(keys[:, None] - centres, axis=2)
+    found = np.take_along_axis(distance, regions._nearest(keys, centres)[0], 1)
+    np.testing.assert_allclose(found, np.sort(distance)[:, : regions.NEAREST_REGIONS], rtol=1e-4)
+
+
+@given(st.integers(0, 10**6), st.integers(0, 60), st.integers(1, 4), st.sampled_from([1, 2**20, 2**61, 0.5]))
+def test_rows_are_labelled_as_numpy_does_whether_or_not_they_pack_into_one_number(seed, count, columns, step):
+    rows = np.random.default_rng(seed).integers(-3, 4, (count, columns)) * step
+    _, first, labels = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    assert [own.tolist() for own in label_rows(rows)] == [first.tolist(), labels.ravel().tolist()]

@@ -174,7 +174,7 @@ def _tents(fraction: float) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
 
 
 @compiled
-def _shares(patches: Array, placement: Array, row: int, column: int, query: tuple[Any, ...]) -> tuple[float, float]:
+def _shares(patches: Array, placement: Array, row: Any, column: Any, query: tuple[Any, ...]) -> tuple[float, float]:
     """The shares of one pixel that show a point's surface, and that show it on the point's own patch."""
     (px, py, pz), (nx, ny, nz), patch, off_plane, reach = query
     near = own = 0

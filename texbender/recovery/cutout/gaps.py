@@ -20,7 +20,7 @@ _GAP_SHARE = 0.1, 0.7  # of the region: from too little to matter, to so much th
 
 
 def opened_up(regions: list[Region], rgb: Array) -> list[Region]:
-    """Another reading of each of those `regions` of `rgb` [H, W, 3] through which a plain backdrop seems to show.
+    """Return a second reading of those `regions` of `rgb` [H, W, 3] through which a plain backdrop seems to show.
 
     What has the backdrop's colour may as well be paint, so only the mesh can choose between the two.
     """

@@ -41,7 +41,7 @@ def far_end(nodes: Nodes, look: Appearance, covered: Array) -> FarEnd | None:
     """
     if np.bincount(nodes.part, nodes.area).max() < _ONE_PIECE:
         return None
-    spreads = (np.cov(values.T, aweights=nodes.area) for values in (nodes.points, nodes.normals))
+    spreads = (np.cov(values.T, ddof=0, aweights=nodes.area) for values in (nodes.points, nodes.normals))
     for axis in np.concatenate([np.eye(3), *(np.linalg.eigh(spread)[1].T for spread in spreads)]):
         for direction in (axis, -axis):
             if found := _end_towards(direction, nodes, look, covered):

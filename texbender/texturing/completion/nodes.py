@@ -247,7 +247,7 @@ def _fill_corners(neighbours: Array, own: Array, offset: Array, nodes: Array, we
         x = abs(offset[i, 0])
         y = abs(offset[i, 1])
         z = abs(offset[i, 2])
-        step_x = 9 if offset[i, 0] > 0 else -9
+        step_x = 3 * 3 if offset[i, 0] > 0 else -3 * 3
         step_y = 3 if offset[i, 1] > 0 else -3
         step_z = 1 if offset[i, 2] > 0 else -1
         total = 0.0
