@@ -10,8 +10,9 @@ import tempfile
 import time
 import tomllib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import pairwise
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,10 @@ import texbender
 
 ROOT = Path(__file__).parents[1]
 ASSETS = 8  # every step takes them all, so all steps have the same tokens
-STEPS = 4  # the first fills the caches, and is not timed
-ROUNDS = 3  # of the two checkouts in turn, since a shared machine's speed drifts; the best of each counts
+# The two checkouts run side by side, since a shared machine's speed drifts, and for about as long. The first step
+# fills the caches, and is not timed.
+EARLIER_STEPS = 6
+STEPS = 16
 # The keys that each recipe has at version 0.2, and its quickest data there: stored latents, with no variants.
 EARLIER_KEYS = {"kind", "width", "blocks", "image_encoder", "image_dropout", "objective", "rank", "alpha", "dropout"}
 EARLIER_DATA: dict[str, dict[str, Any]] = {"base": {}, "shipped-adapter": {"realism": {}}}
@@ -43,17 +46,17 @@ class StopTiming(Exception):
 
 
 def samples_a_second(config: Path) -> float:
-    """In the quickest step, by the process's own clock, so that other work on the machine matters little."""
+    """In the median step, by the process's own clock."""
     clock = []
 
     def tick(status: Any) -> None:
         clock.append(time.process_time())
-        if status.step == STEPS:
+        if status.step == status.steps:
             raise StopTiming
 
     with suppress(StopTiming):
         texbender.train(config, device="cpu", on_status=tick)
-    return ASSETS / min(later - earlier for earlier, later in pairwise(clock))
+    return ASSETS / float(np.median(np.diff(clock)))
 
 
 def write_config(folder: Path, recipe: str, precision: str | None) -> Path:
@@ -63,9 +66,9 @@ def write_config(folder: Path, recipe: str, precision: str | None) -> Path:
         task = {key: task[key] for key in EARLIER_KEYS & task.keys()} | {"data": EARLIER_DATA[recipe]}
     task |= {"model": str(folder / "model"), **SIZES[folder.name][recipe]}
     task["data"] = task["data"] | {"dataset": str(folder / "set"), "split": "train"}
-    loop = {"steps": STEPS, "batch": ASSETS, "log_every": 1, "precision": precision or "auto"}
+    steps = STEPS if precision else EARLIER_STEPS
+    loop = {"steps": steps, "batch": ASSETS, "log_every": 1, "precision": precision or "auto"}
     path = folder / f"{recipe}-{precision}.json"
-    shutil.rmtree(path.with_suffix(""), ignore_errors=True)  # an earlier round's run
     path.write_text(json.dumps({"output": str(path.with_suffix("")), "task": task, "loop": loop}))
     return path
 
@@ -88,13 +91,12 @@ def set_up(folder: Path, meshes: Path) -> None:
     pipeline.write_text(json.dumps(stored))
 
 
-def rates_in(checkout: Path, configs: list[Path]) -> list[float]:
-    """Return the samples a second of each of the `configs`, run by the code in `checkout`."""
-    code = "import sys, training_speed; print(*(training_speed.samples_a_second(path) for path in sys.argv[1:]))"
+def rate_in(checkout: Path, config: Path) -> float:
+    """Return the samples a second of `config`, run by the code in `checkout`."""
+    code = "import sys, training_speed; print(training_speed.samples_a_second(sys.argv[1]))"
     paths = os.pathsep.join(map(str, [checkout.absolute(), ROOT / "benchmarks"]))
     environment = os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1"}
-    printed = subprocess.check_output([sys.executable, "-c", code, *configs], cwd=checkout, env=environment, text=True)
-    return [float(word) for word in printed.split()]
+    return float(subprocess.check_output([sys.executable, "-c", code, config], cwd=checkout, env=environment))
 
 
 def figures(meshes: Path, earlier: Path, folder: Path, precision: str) -> Iterator[Figure]:
@@ -105,15 +107,12 @@ def figures(meshes: Path, earlier: Path, folder: Path, precision: str) -> Iterat
         shutil.copyfile(path, chosen / path.name)
     for size in SIZES:
         set_up(folder / size, chosen)
-    runs = [(folder / size, recipe) for size in SIZES for recipe in EARLIER_DATA]
-    before = []
-    now = []
-    for _ in range(ROUNDS):
-        before.append(rates_in(earlier, [write_config(*run, None) for run in runs]))
-        now.append(rates_in(ROOT, [write_config(*run, precision) for run in runs]))
-    for (size, recipe), old, new in zip(runs, np.max(before, 0), np.max(now, 0), strict=True):
+    for size, recipe in product(SIZES, EARLIER_DATA):
+        configs = [write_config(folder / size, recipe, own) for own in (None, precision)]
+        with ThreadPoolExecutor(2) as pool:
+            old, new = pool.map(rate_in, (earlier, ROOT), configs)
         detail = f"{new:.1f} samples/s against {old:.1f}"
-        yield Figure(f"{recipe} at {size.name}'s size", new / old, "×", least=3, detail=detail)
+        yield Figure(f"{recipe} at {size}'s size", new / old, "×", least=3, detail=detail)
 
 
 if __name__ == "__main__":

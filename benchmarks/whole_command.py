@@ -92,8 +92,8 @@ def six_pictures(folder: Path) -> Iterator[Figure]:
     for path, (azimuth, elevation) in zip(pictures, _SIX_SIDES, strict=True):
         texbender.render(folder / "coloured.glb", azimuth=azimuth, elevation=elevation, device="cpu").save(path)
     for what, mesh in (("without UVs", bare), ("with UVs", folder / "new.glb")):
-        one = _texture(folder, mesh, pictures[0])
-        yield _ratio(f"Six pictures, to one, {what}", _texture(folder, mesh, *pictures), one, most=3)
+        rounds = [[_texture(folder, mesh, *given) for given in (pictures, pictures[:1])] for _ in range(_ROUNDS)]
+        yield _ratio(f"Six pictures, to one, {what}", *np.median(rounds, axis=0), most=3)
 
 
 def first_job(folder: Path) -> Iterator[Figure]:

@@ -105,18 +105,22 @@ class Evidence:
 
 def _take_better(seen: Seen, other: Seen, sharpness: float) -> None:
     """Change `seen` where a later picture shows more. `sharpness` discounts that picture's detail."""
-    shown = np.flatnonzero(other.confidence)
+    shown = np.flatnonzero(other.confidence > 0)
     confidence = other.confidence[shown]
     detail = other.detail[shown] * sharpness
-    colour = other.colour[shown]
-    known = seen.colour[shown]
-    advantage = detail * confidence / (seen.detail[shown] * seen.confidence[shown] + 1e-9)
+    known_detail = seen.detail[shown]
+    known_confidence = seen.confidence[shown]
+    seen.confidence[shown] = np.maximum(known_confidence, confidence)
+    advantage = detail * confidence / (known_detail * known_confidence + 1e-9)
+    is_better = advantage > _CLEARLY_BETTER[0]
+    better = shown[is_better]
+    colour = other.colour[better]
+    known = seen.colour[better]
     # Where the two disagree and the earlier one sees well, the earlier one is the authority.
     clash = smoothstep(reduce(np.maximum, np.abs(np.sqrt(colour) - np.sqrt(known)).T), *_CLASH)
-    taken = smoothstep(advantage / (1 + clash), *_CLEARLY_BETTER)
-    seen.colour[shown] = known + taken[:, None] * (colour - known)
-    seen.confidence[shown] = np.maximum(seen.confidence[shown], confidence)
-    seen.detail[shown] += taken * (detail - seen.detail[shown])
+    taken = smoothstep(advantage[is_better] / (1 + clash), *_CLEARLY_BETTER)
+    seen.colour[better] = known + taken[:, None] * (colour - known)
+    seen.detail[better] += taken * (detail - known_detail)[is_better]
 
 
 def _gain(wanted: Array, found: Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from texbender.arrays import Array, length, smoothstep
+from texbender.arrays import Array, dot, smoothstep
 from texbender.parallel import in_threads, slices
 from texbender.recovery.light.network import ROUGHNESS_STEPS
 from texbender.recovery.light.regions import tone_of
@@ -31,7 +31,7 @@ _SHARPNESS = 5  # on log odds
 _METAL_TINT = 0.05, 0.15  # in tone, relative to the brightest channel: from a bare metal's colours to clearly not
 _REDDEST_METAL = 0.55  # copper's green over its red, in tone
 _FAINTEST = 30  # an exponent; smaller weights would slow the arithmetic
-_CHUNK = 2048  # places
+_CHUNK = 256  # places; their weights then stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,16 @@ class FinishVotes:
         own = self.places
         tones = tone_of(places.colour), tone_of(own.colour)
 
+        area = self.area.astype(np.float32)
+        weighted_odds = np.c_[self.odds, np.ones(len(area))].astype(np.float32) * area[:, None]
+
         def of_chunk(part: slice) -> Array:
-            weight = self.area * (_likeness(tones[0][part], tones[1], _LIKE_TONE) + _OTHER_COLOUR)
+            weight = _likeness(tones[0][part], tones[1], _LIKE_TONE) + _OTHER_COLOUR
             weight *= _FAR_SHARE + _likeness(places.points[part], own.points, _NEAR)
             for region, share in ((surface.patch, _OTHER_PATCH), (surface.part, _OTHER_PART)):
-                weight *= np.where(region[places.face[part], None] == region[own.face], 1, share)
-            return weight @ self.odds / weight.sum(1, keepdims=True)
+                np.multiply(weight, share, out=weight, where=region[places.face[part], None] != region[own.face])
+            sums = weight @ weighted_odds
+            return sums[:, :-1] / sums[:, -1:].astype(float)
 
         return np.concatenate(list(in_threads(of_chunk, slices(len(places.face), _CHUNK))))
 
@@ -109,5 +113,9 @@ def unlike_bare_metal(colour: Array) -> Array:
 
 def _likeness(a: Array, b: Array, reach: float) -> Array:
     """[A, B]: a Gaussian of the distance between rows."""
-    square = length(a)[:, None] ** 2 + length(b) ** 2 - 2 * a @ b.T
-    return np.exp(-np.minimum(square / reach**2, _FAINTEST).astype(np.float32))
+    a = a / reach
+    b = b / reach
+    # One product gives minus the squared distance.
+    left = np.c_[2 * a, -dot(a, a), np.ones(len(a))].astype(np.float32)
+    right = np.c_[b, np.ones(len(b)), -dot(b, b)].astype(np.float32)
+    return np.exp((left @ right.T).clip(-_FAINTEST, 0))
