@@ -18,7 +18,7 @@ from texbender.texturing.projection import Paint
 _KNOWN_HOLD = 5.0
 _UNKNOWN_HOLD = 0.1
 # A small model overrules projection only where they differ firmly, and then by half of the excess. On the validation
-# split its lesser differences were noise, which blotched plain parts and cost 0.9 dB.
+# split its lesser differences were noise, which blotched plain parts and cost 0.7 dB.
 _COARSE_NOISE = 0.3  # a distance between sRGB colours, each channel from 0 to 1
 _COARSE_TRUST = 0.5
 
