@@ -121,7 +121,7 @@ def load_mask(source: PictureSource, picture: Picture) -> Array:
 def encode_png(pixels: Array) -> bytes:
     """The PNG file of `pixels`: bytes [H, W] or [H, W, C]."""
     encoded = io.BytesIO()
-    # After PNG's filters, runs are nearly all that repeats. Seeking only those is quicker, and no larger.
+    # After PNG's filters, runs are nearly all that repeats. Seeking only those is quicker, and mostly smaller.
     Image.fromarray(pixels).save(encoded, "PNG", compress_type=zlib.Z_RLE)
     return encoded.getvalue()
 
