@@ -16,6 +16,7 @@ _LIKE_ENDS = 0.7  # the smaller one's area over the larger's
 _PRISM = 0.7  # of the surface is wall or end; the rest is rims and ridges
 _PRINTED_WALL = 0.3  # of the seen wall has words, marks or busy detail
 _ONE_PIECE = 0.9  # of the surface
+_FLOOR_QUANTILE = 0.02  # of the heights of an end
 _SEEN_END = 0.3  # of its area is seen, and free of words
 _UNSEEN_END = 0.25  # of its area, at most, is seen or copied
 
@@ -65,4 +66,6 @@ def _end_towards(direction: Array, nodes: Nodes, look: Appearance, covered: Arra
     if not (is_prism and is_printed and is_one_seen):
         return None
     colour = np.quantile(look.colour, 0.5, 0, weights=shown, method="inverted_cdf")
-    return FarEnd(far & (covered < 0.5), colour)
+    # Its ridges and its rim face every way, so all that lies beyond its floor belongs to it.
+    is_beyond = height > np.quantile(height[far], _FLOOR_QUANTILE)
+    return FarEnd((far | is_beyond) & (covered < 0.5), colour)
