@@ -99,11 +99,15 @@ def fetch_file(repository: str, name: str, revision: str | None = None, option: 
         return _cached(repository, name, revision) or Path(hf_hub_download(repository, name, revision=revision))
 
 
-def _cached(repository: str, name: str, revision: str | None = None) -> Path | None:
+def cache_folder(repository: str) -> Path:
+    """Where Hugging Face's cache keeps `repository`. The library's own look-up takes a fifth of a second to import."""
     from huggingface_hub import constants
 
-    # Most jobs have no model, and need not wait for the rest of the library to be imported.
-    if not Path(constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")])).is_dir():
+    return Path(constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")]))
+
+
+def _cached(repository: str, name: str, revision: str | None = None) -> Path | None:
+    if not cache_folder(repository).is_dir():
         return None
     from huggingface_hub import try_to_load_from_cache
 

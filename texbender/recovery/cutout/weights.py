@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from texbender.errors import InputError
+from texbender.models.hub import cache_folder
 
 REPOSITORY = "facebook/sam2.1-hiera-tiny"
 REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
@@ -24,14 +25,11 @@ class DownloadError(InputError):
 
 def weights_on_disk() -> Path | None:
     """The folder that the environment names, or else the one in Hugging Face's cache. This never uses the network."""
-    from huggingface_hub import constants
-
     if named := os.environ.get(FOLDER_VARIABLE):
         if not all(Path(named, name).is_file() for name in FILES):
             raise InputError(f"{FOLDER_VARIABLE} is {named}, which does not hold SAM 2.1's {' and '.join(FILES)}.")
         return Path(named)
-    # The cache's layout is documented, and the function that knows it takes a fifth of a second to import.
-    folder = Path(constants.HF_HUB_CACHE, "--".join(["models", *REPOSITORY.split("/")]), "snapshots", REVISION)
+    folder = cache_folder(REPOSITORY) / "snapshots" / REVISION
     return folder if all((folder / name).is_file() for name in FILES) else None
 
 
