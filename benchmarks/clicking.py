@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
+from texbender.alignment.aligner import Aligner
+from texbender.alignment.clicking import Selector, searched
+from texbender.alignment.outlines import distance_inside, overlap_of
+from texbender.alignment.view import View
 from texbender.arrays import Array
 from texbender.assets.loading import load_asset
+from texbender.capture.frame import Frame, Point
 from texbender.progress import Progress
-from texbender.recovery.aligner import Aligner
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.clicking import Selector, searched
-from texbender.recovery.outlines import distance_inside, overlap_of
-from texbender.recovery.views import Point, View
 from texbender.renderers.camera import Camera
 from texbender.texturing.inputs import PictureInput
 
@@ -35,23 +35,23 @@ def deepest(mask: Array) -> Point:
 
 def measured(folder: Path) -> list[float]:
     """The overlap after one click and two, and the CPU seconds to encode, click and search, on `folder`'s picture."""
-    view = PictureInput(next(folder.glob("image.*")), folder / "mask.png").load()
-    assert isinstance(view, View) and view.matte is not None
-    truth = view.matte > 0.5
+    frame = PictureInput(next(folder.glob("image.*")), folder / "mask.png").load()
+    assert isinstance(frame, Frame) and frame.mask is not None
+    truth = frame.mask > 0.5
     aligner = Aligner(load_asset(folder / "mesh.glb").mesh, "cpu")
     assert aligner.finder.templates  # in the viewer, the first alignment has made them
-    camera = Camera.orbit(np.zeros(3), START_DISTANCE, 0, 0, START_FOV, view.size[0]).cropped(0, 0, *view.size)
-    blank = Alignment(view.picture, view.rgb, 0 * view.matte, "automatic", camera, 0, False)
+    camera = Camera.orbit(np.zeros(3), START_DISTANCE, 0, 0, START_FOV, frame.size[0]).cropped(0, 0, *frame.size)
+    blank = View(frame, 0 * frame.mask, "automatic", camera, 0, False)
     times = [time.process_time()]
-    selector = Selector(view.rgb, aligner.segmenter(Progress()))
+    selector = Selector(frame.rgb, aligner.segmenter(Progress()))
     times.append(time.process_time())
     first = selector.clicked(blank, deepest(truth), "select", aligner.finder)
     times.append(time.process_time())
     second = searched(first, aligner, [], Progress())
     times.append(time.process_time())
-    if overlap_of(first.matte, truth) < GOOD_OVERLAP:
-        second = selector.clicked(second, deepest(truth & (first.matte < 0.5)), "add", aligner.finder)
-    return [overlap_of(first.matte, truth), overlap_of(second.matte, truth), *np.diff(times)]
+    if overlap_of(first.mask, truth) < GOOD_OVERLAP:
+        second = selector.clicked(second, deepest(truth & (first.mask < 0.5)), "add", aligner.finder)
+    return [overlap_of(first.mask, truth), overlap_of(second.mask, truth), *np.diff(times)]
 
 
 def main() -> None:

@@ -12,9 +12,9 @@ import numpy as np
 from safetensors.numpy import save
 
 from texbender.assets.loading import load_asset
+from texbender.completion.affinity import WEIGHTS_FILE
 from texbender.files import write_bytes
-from texbender.recovery.surface import Surface
-from texbender.texturing.completion.affinity import WEIGHTS_FILE
+from texbender.geometry.surface import Surface
 from texbender.training.affinity import TrainingMesh, fit_affinity
 from texbender.training.delighter.corpus import subjects_of
 from texbender.training.delighter.fit import TorchOperations

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from safetensors.numpy import load_file, save
 
+from texbender.appearance.network import WEIGHTS_FILE
 from texbender.files import write_bytes
-from texbender.recovery.light.network import WEIGHTS_FILE
 from texbender.training.delighter.corpus import make_shards, read_shards
 from texbender.training.delighter.fit import RATE, TorchOperations, fit, validate
 

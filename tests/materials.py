@@ -9,17 +9,18 @@ import numpy as np
 import pytest
 from scenes import photograph
 
+from texbender.alignment.view import View
+from texbender.appearance.lamps import Lamps
+from texbender.appearance.metallic_roughness import KnownFinish
+from texbender.appearance.observation import observe_all
 from texbender.arrays import Array, to_bytes, to_linear, to_srgb
 from texbender.assets.mesh import Mesh
 from texbender.assets.pictures import Picture
+from texbender.capture.frame import Frame
+from texbender.fusion.evidence import Evidence
+from texbender.geometry.surface import Surface
+from texbender.geometry.symmetry import whole_symmetries
 from texbender.progress import Progress
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.evidence import Evidence
-from texbender.recovery.finish import KnownFinish
-from texbender.recovery.light.lamps import Lamps
-from texbender.recovery.observation import observe_all
-from texbender.recovery.surface import Surface
-from texbender.recovery.symmetry import whole_symmetries
 from texbender.renderers.visibility import RayVisibility
 from texbender.texturing.bake import Canvas
 from texbender.texturing.projection import Paint, project, read_pictures
@@ -39,12 +40,11 @@ def painted(shape, shots, has_alpha=False, is_unlit=False, points=20_000, **fini
     vertices = np.asarray(shape.vertices, np.float32)
     surface = Surface(Mesh.bare(vertices, np.asarray(shape.faces), 0 * vertices))
     mesh = surface.mesh
-    alignments = [
-        Alignment(
-            picture=Picture("picture", to_bytes(rgba[..., :3]), None),
-            rgb=rgba[..., :3].astype(np.float32),
-            matte=rgba[..., 3].astype(np.float32),
-            matte_source="alpha" if has_alpha else "mask",
+    views = [
+        View(
+            frame=Frame(Picture("picture", to_bytes(rgba[..., :3]), None)),
+            mask=rgba[..., 3].astype(np.float32),
+            mask_source="alpha" if has_alpha else "mask",
             camera=camera.to_unit_frame(mesh.centre, mesh.radius),
             overlap=1.0,
             shows_mesh=True,
@@ -53,13 +53,13 @@ def painted(shape, shots, has_alpha=False, is_unlit=False, points=20_000, **fini
     ]
     known = KnownFinish(**finish)
     light = Lamps(surface) if is_unlit else None
-    observations = observe_all(surface, RayVisibility(surface.caster), alignments, 256, light, known)
+    observations = observe_all(surface, RayVisibility(surface.caster), views, 256, light, known)
     evidence = Evidence.matched(surface, observations, known)
     samples = surface.sample(points)
     canvas = Canvas([], [], np.arange(points), samples.face, None, samples.points.astype(np.float32))
     seen = read_pictures(surface, canvas, evidence)
     symmetries = whole_symmetries(surface) if is_unlit else []
-    paint = project(surface, symmetries, canvas, evidence, seen, alignments[0], 0, Progress())
+    paint = project(surface, symmetries, canvas, evidence, seen, views[0], 0, Progress())
     return Painted(samples.points * mesh.radius + mesh.centre, samples.normals, seen.confidence > 0.7, paint, evidence)
 
 

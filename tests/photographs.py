@@ -6,11 +6,11 @@ from PIL import Image, ImageDraw, ImageFilter
 from scenes import BLUE, CREAM, GREEN, RED, box
 from scipy.spatial import cKDTree
 
+from texbender.alignment.aligner import Aligner
+from texbender.alignment.outlines import overlap_of
+from texbender.alignment.view import silhouette_of
 from texbender.assets.mesh import Mesh
 from texbender.progress import Progress
-from texbender.recovery.aligner import Aligner
-from texbender.recovery.alignment import silhouette_of
-from texbender.recovery.outlines import overlap_of
 from texbender.texturing.inputs import picture_inputs
 
 SKIN = (224, 172, 140)

@@ -22,9 +22,9 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from scenes import GREEN, RED, box, camera_for, colours_seen, photograph, plain, save, trace
 
+from texbender.alignment.outlines import overlap_of
 from texbender.arrays import to_srgb
 from texbender.assets.loading import load_asset
-from texbender.recovery.outlines import overlap_of
 from texbender.renderers.camera import Camera
 
 os.environ.update(GRADIO_ANALYTICS_ENABLED="False", HF_HUB_DISABLE_TELEMETRY="1")

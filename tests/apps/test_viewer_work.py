@@ -14,6 +14,12 @@ from photographs import clutter, on_background
 from PIL import Image
 from scenes import CREAM, RED, box, camera_for, degrees_off, photograph, plain, save, truck, truck_paint
 
+from texbender.alignment import placing
+from texbender.alignment.outlines import overlap_of
+from texbender.alignment.segmentation.grabcut import GrabCut
+from texbender.alignment.segmentation.regions import Region
+from texbender.alignment.verdict import ADVICE, Doubt
+from texbender.alignment.view import silhouette_of
 from texbender.apps import cli
 from texbender.apps.viewer import drawings, wording
 from texbender.apps.viewer.corrections import Brush, Click, Refit, Turn, Undo
@@ -24,12 +30,6 @@ from texbender.apps.viewer.workspace import Workspace
 from texbender.assets.building import add_object, add_primitive, new_document
 from texbender.assets.loading import load_asset
 from texbender.errors import InputError
-from texbender.recovery import placing
-from texbender.recovery.alignment import silhouette_of
-from texbender.recovery.cutout.grabcut import GrabCut
-from texbender.recovery.cutout.regions import Region
-from texbender.recovery.outlines import overlap_of
-from texbender.recovery.verdict import ADVICE, Doubt
 from texbender.texturing import pipeline
 
 LOADING = {"model": "auto", "adapter": None, "resolution": None, "dinov3": None, "device": "cpu"}
@@ -210,14 +210,14 @@ class ByColour:
 @pytest.fixture
 def nothing_found(monkeypatch):
     def fail(placer, given):
-        raise InputError(f"No object stands out from the background of {placer.view.picture.name}.")
+        raise InputError(f"No object stands out from the background of {placer.frame.name}.")
 
     monkeypatch.setattr(placing.Placer, "placed", fail)
 
 
 def test_clicks_select_add_remove_and_undo_with_one_encoding(visitor, tmp_path, monkeypatch, nothing_found):
     segmenter = ByColour()
-    monkeypatch.setattr("texbender.recovery.aligner.load_segmenter", lambda *_: segmenter)
+    monkeypatch.setattr("texbender.alignment.aligner.load_segmenter", lambda *_: segmenter)
     shape = truck()
     camera = camera_for(shape, size=160)
     picture = photograph(shape, camera, lambda at: np.where(at[:, 1:2] > 0.2505, CREAM, RED), ambient=1)
@@ -231,23 +231,23 @@ def test_clicks_select_add_remove_and_undo_with_one_encoding(visitor, tmp_path, 
     assert "No picture is placed" in status_html(visitor.look())
 
     both = visitor.correct(Click(body, "select"), Click(cab, "add"))
-    assert overlap_of(both.alignment.matte, whole) > 0.94 and not both.step.is_rough
+    assert overlap_of(both.alignment.mask, whole) > 0.94 and not both.step.is_rough
     assert degrees_off({"camera": both.alignment.camera.to_json()}, camera) < 3
     assert visitor.correct(Click(cab, "add")).step is both.step and "already part" in status_html(visitor.look())
-    assert overlap_of(visitor.correct(Click(cab, "remove")).alignment.matte, whole) < 0.85
+    assert overlap_of(visitor.correct(Click(cab, "remove")).alignment.mask, whole) < 0.85
     assert visitor.correct(Undo()).step is both.step and segmenter.looks == 1
     assert visitor.correct(Brush(((0.5, 0.5),), 2, adds=False)).step is both.step
     assert "must keep some of the object" in status_html(visitor.look())
 
 
 def test_a_click_works_without_sam_and_says_so(visitor, tmp_path, monkeypatch, nothing_found):
-    monkeypatch.setattr("texbender.recovery.aligner.load_segmenter", lambda *_: GrabCut())
+    monkeypatch.setattr("texbender.alignment.aligner.load_segmenter", lambda *_: GrabCut())
     shape = box((1, 2, 3))
     picture = photograph(shape, camera_for(shape, size=100), plain(RED))
     on_background(picture, clutter((160, 160), seed=1).convert("L"), (30, 30)).save(tmp_path / "box.png")
     visitor.give([save(shape, tmp_path / "box.glb")], [tmp_path / "box.png"])
     alignment = visitor.correct(Click((0.5, 0.5), "select")).alignment
-    assert overlap_of(alignment.matte, np.pad(np.asarray(picture)[..., 3] / 255, 30)) > 0.9
+    assert overlap_of(alignment.mask, np.pad(np.asarray(picture)[..., 3] / 255, 30)) > 0.9
     assert "by colour alone" in wording.verdict_html(alignment)
 
 

@@ -19,10 +19,10 @@ from scenes import (
 )
 from scipy.spatial import cKDTree
 
+from texbender.appearance.lettering import find_lettering
 from texbender.arrays import to_srgb
-from texbender.recovery.lettering import find_lettering
-from texbender.texturing.completion.grain import _choose_windows
-from texbender.texturing.completion.windows import Windows
+from texbender.completion.grain import _choose_windows
+from texbender.completion.windows import Windows
 
 
 def test_the_far_side_mirrors_the_near_one(tmp_path):

@@ -20,9 +20,9 @@ from scenes import (
 )
 
 import texbender
+from texbender.appearance.highlights import find_highlight
+from texbender.appearance.lamps import Highlight, Lamp, Receivers
 from texbender.arrays import to_srgb, unit
-from texbender.recovery.light.highlights import find_highlight
-from texbender.recovery.light.lamps import Highlight, Lamp, Receivers
 from texbender.renderers.lighting import map_directions
 
 

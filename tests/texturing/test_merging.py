@@ -3,9 +3,9 @@
 import numpy as np
 import trimesh
 
+from texbender.appearance.observation import Seen
 from texbender.assets.mesh import Mesh
-from texbender.recovery.observation import Seen
-from texbender.recovery.surface import Surface
+from texbender.geometry.surface import Surface
 from texbender.texturing.fill import Projection
 from texbender.texturing.merging import trusted_change, under_the_pictures
 from texbender.texturing.projection import Paint

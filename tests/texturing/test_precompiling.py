@@ -7,7 +7,7 @@ import sys
 
 from texbender.texturing import precompiling
 
-KERNEL = "texbender.recovery.outlines:_sweep"
+KERNEL = "texbender.alignment.outlines:_sweep"
 
 
 def test_the_list_holds_what_a_job_calls(request, tmp_path):
@@ -19,7 +19,7 @@ def test_the_list_holds_what_a_job_calls(request, tmp_path):
 
 def test_a_job_loads_what_a_helper_compiled(tmp_path):
     job = (
-        "import numpy as np; from texbender.recovery import outlines; from texbender.texturing import precompiling; "
+        "import numpy as np; from texbender.alignment import outlines; from texbender.texturing import precompiling; "
         "print(precompiling._is_missing(outlines._sweep)); "
         "outlines.nearest(np.eye(2), np.eye(2)); "
         "print(len(outlines._sweep.stats.cache_hits))"

@@ -9,19 +9,19 @@ import trimesh
 from materials import painted, pasted, path_traced, rgb
 from scenes import camera_for, psnr
 
-from texbender.arrays import to_srgb
-from texbender.assets.mesh import Mesh
-from texbender.recovery.finish import FinishVotes, Places, unlike_bare_metal
-from texbender.recovery.light import network
-from texbender.recovery.light.features import RegionFeatures
-from texbender.recovery.light.white import (
+from texbender.appearance import network
+from texbender.appearance.features import RegionFeatures
+from texbender.appearance.metallic_roughness import FinishVotes, Places, unlike_bare_metal
+from texbender.appearance.white import (
     back_to_white,
     printedness,
     white_balance,
     without_lone_brightening,
     without_room_tint,
 )
-from texbender.recovery.surface import Surface
+from texbender.arrays import to_srgb
+from texbender.assets.mesh import Mesh
+from texbender.geometry.surface import Surface
 from texbender.training.affinity import TrainingMesh, fit_affinity
 from texbender.training.delighter.corpus import stacked
 from texbender.training.delighter.examples import Props, photographs
@@ -46,7 +46,7 @@ def shot(shape, colour, metallic, roughness, azimuth=20, **light):
 
 
 @pytest.fixture(scope="module")
-def matte(shape):
+def mask(shape):
     return shot(shape, GREY, 0.0, 0.85)
 
 
@@ -60,9 +60,9 @@ def gain_over_pasting(result, picture, colour):
     return psnr(result.paint.colour[result.seen], truth) - psnr(pasted(*picture, result.points[result.seen]), truth)
 
 
-def test_soft_shadows_and_the_floors_colour_leave_a_matte_thing(shape, matte):
-    result = painted(shape, [matte])
-    assert gain_over_pasting(result, matte, GREY) > 8
+def test_soft_shadows_and_the_floors_colour_leave_a_matte_thing(shape, mask):
+    result = painted(shape, [mask])
+    assert gain_over_pasting(result, mask, GREY) > 8
     assert result.paint.metallic.max() == 0 and result.paint.roughness.mean() > 0.55
     behind = result.paint.colour[~result.seen].mean() / result.paint.colour[result.seen].mean()
     assert 0.9 < behind < 1.1
@@ -88,10 +88,10 @@ def test_a_given_finish_is_kept_and_guides_the_light(shape, copper):
     assert gain_over_pasting(right, copper, COPPER) > gain_over_pasting(wrong, copper, COPPER) + 0.5
 
 
-def test_two_photographs_come_to_one_base_colour(shape, matte):
+def test_two_photographs_come_to_one_base_colour(shape, mask):
     other = shot(shape, GREY, 0.0, 0.85, azimuth=60, lamp=(3, 3, -3), floor=(0.1, 0.25, 0.5))
-    both = painted(shape, [matte, other], points=6000)
-    assert gain_over_pasting(painted(shape, [matte], points=6000), matte, GREY) > 8
+    both = painted(shape, [mask, other], points=6000)
+    assert gain_over_pasting(painted(shape, [mask], points=6000), mask, GREY) > 8
     assert psnr(both.paint.colour, np.tile(GREY, (6000, 1))) > 28
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from texbender import __version__
+from texbender.alignment.segmentation.weights import weights_on_disk
 from texbender.assets.formats.blender import find_blender
 from texbender.devices import resolve_device
 from texbender.errors import InputError
@@ -17,7 +18,6 @@ from texbender.extras import EXTRAS, missing_modules, remedy_for
 from texbender.models import budget, hub
 from texbender.models.attention import xformers_problem
 from texbender.models.pipeline_file import FlowSize
-from texbender.recovery.cutout.weights import weights_on_disk
 from texbender.renderers.camera import Camera
 from texbender.renderers.rays import ray_caster
 from texbender.renderers.visibility import NvdiffrastVisibility, RayVisibility, Visibility

@@ -16,7 +16,7 @@ def download(
 ) -> None:
     """Fetch a model into Hugging Face's cache."""
     if model == "matte":
-        from texbender.recovery.cutout.weights import fetch_weights, weights_on_disk
+        from texbender.alignment.segmentation.weights import fetch_weights, weights_on_disk
 
         with progress_bars() as show:
             folder = weights_on_disk() or fetch_weights(lambda share: show("download", share))

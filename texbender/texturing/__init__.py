@@ -1,1 +1,1 @@
-"""Matte, camera and light recovery, completion, baking, and the pipeline that joins them."""
+"""The job that joins every stage, from a file and pictures to the file textured."""

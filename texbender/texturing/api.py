@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from texbender.alignment.view import View
 from texbender.assets.loading import Asset
 from texbender.assets.pictures import PictureSource
+from texbender.capture.frame import Box, Point
 from texbender.files import PathLike
 from texbender.progress import Listener, Progress
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.views import Box, Point
 from texbender.texturing.inputs import CameraSource, picture_inputs
 from texbender.texturing.options import AlphaChoice, Method, TextureOptions, UvChoice
 from texbender.texturing.pipeline import run_job
@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # it loads torch, which a job without a model does not wait f
 
 def texture(
     mesh: PathLike | Asset,
-    images: PictureSource | Sequence[PictureSource | Alignment],
+    images: PictureSource | Sequence[PictureSource | View],
     *,
     masks: PictureSource | Sequence[PictureSource | None] | None = None,
     cameras: CameraSource | Sequence[CameraSource | None] | None = None,

@@ -8,13 +8,13 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from texbender.appearance.observation import SURE, Seen
 from texbender.arrays import Array, mixed, sum_by, to_bytes, to_srgb
 from texbender.assets.atlas import Atlas, Page
 from texbender.assets.patch import Maps
 from texbender.assets.texels import MARGIN_TEXELS, nearest_texels, rasterise_uv
+from texbender.geometry.surface import Surface
 from texbender.parallel import in_threads
-from texbender.recovery.observation import SURE, Seen
-from texbender.recovery.surface import Surface
 
 CHUNK = 1 << 16  # texels handled at a time, to bound memory
 _LEAST_WEIGHT = np.float32(1e-4)  # of an unseen point, among those that share its texel

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from texbender.appearance.observation import SURE, Seen
 from texbender.arrays import Array, smoothstep, to_srgb, unit
-from texbender.recovery.observation import SURE, Seen
-from texbender.recovery.surface import RAY_OFFSET, Surface
+from texbender.geometry.surface import RAY_OFFSET, Surface
 from texbender.texturing.bake import Canvas
 from texbender.texturing.operator import ColourHints, VoxelField
 from texbender.texturing.projection import Paint
@@ -106,7 +106,7 @@ class ProjectedVoxels:
         return self.splat.colours(self.projection.paint.colour[self.texels])
 
     def material(self) -> tuple[Tensor, Tensor]:
-        """Return matte attributes [N, 6], and how well the pictures show each voxel [N]."""
+        """Return mask attributes [N, 6], and how well the pictures show each voxel [N]."""
         return matte_material(self.colours()), self.splat(self.projection.seen.confidence[self.texels, None])[:, 0]
 
     def finish(self) -> Tensor:

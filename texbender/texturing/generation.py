@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from texbender.alignment.view import View
+from texbender.appearance.observation import Observation
 from texbender.arrays import to_bytes
 from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
 from texbender.flow.sampler import Step
+from texbender.geometry.surface import Surface
 from texbender.models.image_encoder import Box
 from texbender.models.trellis import Condition
 from texbender.progress import Progress
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.observation import Observation
-from texbender.recovery.surface import Surface
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
 from texbender.texturing.fill import ProjectedVoxels, Projection
@@ -48,7 +48,7 @@ class Generation:
     plan: Plan
     surface: Surface
     visibility: Visibility
-    reference: Alignment
+    reference: View
     observations: list[Observation]
     projection: Projection
     options: TextureOptions
@@ -68,7 +68,7 @@ def generate(job: Generation, progress: Progress) -> Generated:
         voxels, tokens, shape = model.encode_shape(grid)
         field = VoxelField(mesh, voxels, model.resolution)
         projected = ProjectedVoxels.of(job.projection, field, job.surface)
-        rgba = to_bytes(np.dstack([job.reference.rgb, job.reference.matte]))
+        rgba = to_bytes(np.dstack([job.reference.rgb, job.reference.mask]))
         image = model.encode_image(rgba, data_set_frame(mesh, job.reference.camera))
         condition = Condition(tokens, shape, image, model.read_projection(projected.material, voxels))
         finished = _finisher(job, projected)

@@ -8,11 +8,11 @@ from typing import Any
 
 from PIL import Image
 
+from texbender.alignment.view import View
 from texbender.assets.pictures import PictureSource, load_mask, load_picture
+from texbender.capture.frame import Box, Frame, Point
 from texbender.errors import InputError
 from texbender.files import PathLike
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.views import Box, Point, View
 from texbender.renderers.camera import Camera
 
 CameraSource = PathLike | Camera
@@ -22,7 +22,7 @@ CameraSource = PathLike | Camera
 class PictureInput:
     """One picture as the user gave it. The viewer passes pictures that it has aligned already."""
 
-    image: PictureSource | Alignment
+    image: PictureSource | View
     mask: PictureSource | None = None
     camera: CameraSource | None = None
     at: Point | None = None
@@ -33,14 +33,14 @@ class PictureInput:
         """Those of its parts that are files."""
         return [Path(part) for part in (self.image, self.mask, self.camera) if isinstance(part, str | os.PathLike)]
 
-    def load(self) -> View | Alignment:
+    def load(self) -> Frame | View:
         """The picture with its hints, read and checked."""
-        if isinstance(self.image, Alignment):
+        if isinstance(self.image, View):
             return self.image
         picture = load_picture(self.image)
         mask = None if self.mask is None else load_mask(self.mask, picture)
         camera = Camera.load(self.camera) if isinstance(self.camera, str | os.PathLike) else self.camera
-        return View(picture, mask, camera, self.at, self.box)
+        return Frame(picture, mask, camera, self.at, self.box)
 
 
 def picture_inputs(images: Any, masks: Any, cameras: Any, at: Any, box: Any) -> list[PictureInput]:

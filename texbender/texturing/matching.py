@@ -6,22 +6,22 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from texbender.alignment.aligner import Aligner
+from texbender.alignment.view import View, silhouette_of
 from texbender.arrays import Array
 from texbender.assets.subject.carving import Subject
 from texbender.assets.subject.extras import Extra
 from texbender.assets.subject.finding import SceneParts, SubjectGuess
+from texbender.capture.frame import Frame
 from texbender.errors import InputError
 from texbender.progress import Progress
-from texbender.recovery.aligner import Aligner
-from texbender.recovery.alignment import Alignment, silhouette_of
-from texbender.recovery.views import View
 from texbender.renderers.camera import Camera
 
 _CONVINCING_OVERLAP = 0.95  # from which no other guess is tried
 _CONVINCING_WITH_KEPT = 0.98  # kept parts may be small, so their absence costs little overlap
 _CLEARLY_BETTER = 0.03  # in fit: what it takes to overrule the file's own evidence
 _FAR_BETTER = 0.15  # the same for a floor or a case, whose plain shape also fits a table top or a box nearby
-_SOLID = 0.9  # of a matte: a pixel that is not mixed with the background
+_SOLID = 0.9  # of a mask: a pixel that is not mixed with the background
 _EDGE_INK = 0.2  # sRGB, in any channel, between an outline's colour and a pixel on the object's very edge
 _PURE_INK = 0.1  # the same for a pixel within the outline
 _MOST_DARK = 0.15  # of the object's own pixels that may look like ink, if ink is to mark its edge
@@ -37,7 +37,7 @@ class Match:
 
     subject: Subject
     aligner: Aligner
-    alignments: list[Alignment]
+    views: list[View]
 
 
 @dataclass(frozen=True)
@@ -47,31 +47,31 @@ class _Trial:
     warnings: list[str]
 
     @property
-    def shown(self) -> list[Alignment]:
-        return [alignment for alignment in self.match.alignments if alignment.shows_mesh]
+    def shown(self) -> list[View]:
+        return [view for view in self.match.views if view.shows_mesh]
 
     @property
     def score(self) -> float:
         """The mean fit, in which a picture of some other object counts for nothing."""
-        return sum(alignment.fit for alignment in self.shown) / len(self.match.alignments)
+        return sum(view.fit for view in self.shown) / len(self.match.views)
 
     @property
     def overlap(self) -> float:
         """The worst of any picture."""
-        return min(alignment.overlap * alignment.shows_mesh for alignment in self.match.alignments)
+        return min(view.overlap * view.shows_mesh for view in self.match.views)
 
     @property
     def is_prompted(self) -> bool:
         """A cut-out that was made with the mesh as its prompt fits that mesh too easily to prove much."""
-        return any(alignment.matte_source == "automatic" for alignment in self.shown)
+        return any(view.mask_source == "automatic" for view in self.shown)
 
 
-def match_known(subject: Subject, views: Sequence[View | Alignment], device: str, progress: Progress) -> Match:
+def match_known(subject: Subject, frames: Sequence[Frame | View], device: str, progress: Progress) -> Match:
     """Align pictures to a subject that is settled.
 
     Args:
         subject: What is to be textured.
-        views: The pictures. Those that are aligned already must be in the subject's unit frame.
+        frames: The pictures. Those that are aligned already must be in the subject's unit frame.
         device: For the segmenter.
         progress: Told of the stages and doubts.
 
@@ -80,15 +80,15 @@ def match_known(subject: Subject, views: Sequence[View | Alignment], device: str
     """
     with progress.stage("shape"):
         aligner = Aligner(subject.mesh, device)
-    return Match(subject, aligner, aligner.align(views, progress))
+    return Match(subject, aligner, aligner.align(frames, progress))
 
 
-def match_subject(parts: SceneParts, views: Sequence[View], device: str, progress: Progress) -> Match:
+def match_subject(parts: SceneParts, frames: Sequence[Frame], device: str, progress: Progress) -> Match:
     """Find the guess at the subject that explains the pictures best.
 
     Args:
         parts: The file's parts, and the guesses at what the pictures show.
-        views: The pictures.
+        frames: The pictures.
         device: For the segmenter.
         progress: Told of the stages and doubts.
 
@@ -97,14 +97,14 @@ def match_subject(parts: SceneParts, views: Sequence[View], device: str, progres
     """
     first, *others = parts.guesses()
     if not others:
-        return match_known(parts.subject(first), views, device, progress)
+        return match_known(parts.subject(first), frames, device, progress)
     best: _Trial | None = None
     errors = []
     for guess in (first, *others):
         if best and not _is_worth_trying(parts, best, guess):
             continue
         try:
-            trial = _try(parts, guess, views, device, progress)
+            trial = _try(parts, guess, frames, device, progress)
         except InputError as error:  # such as a given camera that sees nothing of this guess
             errors.append(error)
             continue
@@ -116,18 +116,18 @@ def match_subject(parts: SceneParts, views: Sequence[View], device: str, progres
         progress.warn(warning)
     if best.match.aligner.surface.mesh is best.match.subject.mesh:
         return best.match
-    is_free = all(view.camera is None for view in views)  # a camera that the user gave is never moved
+    is_free = all(frame.camera is None for frame in frames)  # a camera that the user gave is never moved
     ink = next((_ink_of(parts, extra) for extra in best.guess.pictured if extra.kind == "outline"), None)
     return _uncovered(best.match, ink if is_free else None, device, progress)
 
 
-def _try(parts: SceneParts, guess: SubjectGuess, views: Sequence[View], device: str, progress: Progress) -> _Trial:
+def _try(parts: SceneParts, guess: SubjectGuess, frames: Sequence[Frame], device: str, progress: Progress) -> _Trial:
     """Align the pictures to one reading of the file, keeping its warnings apart."""
     subject = parts.subject(guess)
     quiet = replace(progress, warnings=[])
     with quiet.stage("shape"):
         aligner = Aligner(subject.covered_mesh() or subject.mesh, device)
-    return _Trial(guess, Match(subject, aligner, aligner.align(views, quiet)), quiet.warnings)
+    return _Trial(guess, Match(subject, aligner, aligner.align(frames, quiet)), quiet.warnings)
 
 
 def _is_worth_trying(parts: SceneParts, best: _Trial, guess: SubjectGuess) -> bool:
@@ -135,7 +135,7 @@ def _is_worth_trying(parts: SceneParts, best: _Trial, guess: SubjectGuess) -> bo
     outlines = [extra for extra in changes if extra.kind == "outline"]
     if any(extra in guess.pictured for extra in outlines):
         # So thin a shell fits any outline that the body does, and only its ink tells.
-        if not any(_is_inked(parts, extra, alignment) for extra in outlines for alignment in best.match.alignments):
+        if not any(_is_inked(parts, extra, view) for extra in outlines for view in best.match.views):
             return False
         if len(changes) == 1 and guess.shows_kept == best.guess.shows_kept:
             return True
@@ -156,12 +156,12 @@ def _ink_of(parts: SceneParts, outline: Extra) -> Array:
     return parts.scene.attributes(*parts.scene.scatter(np.flatnonzero(outline.faces), _INK_SAMPLES))[:, :3].mean(0)
 
 
-def _is_inked(parts: SceneParts, outline: Extra, alignment: Alignment) -> bool:
+def _is_inked(parts: SceneParts, outline: Extra, view: View) -> bool:
     """Whether the edge of the object in the picture has the colour of `outline`."""
-    solid = alignment.matte > _SOLID
+    solid = view.mask > _SOLID
     if not solid.any():
         return False
-    is_ink = np.abs(alignment.rgb - _ink_of(parts, outline)).max(2) < _EDGE_INK
+    is_ink = np.abs(view.rgb - _ink_of(parts, outline)).max(2) < _EDGE_INK
     edge = solid & ~_eroded(solid, 1)
     return bool(is_ink[edge].sum() > min(is_ink[solid].mean() + _INK_LEAD, _MOSTLY_INK) * edge.sum())
 
@@ -171,7 +171,7 @@ def _eroded(mask: Array, pixels: int) -> Array:
 
 
 def _uncovered(covered: Match, ink: Array | None, device: str, progress: Progress) -> Match:
-    """The cameras for the subject alone, each with a matte of just the subject. `ink` is its outline's colour."""
+    """The cameras for the subject alone, each with a mask of just the subject. `ink` is its outline's colour."""
     outer = covered.aligner.surface.mesh
     inner = covered.subject.mesh
     with progress.stage("shape"):
@@ -180,25 +180,25 @@ def _uncovered(covered: Match, ink: Array | None, device: str, progress: Progres
     def moved(camera: Camera) -> Camera:
         return camera.to_file_frame(outer.centre, outer.radius).to_unit_frame(inner.centre, inner.radius)
 
-    alignments = []
-    for found in covered.alignments:
+    views = []
+    for found in covered.views:
         rivals = [replace(rival, camera=moved(rival.camera)) for rival in found.rivals]
-        alignment = replace(found, camera=moved(found.camera), rivals=rivals)
-        alignment = replace(alignment, candidates=list(map(moved, found.candidates)))
+        view = replace(found, camera=moved(found.camera), rivals=rivals)
+        view = replace(view, candidates=list(map(moved, found.candidates)))
         if found.shows_mesh:
             with progress.stage("camera"):
-                alignment = replace(_trimmed(aligner, alignment, ink), rivals=rivals)
-        alignments.append(alignment)
-    return Match(covered.subject, aligner, alignments)
+                view = replace(_trimmed(aligner, view, ink), rivals=rivals)
+        views.append(view)
+    return Match(covered.subject, aligner, views)
 
 
-def _trimmed(aligner: Aligner, alignment: Alignment, ink: Array | None) -> Alignment:
-    """With its matte cut back to the subject. Where `ink` marks its edge, the camera is fitted to that."""
-    silhouette = silhouette_of(aligner.visibility, alignment.camera)
+def _trimmed(aligner: Aligner, view: View, ink: Array | None) -> View:
+    """With its mask cut back to the subject. Where `ink` marks its edge, the camera is fitted to that."""
+    silhouette = silhouette_of(aligner.visibility, view.camera)
     if ink is not None:
-        is_ink = np.abs(alignment.rgb - ink).max(2) < _PURE_INK
+        is_ink = np.abs(view.rgb - ink).max(2) < _PURE_INK
         core = _eroded(silhouette > _SOLID, 1 + int(_CAMERA_SLACK * np.sqrt(silhouette.sum())))
         if core.any() and is_ink[core].mean() < _MOST_DARK:
-            matte = np.where(is_ink & ~core | (alignment.matte <= _SOLID), 0, alignment.matte).astype(np.float32)
-            return aligner.refitted(replace(alignment, matte=matte))
-    return aligner.moved(replace(alignment, matte=np.minimum(alignment.matte, silhouette)), alignment.camera)
+            mask = np.where(is_ink & ~core | (view.mask <= _SOLID), 0, view.mask).astype(np.float32)
+            return aligner.refitted(replace(view, mask=mask))
+    return aligner.moved(replace(view, mask=np.minimum(view.mask, silhouette)), view.camera)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from texbender.recovery.aligner import Aligner
+from texbender.alignment.aligner import Aligner
 
 _Result = TypeVar("_Result")
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from texbender.arrays import Array, length, mixed, to_linear, to_srgb
-from texbender.recovery.surface import Surface
+from texbender.completion.nodes import Nodes
+from texbender.geometry.surface import Surface
 from texbender.texturing.bake import chunks
-from texbender.texturing.completion.nodes import Nodes
 from texbender.texturing.fill import Projection
 from texbender.texturing.generation import Generated
 from texbender.texturing.options import TextureOptions

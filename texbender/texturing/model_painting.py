@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from texbender.alignment.view import View
 from texbender.assets.mesh import Mesh
+from texbender.fusion.evidence import Evidence
+from texbender.geometry.surface import Surface
 from texbender.progress import Progress
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.evidence import Evidence
-from texbender.recovery.surface import Surface
 from texbender.renderers.visibility import visibility_for
 from texbender.texturing.fill import Projection
 from texbender.texturing.generation import Generation, generate
@@ -54,7 +54,7 @@ class ModelPainter:
         self,
         projection: Projection,
         surface: Surface,
-        alignments: Sequence[Alignment],
+        views: Sequence[View],
         evidence: Evidence,
         progress: Progress,
     ) -> tuple[Paint, dict[str, Any]]:
@@ -63,7 +63,7 @@ class ModelPainter:
         Args:
             projection: The texels as the pictures and their copies paint them.
             surface: The mesh, ready for rays.
-            alignments: Every picture. The model is shown the first that shows the mesh.
+            views: Every picture. The model is shown the first that shows the mesh.
             evidence: The pictures that steer, each with its light.
             progress: Times the stages.
 
@@ -80,7 +80,7 @@ class ModelPainter:
             plan=plan,
             surface=surface,
             visibility=visibility,
-            reference=next((alignment for alignment in alignments if alignment.shows_mesh), alignments[0]),
+            reference=next((view for view in views if view.shows_mesh), views[0]),
             observations=evidence.observations,
             projection=projection,
             options=self.options,

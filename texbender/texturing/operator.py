@@ -9,10 +9,10 @@ import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
 
+from texbender.appearance.observation import Observation
 from texbender.arrays import Array
 from texbender.assets.mesh import Mesh
 from texbender.flow.feedback import Mismatch
-from texbender.recovery.observation import Observation
 from texbender.renderers.rig import RenderSettings
 from texbender.renderers.view import Frame, PreparedView, prepare_view
 from texbender.renderers.visibility import Visibility
@@ -96,8 +96,8 @@ class PictureView:
                 view,
                 sampler,
                 None,
-                picture * tensor(observation.matte),
-                tensor(np.maximum(observation.trust, observation.matte < _HOLE_BELOW)),
+                picture * tensor(observation.mask),
+                tensor(np.maximum(observation.trust, observation.mask < _HOLE_BELOW)),
             )
         alpha = torch.as_tensor(mesh.attributes(view.surface.face, view.surface.weights)[:, 5]).to(device)
         cover = view.composite(alpha[:, None], alpha).alpha[..., None]

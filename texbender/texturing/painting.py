@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from texbender.alignment.aligner import Aligner
+from texbender.alignment.view import View
+from texbender.appearance.observation import Seen
 from texbender.assets.mesh import Mesh
+from texbender.fusion.evidence import Evidence
 from texbender.progress import Progress
-from texbender.recovery.aligner import Aligner
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.evidence import Evidence
-from texbender.recovery.observation import Seen
 from texbender.texturing.bake import Canvas
 from texbender.texturing.methods import may_use_model
 from texbender.texturing.options import TextureOptions
@@ -66,13 +66,13 @@ class Painter:
         return cls(options, None)
 
     def paint(
-        self, aligner: Aligner, alignments: Sequence[Alignment], evidence: Evidence, canvas: Canvas, progress: Progress
+        self, aligner: Aligner, views: Sequence[View], evidence: Evidence, canvas: Canvas, progress: Progress
     ) -> Painting:
         """Project the pictures, complete the unseen side, and let any model paint under both.
 
         Args:
             aligner: Holds the mesh's surface and symmetries.
-            alignments: Every picture, also those that show another object.
+            views: Every picture, also those that show another object.
             evidence: The pictures that show the mesh, each with its light.
             canvas: The texels to paint.
             progress: Times the stages.
@@ -85,10 +85,10 @@ class Painter:
         with progress.stage("project"):
             seen = read_pictures(surface, canvas, evidence)
         with progress.stage("complete"):
-            paint = project(surface, aligner.symmetries, canvas, evidence, seen, alignments[0], seed, progress)
+            paint = project(surface, aligner.symmetries, canvas, evidence, seen, views[0], seed, progress)
         if self.model is None:
             return Painting(paint, seen, {"model": None, "method": "project", "generation": None})
         from texbender.texturing.fill import Projection
 
-        paint, report = self.model.paint_over(Projection(canvas, paint, seen), surface, alignments, evidence, progress)
+        paint, report = self.model.paint_over(Projection(canvas, paint, seen), surface, views, evidence, progress)
         return Painting(paint, seen, report)

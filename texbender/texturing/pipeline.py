@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from texbender.alignment.view import View
 from texbender.arrays import Array
 from texbender.assets.atlas import Atlas, preparing_atlas
 from texbender.assets.glow import glow_changes
@@ -17,12 +18,11 @@ from texbender.assets.patch import Maps, patch
 from texbender.assets.subject.carving import Subject
 from texbender.assets.subject.finding import SceneParts
 from texbender.assets.subject.names import listed
+from texbender.capture.frame import Frame
 from texbender.files import PathLike
+from texbender.fusion.evidence import Evidence
 from texbender.parallel import in_background, in_threads, single_threaded_blas
 from texbender.progress import Progress
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.evidence import Evidence
-from texbender.recovery.views import View
 from texbender.renderers.lighting import Environment
 from texbender.texturing.bake import Canvas, bake
 from texbender.texturing.delighting import gather_evidence
@@ -63,7 +63,7 @@ class _Loaded:
     asset: Asset
     subject: Subject  # as the file alone suggests it
     parts: SceneParts | None  # for other guesses at the subject; None if the subject came settled
-    views: list[View | Alignment]
+    views: list[Frame | View]
     environment: Environment | None
     painter: Painter
 
@@ -132,7 +132,7 @@ def run_job(
         finished = _paint(aligned, layout, job)
         with progress.stage("check"):
             comparisons = compare(finished.subject.mesh_in(finished.document))
-    kept_views = KeptViews(finished.subject.mesh, match.alignments)
+    kept_views = KeptViews(finished.subject.mesh, match.views)
     report = _report(finished, aligned, comparisons, job)
     inputs = job_files(loaded.asset, pictures, options)
     return Result(finished.document, finished.maps, report, inputs, comparisons, kept_views)
@@ -146,12 +146,12 @@ def _load(mesh: PathLike | Asset, pictures: Sequence[PictureInput], job: _Job) -
         for warning in asset.warnings:
             job.progress.warn(warning)
         environment = None if options.light is None else Environment.load(options.light)
-        views = list(in_threads(PictureInput.load, pictures))
+        frames = list(in_threads(PictureInput.load, pictures))
         parts = None
         if (subject := asset.subject) is None:
             parts = SceneParts.of(asset, options.only, options.exclude)
             subject = parts.subject(parts.guesses()[0])
-        return _Loaded(asset, subject, parts, views, environment, job.painter_for(subject.mesh))
+        return _Loaded(asset, subject, parts, frames, environment, job.painter_for(subject.mesh))
 
 
 def _align(loaded: _Loaded, job: _Job) -> _Aligned:
@@ -180,7 +180,7 @@ def _paint(aligned: _Aligned, layout: _Layout, job: _Job) -> _Finished:
     subject = layout.subject
     atlas = layout.atlas
     canvas = layout.canvas
-    painting = aligned.painter.paint(match.aligner, match.alignments, aligned.evidence, canvas, progress)
+    painting = aligned.painter.paint(match.aligner, match.views, aligned.evidence, canvas, progress)
     with progress.stage("bake"):
         maps = _bake(subject.mesh, canvas, painting, job.options)
         glows = glow_changes(subject.mesh, progress.warn)
@@ -196,20 +196,22 @@ def _report(finished: _Finished, aligned: _Aligned, comparisons: list[Comparison
         "maps": [{"size": page.size, "uv": "new" if page.is_new else "kept"} for page in finished.atlas.pages],
         "seconds": {stage: round(seconds, 2) for stage, seconds in job.progress.seconds.items()},
         "warnings": job.progress.warnings,
-        "views": describe_views(finished.subject.mesh, aligned.match.alignments, comparisons),
+        "views": describe_views(finished.subject.mesh, aligned.match.views, comparisons),
     }
 
 
 def _match(loaded: _Loaded, job: _Job) -> Match:
     """With `parts`, the pictures may overrule the subject, unless some of them are aligned to it already."""
-    views = loaded.views
+    frames = loaded.views
     device = job.options.device
-    if loaded.parts and not any(isinstance(view, Alignment) for view in views):
-        return match_subject(loaded.parts, [view for view in views if isinstance(view, View)], device, job.progress)
+    if loaded.parts and not any(isinstance(frame, View) for frame in frames):
+        return match_subject(
+            loaded.parts, [frame for frame in frames if isinstance(frame, Frame)], device, job.progress
+        )
     aligner = job.memory.aligner
     if aligner and aligner.surface.mesh is loaded.subject.mesh:
-        return Match(loaded.subject, aligner, aligner.align(views, job.progress))
-    return match_known(loaded.subject, views, device, job.progress)
+        return Match(loaded.subject, aligner, aligner.align(frames, job.progress))
+    return match_known(loaded.subject, frames, device, job.progress)
 
 
 @contextmanager
@@ -225,11 +227,11 @@ def _preparing_atlas(mesh: Mesh, job: _Job) -> Iterator[Callable[[Progress], Atl
 
 def _evidence(match: Match, environment: Environment | None, job: _Job) -> Evidence:
     options = job.options
-    objects = (match.aligner, environment, *match.alignments)
+    objects = (match.aligner, environment, *match.views)
     basis = Basis(objects, (options.texture_size, options.metallic, options.roughness))
     if known := job.memory.recall("light", basis):
         return known
-    return job.memory.keep("light", basis, gather_evidence(match.aligner, match.alignments, environment, options))
+    return job.memory.keep("light", basis, gather_evidence(match.aligner, match.views, environment, options))
 
 
 def _announce(subject: Subject, progress: Progress) -> None:

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from texbender.alignment.view import View
+from texbender.appearance.metallic_roughness import Places
+from texbender.appearance.observation import SURE, Seen
 from texbender.arrays import Array, mixed, smoothstep
+from texbender.completion.borrowed import borrow_colours
+from texbender.completion.complete import Completion
+from texbender.completion.coverage import describe_coverage
+from texbender.completion.nodes import Nodes
+from texbender.fusion.evidence import Evidence
+from texbender.geometry.surface import Surface
+from texbender.geometry.symmetry import Symmetry
 from texbender.parallel import in_threads
 from texbender.progress import Progress
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.evidence import Evidence
-from texbender.recovery.finish import Places
-from texbender.recovery.observation import SURE, Seen
-from texbender.recovery.surface import Surface
-from texbender.recovery.symmetry import Symmetry
 from texbender.texturing.bake import Canvas, chunks
-from texbender.texturing.completion.borrowed import borrow_colours
-from texbender.texturing.completion.complete import Completion
-from texbender.texturing.completion.coverage import describe_coverage
-from texbender.texturing.completion.nodes import Nodes
 
 _PROBE_LEAN = 0.9  # each face is probed at its middle, and at three points that lean this much towards a corner
 _BARELY_SEEN = 0.01  # confidence; with no texel above it, nothing can be completed from the pictures
@@ -79,7 +79,7 @@ def project(
     canvas: Canvas,
     evidence: Evidence,
     seen: Seen,
-    first: Alignment,
+    first: View,
     seed: int,
     progress: Progress,
 ) -> Paint:
@@ -104,7 +104,7 @@ def project(
     else:
         if evidence.observations:
             progress.warn("No picture shows any of the mesh clearly, so only their colours were used.")
-        completion = Completion.plain(nodes, borrow_colours(nodes, first.rgb, first.matte))
+        completion = Completion.plain(nodes, borrow_colours(nodes, first.rgb, first.mask))
     normals = surface.normals.astype(np.float32)
     colour = np.empty_like(seen.colour)
     copied = np.zeros(len(colour), np.float32)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from texbender.alignment.view import View
+from texbender.appearance.observation import Observation
 from texbender.arrays import Array, to_bytes
 from texbender.assets.mesh import Mesh
 from texbender.parallel import in_background, in_threads
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.observation import Observation
 from texbender.renderers.camera import Camera
 from texbender.renderers.still import Still
 from texbender.renderers.visibility import Visibility
@@ -59,7 +59,7 @@ def start_comparing(
         picture = observation.picture[kept]
         error = (rendered[..., :3] - picture)[(observation.trust[kept] > 0.5) & (rendered[..., 3] > 0.5)]
         psnr = round(float(-10 * np.log10((error**2).mean() + 1e-8)), 2) if error.size else None
-        return Comparison(to_bytes(np.dstack([picture, observation.matte[kept]])), to_bytes(rendered), psnr)
+        return Comparison(to_bytes(np.dstack([picture, observation.mask[kept]])), to_bytes(rendered), psnr)
 
     return lambda textured: list(in_threads(partial(compare, textured), observations))
 
@@ -68,40 +68,38 @@ def _stride(observation: Observation) -> int:
     return math.ceil(max(observation.trust.shape) / _LARGEST_SIDE)
 
 
-def describe_views(
-    mesh: Mesh, alignments: Sequence[Alignment], comparisons: Sequence[Comparison]
-) -> list[dict[str, Any]]:
+def describe_views(mesh: Mesh, views: Sequence[View], comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
     """Write the report's `views`.
 
     Args:
         mesh: In whose file's frame the cameras are given.
-        alignments: Every picture.
+        views: Every picture.
         comparisons: One for each of those that shows the mesh.
 
     Returns:
         An entry for each picture.
     """
     scores = (comparison.masked_psnr for comparison in comparisons)
-    return [_describe_view(mesh, alignment, next(scores) if alignment.shows_mesh else None) for alignment in alignments]
+    return [_describe_view(mesh, view, next(scores) if view.shows_mesh else None) for view in views]
 
 
-def _describe_view(mesh: Mesh, alignment: Alignment, psnr: float | None) -> dict[str, Any]:
-    height, width = alignment.picture.rgb.shape[:2]
+def _describe_view(mesh: Mesh, view: View, psnr: float | None) -> dict[str, Any]:
+    width, height = view.frame.full_size
 
     def as_file(camera: Camera) -> dict[str, Any]:
         return camera.resized(width, height).to_file_frame(mesh.centre, mesh.radius).to_json()
 
     return {
-        "image": alignment.picture.name,
-        "crop": alignment.crop and dict(zip(("left", "top", "width", "height"), alignment.crop, strict=True)),
-        "verdict": alignment.verdict,
-        "doubts": [doubt.reason for doubt in alignment.doubts],
-        "shows_mesh": alignment.shows_mesh,
-        "matte": alignment.matte_source,
-        "cut": alignment.cut,
-        "warped": alignment.warp is not None,
-        "camera": as_file(alignment.camera),
-        "silhouette_iou": round(float(alignment.overlap), 4),
+        "image": view.frame.name,
+        "crop": view.frame.crop and dict(zip(("left", "top", "width", "height"), view.frame.crop, strict=True)),
+        "verdict": view.verdict,
+        "doubts": [doubt.reason for doubt in view.doubts],
+        "shows_mesh": view.shows_mesh,
+        "matte": view.mask_source,
+        "cut": view.cut,
+        "warped": view.warp is not None,
+        "camera": as_file(view.camera),
+        "silhouette_iou": round(float(view.overlap), 4),
         "masked_psnr": psnr,
         "rivals": [
             {
@@ -109,6 +107,6 @@ def _describe_view(mesh: Mesh, alignment: Alignment, psnr: float | None) -> dict
                 "silhouette_iou": round(float(rival.overlap), 4),
                 "degrees": round(rival.degrees, 1),
             }
-            for rival in alignment.rivals
+            for rival in view.rivals
         ],
     }

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from texbender.appearance.observation import SURE
 from texbender.arrays import Array, length
 from texbender.assets.atlas import Atlas
 from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
-from texbender.recovery.evidence import Evidence
-from texbender.recovery.observation import SURE
-from texbender.recovery.surface import Surface
+from texbender.fusion.evidence import Evidence
+from texbender.geometry.surface import Surface
 from texbender.texturing.bake import Canvas
 from texbender.texturing.projection import read_pictures
 

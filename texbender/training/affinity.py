@@ -9,9 +9,9 @@ from numpy.random import Generator
 from scipy.spatial import cKDTree
 
 from texbender.arrays import Array, dot, interpolate, length, to_linear, unit
-from texbender.recovery.surface import RAY_OFFSET, Surface
+from texbender.completion.affinity import SAME_TONE, PlaceFeatures, SeenSamples, sample_places, scores
+from texbender.geometry.surface import RAY_OFFSET, Surface
 from texbender.renderers.camera import Camera
-from texbender.texturing.completion.affinity import SAME_TONE, PlaceFeatures, SeenSamples, sample_places, scores
 from texbender.training.delighter.fit import TorchOperations
 
 _PLACES = 1500

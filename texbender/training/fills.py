@@ -7,21 +7,22 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from texbender.alignment.view import View
+from texbender.appearance.lamps import Lamp, Lamps
+from texbender.appearance.observation import Seen, observe
 from texbender.arrays import Array, interpolate, to_bytes, to_linear, unit
 from texbender.assets.loading import load_asset
 from texbender.assets.pictures import Picture
+from texbender.capture.frame import Frame
 from texbender.datasets.layout import save_arrays
 from texbender.datasets.loading import Dataset, Example
 from texbender.errors import InputError
+from texbender.fusion.evidence import Evidence
+from texbender.geometry.surface import Surface
+from texbender.geometry.symmetry import Symmetry, whole_symmetries
 from texbender.jobs.isolation import TaskError
 from texbender.jobs.workers import Workers
 from texbender.progress import Progress
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.evidence import Evidence
-from texbender.recovery.light.lamps import Lamp, Lamps
-from texbender.recovery.observation import Seen, observe
-from texbender.recovery.surface import Surface
-from texbender.recovery.symmetry import Symmetry, whole_symmetries
 from texbender.renderers.rig import RenderSettings
 from texbender.renderers.view import prepare_view
 from texbender.renderers.visibility import RayVisibility
@@ -44,7 +45,7 @@ _MOST_LIGHT_ERROR = 0.25  # in log strength, about what recovering the light lea
 class ProjectedPicture:
     """One training picture, and what projection makes of it."""
 
-    alignment: Alignment
+    alignment: View
     seen: Seen
     colour: Array  # [P, 3] linear
     gain: float  # how much brighter than the truth it came out; one picture cannot tell
@@ -55,7 +56,7 @@ def random_for(example: Example, number: int) -> np.random.Generator:
     return np.random.default_rng([example.seed, number])
 
 
-def photograph(surface: Surface, random: np.random.Generator) -> tuple[Alignment, Lamps]:
+def photograph(surface: Surface, random: np.random.Generator) -> tuple[View, Lamps]:
     """Return a matte picture of `surface`, and its lamp and sky. `random` chooses those and the camera."""
     camera = random_camera(random, _PICTURE_SIDE)
     lamp = Lamp(unit(unit(camera.position) + random.normal(LAMP_RISE, _LAMP_SCATTER)))
@@ -66,7 +67,7 @@ def photograph(surface: Surface, random: np.random.Generator) -> tuple[Alignment
     colours = torch.as_tensor(surface.mesh.attributes(view.surface.face, view.surface.weights)[:, :3])
     rgba = view.render(matte_material(colours)).straight().clamp(0, 1).numpy()
     picture = Picture("training picture", to_bytes(rgba[..., :3]), to_bytes(rgba[..., 3]))
-    return Alignment(picture, rgba[..., :3].copy(), rgba[..., 3].copy(), "alpha", camera, 1.0, shows_mesh=True), light
+    return View(Frame(picture), rgba[..., 3].copy(), "alpha", camera, 1.0, shows_mesh=True), light
 
 
 def scattered_canvas(surface: Surface) -> Canvas:
@@ -93,14 +94,14 @@ def projected(
     Returns:
         The picture, and the colours that it gives.
     """
-    alignment, light = photograph(surface, random)
+    view, light = photograph(surface, random)
     guess = light.scaled(np.exp(random.normal(0, random.uniform(0, _MOST_LIGHT_ERROR), (3, 1))))
-    evidence = Evidence([observe(surface, RayVisibility(surface.caster), alignment, _OBSERVED_SIDE, guess)])
+    evidence = Evidence([observe(surface, RayVisibility(surface.caster), view, _OBSERVED_SIDE, guess)])
     seen = read_pictures(surface, canvas, evidence)
-    colour = project(surface, symmetries, canvas, evidence, seen, alignment, 0, Progress()).colour.clip(0)
+    colour = project(surface, symmetries, canvas, evidence, seen, view, 0, Progress()).colour.clip(0)
     weight = seen.confidence**2
     gain = (weight @ np.sqrt(colour * truth).sum(1) + 1e-6) / (weight @ truth.sum(1) + 1e-6)
-    return ProjectedPicture(alignment, seen, colour, float(gain**2))
+    return ProjectedPicture(view, seen, colour, float(gain**2))
 
 
 def fill_path(example: Example, number: int) -> Path:
@@ -123,7 +124,7 @@ def make_fills(example: Example, source: Path, count: int) -> None:
             fill=to_bytes(splat.colours(made.colour).numpy()),
             truth=to_bytes(splat.colours(made.gain * truth).numpy()),
             seen=to_bytes(splat(made.seen.confidence[:, None]).numpy()),
-            picture=to_bytes(np.dstack([made.alignment.rgb, made.alignment.matte]))[::3, ::3],
+            picture=to_bytes(np.dstack([made.alignment.rgb, made.alignment.mask]))[::3, ::3],
         )
 
 

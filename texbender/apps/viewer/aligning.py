@@ -6,6 +6,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from texbender.alignment.aligner import Aligner
+from texbender.alignment.verdict import Doubt
+from texbender.alignment.view import View
 from texbender.apps.viewer.form import Inputs
 from texbender.apps.viewer.scene import Scene, Shot, Step
 from texbender.apps.viewer.uploads import Upload, Uploads
@@ -13,12 +16,9 @@ from texbender.arrays import to_bytes
 from texbender.assets.mesh import Mesh
 from texbender.assets.subject.carving import Role, Subject
 from texbender.assets.subject.finding import SceneParts
+from texbender.capture.frame import Frame
 from texbender.errors import InputError
 from texbender.progress import Progress
-from texbender.recovery.aligner import Aligner
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.verdict import Doubt
-from texbender.recovery.views import View
 from texbender.renderers.camera import Camera
 from texbender.texturing.matching import Match, match_known, match_subject
 
@@ -64,16 +64,16 @@ def scene_for(inputs: Inputs, before: Scene | None, uploads: Uploads, device: st
     # The shape is new, so every picture is aligned again. A corrected one brings its cut-out along.
     corrected = {shot.upload for shot in old if shot.step.is_corrected}
     old_mesh = same_mesh.aligner.surface.mesh if same_mesh and same_mesh.aligner else None
-    views = []
+    frames = []
     for upload in pictures:
         own = [shot.alignment for shot in old if shot.upload in corrected and shot.upload is upload]
-        views += [_as_given(alignment, old_mesh) for alignment in own] or [upload.view]
-    match = _matched(parts, views, device, progress)
+        frames += [_as_given(alignment, old_mesh) for alignment in own] or [upload.view]
+    match = _matched(parts, frames, device, progress)
     shots = [
         Shot(upload, (Step(alignment, upload in corrected),))
         for upload in pictures
-        for alignment in match.alignments
-        if alignment.picture.name == upload.path.name
+        for alignment in match.views
+        if alignment.frame.name == upload.path.name
     ]
     note = "The mesh is new, so corrected pictures kept their cut-outs, and their poses were searched again."
     return replace(
@@ -81,7 +81,7 @@ def scene_for(inputs: Inputs, before: Scene | None, uploads: Uploads, device: st
         asset=replace(asset, subject=match.subject),
         aligner=match.aligner,
         shots=tuple(shots),
-        is_automatic=not corrected and all(alignment.matte.any() for alignment in match.alignments),
+        is_automatic=not corrected and all(alignment.mask.any() for alignment in match.views),
         notes=(note,) if corrected and not same_mesh else (),
     )
 
@@ -122,37 +122,37 @@ def _extended(scene: Scene, aligner: Aligner, pictures: list[Upload], old: list[
     return replace(scene, aligner=aligner, shots=tuple(shots), is_automatic=False)
 
 
-def _matched(parts: SceneParts, views: list[View], device: str, progress: Progress) -> Match:
+def _matched(parts: SceneParts, frames: list[Frame], device: str, progress: Progress) -> Match:
     """All pictures together, as on the command line. If one of them fails, it must not take the others with it."""
     try:
-        return match_subject(parts, views, device, progress)
+        return match_subject(parts, frames, device, progress)
     except InputError:
         match = match_known(parts.subject(parts.guesses()[0]), [], device, progress)
-    alignments: list[Alignment] = []
-    for view in views:
-        alignments += _aligned(view, alignments, match.aligner, progress)
-    return replace(match, alignments=alignments)
+    alignments: list[View] = []
+    for frame in frames:
+        alignments += _aligned(frame, alignments, match.aligner, progress)
+    return replace(match, views=alignments)
 
 
-def _aligned(view: View, others: list[Alignment], aligner: Aligner, progress: Progress) -> list[Alignment]:
-    """`view`'s alignments. If nothing is found in it, one with an empty cut-out, on which the visitor can click."""
+def _aligned(frame: Frame, others: list[View], aligner: Aligner, progress: Progress) -> list[View]:
+    """`frame`'s alignments. If nothing is found in it, one with an empty cut-out, on which the visitor can click."""
     helpers = [other for other in others if other.shows_mesh]
     try:
-        return aligner.align([*helpers, view], progress)[len(helpers) :]
+        return aligner.align([*helpers, frame], progress)[len(helpers) :]
     except InputError as error:
-        width, height = view.size
+        width, height = frame.size
         camera = Camera.orbit(np.zeros(3), _STAND_IN_DISTANCE, 0, 0, _STAND_IN_FOV, width)
         camera = camera.cropped(0, (width - height) // 2, width, height)
         empty = np.zeros((height, width), np.float32)
         doubt = Doubt(str(error), "point")
-        return [Alignment(view.picture, view.rgb, empty, "automatic", camera, 0, False, crop=view.crop, doubts=[doubt])]
+        return [View(frame, empty, "automatic", camera, 0, False, doubts=[doubt])]
 
 
-def _as_given(alignment: Alignment, mesh: Mesh | None) -> View:
+def _as_given(alignment: View, mesh: Mesh | None) -> Frame:
     """The picture with its cut-out as a mask. Its camera is given too, if it was fitted to `mesh`, of the same file."""
-    height, width = alignment.picture.rgb.shape[:2]
-    mask = cv2.resize(to_bytes(alignment.matte), (width, height)) if alignment.matte.any() else None
+    width, height = alignment.frame.full_size
+    mask = cv2.resize(to_bytes(alignment.mask), (width, height)) if alignment.mask.any() else None
     camera = None
     if mesh and alignment.shows_mesh:
         camera = alignment.camera.resized(width, height).to_file_frame(mesh.centre, mesh.radius)
-    return View(alignment.picture, mask, camera, crop=alignment.crop)
+    return Frame(alignment.frame.picture, mask, camera, crop=alignment.frame.crop)

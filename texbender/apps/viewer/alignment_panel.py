@@ -12,7 +12,7 @@ from texbender.apps.viewer.scene import Scene, Shot, Step
 from texbender.apps.viewer.visits import Visit
 from texbender.apps.viewer.widgets import Properties, Wiring, static_text
 from texbender.apps.viewer.workspace import Snapshot
-from texbender.recovery.frames import bounds_of
+from texbender.capture.window import bounds_of
 
 # The page is redrawn several times a second, so each step's pictures are drawn once, and go when it does.
 _DRAWN = WeakKeyDictionary[Step, dict[str, Any]]()
@@ -58,7 +58,7 @@ def _drawings(shot: Shot, scene: Scene) -> dict[str, Any]:
     if shot.step not in _DRAWN:
         alignment = shot.alignment
         poses = [drawings.pose_thumbnail(scene.aligner, alignment, camera) for camera in alignment.candidates]
-        left, top, width, height = bounds_of(alignment.matte)
+        left, top, width, height = bounds_of(alignment.mask)
         _DRAWN[shot.step] = {
             "picture": drawings.data_url(drawings.outlined(scene.aligner, alignment)),
             "poses": list(map(drawings.data_url, poses)),

@@ -9,14 +9,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from texbender.alignment import clicking
+from texbender.alignment.aligner import Aligner, turned
+from texbender.alignment.segmentation.closeup import is_something
 from texbender.apps.viewer.scene import Angles, Scene, Shot, Step
 from texbender.apps.viewer.uploads import Upload
+from texbender.capture.frame import Point
 from texbender.errors import InputError
 from texbender.progress import Progress
-from texbender.recovery import clicking
-from texbender.recovery.aligner import Aligner, turned
-from texbender.recovery.cutout.closeup import is_something
-from texbender.recovery.views import Point
 from texbender.renderers.camera import Camera
 
 _SELECTORS = WeakKeyDictionary[Upload, dict[str, clicking.Selector]]()  # and then by the shot's name
@@ -124,10 +124,10 @@ def selector_for(shot: Shot, aligner: Aligner, progress: Progress) -> clicking.S
 
 
 def _pixel(place: Point, shot: Shot) -> Point:
-    x, y = np.array(place) * shot.alignment.matte.shape[::-1] - 0.5
+    x, y = np.array(place) * shot.alignment.mask.shape[::-1] - 0.5
     return float(x), float(y)
 
 
 def _check_cut_out(shot: Shot) -> None:
-    if not is_something(shot.alignment.matte):
+    if not is_something(shot.alignment.mask):
         raise InputError("Click the object first.")

@@ -9,6 +9,9 @@ import numpy as np
 import torch
 from PIL import Image
 
+from texbender.alignment import overlays
+from texbender.alignment.aligner import Aligner
+from texbender.alignment.view import View
 from texbender.apps.viewer.form import Lighting
 from texbender.arrays import Array, smoothstep, to_bytes, unit
 from texbender.assets.gltf import Document
@@ -16,11 +19,8 @@ from texbender.assets.mesh import Mesh
 from texbender.assets.movies import best_movie_suffix, write_movie
 from texbender.assets.pictures import encode_png
 from texbender.assets.prune import drop_textures, prune
+from texbender.capture.window import Window, bounds_of
 from texbender.progress import Progress
-from texbender.recovery import overlays
-from texbender.recovery.aligner import Aligner
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.frames import Frame, bounds_of
 from texbender.renderers.asset import AssetRenderer
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import Environment, map_directions, studio
@@ -73,24 +73,24 @@ def data_url(pixels: Array) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
-def outlined(aligner: Aligner, alignment: Alignment) -> Array:
+def outlined(aligner: Aligner, alignment: View) -> Array:
     """The `alignment`'s picture as RGB bytes, faded outside its cut-out, with the outline of `aligner`'s mesh.
 
     If nothing is cut out, it is the picture alone.
     """
-    if not alignment.matte.any():
-        return to_bytes(Frame.whole(alignment.matte.shape, _PICTURE_SIDE).view(alignment.rgb))
+    if not alignment.mask.any():
+        return to_bytes(Window.whole(alignment.mask.shape, _PICTURE_SIDE).crop(alignment.rgb))
     return overlays.outlined(alignment, aligner.finder.fine, _PICTURE_SIDE)
 
 
-def picture_thumbnail(alignment: Alignment) -> Array:
+def picture_thumbnail(alignment: View) -> Array:
     """The `alignment`'s whole picture, small, as RGB bytes."""
-    return to_bytes(Frame.whole(alignment.matte.shape, _THUMBNAIL_SIDE).view(alignment.rgb))
+    return to_bytes(Window.whole(alignment.mask.shape, _THUMBNAIL_SIDE).crop(alignment.rgb))
 
 
-def pose_thumbnail(aligner: Aligner, alignment: Alignment, camera: Camera) -> Array:
+def pose_thumbnail(aligner: Aligner, alignment: View, camera: Camera) -> Array:
     """The bare mesh of `aligner` from `camera`, cropped to `alignment`'s cut-out, as grey bytes."""
-    left, top, width, height = bounds_of(alignment.matte)
+    left, top, width, height = bounds_of(alignment.mask)
     side = round(_THUMBNAIL_MARGIN * max(width, height))
     return _in_clay(aligner, camera.cropped(left + (width - side) // 2, top + (height - side) // 2, side, side))
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from PIL import Image
 
+from texbender.alignment.view import View
 from texbender.apps.viewer import drawings, wording
 from texbender.apps.viewer.form import Settings, Slot
 from texbender.apps.viewer.resources import SharedResources
@@ -17,7 +18,6 @@ from texbender.apps.viewer.uploads import Uploads
 from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
 from texbender.progress import Progress
-from texbender.recovery.alignment import Alignment
 from texbender.texturing.inputs import PictureInput
 from texbender.texturing.keeping import KeptViews
 from texbender.texturing.memory import StageMemory
@@ -49,7 +49,7 @@ class _Sources:
     """A scene's pictures in a form that the command line can be given too."""
 
     identity: tuple[Any, ...]
-    alignments: list[Alignment]
+    alignments: list[View]
     arguments: list[str]
     files: dict[str, bytes] = field(default_factory=dict)  # those that the visitor does not have yet
 
@@ -113,7 +113,7 @@ class Texturer:
         for number, shot in enumerate(used, 1):
             mask = folder / f"mask_{number}.png"
             camera = folder / f"camera_{number}.json"
-            picture = folder / f"view_{number}.png" if shot.alignment.crop else shot.upload.path
+            picture = folder / f"view_{number}.png" if shot.alignment.frame.crop else shot.upload.path
             for path, role in ((mask, "mask.png"), (camera, "camera.json"), (picture, "picture.png")):
                 if path.parent == folder:
                     files[path.name] = kept[f"view{number}_{role}"]

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from texbender.alignment.aligner import Aligner
+from texbender.alignment.view import View
 from texbender.apps.viewer.form import Inputs
 from texbender.apps.viewer.uploads import Upload
 from texbender.assets.loading import Asset
-from texbender.recovery.aligner import Aligner
-from texbender.recovery.alignment import Alignment
 from texbender.renderers.camera import Camera
 
 Angles = tuple[float, float, float]
@@ -20,7 +20,7 @@ _MOST_UNDOS = 20  # each step keeps a cut-out at the picture's size
 class Step:
     """One state of a picture's alignment. It equals only itself, so it tells what a result was made from."""
 
-    alignment: Alignment
+    alignment: View
     is_corrected: bool = False
     is_rough: bool = False  # its cut-out is new, and the full search for its pose is still to come
     turned_from: Camera | None = None
@@ -40,7 +40,7 @@ class Shot:
         return self.steps[-1]
 
     @property
-    def alignment(self) -> Alignment:
+    def alignment(self) -> View:
         """Its present cut-out and camera."""
         return self.step.alignment
 
@@ -80,7 +80,7 @@ class Scene:
         return self.inputs, *(shot.step for shot in self.shots)
 
     @property
-    def alignments(self) -> list[Alignment]:
+    def alignments(self) -> list[View]:
         """Each shot's present alignment."""
         return [shot.alignment for shot in self.shots]
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from texbender.assets.formats.archives import mesh_among
 from texbender.assets.loading import MESH_SUFFIXES, Asset, load_asset
 from texbender.assets.pictures import load_picture
+from texbender.capture.frame import Frame
 from texbender.errors import InputError
-from texbender.recovery.views import View
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Upload:
 
     source: str  # as the page names it
     path: Path  # our copy, whose name no other of the visitor's pictures has
-    view: View
+    view: Frame
 
     @property
     def is_renamed(self) -> bool:
@@ -62,7 +62,7 @@ class Uploads:
         names = itertools.chain([given.name], (f"{given.stem}_{n}{given.suffix}" for n in itertools.count(2)))
         name = next(name for name in names if name.casefold() not in map(str.casefold, taken))
         path = _copied(source, self.new_folder() / name)
-        return Upload(source, path, View(replace(load_picture(path), name=name)))
+        return Upload(source, path, Frame(replace(load_picture(path), name=name)))
 
     def close(self) -> None:
         """Remove every copy."""

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from html import escape
 from typing import Any
 
+from texbender.alignment.verdict import Remedy, Verdict
+from texbender.alignment.view import View
 from texbender.apps.viewer import drawings
 from texbender.apps.viewer.jobs import Job
 from texbender.apps.viewer.scene import Scene
 from texbender.arrays import Array, unit
-from texbender.recovery.alignment import Alignment
-from texbender.recovery.verdict import Remedy, Verdict
 
 VERDICTS: dict[Verdict, str] = {"sure": "Placed", "check": "Check it", "not used": "Not used"}
 
@@ -89,7 +89,7 @@ def activity_html(jobs: list[Job]) -> str:
     return f'<p class="status">{side}{stage}… <progress value="{job.fraction:.2f}"></progress></p>'
 
 
-def verdict_html(alignment: Alignment) -> str:
+def verdict_html(alignment: View) -> str:
     """The verdict on `alignment`, with the reasons for it and what to do, as HTML."""
     notes = [doubt.reason for doubt in alignment.doubts]
     remedies = [doubt.remedy for doubt in alignment.doubts]
@@ -129,7 +129,7 @@ def next_picture_html(surface: dict[str, Any], scene: Scene) -> str:
     return f'<div class="next"><img src="{sketch}" alt="The mesh from that side">{paragraphs([text])}</div>'
 
 
-def side_in_words(alignment: Alignment, towards: Array) -> str:
+def side_in_words(alignment: View, towards: Array) -> str:
     """Where a camera in the mesh's unit direction `towards` [3] stands, as seen in `alignment`'s picture."""
     right, down, away = alignment.camera.rotation @ towards
     axes = ((away, "behind", "the front"), (right, "the right", "the left"), (down, "below", "above"))

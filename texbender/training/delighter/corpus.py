@@ -10,7 +10,7 @@ import numpy as np
 from texbender.arrays import Array
 from texbender.assets.loading import load_asset
 from texbender.assets.pictures import load_picture
-from texbender.recovery.surface import Surface
+from texbender.geometry.surface import Surface
 from texbender.renderers.lighting import Environment
 from texbender.training.delighter.examples import Props, photographs
 from texbender.training.delighter.rooms import Room

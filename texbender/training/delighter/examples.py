@@ -8,13 +8,13 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
+from texbender.appearance.features import region_features
+from texbender.appearance.gbuffer import Backdrop, GBuffer, filled
+from texbender.appearance.lamps import Highlight, Lamp, Receivers
+from texbender.appearance.metallic_roughness import MATTE_ROUGHNESS
+from texbender.appearance.regions import REGIONS, Pixels
 from texbender.arrays import Array, to_linear, to_srgb, unit
-from texbender.recovery.finish import MATTE_ROUGHNESS
-from texbender.recovery.light.features import region_features
-from texbender.recovery.light.gbuffer import Backdrop, GBuffer, filled
-from texbender.recovery.light.lamps import Highlight, Lamp, Receivers
-from texbender.recovery.light.regions import REGIONS, Pixels
-from texbender.recovery.surface import Surface
+from texbender.geometry.surface import Surface
 from texbender.renderers import brdf
 from texbender.renderers.camera import Camera
 from texbender.training.delighter.paints import material_groups, metal_colour, repainted

@@ -10,9 +10,8 @@ import torch.nn.functional as F
 from scipy.linalg import lu_solve
 from torch import Tensor
 
-from texbender.arrays import Array
-from texbender.recovery.light.features import RegionFeatures, mirror
-from texbender.recovery.light.network import (
+from texbender.appearance.features import RegionFeatures, mirror
+from texbender.appearance.network import (
     LEAST_EXPONENT,
     ROUGHNESS_STEPS,
     Operations,
@@ -20,7 +19,8 @@ from texbender.recovery.light.network import (
     predict,
     predict_pixels,
 )
-from texbender.recovery.light.regions import DARK, Neighbourhood
+from texbender.appearance.regions import DARK, Neighbourhood
+from texbender.arrays import Array
 
 Examples = dict[str, Array]
 Batch = dict[str, Any]  # tensors, which stand in for the arrays of `RegionFeatures` and `Neighbourhood`

@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from texbender.appearance.gbuffer import FLOOR, FLOOR_REACH, MESH, GBuffer
+from texbender.appearance.lamps import GOLDEN_ANGLE, Receivers
 from texbender.arrays import Array, dot, interpolate, mixed, sphere_directions, tangent_frame, to_linear, unit
-from texbender.recovery.light.gbuffer import FLOOR, FLOOR_REACH, MESH, GBuffer
-from texbender.recovery.light.lamps import GOLDEN_ANGLE, Receivers
 from texbender.renderers import brdf
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import map_position

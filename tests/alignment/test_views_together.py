@@ -1,0 +1,94 @@
+"""Sheets, and several pictures of one object."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import trimesh
+from photographs import Bench, alpha_of, figure, on_background, printed
+from PIL import Image, ImageDraw
+from scenes import BLUE, RED, box, camera_for, degrees_off, photograph, plain, score, textured, truck
+
+from texbender.alignment.aligner import turned
+from texbender.alignment.pose.model import Pose
+from texbender.alignment.together.agreement import PlacedPicture, settle_poses
+from texbender.renderers.camera import Camera
+
+
+@pytest.mark.parametrize("backdrop", [None, "#c9ced6"], ids=["alpha", "backdrop"])
+def test_a_turnaround_sheet_counts_as_its_views(tmp_path, backdrop):
+    shape, paint = figure()
+    cameras = [camera_for(shape, azimuth, 8, fov=18) for azimuth in (10, 100, 190)]
+    pictures = [photograph(shape, camera, paint) for camera in cameras]
+    pictures = [on_background(picture, backdrop) if backdrop else picture for picture in pictures]
+    sheet = Image.fromarray(np.hstack(pictures))
+    if backdrop:
+        ImageDraw.Draw(sheet).text((330, 244), "side view", "black")
+    path, result = textured(tmp_path, shape, sheet)
+    apart, _ = textured(tmp_path, shape, pictures, "apart")
+    views = result.report["views"]
+    assert len(views) == 3
+    for number, (view, camera) in enumerate(zip(views, cameras, strict=True)):
+        assert view["shows_mesh"] and degrees_off(view, camera) < 3
+        assert score(path, camera, paint) > min(score(apart, camera, paint), 30) - 1
+        crop = view["crop"]
+        in_crop = Camera(
+            crop["width"], crop["height"], *(np.array(view["camera"][key]) for key in ("K", "mesh_to_camera"))
+        )
+        expected = camera.project(shape.vertices)[:, :2] + [256 * number - crop["left"], -crop["top"]]
+        assert np.abs(in_crop.project(shape.vertices)[:, :2] - expected).max() < 2.5
+    assert "view3_picture.png" in result.kept_views.files()
+
+
+def test_a_mesh_of_separate_parts_is_not_taken_for_a_sheet():
+    shape = trimesh.util.concatenate([box((1, 1.2, 0.6), (x, 0, 0)) for x in (-1.2, 1.2)])
+    (found,) = Bench(shape).align(photograph(shape, camera_for(shape, 15), plain(RED)))
+    assert found.crop is None and found.overlap > 0.97
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [box((1.0, 1.5, 1.0)), trimesh.creation.cylinder(0.5, segment=[[0, -0.7, 0], [0, 0.7, 0]], sections=90)],
+    ids=["box", "can"],
+)
+def test_the_print_chooses_among_equal_poses(shape):
+    cameras = [camera_for(shape, azimuth, elevation) for azimuth, elevation in ((30, 20), (80, 28))]
+    first, second = Bench(shape).align([photograph(shape, camera, printed(0)) for camera in cameras])
+    between = second.camera.rotation @ first.camera.rotation.T
+    assert np.trace(between @ cameras[0].rotation @ cameras[1].rotation.T) > 1 + 2 * np.cos(np.radians(1.5))
+
+
+def test_pictures_of_opposite_sides_stay_apart():
+    shape = box((1.6, 1.0, 0.5))
+    first, second = Bench(shape).align([photograph(shape, camera_for(shape, turn), printed(1)) for turn in (30, 215)])
+    assert first.camera.position[2] * second.camera.position[2] < 0
+
+
+def test_cameras_are_refined_on_the_surface_that_they_share():
+    """A ball's outline says nothing of how it is turned."""
+    shape = trimesh.creation.icosphere(4, 0.9)
+    bench = Bench(shape)
+    cameras = [camera_for(shape, azimuth) for azimuth in (0, 35)]
+    pictures = [photograph(shape, camera, printed(2), smooth=True) for camera in cameras]
+    cameras = [camera.to_unit_frame(bench.mesh.centre, bench.mesh.radius) for camera in cameras]
+    members = [
+        PlacedPicture(
+            np.asarray(picture, np.float32)[..., :3] / 255,
+            alpha_of(picture).astype(np.float32),
+            Pose.of(camera),
+            1,
+            False,
+        )
+        for picture, camera in zip(pictures, cameras, strict=True)
+    ]
+    members[1] = replace(members[1], pose=Pose.of(turned(cameras[1], 2, 1.5, -1)), is_movable=True)
+    fixed, moved = settle_poses(members, bench.aligner.finder)
+    assert fixed.pose is None
+    assert np.trace(moved.pose.rotation @ cameras[1].rotation.T) > 1 + 2 * np.cos(np.radians(0.5))
+
+
+def test_a_picture_whose_colours_contradict_an_earlier_one_is_doubted():
+    shape = truck()
+    pictures = [photograph(shape, camera_for(shape, turn), plain(colour)) for turn, colour in ((50, RED), (75, BLUE))]
+    first, second = Bench(shape).align(pictures)
+    assert first.verdict == "sure" and "colours differ" in second.doubts[0].reason

@@ -1,0 +1,95 @@
+"""A picture laid over the mesh: its mask, its camera, and how far to believe them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from texbender.alignment.verdict import ADVICE, Doubt, Verdict
+from texbender.alignment.warping.warp import Warp
+from texbender.arrays import Array
+from texbender.capture.frame import Frame
+from texbender.renderers.camera import Camera
+from texbender.renderers.visibility import Visibility
+
+MaskSource = Literal["mask", "alpha", "automatic"]
+
+_SILHOUETTE_SIDE = 1024  # pixels
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another camera that fits almost as well, and how many degrees it is turned from the chosen one."""
+
+    camera: Camera
+    overlap: float
+    degrees: float
+
+
+@dataclass(frozen=True)
+class View:
+    """Cameras are in the unit frame, at the size of `rgb`; a very large picture is reduced."""
+
+    frame: Frame
+    mask: Array  # [H, W]
+    mask_source: MaskSource
+    camera: Camera
+    overlap: float  # of the mesh and the mask, before either was adjusted to the other
+    shows_mesh: bool
+    fit: float = 1.0  # higher where the mesh explains the picture better
+    is_exact: bool = False  # the picture's own edges confirm the mask's outline
+    cut: str | None = None  # what made an automatic mask
+    warp: Warp | None = None
+    rivals: list[Rival] = field(default_factory=list)
+    candidates: list[Camera] = field(default_factory=list)  # the best distinct poses, close or not
+    doubts: list[Doubt] = field(default_factory=list)
+
+    @property
+    def rgb(self) -> Array:
+        """[H, W, 3] sRGB floats."""
+        return self.frame.rgb
+
+    @property
+    def has_alpha(self) -> bool:
+        """Whether the mask is the picture's own alpha channel."""
+        return self.mask_source == "alpha"
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the picture is surely placed, should be checked, or is not used."""
+        if not self.shows_mesh:
+            return "not used"
+        return "check" if self.doubts or self.rivals else "sure"
+
+    @property
+    def name(self) -> str:
+        """The picture's, and its place if it is part of a sheet."""
+        crop = self.frame.crop
+        return self.frame.name + (f" (the view at {crop[0]},{crop[1]})" if crop else "")
+
+    @property
+    def warnings(self) -> list[str]:
+        """The verdict, unless it is sure, with what to do on the command line."""
+        warnings = []
+        if self.doubts:
+            reasons = " ".join(doubt.reason for doubt in self.doubts)
+            advice = " ".join(dict.fromkeys(ADVICE[doubt.remedy] for doubt in self.doubts))
+            lead = f"Check {self.name}." if self.shows_mesh else f"The pixels of {self.name} were not used."
+            warnings.append(f"{lead} {reasons} {advice}")
+        if self.rivals:
+            warnings.append(
+                f"Another pose, {self.rivals[0].degrees:.0f}° away, fits {self.name} almost as well. "
+                "If the result is turned, pass that camera from the report's rivals with --camera."
+            )
+        return warnings
+
+
+def silhouette_of(visibility: Visibility, camera: Camera) -> Array:
+    """[H, W]: how much of each of `camera`'s pixels is covered by the mesh that `visibility` draws."""
+    zoom = _SILHOUETTE_SIDE / max(camera.width, camera.height)
+    drawn = camera.resized(max(round(camera.width * zoom), 1), max(round(camera.height * zoom), 1))
+    cover = np.zeros(drawn.height * drawn.width, np.float32)
+    cover[visibility.layers(drawn)[0].pixel] = 1
+    method = cv2.INTER_AREA if zoom > 1 else cv2.INTER_LINEAR
+    return cv2.resize(cover.reshape(drawn.height, drawn.width), (camera.width, camera.height), interpolation=method)

@@ -1,0 +1,1 @@
+"""Take the light out of the views, and estimate metallic and roughness."""

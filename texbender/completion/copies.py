@@ -1,0 +1,223 @@
+"""Choose, for unseen nodes, a seen place to copy from by one of the mesh's symmetries."""
+
+from dataclasses import dataclass
+from itertools import groupby, product
+
+import numpy as np
+
+from texbender.arrays import Array, length, sum_by
+from texbender.completion.appearance import Appearance
+from texbender.completion.nodes import Nodes
+from texbender.completion.trust import Candidate, SymmetryScorer
+from texbender.geometry.surface import Surface
+from texbender.geometry.symmetry import Symmetry, local_mirrors, part_symmetries
+from texbender.parallel import in_threads
+
+_MOST_SYMMETRIES = 32
+_NEARLY_WHOLE = 0.85  # the share of surface that a mirror must fit, for no local ones to be sought
+_GOOD_FIT = 0.5  # good copies are all placed before poor ones
+_POOR_FIT = 0.15
+_SHARP = 0.6  # of the most detail in which a patch is seen
+_STRENGTH_PER_FIT = 1.5  # a copy that fits fairly well is taken whole
+_WHOLLY_SEEN = 0.999
+_STRONG_COPY = 0.7  # only such a copy is copied again
+
+_GOOD_COVERAGE = 0.9  # of a symmetry that says how the mesh stands
+_ABOUT_AS_CLOSE = 0.004  # mesh radii, over the best symmetry's error
+_KEEPS_AXIS = 0.99  # a cosine
+_UPRIGHT = 0.9  # a cosine
+_PLANE_TRACE = 0.9  # a mirror in a plane has a trace of one; with a turn added it has less
+_MORE_TURNS = 3  # about another axis than about +Y, for a round thing to be lying on its side
+_ERROR_PRICE = 5  # in coverage, for each mesh radius by which a mirror misses
+_ACROSS_X_BONUS = 0.01  # in coverage, for glTF's left and right
+
+_SEAM_STEP = 0.5  # a log ratio at a seam; a larger one is a change of paint
+_SEAM_TINT = 0.25  # likewise, between channels
+_SEAM_BLACK = 0.01  # linear; added before the logarithm
+_SEAM_HOLD = 0.5  # how firmly a seam sets its copy's gain, where a link pulls by one
+_GAIN_FADE = 0.02  # likewise, how firmly other nodes keep a gain of one
+_FAINT_SEAM = 0.004  # a log ratio under one level of sRGB
+
+
+@dataclass
+class Sources:
+    """Where each node's texels read the pictures."""
+
+    motions: list[Symmetry]
+    motion: Array  # [N], -1 for none
+    node: Array  # [N]: the node that the motion leads to
+    strength: Array  # [N]
+    gain: Array  # [N, 3]
+
+    @classmethod
+    def none(cls, count: int) -> "Sources":
+        """The sources of `count` nodes that copy nothing."""
+        return cls([], np.full(count, -1), np.arange(count), np.zeros(count), np.ones((count, 3)))
+
+    def assign(self, own: Array, motion: Symmetry, node: Array, strength: Array) -> None:
+        """Let the nodes `own` copy, with that `strength`, from each `node` that the `motion` takes them to."""
+        self.motion[own] = len(self.motions)
+        self.node[own] = node
+        self.strength[own] = strength
+        self.motions.append(motion)
+
+
+def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry]) -> Sources:
+    """Find what to copy: by the symmetries of the whole mesh, then by those of its parts and stretches.
+
+    One symmetry takes all that it can before the next is tried, so that a label comes over in one piece.
+
+    Args:
+        surface: The object.
+        nodes: Its nodes.
+        look: What the pictures show of them.
+        whole: The whole mesh's symmetries, best first.
+
+    Returns:
+        Each node's source.
+    """
+    groups = [[option for option in group if option] for group in _options(surface, nodes, look, whole)]
+    sources = Sources.none(len(nodes))
+    # Where a surface curves away from the camera, its pixels are smeared. What repeats round it can be had sharp.
+    # Anything else is better whole, or a mirror would finish the label that a turn began.
+    best_detail = np.zeros(nodes.patch.max() + 1)
+    np.maximum.at(best_detail, nodes.patch, look.detail)
+    is_sharp = look.detail > _SHARP * best_detail[nodes.patch]
+    repeats = [option for option in groups[0] if option.is_confirmed and not option.motion.mirrors]
+    _assign(repeats, np.where(is_sharp, _GOOD_FIT, 1), nodes, look, sources)
+    for least, group in product((_GOOD_FIT, _POOR_FIT), groups):
+        _assign(group, np.full(len(nodes), least), nodes, look, sources)
+    _chain([option for group in groups for option in group], nodes, look, sources)
+    _level_seams(nodes, look, sources)
+    return sources
+
+
+def _options(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry]) -> list[list[Candidate | None]]:
+    """In groups, which take their turn one after another."""
+    scorer = SymmetryScorer(nodes, look, _up_axis(whole))
+    whole = whole[:_MOST_SYMMETRIES]
+    bilateral = _bilateral(whole, scorer.up)
+    every = np.arange(len(nodes))
+
+    def of_whole(motion: Symmetry) -> Candidate | None:
+        return scorer.option(every, motion, "bilateral" if motion is bilateral else "whole")
+
+    groups = [list(in_threads(of_whole, whole))]
+    parts = surface.part.max() + 1
+    seen_area, area = (np.bincount(nodes.part, share * nodes.area, parts) for share in (look.known, 1))
+    for part, guesses in groupby(part_symmetries(surface, seen_area / (area + 1e-30)), key=lambda guess: guess[0]):
+        own = np.flatnonzero(nodes.part == part)
+        groups.append([scorer.option(own, motion, "part") for _, motion in guesses if len(own)])
+    if bilateral is None or bilateral.coverage < _NEARLY_WHOLE:
+        balls = [(length(nodes.points - own.centre) < own.radius, own.mirror) for own in local_mirrors(surface)]
+        groups.append([scorer.option(every[ball], mirror, "stretch") for ball, mirror in balls if ball.any()])
+    return groups
+
+
+def _is_plane(symmetry: Symmetry) -> bool:
+    return symmetry.mirrors and np.trace(symmetry.linear) > _PLANE_TRACE
+
+
+def _up_axis(symmetries: list[Symmetry]) -> Array:
+    """+Y, unless the mesh is lying on its side: a round thing, or one whose only symmetry swaps top and bottom."""
+    up = np.array([0.0, 1.0, 0.0])
+    good = [symmetry for symmetry in symmetries if symmetry.coverage > _GOOD_COVERAGE]
+    close = [symmetry for symmetry in good if symmetry.error < good[0].error + _ABOUT_AS_CLOSE]
+    if len(close) == 1 and _is_plane(close[0]) and up @ close[0].turn(up) < -_UPRIGHT:
+        return np.array([0.0, 0.0, 1.0])
+    turns = np.array([symmetry.linear for symmetry in good if not symmetry.mirrors]).reshape(-1, 3, 3)
+    axes = np.r_[[up], np.linalg.eigh(turns + turns.mT)[1][..., 2]]
+    kept = (np.einsum("ka,tab,kb->kt", axes, turns, axes) > _KEEPS_AXIS).sum(1)
+    return axes[kept.argmax()] if kept.max() > kept[0] + _MORE_TURNS else up
+
+
+def _bilateral(symmetries: list[Symmetry], up: Array) -> Symmetry | None:
+    """The mirror between left and right: the best upright one, or among equals that nearest glTF's, across X."""
+
+    def worth(mirror: Symmetry) -> float:
+        return mirror.coverage - _ERROR_PRICE * mirror.error - _ACROSS_X_BONUS * mirror.linear[0, 0]
+
+    return max((own for own in symmetries if _is_plane(own) and up @ own.turn(up) > _UPRIGHT), key=worth, default=None)
+
+
+def _assign(options: list[Candidate], least: Array, nodes: Nodes, look: Appearance, sources: Sources) -> None:
+    """Give the nodes that have no source yet to the worthiest of the `options`, one option after another.
+
+    `least` [N] is how usable a copy from each node must be.
+    """
+    missing = nodes.area * (1 - look.known)
+    while options := [own for own in options if (sources.motion[own.own[own.usable > 0]] < 0).any()]:
+        spent = _spent(nodes, look, sources)
+        is_open = (sources.motion < 0) & (look.known < _WHOLLY_SEEN)
+        free = [
+            (own.usable > least[own.node]) & is_open[own.own] & (own.is_confirmed | ~spent[own.node]) for own in options
+        ]
+        worth = [
+            option.merit * (option.usable * look.detail[option.node] * missing[option.own]) @ offered
+            for option, offered in zip(options, free, strict=True)
+        ]
+        best = int(np.argmax(worth))
+        if not worth[best]:
+            return
+        option = options[best]
+        taken = free[best]
+        strength = np.minimum(_STRENGTH_PER_FIT * option.usable[taken], 1)
+        sources.assign(option.own[taken], option.motion, option.node[taken], strength)
+        options = [other for other, value in zip(options, worth, strict=True) if value and other is not option]
+
+
+def _spent(nodes: Nodes, look: Appearance, sources: Sources) -> Array:
+    """[N] booleans: what must not be copied again, unless the picture shows that it repeats."""
+
+    def copied_within(region: Array) -> Array:
+        is_copied = np.zeros(len(nodes), bool)
+        is_copied[sources.node[(sources.motion >= 0) & (region[sources.node] == region)]] = True
+        return is_copied
+
+    def on_patch_with(chosen: Array) -> Array:
+        return np.bincount(nodes.patch, chosen)[nodes.patch] > 0
+
+    # Print goes round a can once and in one piece. Scraps of it in the gaps that are left would look torn.
+    on_own_patch = copied_within(nodes.patch)
+    has_gone_round = on_patch_with(on_own_patch & look.distinctive) | on_patch_with(
+        copied_within(nodes.part) & look.lettered
+    )
+    return (has_gone_round & look.is_label & ~look.is_patterned) | (nodes.widened(on_own_patch) & look.marked)
+
+
+def _chain(options: list[Candidate], nodes: Nodes, look: Appearance, sources: Sources) -> None:
+    """What is left may reach a seen place in two steps: the back of a hidden post is the back of a seen post."""
+    direct = np.where(sources.strength > _STRONG_COPY, sources.motion, -1)
+    spent = _spent(nodes, look, sources)
+    for option in sorted(options, key=lambda option: -option.merit):
+        source = sources.node[option.node]
+        is_apart = nodes.part[option.node] != nodes.part[option.own]
+        harmless = ~look.distinctive[source] | ((option.is_confirmed | is_apart) & ~look.lettered[source])
+        harmless &= option.is_confirmed | is_apart | ~spent[source]
+        is_open = (sources.motion[option.own] < 0) & (look.known[option.own] < _WHOLLY_SEEN)
+        free = (option.fits > 0.5) & is_open & harmless & (direct[option.node] >= 0)
+        for number in np.unique(direct[option.node[free]]):
+            taken = free & (direct[option.node] == number)
+            first = option.motion
+            second = sources.motions[number]
+            both = Symmetry(second.linear @ first.linear, second.move(first.shift), first.error + second.error)
+            strength = option.fits[taken] * sources.strength[option.node[taken]]
+            sources.assign(option.own[taken], both, source[taken], strength)
+
+
+def _level_seams(nodes: Nodes, look: Appearance, sources: Sources) -> None:
+    """Light that was not quite removed makes a copy a little brighter or darker than what it joins."""
+    is_seen = look.known > 0.5
+    shown = np.log(np.where(is_seen[:, None], look.colour, look.colour[sources.node]) + _SEAM_BLACK)
+    is_copy = ~is_seen & (sources.motion >= 0)
+    one, other, _ = nodes.links
+    a = np.r_[one, other]
+    b = np.r_[other, one]
+    meets_other = is_seen[b] | (is_copy[b] & (sources.motion[a] != sources.motion[b]))
+    a, b = (end[is_copy[a] & meets_other & (nodes.patch[a] == nodes.patch[b])] for end in (a, b))
+    step = shown[b] - shown[a]
+    seam = (np.abs(step).max(1) < _SEAM_STEP) & (np.ptp(step, axis=1) < _SEAM_TINT)
+    count = np.bincount(a[seam], minlength=len(nodes))
+    wanted = sum_by(a[seam], (step * is_seen[b, None])[seam], len(nodes)) / np.maximum(count, 1)[:, None]
+    if np.abs(wanted).max() > _FAINT_SEAM:
+        sources.gain = np.exp(nodes.diffuse(wanted, np.where(count > 0, _SEAM_HOLD, _GAIN_FADE)))

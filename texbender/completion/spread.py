@@ -1,0 +1,75 @@
+"""Carry the known colours along the surface, as regions of a palette, so that they do not wash into one another."""
+
+import numpy as np
+
+from texbender.arrays import Array, label_rows, length, sum_by
+from texbender.completion.affinity import attended_mean
+from texbender.completion.nodes import LEAST_FLOW, OVER_CREASE, WITHIN_PATCH, Nodes
+from texbender.completion.palette import nearest_centre, palette_of
+from texbender.geometry.surface import Surface
+
+_FIRMNESS = 30  # how hard a known node holds its colour, where a link within a patch pulls by 1
+_PULL = 0.06  # likewise, how hard any node is drawn to the colours of places of like shape
+_SHARPNESS = 3.5  # the power on the palette's chances; 1 would mix colours, and wash them out
+_NEAR_TONE = 0.12  # colours this near pool their chances
+_SURE = 0.3  # a node that is known this well has a say in the palette
+_LEAST_STEP = 0.005  # in tone, between neighbours
+_WALL = 0.3  # the most that the normal of an upright wall rises
+_ATTENTION_CELL = 2.5  # node cells; the nodes of a patch within one such cell share one answer
+
+
+def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, is_even: Array) -> Array:
+    """Colour every node by a random walk to the known ones, which now and then jumps to one of like shape.
+
+    Args:
+        surface: The object.
+        nodes: Its nodes.
+        colour: [N, 3] linear.
+        known: [N], from 0 to 1: how surely each has that colour.
+        is_even: [N] booleans: the nodes of patches that are to have one colour throughout.
+
+    Returns:
+        Linear colours [N, 3].
+    """
+    tone = np.sqrt(colour)
+    sure = np.flatnonzero(known >= min(_SURE, known.max()))
+    weight = (known * nodes.area)[sure]
+    centres, _ = palette_of(tone[sure], weight)
+    label = nearest_centre(tone, centres)
+    values = np.c_[np.eye(len(centres))[label], tone - centres[label]]
+    guess = values.copy()
+    if len(unknown := np.flatnonzero(known < 0.5)):
+        asked, answer = nodes.thinned(unknown, _ATTENTION_CELL)
+        guess[unknown] = attended_mean(surface, nodes, asked, sure, weight, tone, values)[answer]
+    firm = _FIRMNESS * known**2
+    wanted = (firm[:, None] * values + _PULL * guess) / (firm + _PULL)[:, None]
+    field = nodes.diffuse(wanted, firm + _PULL, _flow(nodes, tone, known))
+    field = _in_bands(nodes, field, np.flatnonzero(nodes.on_unseen_plane(known)))
+    if is_even.any():
+        field[is_even] = nodes.patch_mean(field)[is_even]
+    chance = field[:, :-3].clip(1e-9)
+    # Without pooling, a colour split over many shades would lose to a rare one.
+    nearness = np.exp(-((length(centres[:, None] - centres) / _NEAR_TONE) ** 2))
+    chance = chance * (chance @ nearness) ** (_SHARPNESS - 1)
+    tone = chance @ centres / chance.sum(1, keepdims=True) + field[:, -3:]
+    return tone.clip(0) ** 2
+
+
+def _in_bands(nodes: Nodes, field: Array, index: Array) -> Array:
+    """With the nodes numbered `index` evened out along each level of their patch: a wall has stripes, not blots."""
+    if len(index):
+        level = np.floor(nodes.points[index, 1] / nodes.cell).astype(int)
+        is_wall = np.abs(nodes.normals[index, 1]) < _WALL
+        _, band = label_rows(np.c_[nodes.patch[index], level])
+        field[index[is_wall]] = (sum_by(band, field[index], band.max() + 1) / np.bincount(band)[:, None])[band[is_wall]]
+    return field
+
+
+def _flow(nodes: Nodes, tone: Array, known: Array) -> Array:
+    """[3]: how freely colour passes each kind of link. On a scan or a sculpt, creases are no borders of paint."""
+    a, b, kind = nodes.links
+    weight = known[a] * known[b] * np.sqrt(nodes.area[a] * nodes.area[b])
+    steps = np.bincount(kind, weight * length(tone[a] - tone[b]), 3) / (np.bincount(kind, weight, 3) + 1e-30)
+    flow = LEAST_FLOW.copy()
+    flow[OVER_CREASE] = np.clip((steps[WITHIN_PATCH] / (steps[OVER_CREASE] + _LEAST_STEP)) ** 3, flow[OVER_CREASE], 1)
+    return flow

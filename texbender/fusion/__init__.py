@@ -1,0 +1,1 @@
+"""From views to texels: which view colours each point."""

@@ -1,0 +1,1 @@
+"""What the shape alone says: its surface, parts and symmetries."""

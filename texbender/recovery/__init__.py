@@ -1,1 +1,0 @@
-"""What a picture says about a mesh: its matte, camera, warp, light and finish."""

@@ -1,1 +1,0 @@
-"""Recover the light of a picture, so that it can be divided out and rendered again."""
