@@ -43,7 +43,7 @@ def painted(shape, shots, has_alpha=False, is_unlit=False, points=20_000, **fini
     views = [
         View(
             frame=Frame(Picture("picture", to_bytes(rgba[..., :3]), None)),
-            mask=rgba[..., 3].astype(np.float32),
+            stored_mask=rgba[..., 3].astype(np.float32),
             mask_source="alpha" if has_alpha else "mask",
             camera=camera.to_unit_frame(mesh.centre, mesh.radius),
             overlap=1.0,

@@ -83,7 +83,7 @@ class Selector:
             mask = self._selected(view, regions, point, finder)
         else:
             mask = self._amended(view, regions, point, intent == "add", finder)
-        return roughly_placed(replace(view, mask=mask, mask_source="automatic", cut=self._name), finder)
+        return roughly_placed(replace(view, stored_mask=mask, mask_source="automatic", cut=self._name), finder)
 
     def _regions_at(self, point: Point) -> list[Region]:
         """A point alone often gives no more than a label or a lid, so boxes around it ask for larger things."""
@@ -155,7 +155,7 @@ def brushed(view: View, stroke: Stroke, finder: PoseFinder) -> View:
     cv2.polylines(paint, [points], False, 255, max(round(2 * stroke.radius), 1), cv2.LINE_AA, _SUBPIXEL_BITS)
     cover = paint.astype(np.float32) / 255
     mask = np.maximum(view.mask, cover) if stroke.adds else np.minimum(view.mask, 1 - cover)
-    return roughly_placed(replace(view, mask=mask, mask_source="mask", cut=None), finder)
+    return roughly_placed(replace(view, stored_mask=mask, mask_source="mask", cut=None), finder)
 
 
 def roughly_placed(view: View, finder: PoseFinder) -> View:

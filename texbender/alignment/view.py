@@ -1,11 +1,13 @@
 """A picture laid over the mesh: its mask, its camera, and how far to believe them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
 import cv2
 import numpy as np
 
+from texbender.alignment.lens import undistorted
 from texbender.alignment.verdict import ADVICE, Doubt, Verdict
 from texbender.alignment.warping.warp import Warp
 from texbender.arrays import Array
@@ -13,7 +15,8 @@ from texbender.capture.frame import Frame
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
 
-MaskSource = Literal["mask", "alpha", "automatic"]
+MaskSource = Literal["mask", "alpha", "automatic", "mesh"]
+"""A mask from the "mesh" is only its silhouette: it says nothing of what hides the object, or of a misfit."""
 
 _SILHOUETTE_SIDE = 1024  # pixels
 
@@ -32,7 +35,7 @@ class View:
     """Cameras are in the unit frame, at the size of `rgb`; a very large picture is reduced."""
 
     frame: Frame
-    mask: Array  # [H, W]
+    stored_mask: Array | Callable[[], Array]  # a function draws it on demand, which saves memory in a long capture
     mask_source: MaskSource
     camera: Camera
     overlap: float  # of the mesh and the mask, before either was adjusted to the other
@@ -47,8 +50,17 @@ class View:
 
     @property
     def rgb(self) -> Array:
-        """[H, W, 3] sRGB floats."""
-        return self.frame.rgb
+        """[H, W, 3] sRGB floats, as the camera's pinhole part shows them. It is decoded on demand."""
+        return undistorted(self.frame.rgb, self.camera)
+
+    def reduced(self, side: int) -> Array:
+        """[h, w, 3]: `rgb` as bytes, with at most `side` pixels along the longer side. This is far quicker."""
+        return undistorted(self.frame.reduced(side), self.camera)
+
+    @property
+    def mask(self) -> Array:
+        """[H, W] from 0 to 1: where `rgb` shows the object."""
+        return self.stored_mask() if callable(self.stored_mask) else self.stored_mask
 
     @property
     def has_alpha(self) -> bool:

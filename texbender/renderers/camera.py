@@ -1,5 +1,6 @@
 """The pinhole camera. docs/conventions.md fixes the axes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from texbender.files import PathLike
 
 _Three = Field(min_length=3, max_length=3)
 _Four = Field(min_length=4, max_length=4)
+_COEFFICIENTS = 5  # of distortion
 _RIGID_TOLERANCE = 0.02  # lets through a rotation that was written with two decimals
 
 
@@ -21,16 +23,23 @@ class _CameraFile(BaseModel):
     height: PositiveInt
     K: Annotated[list[Annotated[list[FiniteFloat], _Three]], _Three]
     mesh_to_camera: Annotated[list[Annotated[list[FiniteFloat], _Four]], Field(min_length=3, max_length=4)]
+    distortion: Annotated[list[FiniteFloat], Field(max_length=_COEFFICIENTS)] = []
+    mirrored: bool = False
 
 
 @dataclass(frozen=True)
 class Camera:
-    """OpenCV axes (x right, y down, z forward), with pixel centres at integers."""
+    """OpenCV axes (x right, y down, z forward), with pixel centres at integers.
+
+    Its methods, and the renderers, use the pinhole part alone. The lens says how a real picture differs from that.
+    """
 
     width: int
     height: int
     K: Array  # [3, 3]
     mesh_to_camera: Array  # [4, 4], rigid
+    distortion: tuple[float, ...] = ()  # OpenCV's k1, k2, p1, p2 and k3; none for a straight lens
+    mirrored: bool = False  # the picture was then flipped left to right, as by a phone's front camera
 
     @classmethod
     def load(cls, path: PathLike) -> "Camera":
@@ -45,7 +54,8 @@ class Camera:
         if not rigid or not np.allclose(pose[3:], [0, 0, 0, 1]):
             raise InputError(f"{path}: mesh_to_camera must be a rotation, with the translation in its last column.")
         left, _, right = np.linalg.svd(rotation)  # files carry few digits
-        return cls.from_pose(stored.width, stored.height, K, left @ right, pose[:3, 3])
+        pinhole = cls.from_pose(stored.width, stored.height, K, left @ right, pose[:3, 3])
+        return replace(pinhole.with_distortion(stored.distortion), mirrored=stored.mirrored)
 
     @classmethod
     def from_pose(cls, width: int, height: int, K: Array, rotation: Array, translation: Array) -> "Camera":
@@ -92,7 +102,14 @@ class Camera:
     def to_json(self) -> dict[str, Any]:
         """The contents of a camera file."""
         pose = self.mesh_to_camera.tolist()
-        return {"width": self.width, "height": self.height, "K": self.K.tolist(), "mesh_to_camera": pose}
+        pinhole = {"width": self.width, "height": self.height, "K": self.K.tolist(), "mesh_to_camera": pose}
+        lens = {"distortion": list(self.distortion), "mirrored": self.mirrored}
+        return pinhole | {key: value for key, value in lens.items() if value}
+
+    def with_distortion(self, coefficients: Sequence[float]) -> "Camera":
+        """The camera with a lens of these `coefficients`: OpenCV's k1, k2, p1, p2 and k3, or the first few."""
+        padded = [*map(float, coefficients), *[0.0] * (_COEFFICIENTS - len(coefficients))]
+        return replace(self, distortion=tuple(padded) if any(padded) else ())
 
     @property
     def rotation(self) -> Array:
@@ -140,18 +157,18 @@ class Camera:
         sx = width / self.width
         sy = height / self.height
         scaling = np.array([[sx, 0, (sx - 1) / 2], [0, sy, (sy - 1) / 2], [0, 0, 1]])
-        return Camera(width, height, scaling @ self.K, self.mesh_to_camera)
+        return replace(self, width=width, height=height, K=scaling @ self.K)
 
     def strided(self, step: int) -> "Camera":
         """The camera of the picture that keeps only every `step`th row and column, from the first."""
         width = len(range(0, self.width, step))
         height = len(range(0, self.height, step))
-        return Camera(width, height, self.K / [[step], [step], [1]], self.mesh_to_camera)
+        return replace(self, width=width, height=height, K=self.K / [[step], [step], [1]])
 
     def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
         """The camera of the window on its picture that starts at `left` and `top`, `width` by `height` pixels."""
         shift = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])
-        return Camera(width, height, shift @ self.K, self.mesh_to_camera)
+        return replace(self, width=width, height=height, K=shift @ self.K)
 
     def to_unit_frame(self, centre: Array, radius: float) -> "Camera":
         """The same view of points given as (p − centre) / radius."""

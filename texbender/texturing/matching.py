@@ -200,5 +200,5 @@ def _trimmed(aligner: Aligner, view: View, ink: Array | None) -> View:
         core = _eroded(silhouette > _SOLID, 1 + int(_CAMERA_SLACK * np.sqrt(silhouette.sum())))
         if core.any() and is_ink[core].mean() < _MOST_DARK:
             mask = np.where(is_ink & ~core | (view.mask <= _SOLID), 0, view.mask).astype(np.float32)
-            return aligner.refitted(replace(view, mask=mask))
-    return aligner.moved(replace(view, mask=np.minimum(view.mask, silhouette)), view.camera)
+            return aligner.refitted(replace(view, stored_mask=mask))
+    return aligner.moved(replace(view, stored_mask=np.minimum(view.mask, silhouette)), view.camera)

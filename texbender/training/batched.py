@@ -170,7 +170,7 @@ class BatchedSource:
         assert isinstance(encoder, SmallEncoder)
         frames = [
             [[-half if variant.mirrors else half, 0, x], [0, half, y]]
-            for (x, y, half), variant in zip((shot.view.frame.crop for shot in shots), variants, strict=True)
+            for (x, y, half), variant in zip((shot.view.crop for shot in shots), variants, strict=True)
         ]
         side = 2 * encoder.config.size  # and then halved, against aliasing
         where = F.affine_grid(

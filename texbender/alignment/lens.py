@@ -1,0 +1,50 @@
+"""Between a real lens's picture and the pinhole picture that every later stage works on."""
+
+import cv2
+import numpy as np
+
+from texbender.arrays import Array
+from texbender.renderers.camera import Camera
+
+_GRID_STEP = 8  # pixels; distortion is smooth, so it is inverted on a grid and interpolated
+_INVERSION = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.01)  # iterations, and pixels
+
+
+def undistorted(image: Array, camera: Camera) -> Array:
+    """`image` [H, W, ...], which `camera` took at any size, as its pinhole part would have. What that lacks is zero."""
+    if camera.mirrored:
+        image = cv2.flip(image, 1)
+    if not camera.distortion:
+        return image
+    size = image.shape[1::-1]
+    K = camera.resized(*size).K
+    maps = cv2.initUndistortRectifyMap(K, np.array(camera.distortion), None, K, size, cv2.CV_16SC2)
+    straight = cv2.remap(image, *maps, cv2.INTER_CUBIC)
+    return straight if image.dtype == np.uint8 else straight.clip(0, 1, out=straight)
+
+
+def distorted(image: Array, camera: Camera) -> Array:
+    """The inverse of `undistorted`: `camera`'s pinhole `image` [H, W, ...], as its real lens shows it."""
+    if camera.distortion:
+        height, width = image.shape[:2]
+        grid = camera.resized(max(width // _GRID_STEP, 2), max(height // _GRID_STEP, 2))
+        pixels = np.dstack(np.meshgrid(np.arange(grid.width), np.arange(grid.height))).astype(float)
+        rays = ideal_rays(pixels.reshape(-1, 2), grid).reshape(pixels.shape)
+        K = camera.resized(width, height).K
+        source = cv2.resize((rays @ K[:2, :2].T + K[:2, 2]).astype(np.float32), (width, height))
+        image = cv2.remap(image, source, None, cv2.INTER_LINEAR)
+    return cv2.flip(image, 1) if camera.mirrored else image
+
+
+def ideal_rays(pixels: Array, camera: Camera) -> Array:
+    """[P, 2]: x / z and y / z, in `camera`'s axes, of what its real lens shows at `pixels` [P, 2]."""
+    if not camera.distortion or not len(pixels):
+        return (pixels - camera.K[:2, 2]) @ np.linalg.inv(camera.K[:2, :2]).T
+    invert = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 5 merged the two
+    coefficients = np.array(camera.distortion)
+    return invert(pixels[:, None].astype(float), camera.K, coefficients, R=None, P=None, criteria=_INVERSION)[:, 0]
+
+
+def in_picture(camera: Camera) -> Array:
+    """[H, W] booleans: the pixels of `camera`'s pinhole picture that its real lens shows."""
+    return undistorted(np.full((camera.height, camera.width), 255, np.uint8), camera) == 255
