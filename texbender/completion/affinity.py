@@ -16,6 +16,7 @@ from texbender.appearance.network import Operations, Values
 from texbender.arrays import Array, dot, length, sphere_directions, sum_by, tangent_frame
 from texbender.completion.nodes import Nodes
 from texbender.geometry.surface import RAY_OFFSET, Surface
+from texbender.geometry.up import Y_UP, upright_rotation
 from texbender.parallel import in_threads
 
 WEIGHTS_FILE = Path(__file__).with_name("affinity.safetensors")
@@ -56,8 +57,8 @@ class PlaceFeatures:
     groups: Array  # [N, 4]: its patch, its region without sharp edges, its region without hollows, and its part
 
     @classmethod
-    def of(cls, surface: Surface, face: Array, points: Array, normals: Array) -> "PlaceFeatures":
-        """The features of `surface` at `points` [N, 3] with `normals`, each on its `face` [N]."""
+    def of(cls, surface: Surface, face: Array, points: Array, normals: Array, up: Array = Y_UP) -> "PlaceFeatures":
+        """The features of `surface` at `points` [N, 3] with `normals`, each on its `face` [N], stood `up`."""
         middles = surface.corners.mean(1)
         a, b = surface.hinges.face.T
         convex = (dot(surface.normals[a], middles[b] - middles[a]) < 0) | (surface.hinges.bend < _NO_BEND)
@@ -66,12 +67,14 @@ class PlaceFeatures:
 
         def size_and_height(region: Array) -> tuple[Array, Array]:
             area = np.bincount(region, surface.area) + 1e-9
-            return np.log(area)[region[face]], (np.bincount(region, surface.area * middles[:, 1]) / area)[region[face]]
+            return np.log(area)[region[face]], (np.bincount(region, surface.area * (middles @ up)) / area)[region[face]]
 
         patch_size, patch_height = size_and_height(surface.patch)
         part_size, part_height = size_and_height(surface.part)
-        reach = length(points[:, ::2])
         inside = surface.caster.cast(points - 3 * RAY_OFFSET * normals, -normals)
+        openness = _openness(surface, points, normals)
+        points, normals = np.stack([points, normals]) @ upright_rotation(up).T
+        reach = length(points[:, ::2])
         measures = [
             np.log(surface.area[face] + 1e-9),
             patch_size,
@@ -82,7 +85,7 @@ class PlaceFeatures:
             reach,
             normals[:, 1],
             dot(normals[:, ::2], points[:, ::2]) / (reach + _NEAR_AXIS),
-            _openness(surface, points, normals),
+            openness,
             np.log(np.where(inside.face >= 0, inside.distance, 0) + _THINNEST),
         ]
         groups = np.stack([region[face] for region in (surface.patch, soft, bulge, surface.part)], 1)
@@ -154,7 +157,7 @@ def scores(ops: Operations, asking: PlaceFeatures, samples: SeenSamples) -> Valu
 
 
 def attended_mean(
-    surface: Surface, nodes: Nodes, asked: Array, seen: Array, weight: Array, tone: Array, values: Array
+    surface: Surface, nodes: Nodes, asked: Array, seen: Array, weight: Array, tone: Array, values: Array, up: Array
 ) -> Array:
     """Average values over the seen nodes that unseen ones probably look like.
 
@@ -166,13 +169,14 @@ def attended_mean(
         weight: For each of those, its area times how surely it is seen.
         tone: [N, 3]: the square root of each node's linear colour.
         values: [N, C].
+        up: [3], the object's.
 
     Returns:
         [Q, C].
     """
     chosen, share = sample_places(nodes.patch[seen], weight, _SEEN_SAMPLES, np.random.default_rng(0))
     both = np.r_[seen[chosen], asked]
-    places = PlaceFeatures.of(surface, nodes.face[both], nodes.anchors[both], surface.normals[nodes.face[both]])
+    places = PlaceFeatures.of(surface, nodes.face[both], nodes.anchors[both], surface.normals[nodes.face[both]], up)
     samples = SeenSamples.of(seen[chosen], share, places[:_SEEN_SAMPLES], tone[seen[chosen]])
 
     def of_chunk(start: int) -> Array:

@@ -5,6 +5,7 @@ import numpy as np
 from texbender.arrays import Array, to_linear
 from texbender.completion.nodes import Nodes
 from texbender.completion.palette import palette_of
+from texbender.geometry.up import Y_UP
 
 _SOLID = 0.9  # of the mask
 _PIXELS = 20_000  # that are looked at
@@ -17,8 +18,8 @@ _SMALL_PATCH = 0.1  # of the surface
 _SHARPNESS = 6  # the power on the colours' chances; 1 would mix them
 
 
-def borrow_colours(nodes: Nodes, rgb: Array, mask: Array) -> Array:
-    """The linear colours [N, 3] of the `nodes`, from an sRGB picture `rgb` within its `mask`.
+def borrow_colours(nodes: Nodes, rgb: Array, mask: Array, up: Array = Y_UP) -> Array:
+    """The linear colours [N, 3] of the `nodes`, from an sRGB picture `rgb` within its `mask`, by height along `up`.
 
     They are flat over each small patch, so that borders follow the mesh.
     """
@@ -31,7 +32,8 @@ def borrow_colours(nodes: Nodes, rgb: Array, mask: Array) -> Array:
     band = np.linspace(0, 1, _BANDS)
     nearness = np.exp(-(((band[:, None] - (row.max() - row) / max(np.ptp(row), 1)) * _BANDS) ** 2))
     votes = nearness @ np.eye(len(used))[label] / np.bincount(label) ** _RARE_COLOUR_FAVOUR + 1e-12
-    height = (nodes.points[:, 1] - nodes.points[:, 1].min()) / max(np.ptp(nodes.points[:, 1]), 1e-9)
+    height = nodes.points @ up
+    height = (height - height.min()) / max(np.ptp(height), 1e-9)
     patch_area = np.bincount(nodes.patch, nodes.area)
     patch_height = np.bincount(nodes.patch, nodes.area * height) / np.maximum(patch_area, 1e-30)
     height = np.where(patch_area[nodes.patch] < _SMALL_PATCH, patch_height[nodes.patch], height)

@@ -16,6 +16,7 @@ from texbender.completion.spread import spread_colours
 from texbender.fusion.evidence import Evidence
 from texbender.geometry.surface import Surface
 from texbender.geometry.symmetry import Symmetry
+from texbender.geometry.up import Y_UP
 
 _COPY_SURENESS = 0.6  # how much a copied colour counts when colours are spread, against a seen one
 _PRINTED_WALL = 0.1  # of the seen surface is print on a curved wall, on a can or a bottle
@@ -43,7 +44,14 @@ class Completion:
 
     @classmethod
     def plan(
-        cls, surface: Surface, symmetries: list[Symmetry], nodes: Nodes, evidence: Evidence, seen: Seen, seed: int
+        cls,
+        surface: Surface,
+        symmetries: list[Symmetry],
+        nodes: Nodes,
+        evidence: Evidence,
+        seen: Seen,
+        seed: int,
+        up: Array = Y_UP,
     ) -> "Completion":
         """Choose the copies, and spread colour and pattern over the rest.
 
@@ -54,13 +62,14 @@ class Completion:
             evidence: The de-lit pictures.
             seen: What they show of the texels that the nodes were gathered from.
             seed: For the layout of the pattern.
+            up: [3], the object's.
 
         Returns:
             The completion, to be asked with `at`.
         """
         look = Appearance.of(nodes, evidence, seen)
         known = look.known
-        sources = choose_copies(surface, nodes, look, symmetries)
+        sources = choose_copies(surface, nodes, look, symmetries, up)
         copied = (1 - known) * sources.strength * known[sources.node]
         merged = known[:, None] * look.colour + copied[:, None] * look.colour[sources.node] * sources.gain
         merged /= np.maximum(known + copied, 1e-9)[:, None]
@@ -70,7 +79,7 @@ class Completion:
         # Print ends where the picture does. What goes on round the wall is its background.
         is_print = np.where(known > 0.5, look.is_print, look.is_print[sources.node]) & ~nodes.is_on_plane
         sureness = (known + _COPY_SURENESS * copied) * np.where(is_print, _PRINT_SURENESS, 1)
-        spread = spread_colours(surface, nodes, merged, sureness, is_even)
+        spread = spread_colours(surface, nodes, merged, sureness, is_even, up)
         is_bare = nodes.widened(known + copied < _COVERED)
         if end := far_end(nodes, look, known + copied):
             spread[end.nodes] = end.colour

@@ -11,6 +11,7 @@ from texbender.completion.nodes import Nodes
 from texbender.completion.trust import Candidate, SymmetryScorer
 from texbender.geometry.surface import Surface
 from texbender.geometry.symmetry import Symmetry, local_mirrors, part_symmetries
+from texbender.geometry.up import upright_rotation
 from texbender.parallel import in_threads
 
 _MOST_SYMMETRIES = 32
@@ -24,10 +25,8 @@ _STRONG_COPY = 0.7  # only such a copy is copied again
 
 _GOOD_COVERAGE = 0.9  # of a symmetry that says how the mesh stands
 _ABOUT_AS_CLOSE = 0.004  # mesh radii, over the best symmetry's error
-_KEEPS_AXIS = 0.99  # a cosine
 _UPRIGHT = 0.9  # a cosine
 _PLANE_TRACE = 0.9  # a mirror in a plane has a trace of one; with a turn added it has less
-_MORE_TURNS = 3  # about another axis than about +Y, for a round thing to be lying on its side
 _ERROR_PRICE = 5  # in coverage, for each mesh radius by which a mirror misses
 _ACROSS_X_BONUS = 0.01  # in coverage, for glTF's left and right
 
@@ -62,7 +61,7 @@ class Sources:
         self.motions.append(motion)
 
 
-def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry]) -> Sources:
+def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry], up: Array) -> Sources:
     """Find what to copy: by the symmetries of the whole mesh, then by those of its parts and stretches.
 
     One symmetry takes all that it can before the next is tried, so that a label comes over in one piece.
@@ -72,11 +71,12 @@ def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[
         nodes: Its nodes.
         look: What the pictures show of them.
         whole: The whole mesh's symmetries, best first.
+        up: [3], the object's.
 
     Returns:
         Each node's source.
     """
-    groups = [[option for option in group if option] for group in _options(surface, nodes, look, whole)]
+    groups = [[option for option in group if option] for group in _options(surface, nodes, look, whole, up)]
     sources = Sources.none(len(nodes))
     # Where a surface curves away from the camera, its pixels are smeared. What repeats round it can be had sharp.
     # Anything else is better whole, or a mirror would finish the label that a turn began.
@@ -92,9 +92,11 @@ def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[
     return sources
 
 
-def _options(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry]) -> list[list[Candidate | None]]:
+def _options(
+    surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry], up: Array
+) -> list[list[Candidate | None]]:
     """In groups, which take their turn one after another."""
-    scorer = SymmetryScorer(nodes, look, _up_axis(whole))
+    scorer = SymmetryScorer(nodes, look, _own_up(whole, up))
     whole = whole[:_MOST_SYMMETRIES]
     bilateral = _bilateral(whole, scorer.up)
     every = np.arange(len(nodes))
@@ -118,17 +120,12 @@ def _is_plane(symmetry: Symmetry) -> bool:
     return symmetry.mirrors and np.trace(symmetry.linear) > _PLANE_TRACE
 
 
-def _up_axis(symmetries: list[Symmetry]) -> Array:
-    """+Y, unless the mesh is lying on its side: a round thing, or one whose only symmetry swaps top and bottom."""
-    up = np.array([0.0, 1.0, 0.0])
+def _own_up(symmetries: list[Symmetry], up: Array) -> Array:
+    """A thing whose only symmetry swaps top and bottom is lying on its side."""
     good = [symmetry for symmetry in symmetries if symmetry.coverage > _GOOD_COVERAGE]
     close = [symmetry for symmetry in good if symmetry.error < good[0].error + _ABOUT_AS_CLOSE]
-    if len(close) == 1 and _is_plane(close[0]) and up @ close[0].turn(up) < -_UPRIGHT:
-        return np.array([0.0, 0.0, 1.0])
-    turns = np.array([symmetry.linear for symmetry in good if not symmetry.mirrors]).reshape(-1, 3, 3)
-    axes = np.r_[[up], np.linalg.eigh(turns + turns.mT)[1][..., 2]]
-    kept = (np.einsum("ka,tab,kb->kt", axes, turns, axes) > _KEEPS_AXIS).sum(1)
-    return axes[kept.argmax()] if kept.max() > kept[0] + _MORE_TURNS else up
+    is_lying = len(close) == 1 and _is_plane(close[0]) and up @ close[0].turn(up) < -_UPRIGHT
+    return upright_rotation(up)[2] if is_lying else up
 
 
 def _bilateral(symmetries: list[Symmetry], up: Array) -> Symmetry | None:

@@ -7,6 +7,7 @@ import numpy as np
 from texbender.arrays import Array, sphere_directions
 from texbender.completion.nodes import Nodes
 from texbender.geometry.surface import RAY_OFFSET, Surface
+from texbender.geometry.up import Y_UP
 
 _PROBES = 1500
 _DIRECTIONS = 120  # about 18° apart
@@ -16,10 +17,11 @@ _FROM_BELOW = 0.6  # what a view straight up counts: undersides are seldom looke
 _WORTH_A_PICTURE = 0.01  # of the surface
 
 
-def describe_coverage(surface: Surface, nodes: Nodes, seen: Array, copied: Array) -> dict[str, Any]:
+def describe_coverage(surface: Surface, nodes: Nodes, seen: Array, copied: Array, up: Array = Y_UP) -> dict[str, Any]:
     """The report's entry for `surface`, from the `seen` and `copied` shares [N] of its `nodes`.
 
     Shares are of the area that can be seen from outside. Angles are as `Camera.orbit` takes them, in degrees.
+    Views from below, as `up` has it, count for less.
     """
     probe = np.searchsorted(np.cumsum(nodes.area), (np.arange(_PROBES) + 0.5) / _PROBES).clip(0, len(nodes) - 1)
     normals = surface.normals[nodes.face[probe]]
@@ -32,7 +34,7 @@ def describe_coverage(surface: Surface, nodes: Nodes, seen: Array, copied: Array
     weight = outside / max(outside.sum(), 1)
     invented = (1 - seen - copied).clip(0)[probe]
     worth = (weight * (invented + _COPY_WORTH * copied[probe])) @ (shown * np.sqrt((normals @ directions.T).clip(0)))
-    best = int(np.argmax(worth * np.interp(directions[:, 1], [-1, 0], [_FROM_BELOW, 1])))
+    best = int(np.argmax(worth * np.interp(directions @ up, [-1, 0], [_FROM_BELOW, 1])))
     x, y, z = directions[best]
     gained = float((weight * (1 - seen[probe])) @ shown[:, best])
     next_view = {

@@ -18,7 +18,7 @@ _WALL = 0.3  # the most that the normal of an upright wall rises
 _ATTENTION_CELL = 2.5  # node cells; the nodes of a patch within one such cell share one answer
 
 
-def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, is_even: Array) -> Array:
+def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, is_even: Array, up: Array) -> Array:
     """Colour every node by a random walk to the known ones, which now and then jumps to one of like shape.
 
     Args:
@@ -27,6 +27,7 @@ def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, 
         colour: [N, 3] linear.
         known: [N], from 0 to 1: how surely each has that colour.
         is_even: [N] booleans: the nodes of patches that are to have one colour throughout.
+        up: [3], the object's.
 
     Returns:
         Linear colours [N, 3].
@@ -40,11 +41,11 @@ def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, 
     guess = values.copy()
     if len(unknown := np.flatnonzero(known < 0.5)):
         asked, answer = nodes.thinned(unknown, _ATTENTION_CELL)
-        guess[unknown] = attended_mean(surface, nodes, asked, sure, weight, tone, values)[answer]
+        guess[unknown] = attended_mean(surface, nodes, asked, sure, weight, tone, values, up)[answer]
     firm = _FIRMNESS * known**2
     wanted = (firm[:, None] * values + _PULL * guess) / (firm + _PULL)[:, None]
     field = nodes.diffuse(wanted, firm + _PULL, _flow(nodes, tone, known))
-    field = _in_bands(nodes, field, np.flatnonzero(nodes.on_unseen_plane(known)))
+    field = _in_bands(nodes, field, np.flatnonzero(nodes.on_unseen_plane(known)), up)
     if is_even.any():
         field[is_even] = nodes.patch_mean(field)[is_even]
     chance = field[:, :-3].clip(1e-9)
@@ -55,11 +56,11 @@ def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, 
     return tone.clip(0) ** 2
 
 
-def _in_bands(nodes: Nodes, field: Array, index: Array) -> Array:
+def _in_bands(nodes: Nodes, field: Array, index: Array, up: Array) -> Array:
     """With the nodes numbered `index` evened out along each level of their patch: a wall has stripes, not blots."""
     if len(index):
-        level = np.floor(nodes.points[index, 1] / nodes.cell).astype(int)
-        is_wall = np.abs(nodes.normals[index, 1]) < _WALL
+        level = np.floor(nodes.points[index] @ up / nodes.cell).astype(int)
+        is_wall = np.abs(nodes.normals[index] @ up) < _WALL
         _, band = label_rows(np.c_[nodes.patch[index], level])
         field[index[is_wall]] = (sum_by(band, field[index], band.max() + 1) / np.bincount(band)[:, None])[band[is_wall]]
     return field
