@@ -3,7 +3,10 @@
 import io
 import threading
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps
@@ -14,14 +17,31 @@ from texbender.errors import InputError
 from texbender.extras import optional_library
 from texbender.files import PathLike, read_bytes
 
-PictureSource = PathLike | Image.Image
+PictureSource = PathLike | Image.Image | Array
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".tga")
 _PILLOW_LIMIT = threading.Lock()
 _KTX2_SIZE_OFFSET = 20  # bytes into the header, where width and height stand
 _LEVELS_PER_BYTE = 257  # of a 16-bit channel
 _LEAST_CUT_OUT = 0.002  # of the pixels; with fewer transparent ones, alpha only rounds the corners
 _INVERTED_BORDER = 0.9  # of a mask's border; with more of it white, the background is
+_OVERSHOOT = 0.25  # of white; resampling takes an array's values this far out of their range
 _SHAPE_TOLERANCE = 0.02  # between a mask's aspect ratio and its picture's
+
+
+class AnyPicture(Protocol):
+    """A `Picture`, or one that is decoded only when its pixels are asked for."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def size(self) -> tuple[int, int]: ...
+    @property
+    def has_alpha(self) -> bool: ...
+    @property
+    def rgb(self) -> Array: ...
+    @property
+    def alpha(self) -> Array | None: ...
+    def at_least(self, size: tuple[int, int]) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -31,6 +51,26 @@ class Picture:
     name: str
     rgb: Array  # [H, W, 3] sRGB bytes
     alpha: Array | None  # [H, W] bytes; None unless it cuts something out
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+        height, width = self.rgb.shape[:2]
+        return width, height
+
+    @property
+    def has_alpha(self) -> bool:
+        """Whether its alpha channel cuts something out."""
+        return self.alpha is not None
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that its pixels take."""
+        return self.rgb.nbytes + (0 if self.alpha is None else self.alpha.nbytes)
+
+    def at_least(self, size: tuple[int, int]) -> Array:
+        """[h, w, 3] sRGB bytes, of no less than `size`. A picture that is decoded already has only the one size."""
+        return self.rgb
 
 
 def open_image(data: bytes) -> Image.Image:
@@ -67,28 +107,37 @@ def to_rgba(image: Image.Image) -> Image.Image:
     return image.convert("RGBA")
 
 
-def load_picture(source: PictureSource) -> Picture:
-    """The picture in `source`, a file or a Pillow image. One that cannot be read raises an InputError."""
-    name = "the picture" if isinstance(source, Image.Image) else str(source)
-    data = None if isinstance(source, Image.Image) else read_bytes(source)
+@contextmanager
+def reading_picture(name: str) -> Iterator[None]:
+    """Turn whatever a decoder raises inside the block into an InputError about the picture `name`."""
     try:
-        image = ImageOps.exif_transpose(source if isinstance(source, Image.Image) else open_image(data or b""))
-        is_plain = image.mode == "RGB" and not image.has_transparency_data
-        pixels = np.asarray(image if is_plain else to_rgba(image))
-        rgb = _in_srgb(image) if image.info.get("icc_profile") and image.mode != "I;16" else pixels[..., :3]
+        yield
     except Image.UnidentifiedImageError as error:
         raise InputError(f"Cannot read {name}: it is not a picture in a known format, such as PNG or JPEG.") from error
-    except (
-        InputError,
-        OSError,
-        ValueError,
-        SyntaxError,
-        EOFError,
-        RuntimeError,
-        Image.DecompressionBombError,
-        ImageCms.PyCMSError,
-    ) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read the picture {name}: {error}.") from error
+
+
+def load_picture(source: PictureSource) -> Picture:
+    """The picture in `source`: a file, a Pillow image or an array. One that cannot be read raises an InputError."""
+    if isinstance(source, Image.Image):
+        return decode_picture(source, "the picture")
+    if isinstance(source, np.ndarray):
+        return decode_picture(_image_of(source), "the picture")
+    data = read_bytes(source)
+    with reading_picture(str(source)):
+        image = open_image(data)
+    return decode_picture(image, str(source))
+
+
+def decode_picture(image: Image.Image, name: str) -> Picture:
+    """The pixels of `image`, upright and in sRGB, under that `name`."""
+    with reading_picture(name):
+        image = ImageOps.exif_transpose(image)
+        is_plain = image.mode == "RGB" and not image.has_transparency_data
+        pixels = np.asarray(image if is_plain else to_rgba(image))
+        converted = _in_srgb(image)
+    rgb = pixels[..., :3] if converted is None else converted
     if is_plain:
         return Picture(name, np.array(rgb), None)
     alpha = pixels[..., 3]
@@ -98,7 +147,7 @@ def load_picture(source: PictureSource) -> Picture:
     return Picture(name, np.ascontiguousarray(rgb), _stretched(alpha) if cuts_out else None)
 
 
-def load_mask(source: PictureSource, picture: Picture) -> Array:
+def load_mask(source: PictureSource, picture: AnyPicture) -> Array:
     """[H, W] bytes: the mask in `source` at the size of `picture`, with 255 on the object."""
     mask = load_picture(source)
     values = mask.rgb.max(2)
@@ -109,7 +158,7 @@ def load_mask(source: PictureSource, picture: Picture) -> Array:
     border = np.r_[values[0], values[-1], values[:, 0], values[:, -1]] > values.max() / 2
     if border.mean() > _INVERTED_BORDER and values.min() <= values.max() / 2:
         raise InputError(f"The mask {mask.name} seems inverted: the object must be white, and the background black.")
-    height, width = picture.rgb.shape[:2]
+    width, height = picture.size
     rows, columns = values.shape
     if abs(columns / rows * height / width - 1) > _SHAPE_TOLERANCE:
         raise InputError(
@@ -131,8 +180,34 @@ def _stretched(values: Array) -> Array:
     return (values.astype(np.uint16) * 255 // values.max()).astype(np.uint8)
 
 
-def _in_srgb(image: Image.Image) -> Array:
-    profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
-    mode = {"GRAY": "L", "CMYK": "CMYK"}.get(profile.profile.xcolor_space.strip(), "RGB")
-    plain = image if image.mode == mode else to_rgba(image).convert(mode)
-    return np.asarray(ImageCms.profileToProfile(plain, profile, ImageCms.createProfile("sRGB"), outputMode="RGB"))
+def _image_of(array: Array) -> Image.Image:
+    """The image in an `array` of grey, RGB or RGBA: bytes, 16-bit integers, booleans, or floats up to 1 or 255."""
+    pixels = array[..., 0] if array.shape[2:] == (1,) else array
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)) or pixels.dtype.kind not in "buif" or not array.size:
+        raise InputError(
+            "An array of pixels must hold numbers, and be [H, W], [H, W, 3] or [H, W, 4]. "
+            f"This one is {list(array.shape)}, of {array.dtype}."
+        )
+    if pixels.dtype == np.uint8:
+        return Image.fromarray(pixels)
+    lowest, highest = float(pixels.min()), float(pixels.max())
+    if pixels.dtype == np.uint16 and highest > 255:
+        white = 255 * _LEVELS_PER_BYTE
+    else:
+        white = 1 if pixels.dtype.kind in "bf" and highest <= 1 + _OVERSHOOT else 255
+    if not -_OVERSHOOT * white <= lowest <= highest <= (1 + _OVERSHOOT) * white:  # false for NaN too
+        raise InputError(f"An array of pixels must run from 0 to 1 or to 255, not from {lowest:g} to {highest:g}.")
+    return Image.fromarray(to_bytes(pixels.astype(np.float32) / white))
+
+
+def _in_srgb(image: Image.Image) -> Array | None:
+    """[H, W, 3] bytes: `image` converted from the colour space that it is tagged with. None if it needs no change."""
+    if not image.info.get("icc_profile") or image.mode == "I;16":
+        return None
+    try:
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
+        mode = {"GRAY": "L", "CMYK": "CMYK"}.get(profile.profile.xcolor_space.strip(), "RGB")
+        plain = image if image.mode == mode else to_rgba(image).convert(mode)
+        return np.asarray(ImageCms.profileToProfile(plain, profile, ImageCms.createProfile("sRGB"), outputMode="RGB"))
+    except (OSError, ValueError, ImageCms.PyCMSError):  # viewers, too, show such a picture as if it had no profile
+        return None
