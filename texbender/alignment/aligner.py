@@ -43,7 +43,8 @@ class _Placed:
 class Aligner:
     """For one mesh. The segmenter, if a picture needs it, runs on `device`."""
 
-    def __init__(self, mesh: Mesh, device: str = "auto") -> None:
+    def __init__(self, mesh: Mesh, device: str = "auto", up: Array | None = None) -> None:
+        self.up = up
         self.surface = Surface(mesh)
         self._symmetries = in_background(partial(whole_symmetries, self.surface))
         self.finder = PoseFinder(self.surface, self._symmetries)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field, FiniteFloat, PositiveInt
+from pydantic import BaseModel, Field, FiniteFloat, PositiveInt, ValidationError
 
 from texbender.arrays import Array, unit
 from texbender.configs import read_config
@@ -15,6 +15,7 @@ from texbender.files import PathLike
 _Three = Field(min_length=3, max_length=3)
 _Four = Field(min_length=4, max_length=4)
 _COEFFICIENTS = 5  # of distortion
+_ROUNDING = 1e-12
 _RIGID_TOLERANCE = 0.02  # lets through a rotation that was written with two decimals
 
 
@@ -44,17 +45,30 @@ class Camera:
     @classmethod
     def load(cls, path: PathLike) -> "Camera":
         """The camera in the JSON file at `path`. One that is no pinhole, or not rigid, raises an InputError."""
-        stored = read_config(_CameraFile, path, "camera file")
+        return cls._checked(read_config(_CameraFile, path, "camera file"), str(path))
+
+    @classmethod
+    def from_json(cls, values: Any, name: str) -> "Camera":
+        """The camera whose `to_json` gave `values`. An InputError calls it by `name`."""
+        try:
+            return cls._checked(_CameraFile.model_validate(values), name)
+        except ValidationError as error:
+            raise InputError(f"{name} is not a camera: {error.errors()[0]['msg']}.") from error
+
+    @classmethod
+    def _checked(cls, stored: _CameraFile, name: str) -> "Camera":
         K = np.array(stored.K)
         pose = np.array(stored.mesh_to_camera)
         if min(K[0, 0], K[1, 1]) <= 0 or not np.allclose(K[2], [0, 0, 1]) or K[1, 0]:
-            raise InputError(f"{path}: K must be [[fx, s, cx], [0, fy, cy], [0, 0, 1]], with fx and fy above zero.")
+            raise InputError(f"{name}: K must be [[fx, s, cx], [0, fy, cy], [0, 0, 1]], with fx and fy above zero.")
         rotation = pose[:3, :3]
         rigid = np.allclose(rotation @ rotation.T, np.eye(3), atol=_RIGID_TOLERANCE) and np.linalg.det(rotation) > 0
         if not rigid or not np.allclose(pose[3:], [0, 0, 0, 1]):
-            raise InputError(f"{path}: mesh_to_camera must be a rotation, with the translation in its last column.")
-        left, _, right = np.linalg.svd(rotation)  # files carry few digits
-        pinhole = cls.from_pose(stored.width, stored.height, K, left @ right, pose[:3, 3])
+            raise InputError(f"{name}: mesh_to_camera must be a rotation, with the translation in its last column.")
+        if np.abs(rotation @ rotation.T - np.eye(3)).max() > _ROUNDING:  # some files carry few digits
+            left, _, right = np.linalg.svd(rotation)
+            rotation = left @ right
+        pinhole = cls.from_pose(stored.width, stored.height, K, rotation, pose[:3, 3])
         return replace(pinhole.with_distortion(stored.distortion), mirrored=stored.mirrored)
 
     @classmethod
