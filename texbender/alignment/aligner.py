@@ -18,6 +18,7 @@ from texbender.alignment.sheets import views_in_sheet
 from texbender.alignment.together.agreement import JointVerdict, PlacedPicture, settle_poses
 from texbender.alignment.verdict import Doubt
 from texbender.alignment.view import MaskSource, View, silhouette_of
+from texbender.arrays import Array
 from texbender.assets.mesh import Mesh
 from texbender.capture.frame import Frame
 from texbender.errors import InputError
