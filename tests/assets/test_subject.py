@@ -201,3 +201,17 @@ def test_no_part_of_any_real_asset_is_left_out(shared):
     surveys = ((path, SceneParts.of(open_asset(path))) for path in paths)
     assert len(paths) > 1000
     assert [path for path, parts in surveys if parts.left_out(parts.guesses()[0])] == []
+
+
+@pytest.mark.parametrize(("reach", "angles"), [(0.7, (0, 0, 0)), (0.9, (2.0, 0.4, 1.1))])
+def test_a_scanners_scrap_of_table_may_be_narrower_than_the_object_and_lie_any_way(reach, angles):
+    body = trimesh.util.concatenate([box((0.4, 1, 0.4), (0, 0.5, 0)), box((2, 0.3, 0.3), (0, 1.15, 0))])
+    table = plane(2 * reach, 0, cuts=5)
+    x, _, z = table.triangles_center.T
+    table.update_faces(np.hypot(x - 0.1, z) < reach * (0.7 + 0.15 * np.sin(3 * np.arctan2(z, x))))
+    table.vertices[:, 1] += 0.003 * np.sin(30 * table.vertices[:, 0])
+    stage = Stage()
+    stage.add("scan", (body + table).apply_transform(trimesh.transformations.euler_matrix(*angles)))
+    (floor,) = stage.parts().extras
+    assert (floor.kind, floor.certainty) == ("floor", "doubtful")
+    assert floor.faces.tolist() == [False] * len(body.faces) + [True] * len(table.faces)

@@ -7,14 +7,18 @@ import numpy as np
 from PIL import Image
 
 from texbender.arrays import Array, length, unit
+from texbender.assets.file_frame import GLTF_FRAME, FileFrame
 from texbender.assets.gltf import ELEMENT_ARRAY_BUFFER, Document, Json
 from texbender.assets.materials import read_texture
 from texbender.assets.pictures import encode_png, open_image, to_rgba
+from texbender.assets.polygons import MOST_VERTEX_IDS, VERTEX_ID, record_polygons
 from texbender.assets.scene import POINTS, VISIBILITY
 from texbender.assets.source import Source
 from texbender.files import read_bytes
 
 GENERATOR = "TexBender"
+_FAR = 16  # times a mesh's size, from which its distance from the origin costs float32 positions four bits
+_ORIGIN_KEY = "origin"  # in a mesh's JSON, until `place_origins` has moved it to the nodes
 _EMISSIVE_STRENGTH = "KHR_materials_emissive_strength"
 _IMAGE_TYPES = {  # by the pattern of a file's first bytes
     b"\x89PNG": "image/png",
@@ -25,18 +29,58 @@ _IMAGE_TYPES = {  # by the pattern of a file's first bytes
 }
 
 
-def new_document() -> Document:
-    """A document with one empty scene."""
-    return Document({"asset": {"version": "2.0", "generator": GENERATOR}, "scene": 0, "scenes": [{"nodes": []}]})
+def new_document(frame: FileFrame = GLTF_FRAME) -> Document:
+    """A document with one empty scene. Its numbers are in `frame`; by default glTF's own."""
+    document = Document({"asset": {"version": "2.0", "generator": GENERATOR}, "scene": 0, "scenes": [{"nodes": []}]})
+    frame.record_in(document)
+    return document
 
 
-def add_object(document: Document, name: str, primitives: list[Json]) -> None:
-    """Add a mesh of `primitives` to `document`, and a node of the same `name` that shows it in the scene."""
-    mesh = document.add("meshes", {"name": name, "primitives": primitives})
+def origin_for(positions: Array) -> Array:
+    """[3]: the point from which to measure `positions` [V, 3], so that float32 holds them.
+
+    It is zero unless they lie far away, as in map coordinates, where float32 has steps of half a metre.
+    """
+    if not len(positions) or not np.isfinite(positions).all():
+        return np.zeros(3)
+    low = positions.min(0)
+    high = positions.max(0)
+    size = (high - low).max()
+    if not 0 < _FAR * size < np.abs(low).max():
+        return np.zeros(3)
+    return np.round((low + high) / 2, -int(np.floor(np.log10(size))) + 1)
+
+
+def add_mesh(document: Document, mesh: Json, origin: Array | None = None) -> int:
+    """Add `mesh`, whose positions are measured from `origin`, and return its number. See `place_origins`."""
+    return document.add("meshes", mesh if origin is None or not origin.any() else mesh | {_ORIGIN_KEY: origin.tolist()})
+
+
+def place_origins(document: Document) -> None:
+    """Put each mesh that has an origin back in its place, by a node's translation, which JSON holds in full."""
+    meshes = document.json.get("meshes", [])
+    origins = {number: mesh.pop(_ORIGIN_KEY) for number, mesh in enumerate(meshes) if _ORIGIN_KEY in mesh}
+    for number, node in enumerate(list(document.json.get("nodes", []))):
+        if origin := origins.get(node.get("mesh")):
+            is_plain = node.keys() <= {"name", "mesh"}
+            (node if is_plain else _mesh_in_child(document, number))["translation"] = origin
+
+
+def add_object(document: Document, name: str, primitives: list[Json], origin: Array | None = None) -> None:
+    """Add a mesh of `primitives`, measured from `origin`, and a node of the same `name` that shows it in the scene."""
+    mesh = add_mesh(document, {"name": name, "primitives": primitives}, origin)
     document.json["scenes"][0]["nodes"].append(document.add("nodes", {"name": name, "mesh": mesh}))
 
 
-def add_primitive(document: Document, attributes: dict[str, Array], faces: Array, material: int | None = None) -> Json:
+def add_primitive(
+    document: Document,
+    attributes: dict[str, Array],
+    faces: Array,
+    material: int | None = None,
+    *,
+    polygon: Array | None = None,
+    vertex_ids: Array | None = None,
+) -> Json:
     """Store a primitive's arrays.
 
     Args:
@@ -44,6 +88,8 @@ def add_primitive(document: Document, attributes: dict[str, Array], faces: Array
         attributes: Values [V, C] by glTF's names. Normals are dropped unless every vertex has one.
         faces: [F, 3]. With none, the primitive is a point cloud.
         material: Its material's number, if it has one.
+        polygon: [F], the source's polygon that each face was cut from.
+        vertex_ids: [V], each vertex's number in the source.
 
     Returns:
         The primitive's JSON, which belongs to no mesh yet.
@@ -51,10 +97,14 @@ def add_primitive(document: Document, attributes: dict[str, Array], faces: Array
     attributes = dict(attributes)
     if "NORMAL" in attributes and (length(normals := attributes.pop("NORMAL")) > 1e-6).all():
         attributes["NORMAL"] = unit(normals)
+    if vertex_ids is not None and vertex_ids.max() < MOST_VERTEX_IDS:
+        attributes[VERTEX_ID] = vertex_ids[:, None]
     primitive: Json = {"attributes": {name: document.add_accessor(v.astype("<f4")) for name, v in attributes.items()}}
     if not len(faces):
         return primitive | {"mode": POINTS}
     primitive["indices"] = document.add_accessor(faces.reshape(-1, 1).astype("<u4"), ELEMENT_ARRAY_BUFFER)
+    if polygon is not None:
+        record_polygons(primitive, polygon)
     return primitive if material is None else primitive | {"material": material}
 
 
@@ -70,15 +120,18 @@ def hide_mesh(document: Document, number: int) -> None:
     If it has any, the mesh moves to a new child.
     """
     node = document.json["nodes"][number]
-    if not node.get("children"):
-        hide(document, node)
-        return
+    hide(document, _mesh_in_child(document, number) if node.get("children") else node)
+
+
+def _mesh_in_child(document: Document, number: int) -> Json:
+    """Move the mesh of node `number` to a new child, and return that."""
+    node = document.json["nodes"][number]
     child = {"name": node.get("name", ""), **{key: node.pop(key) for key in ("mesh", "skin", "weights") if key in node}}
-    hide(document, child)
-    node["children"].append(document.add("nodes", child))
+    node.setdefault("children", []).append(document.add("nodes", child))
     for channel in (channel for clip in document.json.get("animations", []) for channel in clip["channels"]):
         if channel["target"] == {"node": number, "path": "weights"}:
             channel["target"]["node"] = node["children"][-1]
+    return child
 
 
 def set_emission(document: Document, material: Json, colour: Array, texture: Json | None) -> None:

@@ -11,12 +11,13 @@ LIMITS = {
     "bytes unpacked": 4_000_000_000,
     "files": 20_000,
 }
-_FRAMES_PER_LEVEL = 4  # of Python's stack, which holds 1,000, that a recursive reader may use
+_DEEPEST_RECURSION = 250  # Python's stack holds 1,000 frames, and a recursive reader may use four for each level
 
 
 def check_recursion(depth: int) -> None:
     """Refuse a hierarchy that a recursive reader has followed to this `depth`, before Python's stack runs out."""
-    check_limit(_FRAMES_PER_LEVEL * depth, "levels of nesting")
+    if depth > _DEEPEST_RECURSION:
+        raise InputError(f"it has over {_DEEPEST_RECURSION} levels of nesting, which is the limit for this format")
 
 
 def check_limit(count: float, what: str) -> None:

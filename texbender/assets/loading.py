@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from texbender.assets.building import place_origins
 from texbender.assets.formats.archives import mesh_among, unpack
 from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
@@ -87,7 +88,10 @@ def _read(data: bytes, source: Source) -> Document:
     if not data:
         raise InputError("the file is empty")
     module, function = _READERS[source.path.suffix.lower()].split(".")
-    return getattr(import_module(f"texbender.assets.formats.{module}"), function)(data, source)
+    document = getattr(import_module(f"texbender.assets.formats.{module}"), function)(data, source)
+    if module not in ("gltf", "blender"):
+        place_origins(document)
+    return document
 
 
 def _read_zip(source: Source) -> Document:

@@ -49,6 +49,8 @@ class Mesh:
     materials: list[Material]
     placements: list[Placement]
     strokes: list[Array] = field(default_factory=list)  # vertices of points [N, 1] and of line segments [N, 2]
+    polygons: Array | None = None  # [F], rising: the polygon that each face was cut from; None if all were triangles
+    vertex_ids: Array | None = None  # [V]: each vertex's number in the source file, or -1; None if it gave none
 
     @classmethod
     def bare(cls, vertices: Array, faces: Array, normals: Array) -> "Mesh":

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from texbender.arrays import Array, to_bytes, to_linear, to_srgb
+from texbender.arrays import Array, label_rows, to_bytes, to_linear, to_srgb
 from texbender.assets.gltf import Document, Json
+from texbender.assets.joined import Shared, polygons_of, source_vertices
 from texbender.assets.materials import Material, Texture
 from texbender.assets.mesh import Mesh
 from texbender.assets.pictures import encode_png
@@ -25,6 +26,8 @@ _MAPS: dict[str, tuple[str, str, int | slice]] = {
     "map_Ka": ("occlusion", "occlusion", 0),
     "map_Ke": ("emission", "emission", slice(3)),
 }
+_FLOAT32_DIGITS = 9  # that tell any two apart
+_FLOAT64_DIGITS = 17
 _EXPORTED_EXTENSIONS = ("KHR_materials_emissive_strength", "KHR_materials_pbrSpecularGlossiness")
 
 
@@ -72,12 +75,14 @@ def obj_files(document: Document, path: Path, stem: str) -> dict[Path, bytes]:
     """
     mesh = flatten(document)
     library = _Library(stem)
-    has_colours = (mesh.colours[:, :3] != 1).any()
-    vertices = np.c_[mesh.vertices, to_srgb(mesh.colours[:, :3])] if has_colours else mesh.vertices
-    uv = _uvs(mesh) * [1, -1] + [0, 1]  # OBJ's v points up
-    text = [f"mtllib {stem}.mtl\n", _rows("v", vertices, "%.9g"), _rows("vt", uv, "%.7g")]
+    vertices = source_vertices(mesh)
+    uv = Shared.of(main_uvs(mesh) * [1, -1] + [0, 1])  # OBJ's v points up
+    normals = Shared.of(mesh.normals)
+    numbers = np.c_[vertices.index, uv.index, normals.index] + 1
+    identity = label_rows(numbers)[1]
+    text = [f"mtllib {stem}.mtl\n", _vertex_rows(vertices.values), _rows("vt", uv.values, "%.7g")]
     if mesh.normals.any():
-        text.append(_rows("vn", mesh.normals, "%.6g"))
+        text.append(_rows("vn", normals.values, "%.6g"))
     previous = None
     for placement in mesh.placements:
         if placement.node != previous:
@@ -86,12 +91,12 @@ def obj_files(document: Document, path: Path, stem: str) -> dict[Path, bytes]:
         number = int(mesh.face_material[placement.faces.start])
         name = _word(_name(document.json, "materials", number)) if number >= 0 else "none"
         text.append(f"usemtl {library.add(number, name, mesh.materials[number])}\n")
-        faces = mesh.faces[placement.faces, :: -1 if placement.mirrored else 1]
-        cell = "%d/%d/%d" if mesh.normals[faces].any(2).all() else "%d/%d"
-        text.append(_rows("f", np.repeat(faces + 1, cell.count("%"), 1), cell))
+        polygons = polygons_of(mesh, placement, identity)
+        has_normals = mesh.normals[polygons.corners].any(1).all()
+        text.append(_face_rows(polygons.sizes, numbers[polygons.corners, : 3 if has_normals else 2]))
     if mesh.strokes:
         text.append("o points_and_lines\n")
-        text += [_rows("p" if stroke.shape[1] == 1 else "l", stroke + 1, "%d") for stroke in mesh.strokes]
+        text += [_rows("p" if stroke.shape[1] == 1 else "l", numbers[stroke, 0], "%d") for stroke in mesh.strokes]
     files = {path.with_name(name): data for name, data in library.pictures.items()}
     files[path.with_name(f"{stem}.mtl")] = "\n".join([*library.lines, ""]).encode()
     return files | {path: "".join(text).encode()}
@@ -154,7 +159,7 @@ def _main_texture(material: Material) -> Texture | None:
     return next(iter(material.textures.values()), None)
 
 
-def _uvs(mesh: Mesh) -> Array:
+def main_uvs(mesh: Mesh) -> Array:
     """[V, 2]: OBJ has one set, and no transforms."""
     uv = mesh.uvs[0].copy() if mesh.uvs else np.zeros((len(mesh.vertices), 2))
     for placement in mesh.placements:
@@ -185,6 +190,22 @@ def _name(tree: Json, kind: str, number: int) -> str:
 def _word(text: str) -> str:
     """Many OBJ readers stop at a space."""
     return re.sub(r"[\s#\\]+", "_", text)
+
+
+def _vertex_rows(vertices: Array) -> str:
+    """The `v` statements of rows [N, 6] of position and linear colour."""
+    positions, colours = np.hsplit(vertices, 2)
+    # Far from the origin, the leading digits say only where the mesh is.
+    distance = np.abs(positions).max() / (np.ptp(positions, axis=0).max() or 1)
+    digits = min(_FLOAT32_DIGITS + int(np.log10(max(distance, 1))), _FLOAT64_DIGITS)
+    return _rows("v", np.c_[positions, to_srgb(colours)] if (colours != 1).any() else positions, f"%.{digits}g")
+
+
+def _face_rows(sizes: Array, corners: Array) -> str:
+    """The `f` statements of polygons of these `sizes`, whose `corners` [K, 2 or 3] number a position, UV and normal."""
+    cell = " " + "/".join(["%d"] * corners.shape[1])
+    rows = {size: f"f{cell * size}\n" for size in np.unique(sizes).tolist()}
+    return "".join(map(rows.__getitem__, sizes.tolist())) % tuple(corners.ravel().tolist())
 
 
 def _rows(key: str, values: Array, cell: str) -> str:

@@ -11,6 +11,7 @@ from texbender.assets.gltf import Document, Json
 from texbender.assets.limits import check_limit
 from texbender.assets.materials import Material, read_material
 from texbender.assets.mesh import Mesh, Part, Placement
+from texbender.assets.polygons import VERTEX_ID, recorded_polygons
 from texbender.errors import InputError
 
 POINTS, LINES, LINE_LOOP, LINE_STRIP, TRIANGLES, TRIANGLE_STRIP, TRIANGLE_FAN = range(7)
@@ -81,6 +82,7 @@ def flatten(document: Document, parts: Container[Part] | None = None, *, with_hi
     pieces: list[dict[str, Array]] = []
     faces: list[Array] = []
     face_material: list[Array] = []
+    polygons: list[Array] = []
     placements: list[Placement] = []
     strokes: list[Array] = []
     vertex_count = face_count = 0
@@ -94,6 +96,7 @@ def flatten(document: Document, parts: Container[Part] | None = None, *, with_hi
         pieces.append(_posed(document, node, primitive, transform))
         faces.append(triangles + vertex_count)
         face_material.append(np.full(len(triangles), primitive.get("material", -1)))
+        polygons.append(recorded_polygons(primitive, len(triangles)) + face_count)
         if len(triangles):
             span = slice(face_count, face_count + len(triangles))
             mirrored = bool(np.linalg.det(transform.reshape(-1, 4, 4)[0]) < 0)
@@ -111,6 +114,8 @@ def flatten(document: Document, parts: Container[Part] | None = None, *, with_hi
     if np.concatenate(face_material).max(initial=-1) >= len(materials):
         raise InputError("a primitive refers to a material that does not exist")
     uv_sets = max(sum(name.startswith("TEXCOORD_") for name in piece) for piece in pieces)
+    polygon = np.concatenate(polygons)
+    has_ids = any(VERTEX_ID in piece for piece in pieces)
     return Mesh(
         vertices=np.concatenate([piece["POSITION"] for piece in pieces]),
         faces=np.concatenate(faces),
@@ -122,6 +127,8 @@ def flatten(document: Document, parts: Container[Part] | None = None, *, with_hi
         materials=[*materials, Material()],
         placements=placements,
         strokes=strokes,
+        polygons=polygon if (polygon[1:] == polygon[:-1]).any() else None,
+        vertex_ids=_joined(pieces, VERTEX_ID, 1, -1)[:, 0].astype(np.int64) if has_ids else None,
     )
 
 
@@ -229,7 +236,7 @@ def _skinning(document: Document, skin: Json, attributes: Json, world: dict[int,
 
 def _posed(document: Document, node: Json, primitive: Json, transform: Array) -> dict[str, Array]:
     """The primitive's attributes by name, after its default morph weights and `transform`."""
-    wanted = ("POSITION", "NORMAL", "TANGENT", "COLOR_0", "TEXCOORD_")
+    wanted = ("POSITION", "NORMAL", "TANGENT", "COLOR_0", "TEXCOORD_", VERTEX_ID)
     values = {name: document.floats(at) for name, at in primitive["attributes"].items() if name.startswith(wanted)}
     morphs = node.get("weights", document.json["meshes"][node["mesh"]].get("weights", []))
     for weight, target in zip(morphs, primitive.get("targets", []), strict=False):

@@ -47,6 +47,25 @@ def read_collada(data: bytes, source: Source) -> Document:
     return _Converter(collada, file, source).convert()
 
 
+def _in_full(rounded: Array, text: str | None) -> Array:
+    """The numbers in `text` as doubles. pycollada has `rounded` them to float32, which is too coarse for a map."""
+    numbers = np.nan_to_num(np.array((text or "").split(), float))
+    return numbers.reshape(rounded.shape) if numbers.size == rounded.size else rounded.astype(float)
+
+
+def _matrix_of(node: Any) -> Array:
+    """The product [4, 4] of a node's transforms, with their translations in full."""
+    product = np.eye(4)
+    for transform in node.transforms:
+        matrix = np.array(transform.matrix, float)
+        if transform.xmlnode.tag.endswith("matrix"):
+            matrix = _in_full(matrix, transform.xmlnode.text)
+        elif transform.xmlnode.tag.endswith("translate"):
+            matrix[:3, 3] = _in_full(matrix[:3, 3], transform.xmlnode.text)
+        product = product @ matrix
+    return product
+
+
 class _Converter:
     """Builds a glTF document from pycollada's objects."""
 
@@ -77,7 +96,7 @@ class _Converter:
         if isinstance(node, scene.NodeNode):
             self._add(node.node, parent, depth + 1)
         elif isinstance(node, scene.Node):
-            own = add_node(self.document, parent, node.name or node.id or "", np.asarray(node.matrix, float))
+            own = add_node(self.document, parent, node.name or node.id or "", _matrix_of(node))
             self.nodes.append((node.xmlnode, own))
             for child in node.children:
                 self._add(child, own, depth + 1)
@@ -125,7 +144,8 @@ class _Converter:
             ]
         material = np.full(len(sizes), material_by_symbol.get(part.material, -1))
         vertex = part.vertex_index.ravel().astype(np.int64)
-        return PolygonMesh(part.vertex.astype(float), sizes, vertex, corners, material)
+        text = part.sources["VERTEX"][0][4].xmlnode.findtext("{*}float_array")
+        return PolygonMesh(_in_full(part.vertex, text), sizes, vertex, corners, material)
 
     def _add_morphs(self, polygons: PolygonMesh, geometry: Any) -> list[float]:
         """Give `polygons` the geometry's morph targets, and return their default weights."""

@@ -1,5 +1,6 @@
 """Wavefront OBJ. trimesh's reader merges material slots and drops names, which must survive."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -7,17 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from texbender.arrays import Array, label_rows
-from texbender.assets.building import add_object, add_primitive, new_document
+from texbender.assets.building import add_object, add_primitive, new_document, origin_for
+from texbender.assets.file_frame import UNSTATED_FRAME
 from texbender.assets.formats.mtl import add_mtl_material, read_libraries
 from texbender.assets.formats.text import linear_colours, numbers, statements
 from texbender.assets.gltf import Document, Json
 from texbender.assets.limits import check_limit
-from texbender.assets.polygons import triangulate
+from texbender.assets.polygons import polygon_of_triangles, triangulate
 from texbender.assets.scene import LINES, POINTS
 from texbender.assets.source import LONGEST_QUOTED_NAME, Source
 from texbender.errors import InputError
 
 _OTHER_FILE_KEYS = ("maplib", "call", "shadow_obj", "trace_obj")  # statements that name a file which we do not read
+_FACE = re.compile(rb"[\r\n][ \t]*[fF][ \t]([^\r\n#]*)")
 _LONGEST_QUOTED_LINE = 60  # characters that an error repeats
 _COLOURED_VERTEX = 6  # numbers: x y z r g b
 
@@ -65,7 +68,7 @@ class _Parsed:
 
 def read_obj(data: bytes, source: Source) -> Document:
     """The document that an OBJ file's `data` describes, with the materials that `source` finds."""
-    check_limit(data.count(b"\nf "), "faces")
+    check_limit(sum(len(face[1].split()) - 2 for face in _FACE.finditer(data)), "faces")  # as triangles
     parsed = _parse(data, source)
     lists = parsed.lists
     if not lists["v"]:
@@ -74,24 +77,28 @@ def read_obj(data: bytes, source: Source) -> Document:
     if (table >= [len(rows) for rows in lists.values()]).any() or (table[:, 0] < 0).any():
         raise InputError("a face refers to a vertex that does not exist; the file may be truncated")
     columns = _columns(lists)
-    document = new_document()
+    positions = columns["POSITION"][1]
+    origin = origin_for(positions[table[:, 0]] if len(table) else positions)
+    positions -= origin
+    document = new_document(UNSTATED_FRAME)
     described = read_libraries(parsed.libraries, source)
     slots = dict.fromkeys(slot for own in parsed.objects.values() for slot in own.polygons if slot is not None)
     materials: dict[str | None, int] = {s: add_mtl_material(document, s, described.get(s, {}), source) for s in slots}
-    points = columns["POSITION"][1][table[:, 0]]
+    points = positions[table[:, 0]]
     for name, own in parsed.objects.items():
         primitives = []
         for slot, polygons in own.polygons.items():
             if len(used := table[triangulate(points, polygons).ravel()]):
-                primitives.append(_primitive(document, columns, used, materials.get(slot)))
+                polygon = polygon_of_triangles([len(corners) for corners in polygons])
+                primitives.append(_primitive(document, columns, used, materials.get(slot), polygon))
         for mode, corners in own.strokes.items():
             if corners:
                 positions_only = table[corners] * [1, 0, 0] - [0, 1, 1]
                 primitives.append(_primitive(document, columns, positions_only, None) | {"mode": mode})
         if primitives:
-            add_object(document, name, primitives)
+            add_object(document, name, primitives, origin)
     if not parsed.objects:
-        add_object(document, source.path.stem, [add_primitive(document, {"POSITION": columns["POSITION"][1]}, table)])
+        add_object(document, source.path.stem, [add_primitive(document, {"POSITION": positions}, table)], origin)
     return document
 
 
@@ -140,9 +147,11 @@ def _parse(data: bytes, source: Source) -> _Parsed:
     return parsed
 
 
-def _primitive(document: Document, columns: _Columns, used: Array, material: int | None) -> Json:
+def _primitive(
+    document: Document, columns: _Columns, used: Array, material: int | None, polygon: Array | None = None
+) -> Json:
     """A primitive of the corners `used` [K, 3]. It has each attribute that all of them give."""
     first, index = label_rows(used)
     vertices = used[first]
     attributes = {name: values[vertices[:, k]] for name, (k, values) in columns.items() if vertices[:, k].min() >= 0}
-    return add_primitive(document, attributes, index, material)
+    return add_primitive(document, attributes, index, material, polygon=polygon, vertex_ids=vertices[:, 0])

@@ -3,16 +3,18 @@
 import io
 import re
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from texbender.arrays import to_linear
-from texbender.assets.building import add_object, add_primitive, find_map, new_document
+from texbender.arrays import Array, to_linear
+from texbender.assets.building import add_object, add_primitive, find_map, new_document, origin_for
+from texbender.assets.file_frame import UNSTATED_FRAME
 from texbender.assets.formats.text import linear_colours, with_decimal_points
 from texbender.assets.gltf import Document
 from texbender.assets.limits import check_limit
-from texbender.assets.polygons import triangulate
+from texbender.assets.polygons import polygon_of_triangles, triangulate
 from texbender.assets.source import Source
 from texbender.errors import InputError
 
@@ -32,10 +34,31 @@ def read_stl(data: bytes, source: Source) -> Document:
         raise InputError("it is truncated, or not an STL file")
     check_limit(count if is_whole_binary else data.count(b"endfacet"), "faces")
     loaded = load_stl(io.BytesIO(data if is_whole_binary else with_decimal_points(data)))
-    document = new_document()
+    document = new_document(UNSTATED_FRAME)
     for name, solid in loaded.get("geometry", {source.path.stem: loaded}).items():
-        add_object(document, name, [add_primitive(document, {"POSITION": solid["vertices"]}, solid["faces"])])
+        positions = np.asarray(solid["vertices"], float)
+        origin = origin_for(positions)
+        add_object(document, name, [add_primitive(document, {"POSITION": positions - origin}, solid["faces"])], origin)
     return document
+
+
+def _add_polygons(
+    document: Document,
+    name: str,
+    attributes: dict[str, Array],
+    polygons: Sequence[Sequence[int]],
+    material: int | None = None,
+) -> None:
+    """Add an object of `polygons` over vertices with these `attributes`."""
+    origin = origin_for(attributes["POSITION"])
+    positions = attributes["POSITION"] - origin
+    faces = triangulate(positions, polygons)
+    polygon = polygon_of_triangles([len(corners) for corners in polygons])
+    # Vertices with UVs have been split along the seams, so their numbers no longer say which are one.
+    ids = None if "TEXCOORD_0" in attributes or not len(faces) else np.arange(len(positions))
+    attributes = attributes | {"POSITION": positions}
+    primitive = add_primitive(document, attributes, faces, material, polygon=polygon, vertex_ids=ids)
+    add_object(document, name, [primitive], origin)
 
 
 def read_ply(data: bytes, source: Source) -> Document:
@@ -45,7 +68,7 @@ def read_ply(data: bytes, source: Source) -> Document:
         body = with_decimal_points(body)
     loaded = _load_whole_ply(header, header + marker + body)
     vertices = np.asarray(loaded["vertices"], float)
-    faces = triangulate(vertices, [list(polygon) for polygon in loaded.get("faces", [])])
+    polygons = [list(polygon) for polygon in loaded.get("faces", [])]
     attributes = {"POSITION": vertices}
     if len(loaded.get("vertex_normals", [])) == len(vertices):
         attributes["NORMAL"] = np.asarray(loaded["vertex_normals"], float)
@@ -57,14 +80,14 @@ def read_ply(data: bytes, source: Source) -> Document:
         source.mention(texture)
     for texture in textures[1:]:
         source.note_dropped("further textures", texture)
-    document = new_document()
+    document = new_document(UNSTATED_FRAME)
     material = None
     if (uv := getattr(loaded.get("visual"), "uv", None)) is not None:
         attributes["TEXCOORD_0"] = uv * [1, -1] + [0, 1]  # PLY's v points up
         if textures and (found := find_map(document, textures[0], source)):
             pbr = {"baseColorTexture": found, "metallicFactor": 0.0}
             material = document.add("materials", {"pbrMetallicRoughness": pbr, "doubleSided": True})
-    add_object(document, source.path.stem, [add_primitive(document, attributes, faces, material)])
+    _add_polygons(document, source.path.stem, attributes, polygons, material)
     return document
 
 
@@ -112,6 +135,6 @@ def read_off(data: bytes, source: Source) -> Document:
     colours = values[:, 6:9] if header["normals"] else values[:, 3:6]
     if header["colours"] and colours.shape[1] == 3:
         attributes["COLOR_0"] = linear_colours(colours).clip(0, 1)
-    document = new_document()
-    add_object(document, source.path.stem, [add_primitive(document, attributes, triangulate(values[:, :3], polygons))])
+    document = new_document(UNSTATED_FRAME)
+    _add_polygons(document, source.path.stem, attributes, polygons)
     return document

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from texbender.arrays import Array, label_rows, length, unit
-from texbender.assets.building import add_primitive
+from texbender.assets.building import add_mesh, add_primitive, origin_for
 from texbender.assets.gltf import Document, Json
 from texbender.assets.limits import check_limit
-from texbender.assets.polygons import triangulate
+from texbender.assets.polygons import polygon_of_triangles, triangulate
 from texbender.errors import InputError
 
 MOST_INFLUENCES = 16  # joints kept for each vertex, the strongest; engines read 4 or 8
@@ -40,16 +40,21 @@ class PolygonMesh:
         ends = np.cumsum(self.sizes)
         faces = triangulate(self.positions[self.vertex], list(map(range, ends - self.sizes, ends)))
         by_polygon = np.full(len(self.sizes), -1) if self.material is None else self.material
-        material = np.repeat(by_polygon, (self.sizes - 2).clip(0))
-        primitives = [self._primitive(document, faces[material == slot], int(slot)) for slot in np.unique(material)]
+        polygon = polygon_of_triangles(self.sizes)
+        material = by_polygon[polygon]
+        origin = np.zeros(3) if self.influences else origin_for(self.positions)  # a skin ignores its node's transform
+        primitives = [
+            self._primitive(document, faces[material == slot], polygon[material == slot], int(slot), origin)
+            for slot in np.unique(material)
+        ]
         if not primitives:
             return None
         mesh: Json = {"name": name, "primitives": primitives}
         if self.morphs:
             mesh["extras"] = {"targetNames": list(self.morphs)}
-        return document.add("meshes", mesh)
+        return add_mesh(document, mesh, origin)
 
-    def _primitive(self, document: Document, faces: Array, material: int) -> Json:
+    def _primitive(self, document: Document, faces: Array, polygon: Array, material: int, origin: Array) -> Json:
         """`faces` [F, 3] count corners. Corners that agree in their vertex and in every value become one vertex."""
         corners = faces.ravel()
         at_corners = {name: np.nan_to_num(values[corners]).astype("<f4") for name, values in self.at_corners.items()}
@@ -59,8 +64,9 @@ class PolygonMesh:
         attributes = {name: _in_gltf_terms(name, values[first]) for name, values in at_corners.items()}
         joint_sets, weight_sets = self._influence_sets(vertex)
         attributes |= {f"WEIGHTS_{number}": weights for number, weights in enumerate(weight_sets)}
-        attributes["POSITION"] = self.positions[vertex]
-        primitive = add_primitive(document, attributes, index.reshape(-1, 3), None if material < 0 else material)
+        attributes["POSITION"] = self.positions[vertex] - origin
+        slot = None if material < 0 else material
+        primitive = add_primitive(document, attributes, index.reshape(-1, 3), slot, polygon=polygon, vertex_ids=vertex)
         for number, joints in enumerate(joint_sets):
             primitive["attributes"][f"JOINTS_{number}"] = document.add_accessor(joints.astype("<u2"))
         for offsets in self.morphs.values():

@@ -10,6 +10,7 @@ import numpy as np
 from texbender.arrays import Array
 from texbender.assets.gltf import Document, Json
 from texbender.assets.mesh import Mesh, Part
+from texbender.assets.polygons import record_polygons, recorded_polygons
 from texbender.assets.scene import flatten, triangles_of
 
 
@@ -103,9 +104,11 @@ def _split(document: Document, mesh: int, number: int, face_roles: Array) -> lis
         return [number]
     primitives = document.json["meshes"][mesh]["primitives"]
     faces = triangles_of(document, primitives[number])
+    polygon = recorded_polygons(primitives[number], len(faces))
     numbers = [number, *range(len(primitives), len(primitives) + len(roles) - 1)]
     primitives += [copy.deepcopy(primitives[number]) for _ in roles[1:]]
     for piece, role in zip(numbers, roles, strict=True):
         vertices, index = np.unique(faces[face_roles == role], return_inverse=True)
         document.reindex(primitives[piece], vertices, index.reshape(-1, 3))
+        record_polygons(primitives[piece], polygon[face_roles == role])
     return numbers

@@ -6,6 +6,7 @@ from texbender.arrays import Array, length
 from texbender.assets.mesh import Mesh
 from texbender.assets.subject.extras import Certainty, Extra
 from texbender.assets.subject.names import FLOOR, Names
+from texbender.assets.subject.scraps import find_scrap
 from texbender.assets.topology import area_vectors, components, weld
 
 _UP_AXES = (1, 2)  # glTF's Y, and the Z of printers, scanners and many OBJ files
@@ -22,7 +23,7 @@ _STEEPEST_TILT = 0.2  # rise over run; a scan is seldom quite level
 
 
 def find_floor(scene: Mesh, names: list[Names], present: Array) -> Extra | None:
-    """Look for a floor, as a part of its own or else welded to the object.
+    """Look for a floor, as a part of its own, welded to the object, or as a scanner's scrap.
 
     Args:
         scene: The whole file.
@@ -38,7 +39,7 @@ def find_floor(scene: Mesh, names: list[Names], present: Array) -> Extra | None:
             corners = np.roll(scene.vertices, 2 - up, 1)[scene.faces]
             if floor := search(scene, names, present, corners):
                 return floor
-    return None
+    return find_scrap(scene, present)
 
 
 def _separate_floor(scene: Mesh, names: list[Names], present: Array, corners: Array) -> Extra | None:
