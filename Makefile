@@ -6,7 +6,8 @@ CORPUS ?= ../shared/assets/corpus
 
 LOWEST ?= .venv-lowest
 # Between them, these call every library but Open3D, in a few minutes.
-QUICK_TESTS := tests/assets tests/conformance tests/flow tests/imaging tests/renderers tests/test_installed.py \
+QUICK_TESTS := tests/assets tests/conformance tests/flow tests/imaging tests/renderers tests/training \
+	tests/test_installed.py \
 	tests/apps/test_cli.py tests/apps/test_viewer_state.py tests/evaluation/test_metrics.py \
 	tests/models/test_bundled.py tests/models/test_networks.py tests/alignment/test_weights.py \
 	tests/datasets/test_jobs.py::test_a_dask_cluster_that_loses_a_worker_builds_the_same_set

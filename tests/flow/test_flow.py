@@ -88,7 +88,7 @@ def test_items_of_a_packed_batch_get_the_feedback_that_they_would_alone(sizes, b
             return Mismatch(batch.sum((x_1 - 1) ** 2))
 
         operator.differentiable = True
-        return look_ahead(velocity, operator, FeedbackKind(by), Path(batch), x, t)[1].feedback.gradient
+        return look_ahead(velocity, operator, FeedbackKind(by, normalise=True), Path(batch), x, t)[1].feedback.gradient
 
     together = feedback(x, t, Batch(tuple(sizes))).split(sizes)
     for item, time, packed in zip(x.split(sizes), t, together, strict=True):
@@ -97,14 +97,16 @@ def test_items_of_a_packed_batch_get_the_feedback_that_they_would_alone(sizes, b
 
 
 @given(st.integers(-30, 30), st.sampled_from(KINDS))
-def test_feedback_does_not_depend_on_the_scale_of_the_loss(exponent, kind):
+def test_a_large_items_feedback_does_not_depend_on_the_scale_of_the_loss(exponent, kind):
+    x_t, y = torch.randn(2, 5, 16, generator=torch.manual_seed(0))
+
     def feedback(scale):
         def operator(x_1):
-            error = (x_1 - points(seed=4)) * torch.tensor([1, 1, 0, 1, 1])[:, None]
+            error = (x_1 - y) * torch.tensor([1, 1, 0, 1, 1])[:, None]
             return Mismatch(scale * FIXED.sum(error**2), scale * error)
 
         operator.differentiable = True
-        return vars(look_ahead(lambda x, *_: 2 * x, operator, kind, PATH, points(), torch.zeros(5))[1].feedback)
+        return vars(look_ahead(lambda x, *_: 2 * x, operator, kind, PATH, x_t, torch.zeros(5))[1].feedback)
 
     torch.testing.assert_close(feedback(10.0**exponent), feedback(1), rtol=1e-3, atol=1e-4)
     assert not any(part[2].any() for part in feedback(1).values() if part is not None)
@@ -122,7 +124,18 @@ def test_each_kind_of_feedback_is_what_the_paper_defines():
     torch.testing.assert_close(signal(FeedbackKind("clean", normalise=False)).gradient, 2 * error)
     torch.testing.assert_close(signal(FeedbackKind("x_t", normalise=False)).gradient, 2.5 * 2 * error)
     assert signal(FeedbackKind(None, True)).gradient is None
-    torch.testing.assert_close(signal(FeedbackKind("x_t", True)).residual, error / error.abs().amax(1, keepdim=True))
+    papers = signal(FeedbackKind("x_t", True, normalise=True))
+    torch.testing.assert_close(papers.residual, error / error.abs().amax(1, keepdim=True))
+    torch.testing.assert_close(papers.gradient, error / error.std(1, keepdim=True))
+
+
+@given(st.integers(1, 40), st.floats(0.01, 100))
+def test_default_feedback_is_bounded_and_points_downhill_when_an_items_values_are_alike(size, error):
+    operator = SquaredError(lambda x: x.mean(1, keepdim=True), torch.zeros(2, 1))
+    x_1 = torch.tensor([[error], [2 * error]]).expand(2, size)
+    feedback = signal_of(operator, FeedbackKind("clean", residual=True), FIXED, x_1).feedback
+    assert 0 < feedback.gradient.min() <= feedback.gradient.max() < 7
+    assert feedback.residual[0] < feedback.residual[1]  # one number keeps its size
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -223,7 +236,7 @@ def test_guidance_lowers_the_error(settings):
 
 def test_a_network_trained_with_feedback_follows_it_and_the_analysis_shows_that():
     network = Network()
-    kind = FeedbackKind("clean", True, normalise=False)
+    kind = FeedbackKind("clean", True)
     generator = torch.manual_seed(0)
     optimiser = torch.optim.Adam(network.parameters(), 5e-3)
     for _ in range(400):

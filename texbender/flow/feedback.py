@@ -10,6 +10,8 @@ from torch import Tensor
 from texbender.flow.batch import FIXED, Batch
 from texbender.flow.schedule import Path
 
+_FEWEST_TO_RESCALE = 16  # values in an item; with fewer, its size is too much of what it has to tell
+
 
 @dataclass(frozen=True)
 class Feedback:
@@ -60,11 +62,18 @@ class SquaredError:
 
 @dataclass(frozen=True)
 class FeedbackKind:
-    """First-order by x_t or by the clean estimate, zero-order, or one of each."""
+    """First-order by x_t or by the clean estimate, zero-order, or one of each.
+
+    Attributes:
+        gradient: What the loss's gradient is taken by, or None for no gradient.
+        residual: Whether the network is given H(x_1) − y.
+        normalise: "auto" suits items of any size. True is the paper's way, for large ones: a gradient over its
+            standard deviation, and a residual over its largest magnitude. False leaves both as they are.
+    """
 
     gradient: Literal["x_t", "clean"] | None = "clean"
     residual: bool = False
-    normalise: bool = True  # gradients by each item's standard deviation, residuals by its largest magnitude
+    normalise: bool | Literal["auto"] = "auto"
 
     def __post_init__(self) -> None:
         if self.gradient not in ("x_t", "clean", None) or not (self.gradient or self.residual):
@@ -110,6 +119,8 @@ def look_ahead(
         x_t = x_t.detach().requires_grad_(through_network)
         v = velocity(x_t, t, NULL)
         x_1 = path.clean_estimate(x_t, t, v)
+    # Up to torch 2.10, autocast would hand the trained pass these casts of the weights, which may have no gradient.
+    torch.clear_autocast_cache()
     return v.detach(), signal_of(operator, kind, path.batch, x_1, x_t if through_network else None)
 
 
@@ -133,7 +144,8 @@ def signal_of(operator: Operator, kind: FeedbackKind, batch: Batch, x_1: Tensor,
             by = x_1 = x_1.detach().requires_grad_()
         with torch.enable_grad():
             mismatch = operator(x_1)
-            (gradient,) = torch.autograd.grad(mismatch.loss.sum(), by)
+            with torch.autocast(by.device.type, enabled=False):  # each step back keeps its forward step's type
+                (gradient,) = torch.autograd.grad(mismatch.loss.sum(), by)
     else:
         with torch.no_grad():
             mismatch = operator(x_1)
@@ -143,22 +155,37 @@ def signal_of(operator: Operator, kind: FeedbackKind, batch: Batch, x_1: Tensor,
     if gradient is not None:
         failed |= ~batch.peak(gradient).isfinite()
         slope = gradient.masked_fill(batch.broadcast(failed, gradient), 0)
-        gradient = unit_deviation(slope, batch) if kind.normalise else slope
+        gradient = _normalised_gradient(slope, batch, kind)
     if kind.residual:
         if mismatch.residual is None:
             raise ValueError("This operator gives no residual, so it cannot give zero-order feedback.")
         residual = mismatch.residual.detach()
-        residual = residual.masked_fill(FIXED.broadcast(failed, residual), 0)
-        if kind.normalise:
-            residual = FIXED.divided(residual, FIXED.peak(residual))
+        residual = _normalised_residual(residual.masked_fill(FIXED.broadcast(failed, residual), 0), kind)
     observed = loss if mismatch.observed is None else mismatch.observed.detach()
     return Signal(Feedback(gradient, residual), loss, failed, observed, x_1.detach(), slope)
 
 
-def unit_deviation(gradient: Tensor, batch: Batch) -> Tensor:
-    """Return `gradient` over its standard deviation in each item of the `batch`, whatever the loss's scale."""
-    gradient = batch.divided(gradient, batch.peak(gradient))  # or its squares could underflow
-    return batch.divided(gradient, batch.std(gradient))
+def _normalised_gradient(gradient: Tensor, batch: Batch, kind: FeedbackKind) -> Tensor:
+    if not kind.normalise:
+        return gradient
+    bounded = batch.divided(gradient, batch.peak(gradient))  # or its squares could underflow
+    if kind.normalise != "auto":
+        return batch.divided(bounded, batch.std(bounded))
+    # Not by the standard deviation, which is near zero whenever an item's values happen to be alike.
+    return _unless_small(batch.divided(bounded, batch.mean(bounded**2).sqrt()), gradient, batch)
+
+
+def _normalised_residual(residual: Tensor, kind: FeedbackKind) -> Tensor:
+    if not kind.normalise:
+        return residual
+    bounded = FIXED.divided(residual, FIXED.peak(residual))
+    return _unless_small(bounded, residual, FIXED) if kind.normalise == "auto" else bounded
+
+
+def _unless_small(rescaled: Tensor, raw: Tensor, batch: Batch) -> Tensor:
+    """Rescaling would leave one number only its sign. So a small item keeps its size, with the tails drawn in."""
+    is_small = batch.sum(torch.ones_like(raw)) < _FEWEST_TO_RESCALE
+    return torch.where(batch.broadcast(is_small, raw), raw.asinh(), rescaled)
 
 
 def nulled(feedback: Feedback, items: Tensor, batch: Batch) -> Feedback:

@@ -47,6 +47,7 @@ class PixelFlow(nn.Module):
 
     tile = 512  # pixels along the side of the largest piece that is sampled at once
     time_shift = 1.0
+    unused: Sequence[nn.Module] = ()
 
     def __init__(self, settings: PixelSettings, feedback: FeedbackKind | None, restores: bool) -> None:
         super().__init__()

@@ -236,7 +236,8 @@ class TextureModel(Networks):
         t_thresh = 1.0 if t_thresh is None else t_thresh
         if w is None:
             w = self.adapter.feedback_weight if t_thresh == 1 else 1.0  # a shortcut has no look-ahead to weight
-        return ClosedLoop(operator, FeedbackKind(self.adapter.feedback), w, t_thresh, descent if descent.rate else None)
+        kind = FeedbackKind(self.adapter.feedback, normalise=True)  # as it was trained
+        return ClosedLoop(operator, kind, w, t_thresh, descent if descent.rate else None)
 
     def guided(self, steering: Steering, condition: Condition) -> ClassifierFree:
         """Return `steering` under the checkpoint's classifier-free guidance, away from `condition` with no picture."""

@@ -177,11 +177,12 @@ class Autoencoders:
         divergence = (posterior.mean**2 + posterior.logvar.exp() - 1 - posterior.logvar).mean() / 2
         loss = ((error**2 + _ROUNDING).sqrt() * error.new_tensor(_CHANNEL_WEIGHTS)).mean()
         curves = {"colour_psnr": -10 * error.detach()[:, :3].square().mean().log10()}
-        if torch.rand(()) < self.settings.shape_share:
+        trains_shape = bool(torch.rand(()) < self.settings.shape_share)
+        if trains_shape:
             shape_loss = (self.shape[1](self.shape[0](shape, voxels).mean, voxels) - (shape + 0.5)).square().mean()
             loss = loss + shape_loss
             curves["shape"] = shape_loss.detach()
-        return Outcome(loss + self.settings.kl_weight * divergence, curves)
+        return Outcome(loss + self.settings.kl_weight * divergence, curves, left_out=() if trains_shape else self.shape)
 
     def sheet(self) -> Array:
         """Return a few assets, over their reconstructions."""

@@ -1,5 +1,6 @@
 """Train a 2D model to invert an operator."""
 
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -96,7 +97,8 @@ class ImageTask:
             draw = self.objective.draw(samples, list(self.network.encode(pictures, y).split(1)))
         velocity = self.network.velocity(y, [photograph.caption for photograph in photographs])
         loss = self.objective.loss(self.network, velocity, self.model.error_against(y), FlowPath(), draw)
-        return Outcome.of(loss, [photograph.path.name for photograph in photographs])
+        outcome = Outcome.of(loss, [photograph.path.name for photograph in photographs])
+        return replace(outcome, left_out=self.network.unused)
 
     def sheet(self) -> Array:
         """A sheet of samples as [H, W, 3] bytes. Its rows are the condition, the model's picture and the original."""

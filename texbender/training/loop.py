@@ -1,8 +1,8 @@
 """The training loop. It runs on one device, or on many under `accelerate launch`."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache
@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
+from torch import Tensor, nn
 
 from texbender.errors import InputError
 from texbender.files import atomic_folder
@@ -19,7 +20,7 @@ from texbender.training.journal import Journal
 from texbender.training.loader import StepPart, parts_from
 from texbender.training.settings import LoopSettings
 from texbender.training.state import TrainingState
-from texbender.training.task import Task
+from texbender.training.task import Outcome, Task
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 EXPORT_FOLDER = "export"
@@ -88,6 +89,7 @@ def run(
         state.load(folder / CHECKPOINT_FILE)
     failures: list[str] = []
     skipped_in_a_row = 0
+    first_step = state.step
     with (
         closing(Journal(folder, state.step)) if accelerator.is_main_process else nullcontext() as journal,
         closing(
@@ -97,7 +99,7 @@ def run(
         if journal and state.step >= settings.steps:  # it may have been killed between checkpoint and export
             _publish(task, state, folder, journal)
         while state.step < settings.steps:
-            curves, failed = _accumulate(task, parts, state, accelerator)
+            curves, failed = _accumulate(task, parts, state, accelerator, checks=state.step == first_step)
             skipped_before = state.skipped_steps
             norm = state.advance()
             skipped_in_a_row = skipped_in_a_row + 1 if state.skipped_steps > skipped_before else 0
@@ -123,9 +125,12 @@ def run(
 
 
 def _accumulate(
-    task: Task, parts: Iterator[StepPart], state: TrainingState, accelerator: Accelerator
+    task: Task, parts: Iterator[StepPart], state: TrainingState, accelerator: Accelerator, checks: bool
 ) -> tuple[dict[str, float], list[str]]:
-    """Leaves the whole batch's gradient on every process. Returns the step's curves and failed renders."""
+    """Leaves the whole batch's gradient on every process. Returns the step's curves and failed renders.
+
+    If it `checks`, a weight that the loss does not reach stops the run.
+    """
     device = state.device
     weights = list(state.weights.values())
     gradient = weights[0].new_zeros(sum(weight.numel() for weight in weights))
@@ -137,7 +142,8 @@ def _accumulate(
         _seed_dropout(part.seed, device)
         with torch.autocast(device.type, torch.bfloat16) if state.settings.uses_bfloat16(device) else nullcontext():
             outcome = task.loss(part.batch)
-        (part.share * outcome.loss).backward()
+        with _reaching_all(state.weights, outcome) if checks else nullcontext():
+            (part.share * outcome.loss).backward()
         outcomes.append((part.share, replace(outcome, loss=outcome.loss.detach())))
         if part.is_last:
             break
@@ -152,6 +158,22 @@ def _accumulate(
         for name in {name for _, own, _ in notes for name in own}
     }
     return curves, [failure for *_, failures in notes for failure in failures]
+
+
+@contextmanager
+def _reaching_all(weights: Mapping[str, nn.Parameter], outcome: Outcome) -> Iterator[None]:
+    """Raises an InputError unless the backward pass inside gives each of `weights` a gradient, though it be zero."""
+    excused = {weight for module in outcome.left_out for weight in module.parameters()}
+    reached: set[Tensor] = set()
+    with ExitStack() as hooks:
+        for weight in weights.values():
+            hooks.enter_context(weight.register_post_accumulate_grad_hook(reached.add))
+        yield
+    if missed := [name for name, weight in weights.items() if weight not in reached and weight not in excused]:
+        raise InputError(
+            f"{len(missed)} of {len(weights)} trainable tensors got no gradient, such as {missed[0]}, so they would "
+            f"learn nothing. Try --set loop.precision=float32, and report this with torch {torch.__version__}."
+        )
 
 
 def _seed_dropout(seed: int, device: torch.device) -> None:

@@ -19,12 +19,13 @@ Mode = Literal[
     "standard", "alignment", "feedback-x_t", "feedback-clean", "residual", "combined-x_t", "combined-clean"
 ]  # fmt: skip
 
+# Normalised as in the paper, which is what a stored adapter or 2D model is sampled with.
 _KINDS = {
-    "feedback-x_t": FeedbackKind("x_t"),
-    "feedback-clean": FeedbackKind("clean"),
-    "residual": FeedbackKind(None, residual=True),
-    "combined-x_t": FeedbackKind("x_t", residual=True),
-    "combined-clean": FeedbackKind("clean", residual=True),
+    "feedback-x_t": FeedbackKind("x_t", normalise=True),
+    "feedback-clean": FeedbackKind("clean", normalise=True),
+    "residual": FeedbackKind(None, residual=True, normalise=True),
+    "combined-x_t": FeedbackKind("x_t", residual=True, normalise=True),
+    "combined-clean": FeedbackKind("clean", residual=True, normalise=True),
 }
 
 

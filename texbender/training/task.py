@@ -41,6 +41,7 @@ class Outcome:
     curves: dict[str, Tensor] = field(default_factory=dict)  # scalars; NaN where there is nothing to tell
     failed: Tensor | None = None  # [B], where a render gave no finite answer
     names: Sequence[str] = ()
+    left_out: Sequence[nn.Module] = ()  # parts of the network that this loss is not meant to train
 
     @classmethod
     def of(cls, loss: Loss, names: Sequence[str]) -> "Outcome":
