@@ -7,7 +7,8 @@ import trimesh
 from faults import run_in_this_process
 
 import texbender
-from texbender.evaluation import perceptual, texturers
+from texbender.evaluation import perceptual, run, texturers
+from texbender.models import bundled
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +25,7 @@ def test_methods_side_by_side_and_a_rerun_redoes_only_what_changed(tiny_set, con
     options |= {"metrics": learned, "on_progress": lambda done, total: calls.append(total)}
     first = texbender.evaluate(tiny_set, tmp_path, methods=["open-loop", "guidance"], **options)
     guidance = first["methods"]["guidance"]
+    assert first["settings"]["reference"] == "latent"
     assert first["compared"] == 2 and guidance["difference_from_baseline"]["masked_psnr"]["mean"] > 0
     missing = perceptual.unavailable(learned)
     assert ("fid" in first["unavailable"], "fid" in guidance["mean"]) == ("fid" in missing, "fid" not in missing)
@@ -52,10 +54,36 @@ def test_another_tools_files_and_recovered_cameras(mini_set, toy_meshes, tmp_pat
     options = {"cameras": "recovered", "views": 2, "metrics": [], "workers": 1}
     summary = texbender.evaluate(mini_set, tmp_path / "out", methods=["project"], glbs=[theirs], **options)
     assert [(f["item"], "another mesh" in f["cause"]) for f in summary["failures"]] == [("toy4", True)]
-    assert summary["compared"] == 1 and summary["methods"][str(theirs)]["mean"]["mv_masked_psnr"] > 24
+    assert summary["compared"] == 1 and summary["methods"][str(theirs)]["mean"]["mv_masked_psnr"] > 60
     assert summary["methods"]["project"]["mean"]["masked_psnr"] > 14
     assert "<b>tool" not in (tmp_path / "out" / "report.html").read_text("utf-8")
     assert {path.name for path in (tmp_path / "out/inputs/toy3").iterdir()} == {"mesh.glb", "image.png", "camera.json"}
+
+
+def test_the_true_asset_wins_and_the_report_names_its_reference(mini_set, toy_meshes, tmp_path, monkeypatch):
+    run_in_this_process(monkeypatch)
+    options = {"glbs": [toy_meshes], "views": 2, "size": 48, "metrics": []}
+    summary = texbender.evaluate(mini_set, tmp_path / "out", **options)
+    means = summary["methods"][str(toy_meshes)]["mean"]
+    assert min(means["masked_psnr"], means["mv_masked_psnr"]) > 60 and summary["settings"]["reference"] == "source"
+    assert "source asset" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    older = shutil.copytree(mini_set, tmp_path / "older", ignore=shutil.ignore_patterns("originals.json"))
+    with pytest.raises(texbender.InputError, match="dataset build` again"):
+        texbender.evaluate(older, tmp_path / "out", **options)
+    summary = texbender.evaluate(older, tmp_path / "out", reference="latent", **options)
+    assert summary["methods"][str(toy_meshes)]["mean"]["masked_psnr"] < 40 and "latent" in summary["reference"]
+
+
+def test_baselines_get_no_feedback_adapter(mini_set, tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "run_benchmark", lambda benchmark, *_: benchmark)
+
+    def adapted(*methods, **options):
+        benchmark = texbender.evaluate(mini_set, tmp_path, methods=methods, metrics=[], **options)
+        return [name for name, method in benchmark.settings.methods.items() if benchmark.model_for(method).adapter]
+
+    adapter = bundled.folder_of("mini-32") / bundled.ADAPTER
+    assert adapted("guidance", "feedback", adapter=adapter) == adapted("guidance", "feedback") == ["feedback"]
+    assert adapted("open-loop", adapter=adapter) == ["open-loop"]
 
 
 def test_a_dask_cluster_gives_the_same_scores(mini_set, tmp_path, monkeypatch):

@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 import texbender
 from texbender.assets.loading import load_asset
 
+ADDED = {"records/source.json", "records/originals.json"}  # by later releases
 BUILD = {"model": "mini", "views": 1, "view_size": 32, "device": "cpu"}
 BATCH = {"method": "project", "texture_size": 64}
 
@@ -59,7 +60,7 @@ def test_a_data_set_resumes_to_the_set_that_the_release_built():
     early = {path: path.stat().st_mtime_ns for path in Path("half-set").glob("*/**/[!.]*.npz")}
     assert texbender.build_dataset("meshes", "half-set", **BUILD).worked == 2
     assert Path("half-set/metadata.csv").read_bytes() == Path("set/metadata.csv").read_bytes()
-    assert snapshot(Path("half-set")).keys() - {"records/source.json"} == snapshot(Path("set")).keys()
+    assert snapshot(Path("half-set")).keys() - ADDED == snapshot(Path("set")).keys() - ADDED
     assert all(path.stat().st_mtime_ns == stamp for path, stamp in early.items() if "latents" not in str(path))
     for ours, theirs in zip(texbender.Dataset("half-set"), texbender.Dataset("set"), strict=True):
         torch.testing.assert_close(ours.latents[2], theirs.latents[2], rtol=0, atol=1e-3)

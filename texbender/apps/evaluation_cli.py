@@ -21,10 +21,14 @@ def evaluate(
     method: Annotated[
         list[str] | None, typer.Option(help="open-loop, guidance, feedback or project; repeatable.")
     ] = None,
-    adapter: Annotated[Path | None, typer.Option(help="An adapter, for each --method.")] = None,
+    adapter: Annotated[Path | None, typer.Option(help="An adapter: for feedback, or else for each --method.")] = None,
     glbs: Annotated[list[Path] | None, typer.Option(help="A folder of another tool's results; repeatable.")] = None,
     config: Annotated[Path | None, typer.Option(help="A .toml file of methods and settings; see configs/.")] = None,
     cameras: Annotated[Literal["true", "recovered"] | None, typer.Option(help="true by default.")] = None,
+    reference: Annotated[
+        Literal["auto", "source", "latent"] | None,
+        typer.Option(help="What to score against: by default the source asset, unless all methods are latent models."),
+    ] = None,
     split: Annotated[str | None, typer.Option(help="test (default), validation, fit or train.")] = None,
     count: Count = None,
     views: Annotated[int | None, typer.Option(help="Other views of each asset (50).")] = None,
@@ -50,6 +54,7 @@ def evaluate(
             device=device,
             on_progress=show,
             dinov3=dinov3,
+            reference=reference,
             metrics=listed_metrics(metrics),
             **chosen,  # type: ignore[arg-type]
         )
@@ -72,5 +77,6 @@ def print_summary_and_exit(summary: dict[str, Any], output: Path) -> None:
         print_message(
             f"{len(failures)} failed, such as {first['method']} on {first['item']}: {first['cause']}", "yellow"
         )
-    print_message(f"Compared {summary['compared']} of {summary['items']}. The report is {output / 'report.html'}")
+    print_message(f"Compared {summary['compared']} of {summary['items']} with {summary['reference']}.")
+    print_message(f"The report is {output / 'report.html'}")
     raise typer.Exit(not summary["compared"])

@@ -12,6 +12,7 @@ from PIL import Image
 
 from texbender.assets.pictures import encode_png
 from texbender.datasets.layout import FAILURES_FILE, TABLE_FILE, Layout, load_arrays
+from texbender.datasets.originals import record_originals
 from texbender.datasets.recipe import STAGES
 from texbender.datasets.records import Record
 from texbender.datasets.sources.item import Item
@@ -101,6 +102,7 @@ def summarise(layout: Layout, items: list[Item], left_out: list[tuple[Item, str]
     skipped += duplicates
     rows = sorted((asset.row() for asset in distinct), key=lambda row: row["sha256"])
     write_table(layout.root / TABLE_FILE, _COLUMNS, rows)
+    record_originals(layout, {str(a.record.sha256): a.item.path or layout.raw / a.item.raw_name for a in distinct})
     write_table(layout.root / FAILURES_FILE, ["file_identifier", "stage", "cause"], failures)
     reasons = [{"file_identifier": item.name, "reason": reason} for item, reason in skipped]
     write_table(layout.root / "skipped.csv", ["file_identifier", "reason"], reasons)

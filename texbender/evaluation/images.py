@@ -114,6 +114,7 @@ class ImageBenchmark:
             settings=self.settings.model_dump(mode="json", exclude={"methods"}, exclude_none=True),
             methods=methods,
             baseline=next(iter(methods)),
+            reference="each clean picture, or its condition",
             legend=_LEGEND,
             unavailable={column: why for name, why in self.unavailable.items() for column in columns.get(name, [])},
             sheet_columns=["picture", "its error", "through H", "its error"],

@@ -32,6 +32,7 @@ class Heading:
     settings: dict[str, Any]
     methods: dict[str, dict[str, Any]]  # each one's settings
     baseline: str
+    reference: str  # what results are compared with
     legend: dict[str, str]  # what each metric is
     unavailable: dict[str, str]  # metrics that were asked for, each with the reason
     sheet_columns: list[str]  # what each picture in a contact sheet's row shows
@@ -98,6 +99,7 @@ def write_report(folder: Path, heading: Heading, results: Iterable[tuple[str, di
         "items": len(rows) // len(heading.methods),
         "compared": tally.compared,
         "baseline": heading.baseline,
+        "reference": heading.reference,
         "unavailable": heading.unavailable,
         "methods": {method: tally.summary(heading, method) for method in heading.methods},
         "failures": failures,

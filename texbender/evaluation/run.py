@@ -41,7 +41,7 @@ def evaluate(
         output: The report's folder.
         config: A .toml file of methods and settings.
         methods: Any of open-loop, guidance, feedback and project.
-        adapter: An adapter's folder, for each of `methods`.
+        adapter: An adapter's folder: for feedback if that is among `methods`, and otherwise for each that runs a model.
         glbs: Folders of other tools' results.
         workers: How many local processes. By default one for each core, as memory allows, or one on a GPU.
         scheduler: A Dask scheduler's address, in place of local processes.
@@ -60,7 +60,9 @@ def evaluate(
     folder = claim_folder(output, EVALUATION)
     data = Dataset(Path(dataset).absolute(), chosen.split).not_empty()
     chosen = _resolved(chosen, data)
-    TextureBenchmark(data, chosen, {}, folder, "cpu").check()
+    trial = TextureBenchmark(data, chosen, {}, folder, "cpu")
+    trial.check()
+    chosen = chosen.model_copy(update={"reference": trial.reference})
     count = workers or default_count(data.layout.manifest.resolution, device, scheduler)
     benchmark = TextureBenchmark(data, chosen, perceptual.unavailable(chosen.metrics), folder, device)
     return run_benchmark(benchmark, folder, Workers(count, scheduler, timeout, None), on_progress)
@@ -74,12 +76,13 @@ def _merged_settings(
     settings: Mapping[str, Any],
 ) -> EvaluationSettings:
     """The config's settings and methods, with those that the arguments name over them."""
+    adapted = {"feedback"} if "feedback" in methods else set(methods) - {"project"}  # the others are its baselines
     named: dict[str, Any] = {
-        name: {"method": name, "adapter": None if name == "project" else adapter} for name in methods
+        name: {"method": name, "adapter": adapter if name in adapted else None} for name in methods
     }
     named |= {str(folder): {"method": "files", "folder": folder} for folder in glbs}
-    if adapter and not methods:
-        raise InputError("--adapter needs a --method. In a config, each method names its own adapter.")
+    if adapter and not adapted:
+        raise InputError("--adapter needs a --method that runs a model. In a config, each method names its own.")
     if not (named or config):
         raise InputError("Say what to evaluate, with --method, --glbs or --config.")
     changes = {key: value for key, value in settings.items() if value is not None}

@@ -50,6 +50,7 @@ class EvaluationSettings(Config):
     lpips_views: PositiveInt | None = None  # LPIPS is slow on a CPU; by default it takes all the views
     size: int | None = Field(default=None, ge=16, le=2048)  # by default, the data set's
     cameras: Literal["true", "recovered"] = "true"
+    reference: Literal["auto", "source", "latent"] = "auto"  # auto: latent if every result is a decoded latent
     metrics: tuple[Learned, ...] = get_args(Learned)
     precision: Literal["auto", "fastest"] = "auto"  # fastest: the transformer in bfloat16 on a CPU that has it
     seed: NonNegativeInt = 0

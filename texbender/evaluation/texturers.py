@@ -16,6 +16,8 @@ from texbender.assets.scene import flatten
 from texbender.datasets.loading import Example
 from texbender.devices import has_bfloat16
 from texbender.errors import InputError
+from texbender.evaluation.metrics import psnr
+from texbender.evaluation.registration import registered
 from texbender.evaluation.settings import MethodSettings
 from texbender.files import write_bytes
 from texbender.flow.analysis import correction_of, shortcut_similarity
@@ -32,7 +34,6 @@ from texbender.texturing.operator import PictureView, RenderOperator
 
 _ANALYSED_TIMES = (0.1, 0.9)  # as in the paper's §5.4
 _TEXTURE_SIZES = (512, 2048)  # the least and the most; between them, twice a view's side
-_SAME_BOUNDS = 0.03  # in radii: another tool's file may differ this much from the asset
 
 
 @dataclass(frozen=True)
@@ -169,11 +170,11 @@ def as_a_user_would(
 
 
 def frames_of(scene: Scene, textured: Mesh) -> list[Frame]:
-    """Return a frame of `textured` for each of the `scene`'s cameras. It may be moved and scaled, but not turned."""
-    own = scene.example.mesh
-    own_bounds, their_bounds = ((mesh.bounds - mesh.centre) / mesh.radius for mesh in (own, textured))
-    if np.abs(their_bounds - own_bounds).max() > _SAME_BOUNDS:
-        raise InputError("Its shape is not the asset's: it has been turned, or is another mesh.")
-    renderer = AssetRenderer(textured, scene.rig, scene.example.device)
-    unit = (camera.to_unit_frame(own.centre, own.radius) for camera in scene.cameras)
-    return [renderer.frame(camera.to_file_frame(textured.centre, textured.radius)) for camera in unit]
+    """Return a frame of `textured` for each of the `scene`'s cameras. It may have been turned, scaled or moved."""
+
+    def match(mesh: Mesh) -> float:
+        frame = AssetRenderer(mesh, scene.rig, scene.example.device).frame(scene.cameras[0])
+        return psnr(frame.colour.cpu().numpy(), scene.truth[0].colour.cpu().numpy())
+
+    placed = registered(textured, scene.example.mesh, match)
+    return list(map(AssetRenderer(placed, scene.rig, scene.example.device).frame, scene.cameras))

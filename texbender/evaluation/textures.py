@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -13,15 +14,18 @@ import torch
 from texbender.arrays import Array
 from texbender.assets.loading import load_asset
 from texbender.datasets.loading import Dataset, Example
+from texbender.datasets.originals import load_original, original_files
 from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.evaluation import metrics, perceptual, texturers
+from texbender.evaluation.registration import registered
 from texbender.evaluation.report import Heading
 from texbender.evaluation.scores import REFERENCE, Scores, embedded, error_map, frechet_features, strip_of
 from texbender.evaluation.settings import EvaluationSettings, MethodSettings
 from texbender.jobs.done import contents_of
 from texbender.models import bundled, hub
 from texbender.models.trellis import TextureModel
+from texbender.renderers.asset import AssetRenderer
 from texbender.renderers.camera import Camera
 from texbender.renderers.view import Frame
 
@@ -41,8 +45,12 @@ _LEGEND = {
     "shortcut_cosine_early": "Cosine between a step's feedback and the shortcut's, over the first half of the steps.",
     "shortcut_cosine_late": "The same, over the second half.",
 }
+_REFERENCES = {
+    "source": "each source asset, with its own textures",
+    "latent": "each asset's true latent, decoded, as in the paper",
+}
 _SHEET_VIEWS = 3
-_PROTOCOL = 2  # raised whenever the same settings would score differently, so that stored scores are made anew
+_PROTOCOL = 3  # raised whenever the same settings would score differently, so that stored scores are made anew
 _LATENT_ONLY = {"rate", "largest_move", "polyak", "analyse"}
 # The paper's cameras for the other views.
 _CAMERA_SEED = 42
@@ -91,6 +99,14 @@ class TextureBenchmark:
         """The learned metrics that were asked for and can run."""
         return [name for name in self.settings.metrics if name not in self.unavailable]
 
+    @cached_property
+    def reference(self) -> Literal["source", "latent"]:
+        """What results are compared with. Only a latent model is held to the latent, since others can do better."""
+        if self.settings.reference != "auto":
+            return self.settings.reference
+        methods = self.settings.methods.values()
+        return "source" if any(m.method in ("files", "project") or m.refine for m in methods) else "latent"
+
     @property
     def heading(self) -> Heading:
         """What the report says around its figures."""
@@ -105,6 +121,7 @@ class TextureBenchmark:
             settings=self.settings.model_dump(mode="json", exclude={"methods"}, exclude_none=True),
             methods={n: m.model_dump(mode="json", exclude_defaults=True) for n, m in self.settings.methods.items()},
             baseline=self.settings.baseline or next(iter(self.settings.methods)),
+            reference=_REFERENCES[self.reference],
             legend=_LEGEND,
             unavailable={column: reason for name, reason in self.unavailable.items() for column in shown[name]},
             sheet_columns=[
@@ -132,8 +149,11 @@ class TextureBenchmark:
 
     def model_for(self, method: MethodSettings | None = None) -> TextureModel:
         """Return the model that `method` uses, or with None, the evaluation's own."""
+        name = self._name(method)
+        if method and method.method != "feedback" and not method.adapter:
+            name = str(bundled.folder_of(name))  # by its folder, a bundled baseline comes without the feedback adapter
         return texturers.cached_model(
-            self._name(method),
+            name,
             method and method.adapter,
             self.dataset.layout.manifest.resolution,
             self.settings.dinov3,
@@ -152,6 +172,8 @@ class TextureBenchmark:
                 raise InputError(f"{method.folder} has no file named after an asset, such as {self.items[0]}.glb.")
             if method.method != "files":
                 self._check_method(name, method)
+        if self.reference == "source":
+            original_files(self.dataset.layout, self.dataset.rows[: self.settings.count])
 
     def _check_method(self, name: str, method: MethodSettings) -> None:
         model = self.model_for(method)
@@ -194,8 +216,12 @@ class TextureBenchmark:
         rig = self.dataset.rig
         cameras = [given.resized(size, size), *(evaluation_camera(item, n, size) for n in range(self.settings.views))]
         views = [example.seen_through(camera, rig) for camera in cameras]
-        attributes = self.model_for().decoder(example.latents[2], example.voxels)
-        truth = [view.render(attributes) for view in views]
+        if self.reference == "source":
+            original = registered(load_original(self.dataset.layout, self.dataset.rows[item]), example.mesh)
+            truth = list(map(AssetRenderer(original, rig, example.device).frame, cameras))
+        else:
+            attributes = self.model_for().decoder(example.latents[2], example.voxels)
+            truth = [view.render(attributes) for view in views]
         return texturers.Scene(example, rig, cameras, views, truth, self.folder / "inputs" / self.items[item])
 
     def scorer(self, item: int) -> Callable[[str], Scores]:

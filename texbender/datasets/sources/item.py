@@ -29,6 +29,7 @@ class Item:
     split: str = ""  # train, validation or test, where the source says
     group: str = ""
     path: Path | None = None  # of a mesh in the user's own folders, whose side files may change
+    raw_name: str = ""  # of any other mesh, once it has been fetched into the set's raw folder
     other_inputs: tuple[Path, ...] = ()  # further files that it is made from, such as adopted latents
 
     @property

@@ -26,11 +26,16 @@ class ObjaverseFile:
     path: str | None  # in the repository; None for a uid that it lacks
     sha256: str | None
 
+    @property
+    def raw_name(self) -> str:
+        """The name of its download."""
+        return PurePosixPath(self.path or "").name
+
     def fetch(self, raw: Path) -> Path:
         """The object's GLB, downloaded into `raw` unless it is there."""
         if self.path is None:
             raise InputError("Objaverse has no object with this uid.")
-        if not is_whole(target := raw / PurePosixPath(self.path).name):
+        if not is_whole(target := raw / self.raw_name):
             download(REPOSITORY, self.path, target, self.sha256)
         return target
 
@@ -53,10 +58,8 @@ def objaverse_items(source: ObjaverseSource) -> list[Item]:
     rows: dict[str, Row | None] = {_uid(text, paths): None for text in named}
     if source.trellis500k:
         rows |= {_uid(row["file_identifier"], paths): row for row in trellis_table("ObjaverseXL_sketchfab.csv")}
-    return [
-        Item(uid, ObjaverseFile(paths.get(uid), row.get("sha256") if row else None), aesthetic_score=score_of(row))
-        for uid, row in rows.items()
-    ]
+    files = {uid: ObjaverseFile(paths.get(uid), row.get("sha256") if row else None) for uid, row in rows.items()}
+    return [Item(uid, file, aesthetic_score=score_of(rows[uid]), raw_name=file.raw_name) for uid, file in files.items()]
 
 
 def _uid(text: str, known: Container[str]) -> str:

@@ -27,10 +27,15 @@ class ZippedBlend:
     member: str
     checksum: str  # the CRCs of the member and of the other files in and below its folder
 
+    @property
+    def raw_name(self) -> str:
+        """The name of its conversion."""
+        digest = hashlib.sha256(f"{self.member}:{self.checksum}".encode()).hexdigest()
+        return f"{digest[:_NAME_DIGITS]}.glb"
+
     def fetch(self, raw: Path) -> Path:
         """The member as a GLB in `raw`, converted with its textures unless it is there."""
-        digest = hashlib.sha256(f"{self.member}:{self.checksum}".encode()).hexdigest()
-        target = raw / f"{digest[:_NAME_DIGITS]}.glb"
+        target = raw / self.raw_name
         if not is_whole(target):
             with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(self.archive) as archive:
                 beside = self.member.rpartition("/")[0] + "/"
@@ -64,5 +69,6 @@ def toys4k_items(source: Toys4kSource) -> list[Item]:
         if scores is None or name in scores:
             checksum = " ".join(map(str, [member.CRC, *below[PurePosixPath(member.filename).parent]]))
             origin = ZippedBlend(source.path, member.filename, checksum)
-            items.append(Item(name, origin, checksum, credit="Toys4K", aesthetic_score=(scores or {}).get(name)))
+            score = (scores or {}).get(name)
+            items.append(Item(name, origin, checksum, credit="Toys4K", aesthetic_score=score, raw_name=origin.raw_name))
     return items
