@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 REFUSALS = {
-    "gated": (403, {"X-Error-Code": "GatedRepo"}),
+    "gated": (401, {"X-Error-Code": "GatedRepo"}),
+    "pending": (403, {"X-Error-Code": "GatedRepo", "X-Error-Message": "Your request is awaiting a review."}),
     "busy": (429, {"Retry-After": "0"}),
     "absent": (404, {"X-Error-Code": "EntryNotFound"}),
 }
@@ -20,10 +21,10 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_HEAD(self):
-        self.answer(("gated", "busy"))
+        self.answer(("gated", "pending", "busy"))
 
     def do_GET(self):
-        if data := self.answer(("gated", "busy", "cut", "garbled")):
+        if data := self.answer(("gated", "pending", "busy", "cut", "garbled")):
             self.server.fetched.append(self.path)
             self.wfile.write(data)
 

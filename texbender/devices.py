@@ -34,5 +34,10 @@ def sent_to(values: Tensor, device: torch.device) -> Tensor:
 def has_bfloat16(device: torch.device) -> bool:
     """Return whether `device` multiplies bfloat16 itself. Emulating it is far slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return is_ampere_or_later(device)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def is_ampere_or_later(device: torch.device) -> bool:
+    """Return whether a CUDA `device` has compute capability 8.0 or more, as all since the A100 and RTX 30 do."""
+    return torch.cuda.get_device_capability(device) >= (8, 0)

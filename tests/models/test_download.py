@@ -36,6 +36,9 @@ def test_a_gate_stops_the_download_before_it_starts_and_a_local_copy_passes_it(m
     refused = mirror.run("download", "trellis2")
     assert refused.returncode == 2 and weights(mirror) == []
     assert all(words in refused.stderr for words in ("gated", f"huggingface.co/{DINO}", "hf auth login", "--dinov3"))
+    mirror.faults[DINO] = ["pending"] * 9
+    waiting = " ".join(mirror.run("download", "trellis2").stderr.split())
+    assert "awaiting a review" in waiting and "login" not in waiting
     assert mirror.run("download", "trellis2", "--dinov3", conformance / "tiny_dinov3").returncode == 0
     assert weights(mirror) == ["shape_enc", "slat_flow", "tex_dec_n"]
 

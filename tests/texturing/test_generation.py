@@ -150,7 +150,8 @@ def test_an_imported_adapters_frame_is_a_data_sets_whole_view(tiny_set):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_less_is_recomputed_where_more_is_free_and_only_the_transformer_gains_from_blocks(tiny, device):
+def test_less_is_recomputed_where_more_is_free_and_only_the_transformer_gains_from_blocks(tiny, device, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 0))
     model = tiny()
     model.device = torch.device(device)
     levels = [700_000, 180_000, 45_000, 11_000, 2900]

@@ -19,7 +19,7 @@ def touched(monkeypatch):
     chosen = [torch.device("cuda", 0)]
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: devices.append(chosen[-1].index))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: devices.append(device.index) or (8, 0))
     monkeypatch.setattr(torch, "zeros", lambda _, device: devices.append(device.index or 0) or torch.ones(1))
     monkeypatch.setattr(loop, "Accelerator", lambda **_: devices.append(chosen[-1].index))
     return devices

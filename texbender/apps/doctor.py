@@ -1,12 +1,11 @@
 """What is installed, what can run, and what to do about the rest."""
 
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import metadata, util
 from typing import get_args
 
-import numpy as np
 import torch
 
 from texbender import __version__
@@ -18,15 +17,10 @@ from texbender.extras import EXTRAS, missing_modules, remedy_for
 from texbender.models import budget, hub
 from texbender.models.attention import xformers_problem
 from texbender.models.pipeline_file import FlowSize
-from texbender.renderers.camera import Camera
 from texbender.renderers.rays import ray_caster
-from texbender.renderers.visibility import NvdiffrastVisibility, RayVisibility, Visibility
+from texbender.renderers.visibility import NvdiffrastVisibility, RayVisibility, drawing_problem
 
 _LIBRARIES = ("torch", "numpy", "numba", "transformers", "peft", "huggingface-hub", "trimesh")
-# A triangle that any working back end must draw.
-_VERTICES = np.array([[-0.5, -0.5, 0], [0.5, -0.5, 0], [0, 0.5, 0]])
-_FACES = np.array([[0, 1, 2]])
-_CAMERA = Camera.orbit(np.zeros(3), 3, 0, 0, 40, 8)
 _HEAD_WIDTH = 128  # channels in each of TRELLIS.2's attention heads
 _NVDIFFRAST_INSTALL = "pip install --no-build-isolation git+https://github.com/NVlabs/nvdiffrast.git"
 
@@ -67,7 +61,7 @@ def _device(device: torch.device) -> Iterator[Finding]:
 
 
 def _ray_casting() -> Finding:
-    problem = _drawing_problem(lambda: RayVisibility(ray_caster(_VERTICES, _FACES)))
+    problem = drawing_problem(lambda *mesh: RayVisibility(ray_caster(*mesh)))
     library = "embreex" if util.find_spec("embreex") else "Open3D"
     detail = f"{problem} Try: pip install embreex" if problem else f"Embree, through {library}"
     return Finding("Ray casting", not problem, detail, essential=True)
@@ -86,20 +80,12 @@ def _blender() -> Finding:
         return Finding("Blender", False, str(error))
 
 
-def _drawing_problem(make: Callable[[], Visibility]) -> str | None:
-    try:
-        drawn = make().layers(_CAMERA)[0].pixel
-    except Exception as error:  # whatever a compiled library raises is the finding
-        return f"{type(error).__name__}: {error}."
-    return None if len(drawn) else "It drew nothing."
-
-
 def _cuda_extras(device: torch.device) -> Iterator[Finding]:
     if device.type != "cuda":
         detail = "Optional, and only for CUDA. Embree and torch's attention are used."
         yield Finding("nvdiffrast, xformers", False, detail)
         return
-    problem = _drawing_problem(lambda: NvdiffrastVisibility(_VERTICES, _FACES, device))
+    problem = drawing_problem(lambda vertices, faces: NvdiffrastVisibility(vertices, faces, device))
     detail = f"{problem} Optional and non-commercial: {_NVDIFFRAST_INSTALL}" if problem else "draws on the GPU"
     yield Finding("nvdiffrast", not problem, detail)
     problem = xformers_problem(device, torch.bfloat16, _HEAD_WIDTH)

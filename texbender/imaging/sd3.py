@@ -11,10 +11,12 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from texbender.configs import Config
+from texbender.devices import has_bfloat16
 from texbender.errors import InputError
 from texbender.extras import optional_library
 from texbender.flow.feedback import Feedback, FeedbackKind, Velocity
 from texbender.imaging.captions import TextEmbeddings
+from texbender.models import hub
 
 REPOSITORY = "stabilityai/stable-diffusion-3.5-large"
 _TIMESTEPS = 1000  # diffusers' time runs from this, at noise, to 0
@@ -51,12 +53,9 @@ def _diffusers_with_plain_errors(base: str) -> Iterator[Any]:
         yield diffusers
     except (OSError, ValueError) as error:
         cause = " ".join(str(error).split())[:_LONGEST_CAUSE]
-        advice = (
-            "The folder must be in diffusers' layout."
-            if Path(base).is_dir()
-            else f"It is gated: ask for access at https://huggingface.co/{base} and run `hf auth login`, "
-            "or name a folder as `base`."
-        )
+        if refusal := hub.refusal_in(error, base):
+            raise InputError(f"{refusal} If you have a copy, name its folder as `base`.") from error
+        advice = "The folder must be in diffusers' layout." if Path(base).is_dir() else "`base` may name a folder."
         raise InputError(f"Cannot load Stable Diffusion from {base} ({cause}). {advice}") from error
 
 
@@ -78,7 +77,7 @@ class ControlledDiffusion(nn.Module):
         super().__init__()
         self.takes_gradient = bool(feedback and feedback.gradient)
         self.takes_residual = bool(feedback and feedback.residual)
-        self.in_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.in_bfloat16 = device.type == "cuda" and has_bfloat16(device)
         self.base = settings.base
         self.base_dtype = torch.bfloat16 if self.in_bfloat16 else torch.float32
         with _diffusers_with_plain_errors(self.base) as diffusers:
@@ -106,6 +105,13 @@ class ControlledDiffusion(nn.Module):
             entry = self.transformer.pos_embed.proj.float().requires_grad_()
             entry.weight = nn.Parameter(F.pad(entry.weight.detach(), (0, 0, 0, 0, 0, config.in_channels)))
         self.to(device)
+
+    @property
+    def unused(self) -> list[nn.Module]:
+        """The transformer's last block takes no control, so a ControlNet block that only it would read never trains."""
+        layers = self.transformer.config.num_layers
+        first = int((layers - 2) / (layers / len(self.controlnet.controlnet_blocks))) + 1  # as diffusers pairs them
+        return [*self.controlnet.transformer_blocks[first:], *self.controlnet.controlnet_blocks[first:]]
 
     def _text_pipeline(self) -> Any:
         with _diffusers_with_plain_errors(self.base) as diffusers:

@@ -40,7 +40,6 @@ _PROBE_SIDE = 768  # of the matrices that measure that rate
 class _Footprint:
     """How one kind of device uses its memory. A CPU's was measured at full size; CUDA's is counted."""
 
-    value_bytes: int
     index_bytes: int  # for each voxel: coordinates, keys and tables of neighbours
     kept: float  # values that a decoder's block keeps for each channel, when its hidden layer is recomputed
     hidden: float  # and the more that it keeps when it is not
@@ -49,8 +48,8 @@ class _Footprint:
     overhead_bytes: float  # prepared views, the image encoder's activations and the allocator's slack
 
 
-_IN_FLOAT32 = _Footprint(4, 220, kept=2.5, hidden=4, backward_temporaries=1.5, copies_weights=True, overhead_bytes=1e9)
-_ON_CUDA = _Footprint(2, 500, kept=1.2, hidden=4, backward_temporaries=1, copies_weights=False, overhead_bytes=0.5e9)
+_IN_FLOAT32 = _Footprint(220, kept=2.5, hidden=4, backward_temporaries=1.5, copies_weights=True, overhead_bytes=0.6e9)
+_ON_CUDA = _Footprint(500, kept=1.2, hidden=4, backward_temporaries=1, copies_weights=False, overhead_bytes=0.5e9)
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,11 @@ class Workload:
     def bytes_needed(self, recomputing: Recomputing = Recomputing.BLOCKS) -> float:
         """Return what it needs beyond what is allocated already, with this `recomputing`: by default, the most."""
         footprint = self._footprint
-        values = self._decoder_values(recomputing) + self._dit_values(recomputing)
+        activations = self._value_bytes(torch.float16) * self._decoder_values(recomputing)
+        activations += self._value_bytes(torch.bfloat16) * self._dit_values(recomputing)
         overhead = 0 if self.model.own else footprint.overhead_bytes
         tables = footprint.index_bytes * sum(self.levels)
-        return self.model.unloaded_bytes() + footprint.value_bytes * values + tables + overhead
+        return self.model.unloaded_bytes() + activations + tables + overhead
 
     def recomputing_within(self, free: float) -> Recomputing:
         """Return the least recomputing that leaves the job comfortably inside `free` bytes, or else all that helps."""
@@ -78,6 +78,11 @@ class Workload:
     @property
     def _footprint(self) -> _Footprint:
         return _ON_CUDA if self.model.device.type == "cuda" else _IN_FLOAT32
+
+    def _value_bytes(self, stored: torch.dtype) -> int:
+        """Of a network whose weights TRELLIS.2 has `stored` in this type. A small model computes in float32."""
+        computed = None if self.model.own else checkpoints.compute_dtype(stored, self.model.device)
+        return (computed or torch.float32).itemsize
 
     def _decoder_values(self, recomputing: Recomputing) -> float:
         decoder = self._config(Decoder)
@@ -95,9 +100,10 @@ class Workload:
         dit = checkpoints.read_dit_config(self.model.stems[DiT])
         stream = self.levels[-1] * dit.model_channels
         block = stream * (_DIT_KEPT + 3 * dit.mlp_ratio) + _DIT_WEIGHT_COPIES * dit.model_channels**2
+        image_keys = 0 if self.model.own else 2 * dit.num_blocks * _IMAGE_TOKENS[self.model.size] * dit.model_channels
         if self.gradient != "x_t":
-            return block
-        return block + dit.num_blocks * (stream if recomputing == Recomputing.BLOCKS else block)
+            return block + image_keys
+        return block + image_keys + dit.num_blocks * (stream if recomputing == Recomputing.BLOCKS else block)
 
     def cpu_seconds(self, passes_per_step: int) -> float:
         """Return about how long the model takes on this CPU, with so many transformer `passes_per_step`."""

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from texbender.configs import read_config
+from texbender.devices import has_bfloat16
 from texbender.errors import InputError
 from texbender.models.autoencoder import AutoencoderConfig, Decoder, Encoder
 from texbender.models.dit import DiT, DiTConfig
@@ -48,10 +49,13 @@ def load(kind: type[Network], stem: Path, device: torch.device) -> Network:
     tensors = read_tensors(path, device)
     check_tensors(network.state_dict(), tensors, path)
     network.load_state_dict(tensors, assign=True)
-    stored = next(network.blocks.parameters()).dtype
-    if device.type == "cuda" and (stored != torch.bfloat16 or torch.cuda.is_bf16_supported(including_emulation=False)):
-        network.compute_dtype = stored
+    network.compute_dtype = compute_dtype(next(network.blocks.parameters()).dtype, device)
     return network.eval().requires_grad_(False)
+
+
+def compute_dtype(stored: torch.dtype, device: torch.device) -> torch.dtype | None:
+    """Return the type that blocks which are `stored` in one compute in on `device`; None is their input's float32."""
+    return stored if device.type == "cuda" and (stored != torch.bfloat16 or has_bfloat16(device)) else None
 
 
 def read_tensors(path: Path, device: torch.device) -> dict[str, Tensor]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 
 from texbender.errors import InputError
@@ -115,6 +116,22 @@ def _cached(repository: str, name: str, revision: str | None = None) -> Path | N
     return Path(found) if isinstance(found, str) else None
 
 
+def refusal_in(error: BaseException | None, repository: str) -> str | None:
+    """What to tell the user if `error`, or a cause of it, is the hub refusing a gated `repository`; or else None."""
+    from huggingface_hub import errors
+
+    while error is not None and not isinstance(error, errors.GatedRepoError):
+        error = error.__cause__
+    if error is None:
+        return None
+    page = f"https://huggingface.co/{repository}"
+    reason = " ".join((error.server_message or "").split())[:_LONGEST_CAUSE]
+    quoted = f' The hub says: "{reason}"' if reason else ""
+    if error.response.status_code == HTTPStatus.FORBIDDEN:  # the token is known, so logging in again would not help
+        return f"{repository} is gated, and your account has no access.{quoted} Ask, or see your request, at {page}."
+    return f"{repository} is gated.{quoted} Ask for access at {page}, then run `hf auth login` or set HF_TOKEN."
+
+
 @contextmanager
 def _explained(repository: str, name: str, option: str | None) -> Iterator[None]:
     from huggingface_hub import constants, errors
@@ -122,12 +139,9 @@ def _explained(repository: str, name: str, option: str | None) -> Iterator[None]
     option = option or ("--model DIR" if repository == REPOSITORY else f"--dinov3 DIR or {DINO_VARIABLE}")
     try:
         yield
-    except errors.GatedRepoError as error:
-        raise InputError(
-            f"{repository} is gated. Ask for access at https://huggingface.co/{repository}, then run `hf auth login` "
-            f"or set HF_TOKEN. If you have a copy, name its folder with {option}."
-        ) from error
     except Exception as error:  # the hub's client raises its HTTP library's errors too, and which library varies
+        if refusal := refusal_in(error, repository):
+            raise InputError(f"{refusal} If you have a copy, name its folder with {option}.") from error
         cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__ else error
         reason = f"{type(cause).__name__}: {' '.join(str(cause).split())[:_LONGEST_CAUSE]}"
         if constants.HF_HUB_OFFLINE:

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 import torch
 
+from texbender.devices import is_ampere_or_later
 from texbender.errors import InputError
 
 Speedup = Literal["convolution", "norms", "graph"]
@@ -46,8 +47,10 @@ def triton_problem(device: torch.device) -> str | None:
     """Return why Triton cannot be used on `device`, or None.
 
     It imports even without the C compiler that it needs, and compiles anew for each GPU. So a kernel is really run,
-    and its result is checked.
+    and its result is checked. An older GPU gets the kernels only if the environment names them.
     """
+    if device.type == "cuda" and VARIABLE not in os.environ and not is_ampere_or_later(device):
+        return "below compute capability 8.0 its kernel would not use the tensor cores"
     try:
         error = kernels().trial_error(device)
     except Exception as failure:  # its compiler's errors have no common type

@@ -1,7 +1,10 @@
 """Which surface each pixel sees, layer by layer. This is the only part of rendering that has back ends."""
 
 import importlib.util
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Protocol
 
@@ -143,6 +146,26 @@ class NvdiffrastVisibility:
 
 def visibility_for(vertices: Array, faces: Array, device: "torch.device") -> Visibility:
     """The quickest back end on `device`, for the mesh with these `vertices` and `faces`."""
-    if device.type == "cuda" and importlib.util.find_spec("nvdiffrast"):
+    if device.type == "cuda" and _nvdiffrast_works(device):
         return NvdiffrastVisibility(vertices, faces, device)
     return RayVisibility(ray_caster(vertices, faces))
+
+
+@cache
+def _nvdiffrast_works(device: "torch.device") -> bool:
+    """It is compiled against one torch and one CUDA, so an installed copy may fail to import, or to draw."""
+    if not importlib.util.find_spec("nvdiffrast"):
+        return False
+    if problem := drawing_problem(partial(NvdiffrastVisibility, device=device)):
+        logging.getLogger(__name__).warning("nvdiffrast is installed but fails, so Embree is used. %s", problem)
+    return problem is None
+
+
+def drawing_problem(back_end: Callable[[Array, Array], Visibility]) -> str | None:
+    """Why a `back_end`, which is made from vertices and faces, cannot draw one triangle; or None if it can."""
+    triangle = np.array([[-0.5, -0.5, 0], [0.5, -0.5, 0], [0, 0.5, 0]]), np.array([[0, 1, 2]])
+    try:
+        drawn = back_end(*triangle).layers(Camera.orbit(np.zeros(3), 3, 0, 0, 40, 8))[0].pixel
+    except Exception as error:  # a compiled library's errors have no common type
+        return f"{type(error).__name__}: {error}."
+    return None if len(drawn) else "It drew nothing."
