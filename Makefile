@@ -7,7 +7,7 @@ CORPUS ?= ../shared/assets/corpus
 LOWEST ?= .venv-lowest
 # Between them, these call every library but Open3D, in a few minutes.
 QUICK_TESTS := tests/assets tests/conformance tests/flow tests/imaging tests/renderers tests/training \
-	tests/test_installed.py \
+	tests/test_installed.py $(wildcard tests/exports/test_exports.py) \
 	tests/apps/test_cli.py tests/apps/test_viewer_state.py tests/evaluation/test_metrics.py \
 	tests/models/test_bundled.py tests/models/test_networks.py tests/alignment/test_weights.py \
 	tests/datasets/test_jobs.py::test_a_dask_cluster_that_loses_a_worker_builds_the_same_set
@@ -69,3 +69,9 @@ mini-table: runs/mini/base/done
 # Khronos's validator runs on Node.js. Without it, the tests that need it skip and say so.
 tests/validator/node_modules: tests/validator/package.json
 	if command -v npm >/dev/null; then npm install --prefix tests/validator --no-package-lock --silent && touch $@; fi
+
+# Blender as a Python module, for the tests of the extension and the exports. It needs Python 3.11, NumPy 1 and 1 GB.
+.venv-bpy/installed:
+	test -x .venv-bpy/bin/pip || python3.11 -m venv .venv-bpy
+	.venv-bpy/bin/pip install --quiet --no-compile bpy==4.2.23 'numpy<2'
+	touch $@

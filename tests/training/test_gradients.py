@@ -12,11 +12,11 @@ from texbender.training import settings
 from texbender.training.flows import Adapter
 
 
-def train(tiny_set, conformance, request, folder, mode):
+def train(tiny_set, conformance, folder, mode):
     paths = {"model": conformance / "tiny", "dinov3": conformance / "tiny_dinov3", "data.dataset": tiny_set}
     changes = {f"task.{key}": str(path) for key, path in paths.items()}
-    changes |= {"loop.steps": 2, "loop.precision": "fastest", "task.objective.mode": mode}
-    return texbender.train(request.config.rootpath / "configs/debug.toml", output=folder, changes=changes, device="cpu")
+    changes |= {"loop.steps": 2, "loop.sheet_items": 0, "loop.precision": "fastest", "task.objective.mode": mode}
+    return texbender.train("debug", output=folder, changes=changes, device="cpu")
 
 
 @pytest.mark.parametrize("by", ["clean", "x_t"])
@@ -48,14 +48,14 @@ def test_an_operator_that_asks_for_float32_has_it_backwards_too():
 
 
 @pytest.mark.parametrize("mode", ["feedback-clean", "feedback-x_t"])
-def test_the_feedback_columns_train_in_bfloat16(tiny_set, conformance, request, tmp_path, monkeypatch, mode):
+def test_the_feedback_columns_train_in_bfloat16(tiny_set, conformance, tmp_path, monkeypatch, mode):
     monkeypatch.setattr(settings, "has_bfloat16", lambda device: True)
-    weights = load_file(train(tiny_set, conformance, request, tmp_path, mode) / "adapter.safetensors")
+    weights = load_file(train(tiny_set, conformance, tmp_path, mode) / "adapter.safetensors")
     assert weights["input_layer.weight"][:, 64:].all()
     assert all(weight.any() for weight in weights.values())
 
 
-def test_a_tensor_without_a_gradient_stops_the_run(tiny_set, conformance, request, tmp_path, monkeypatch):
+def test_a_tensor_without_a_gradient_stops_the_run(tiny_set, conformance, tmp_path, monkeypatch):
     start = Adapter.__init__
 
     def with_a_stray_tensor(task, *arguments):
@@ -64,5 +64,5 @@ def test_a_tensor_without_a_gradient_stops_the_run(tiny_set, conformance, reques
 
     monkeypatch.setattr(Adapter, "__init__", with_a_stray_tensor)
     with pytest.raises(texbender.InputError, match=r"1 of \d+ trainable tensors got no gradient, such as stray"):
-        train(tiny_set, conformance, request, tmp_path, "standard")
+        train(tiny_set, conformance, tmp_path, "standard")
     assert not (tmp_path / "export").exists()

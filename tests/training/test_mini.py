@@ -30,8 +30,10 @@ ROOT = Path(__file__).parents[2]
 
 
 def train(name, **changes):
-    changes = {"loop.steps": 2, "loop.batch": 2} | {key.replace("__", "."): value for key, value in changes.items()}
-    return texbender.train(ROOT / "configs" / f"{name}.toml", changes=changes, device="cpu")
+    changes = {"loop.steps": 2, "loop.batch": 2, "loop.sheet_items": 1} | {
+        key.replace("__", "."): value for key, value in changes.items()
+    }
+    return texbender.train(name, changes=changes, device="cpu")
 
 
 @pytest.fixture(scope="module")

@@ -111,7 +111,7 @@ def test_an_adapter_is_evaluated_only_under_its_own_rig(plain_run, tiny_set, con
 def test_curves_and_sheets_are_logged(plain_run):
     events = EventAccumulator(str(plain_run.parent / "tensorboard")).Reload()
     assert [point.step for point in events.Scalars("loss")] == [1, 2, 3, 4, 5, 6]
-    assert events.Images("samples") and (plain_run.parent / "samples" / "0000006.png").exists()
+    assert events.Images("samples") and os.listdir(plain_run.parent / "samples") == ["0000006.png"]  # not at each save
 
 
 @pytest.mark.parametrize("mode", ["standard", "alignment", "feedback-x_t"])

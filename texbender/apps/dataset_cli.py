@@ -13,14 +13,16 @@ dataset_app = typer.Typer(help="Build training data.", no_args_is_help=True, ric
 
 @dataset_app.command()
 def build(
-    source: Annotated[Path, typer.Argument(help="A recipe (.toml), a folder of meshes, or a set made by upstream.")],
+    source: Annotated[
+        Path, typer.Argument(help="A recipe (.toml or a preset), a folder of meshes, or upstream's set.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The set's folder. The same command resumes it.")],
     model: Annotated[str, typer.Option(help="auto, mini, trellis2, or a checkpoint folder.")] = "auto",
     until: Annotated[Literal["fetch", "voxels", "latents", "views"], typer.Option(help="The last stage.")] = "views",
     resolution: Annotated[int | None, typer.Option(help="The voxel grid (512, or mini's 64).")] = None,
     views: Annotated[int | None, typer.Option(help="Views of each asset (16).")] = None,
     view_size: Annotated[int | None, typer.Option(help="Their width in pixels (512).")] = None,
-    rig: Annotated[str | None, typer.Option(help="preview (default), paper or a TOML file.")] = None,
+    rig: Annotated[str | None, typer.Option(help="preview (default), paper, mini or a TOML file.")] = None,
     light: Annotated[Path | None, typer.Option(help="A panorama, in place of the rig's.")] = None,
     limit: Annotated[int | None, typer.Option(help="Build only this many assets.")] = None,
     workers: Annotated[int | None, typer.Option(help="Local processes: one for each core, or one on a GPU.")] = None,

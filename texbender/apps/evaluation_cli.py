@@ -23,7 +23,7 @@ def evaluate(
     ] = None,
     adapter: Annotated[Path | None, typer.Option(help="An adapter: for feedback, or else for each --method.")] = None,
     glbs: Annotated[list[Path] | None, typer.Option(help="A folder of another tool's results; repeatable.")] = None,
-    config: Annotated[Path | None, typer.Option(help="A .toml file of methods and settings; see configs/.")] = None,
+    config: Annotated[Path | None, typer.Option(help="A .toml file of methods and settings, or a preset.")] = None,
     cameras: Annotated[Literal["true", "recovered"] | None, typer.Option(help="true by default.")] = None,
     reference: Annotated[
         Literal["auto", "source", "latent"] | None,

@@ -71,7 +71,7 @@ def evaluate(
     pictures: Annotated[Path, typer.Argument(help="A folder of clean pictures.")],
     output: ReportFolder,
     model: Annotated[list[Path] | None, typer.Option(help="An export folder; repeatable, the baseline first.")] = None,
-    config: Annotated[Path | None, typer.Option(help="A .toml file of methods and settings; see configs/.")] = None,
+    config: Annotated[Path | None, typer.Option(help="A .toml file of methods and settings, or a preset.")] = None,
     split: Annotated[str | None, typer.Option(help="test (default), validation, fit or train.")] = None,
     count: Count = None,
     size: Annotated[int | None, typer.Option(help="Each picture's middle square is brought to this (256).")] = None,

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def train(
-    config: Annotated[Path, typer.Argument(help="A .toml file; see configs/.")],
+    config: Annotated[Path, typer.Argument(help="A .toml file, or a name from `texbender presets`.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The run's folder, if not the config's.")
     ] = None,
@@ -29,8 +29,23 @@ def train(
 
     with training_display() as report:
         changes = parse_changes(change or [])
-        result = texbender.train(config, output=output, changes=changes, device=device, on_status=report)
+        result = texbender.train(
+            config, output=output, changes=changes, device=device, on_status=report, on_note=print_message
+        )
     print_message(f"Wrote {result}")
+
+
+def presets(
+    name: Annotated[str | None, typer.Argument(help="A preset or a folder of them to copy, as configs/paper.")] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to copy into.")] = Path(),
+) -> None:
+    """List the configs, data recipes and rigs that ship with TexBender, or copy some to change them."""
+    from texbender.jobs import presets as shipped
+
+    if name is None:
+        print(*shipped.presets(), sep="\n")
+    for path in shipped.copy_presets(name, output) if name else ():
+        print_message(f"Wrote {path}")
 
 
 @contextmanager

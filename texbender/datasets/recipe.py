@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from texbender.configs import Config, read_config
 from texbender.errors import InputError
 from texbender.files import PathLike, written_path
+from texbender.jobs.presets import file_or_preset
 
 Stage = Literal["fetch", "voxels", "latents", "views"]
 STAGES: tuple[Stage, ...] = ("fetch", "voxels", "latents", "views")
@@ -68,8 +69,12 @@ class Recipe(Config):
 
 
 def read_recipe(source: PathLike) -> Recipe:
-    """The recipe in the .toml file `source`, or the default one for a folder. Paths are relative to the file."""
-    path = Path(source).absolute()
+    """The recipe in the .toml file `source`, or the default one for a folder. Paths are relative to the file.
+
+    `source` may also name a preset, whose paths are relative to the working folder.
+    """
+    path = file_or_preset(source, "datasets").absolute()
+    base = path.parent if Path(source).exists() else Path.cwd()
     if path.is_dir():
         return Recipe(source=UpstreamSource(path=path) if (path / "pbr_latents").is_dir() else FolderSource(path=path))
     if path.suffix.lower() != ".toml":
@@ -77,8 +82,8 @@ def read_recipe(source: PathLike) -> Recipe:
     recipe = read_config(Recipe, path, "recipe")
 
     def absolute_paths(config: Config) -> dict[str, object]:
-        return {name: written_path(value, path.parent) for name, value in config if isinstance(value, Path)}
+        return {name: written_path(value, base) for name, value in config if isinstance(value, Path)}
 
-    rig = str(written_path(recipe.rig, path.parent)) if recipe.rig.endswith(".toml") else recipe.rig
+    rig = str(written_path(recipe.rig, base)) if recipe.rig.endswith(".toml") else recipe.rig
     assets = recipe.source.model_copy(update=absolute_paths(recipe.source))
     return recipe.model_copy(update=absolute_paths(recipe) | {"rig": rig, "source": assets})

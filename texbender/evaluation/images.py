@@ -36,6 +36,7 @@ from texbender.imaging.model import GRID, ImageModel, Sampling
 from texbender.imaging.operators import SCALE
 from texbender.imaging.run import as_batch
 from texbender.jobs.done import contents_of
+from texbender.jobs.presets import file_or_preset
 from texbender.jobs.workers import Workers, default_count
 
 _SIDES = {"operator": "through the operator, against the condition", "original": "against the original"}
@@ -229,7 +230,7 @@ def evaluate_images(
         folder: Clean pictures.
         output: The report's folder.
         models: Export folders. Unless `config` has methods, the first is the baseline.
-        config: A .toml file of methods and settings.
+        config: A .toml file of methods and settings, or a preset's name.
         workers: How many local processes. By default one for each core, as memory allows, or one on a GPU.
         scheduler: A Dask scheduler's address, in place of local processes.
         device: Each worker's device.
@@ -256,7 +257,9 @@ def _chosen(models: Sequence[PathLike], config: PathLike | None, settings: dict[
     if not (models or config):
         raise InputError("Say what to evaluate, with --model or --config.")
     changes = {key: value for key, value in settings.items() if value is not None}
-    written = dict(read_config(ImageEvaluation, config, "evaluation config", changes)) if config else changes
+    written = changes
+    if config:
+        written = dict(read_config(ImageEvaluation, file_or_preset(config, "configs"), "evaluation config", changes))
     methods = written.get("methods", {}) | {str(model): ImageMethod(model=Path(model)) for model in models}
     methods = {name: method.model_copy(update={"model": method.model.absolute()}) for name, method in methods.items()}
     return validated(ImageEvaluation, written | {"methods": methods})

@@ -15,6 +15,7 @@ from texbender.evaluation.textures import TextureBenchmark
 from texbender.extras import require_extra
 from texbender.files import PathLike
 from texbender.jobs.folders import EVALUATION, claim_folder
+from texbender.jobs.presets import file_or_preset
 from texbender.jobs.workers import Workers, default_count
 from texbender.models import bundled
 
@@ -39,7 +40,7 @@ def evaluate(
     Args:
         dataset: A folder made by `build_dataset`.
         output: The report's folder.
-        config: A .toml file of methods and settings.
+        config: A .toml file of methods and settings, or a preset's name.
         methods: Any of open-loop, guidance, feedback and project.
         adapter: An adapter's folder: for feedback if that is among `methods`, and otherwise for each that runs a model.
         glbs: Folders of other tools' results.
@@ -87,7 +88,7 @@ def _merged_settings(
         raise InputError("Say what to evaluate, with --method, --glbs or --config.")
     changes = {key: value for key, value in settings.items() if value is not None}
     if config:
-        written = read_config(EvaluationSettings, config, "evaluation config", changes)
+        written = read_config(EvaluationSettings, file_or_preset(config, "configs"), "evaluation config", changes)
         named = written.methods | named
         changes = dict(written)
     return validated(EvaluationSettings, changes | {"methods": named})

@@ -10,6 +10,7 @@ from pydantic import Field
 from texbender.configs import Config, read_config
 from texbender.errors import InputError
 from texbender.files import PathLike
+from texbender.jobs.presets import file_or_preset, presets
 from texbender.renderers.lighting import Environment, studio
 
 Tone = Literal["neutral", "aces", "srgb"]
@@ -57,11 +58,12 @@ def load_rig(source: "PathLike | Rig" = "preview", light: PathLike | None = None
     if str(source) in _PRESETS:
         stored = _PRESETS[str(source)]
         folder = Path()
-    elif Path(source).is_file():
-        stored = read_config(_RigFile, source, "rig")
-        folder = Path(source).parent
+    elif Path(source).is_file() or f"renderers/{source}" in presets():
+        path = file_or_preset(source if Path(source).is_file() else f"renderers/{source}", "renderers")
+        stored = read_config(_RigFile, path, "rig")
+        folder = path.parent
     else:
-        raise InputError(f"There is no rig {source}: give {', '.join(_PRESETS)} or a TOML file.")
+        raise InputError(f"There is no rig {source}: give preview, paper, mini or a TOML file.")
     settings = RenderSettings(**stored.model_dump(exclude={"light"}))
     if light is not None:
         return Rig(settings, Environment.load(light))

@@ -96,11 +96,14 @@ def _start_as_resampling(network: nn.Module) -> None:
         network.input_layer.bias.normal_(0, _INPUT_BIAS_SPREAD)
 
 
-def reconstructions(dataset: Dataset, encoder: Encoder, decoder: Decoder, kept: Callable[[Tensor], Tensor]) -> Array:
+def reconstructions(
+    dataset: Dataset, shown: int, encoder: Encoder, decoder: Decoder, kept: Callable[[Tensor], Tensor]
+) -> Array:
     """Draw a sample sheet of some assets, over the same through an autoencoder.
 
     Args:
         dataset: The assets.
+        shown: How many of them.
         encoder: Of textures.
         decoder: Of textures.
         kept: Gives what the autoencoder is meant to keep of attributes [N, 6].
@@ -110,7 +113,7 @@ def reconstructions(dataset: Dataset, encoder: Encoder, decoder: Decoder, kept: 
     """
     camera = camera_of(conditioning_frames(4, np.random.default_rng(0))[2], TILE_SIDE)
     columns = []
-    for example in map(dataset.__getitem__, sheet_items(len(dataset))):
+    for example in map(dataset.__getitem__, sheet_items(len(dataset), shown)):
         truth = kept(example.attributes / 255)
         view = example.seen_through(camera, load_rig())
         decoded = decoder(encoder(2 * truth - 1, example.voxels).mean, example.voxels)
@@ -184,9 +187,9 @@ class Autoencoders:
             curves["shape"] = shape_loss.detach()
         return Outcome(loss + self.settings.kl_weight * divergence, curves, left_out=() if trains_shape else self.shape)
 
-    def sheet(self) -> Array:
+    def sheet(self, shown: int) -> Array:
         """Return a few assets, over their reconstructions."""
-        return reconstructions(self.dataset, *self.texture, lambda attributes: attributes)
+        return reconstructions(self.dataset, shown, *self.texture, lambda attributes: attributes)
 
     def export(self, folder: Path) -> None:
         """Write the autoencoders into `folder`, with their latents' statistics."""

@@ -77,9 +77,11 @@ class ColourAutoencoder:
         psnr = -10 * error.detach()[:, :3].square().mean().log10()
         return Outcome(loss + _SIZE_WEIGHT * latent.square().mean(), {"colour_psnr": psnr})
 
-    def sheet(self) -> Array:
+    def sheet(self, shown: int) -> Array:
         """Return a few assets, over their reconstructions."""
-        return reconstructions(self.resident.dataset, self.encoder, self.decoder, lambda x: with_finish(x[:, :3]))
+        return reconstructions(
+            self.resident.dataset, shown, self.encoder, self.decoder, lambda x: with_finish(x[:, :3])
+        )
 
     def export(self, folder: Path) -> None:
         """Write the autoencoders into `folder`, with their latents' statistics."""

@@ -147,9 +147,9 @@ class _Flow:
             self.settings.objective.loss(self.network, velocity, operator, path, batch.draw), micro_batch.names
         )
 
-    def sheet(self) -> Array:
+    def sheet(self, shown: int) -> Array:
         """Rows: the picture, the model's texture from there, and from elsewhere the truth and the model's."""
-        samples = [Sample(index, (index,)) for index in sheet_items(len(self.costs))]
+        samples = [Sample(index, (index,)) for index in sheet_items(len(self.costs), shown)]
         return sheet_of([self.source.sheet_column(sample, self._generate) for sample in samples])
 
     def _generate(self, micro_batch: MicroBatch) -> Tensor:

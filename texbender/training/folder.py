@@ -24,7 +24,16 @@ from texbender.training.task import Task
 RUN_FILE = "run.json"
 _MAY_CHANGE = {
     f"loop.{key}"
-    for key in ("steps", "micro_batches", "activation_checkpointing", "save_every", "log_every", "loader_threads")
+    for key in (
+        "steps",
+        "micro_batches",
+        "activation_checkpointing",
+        "save_every",
+        "log_every",
+        "loader_threads",
+        "sheet_every",
+        "sheet_items",
+    )
 }
 
 
@@ -41,6 +50,7 @@ def train_task(
     folder: Path,
     device: str,
     on_status: Callable[[loop.Status], None] | None = None,
+    on_note: Callable[[str], None] | None = None,
 ) -> Path:
     """Train, or resume.
 
@@ -50,6 +60,7 @@ def train_task(
         folder: The run's.
         device: auto, cpu, cuda, cuda:N or mps.
         on_status: Shown the curves as they are logged.
+        on_note: Told of slow work between steps.
 
     Returns:
         The folder of the trained model or adapter.
@@ -76,8 +87,12 @@ def train_task(
         if accelerator.is_main_process:
             described = _described(config, loop_settings) | {"inputs": inputs}
             write_bytes(real_folder / RUN_FILE, json.dumps(described, indent=2).encode())
-        loop.run(task, loop_settings, real_folder, accelerator, on_status or (lambda status: None))
+        loop.run(task, loop_settings, real_folder, accelerator, on_status or _ignore, on_note or _ignore)
     return (folder if folder.is_dir() else real_folder) / loop.EXPORT_FOLDER
+
+
+def _ignore(news: object) -> None:
+    pass
 
 
 def _described(task: BaseModel, loop_settings: BaseModel) -> dict[str, Any]:

@@ -100,10 +100,10 @@ class ImageTask:
         outcome = Outcome.of(loss, [photograph.path.name for photograph in photographs])
         return replace(outcome, left_out=self.network.unused)
 
-    def sheet(self) -> Array:
+    def sheet(self, shown: int) -> Array:
         """A sheet of samples as [H, W, 3] bytes. Its rows are the condition, the model's picture and the original."""
         columns = []
-        for index in sheet_items(len(self.costs)):
+        for index in sheet_items(len(self.costs), shown):
             picture = self._picture(Sample(index, (index,)))
             y = self.model.operator.H(picture)
             made = self.model.generate(y, self.photographs[index].caption)

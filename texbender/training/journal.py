@@ -53,7 +53,11 @@ class Journal:
         height, width, channels = picture.shape
         image = {"height": height, "width": width, "colorspace": channels, "encoded_image_string": png}
         self._write(step, summary={"value": [{"tag": "samples", "image": image}]})
-        write_bytes(self.folder / "samples" / f"{step:07d}.png", png)
+        write_bytes(self.sheet_path(step), png)
+
+    def sheet_path(self, step: int) -> Path:
+        """Return where the sample sheet of `step` goes."""
+        return self.folder / "samples" / f"{step:07d}.png"
 
     def close(self) -> None:
         """Close the events' file."""

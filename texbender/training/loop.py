@@ -1,6 +1,7 @@
 """The training loop. It runs on one device, or on many under `accelerate launch`."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -70,7 +71,12 @@ def _patient_group(world: object) -> Any:
 
 
 def run(
-    task: Task, settings: LoopSettings, folder: Path, accelerator: Accelerator, on_status: Callable[[Status], None]
+    task: Task,
+    settings: LoopSettings,
+    folder: Path,
+    accelerator: Accelerator,
+    on_status: Callable[[Status], None],
+    on_note: Callable[[str], None],
 ) -> TrainingState:
     """Train to the last step, from the folder's checkpoint if it has one.
 
@@ -80,6 +86,7 @@ def run(
         folder: The run's.
         accelerator: This process's.
         on_status: Shown the curves as they are logged.
+        on_note: Told of slow work between steps.
 
     Returns:
         The final state.
@@ -97,11 +104,14 @@ def run(
         ) as parts,
     ):
         if journal and state.step >= settings.steps:  # it may have been killed between checkpoint and export
-            _publish(task, state, folder, journal)
+            _export(task, state, folder)
+            _draw_sheet(task, state, journal, on_note)
         while state.step < settings.steps:
+            started = time.perf_counter()
             curves, failed = _accumulate(task, parts, state, accelerator, checks=state.step == first_step)
             skipped_before = state.skipped_steps
             norm = state.advance()
+            state.seconds += time.perf_counter() - started
             skipped_in_a_row = skipped_in_a_row + 1 if state.skipped_steps > skipped_before else 0
             if skipped_in_a_row >= min(_MOST_SKIPPED_IN_A_ROW, settings.steps):
                 raise InputError(f"The gradients were not finite for {skipped_in_a_row} steps. Lower learning_rate.")
@@ -115,10 +125,14 @@ def run(
                     means = journal.flush(state.step, levels | {"learning_rate": settings.rate_at(state.step - 1)})
                     on_status(Status(state.step, settings.steps, means, failures))
                     failures = []
-            if is_last or state.step % settings.save_every == 0:
-                if journal:
-                    state.save(folder / CHECKPOINT_FILE)
-                    _publish(task, state, folder, journal)
+            saves = is_last or state.step % settings.save_every == 0
+            draws = is_last or state.step % settings.sheet_every == 0
+            if journal and saves:
+                state.save(folder / CHECKPOINT_FILE)
+                _export(task, state, folder)
+            if journal and draws:
+                _draw_sheet(task, state, journal, on_note)
+            if saves or draws:
                 _wait_for_all(accelerator)
     _wait_for_all(accelerator)
     return state
@@ -183,9 +197,16 @@ def _seed_dropout(seed: int, device: torch.device) -> None:
         torch.manual_seed(seed + 1)
 
 
-def _publish(task: Task, state: TrainingState, folder: Path, journal: Journal) -> None:
+def _export(task: Task, state: TrainingState, folder: Path) -> None:
+    task.network.eval()
+    with state.averaged(), torch.no_grad(), atomic_folder(folder / EXPORT_FOLDER, replace=True) as scratch:
+        task.export(scratch)
+
+
+def _draw_sheet(task: Task, state: TrainingState, journal: Journal, on_note: Callable[[str], None]) -> None:
+    if not state.settings.sheet_items or journal.sheet_path(state.step).exists():
+        return
+    on_note(f"Drawing samples into {journal.sheet_path(state.step)}")
     task.network.eval()
     with state.averaged(), torch.no_grad():
-        with atomic_folder(folder / EXPORT_FOLDER, replace=True) as scratch:
-            task.export(scratch)
-        journal.sheet(state.step, task.sheet())
+        journal.sheet(state.step, task.sheet(state.settings.sheet_items))

@@ -28,6 +28,8 @@ class LoopSettings(Config):
     seed: NonNegativeInt = 0
     save_every: PositiveInt = 1000
     log_every: PositiveInt = 50
+    sheet_every: PositiveInt = 1000  # and at the end; a sheet costs as much as dozens of steps
+    sheet_items: NonNegativeInt = 8
 
     def uses_bfloat16(self, device: torch.device) -> bool:
         """Whether the run computes in bfloat16 on `device`."""

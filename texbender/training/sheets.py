@@ -8,13 +8,12 @@ from torch import Tensor
 
 from texbender.arrays import Array, to_bytes
 
-SHEET_ITEMS = 8
 TILE_SIDE = 128  # pixels
 
 
-def sheet_items(count: int) -> list[int]:
-    """Return the few items that a sheet shows, spread over all `count`."""
-    return sorted({number * count // SHEET_ITEMS for number in range(SHEET_ITEMS)})
+def sheet_items(count: int, shown: int) -> list[int]:
+    """Return the items of a sheet: as many as are `shown`, spread over all `count`."""
+    return sorted({number * count // shown for number in range(shown)})
 
 
 def sheet_of(columns: Sequence[Sequence[Tensor]]) -> Array:

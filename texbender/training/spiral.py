@@ -83,7 +83,7 @@ class Spiral:
         x_1 = sample(self.network.velocity(quarter), noise, sampling_times(_SAMPLING_STEPS), FlowPath(), steering)
         return spiral.to_plane(x_1), quarter
 
-    def sheet(self) -> Array:
+    def sheet(self, shown: int) -> Array:
         """The panel of its samples, as [H, W, 3] bytes."""
         return np.asarray(spiral.panel("Feedback" if self.settings.feedback else "Standard", *self.points()))
 

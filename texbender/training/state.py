@@ -23,6 +23,12 @@ _CLIP_HISTORY = 1000  # steps; once there are so many, gradients are clipped to 
 _CLIP_PERCENTILE = 95
 
 
+def seconds_trained(checkpoint: Path) -> float:
+    """Return how long the steps took that led to this `checkpoint`, over all the times that its run was started."""
+    with safe_open(checkpoint, "pt") as stored:
+        return float(json.loads(stored.metadata()["run"])["counts"].get("seconds", 0))
+
+
 class TrainingState:
     """The optimiser, the average and the counts, for those of a network's parameters that require gradients."""
 
@@ -35,6 +41,7 @@ class TrainingState:
         )
         self.norms: deque[float] = deque(maxlen=_CLIP_HISTORY)
         self.step = self.skipped_steps = self.failed_renders = 0
+        self.seconds = 0.0  # in steps, without saving and sheets
 
     @property
     def device(self) -> torch.device:
@@ -85,7 +92,7 @@ class TrainingState:
         tensors |= {f"average/{name}": value for name, value in self.average.items()}
         for name, weight in self.weights.items():
             tensors |= {f"{part}/{name}": value for part, value in self.optimiser.state[weight].items()}
-        counts = {name: getattr(self, name) for name in ("step", "skipped_steps", "failed_renders")}
+        counts = {name: getattr(self, name) for name in ("step", "skipped_steps", "failed_renders", "seconds")}
         facts = {"format_version": FORMAT_VERSION, "counts": counts, "norms": list(self.norms)}
         with atomic_path(path) as scratch:
             save_file({key: t.cpu().contiguous() for key, t in tensors.items()}, scratch, {"run": json.dumps(facts)})

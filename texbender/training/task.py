@@ -81,8 +81,8 @@ class Task(Protocol):
     def loss(self, batch: Any) -> Outcome:
         """Return the outcome of a `batch` that `prepare` made."""
 
-    def sheet(self) -> Array:
-        """[H, W, 3] bytes: what the network makes of a few fixed items."""
+    def sheet(self, shown: int) -> Array:
+        """[H, W, 3] bytes: what the network makes of a few fixed items, as many as are `shown`."""
 
     def export(self, folder: Path) -> None:
         """Write what users load, into an empty folder."""
