@@ -103,7 +103,8 @@ def test_one_thread_gives_the_same_file_as_several(installed, textured):
 def test_doctor_passes_and_names_each_extra(installed):
     doctor = installed.texbender("doctor")
     assert doctor.returncode == 0
-    assert [name for name in EXTRAS if f'pip install "texbender[{name}]"' not in doctor.stdout] == []
+    commands = [line for line in doctor.stdout.splitlines() if f"{sys.executable} -m pip install " in line]
+    assert len(commands) == len(EXTRAS)
 
 
 def test_the_viewer_and_the_data_set_builder_need_no_extra(installed):
@@ -121,7 +122,8 @@ def test_the_viewer_and_the_data_set_builder_need_no_extra(installed):
 )
 def test_a_missing_extra_is_named_in_one_line(installed, line, extra):
     done = installed.texbender(line)
-    assert done.returncode == 2 and done.stderr.count("\n") == 1 and f'"texbender[{extra}]"' in done.stderr
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and f'{sys.executable} -m pip install "' in done.stderr
+    assert all(f'"{line}"' in done.stderr for module, line in EXTRAS[extra].modules.items() if module in ABSENT)
 
 
 def test_each_extra_installs_the_modules_that_it_is_named_for():
@@ -131,3 +133,4 @@ def test_each_extra_installs_the_modules_that_it_is_named_for():
         required = {canonicalize_name(Requirement(line).name) for line in listed[name]}
         named = {canonicalize_name(providers[module][0]) for module in extra.modules if module in providers}
         assert named and named <= required, name
+        assert set(extra.modules.values()) <= {line.partition(";")[0] for line in listed[name]}, name

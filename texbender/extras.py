@@ -1,6 +1,8 @@
 """The optional parts of an installation, and the error that names the one that is missing."""
 
 import platform
+import shlex
+import subprocess
 import sys
 from dataclasses import dataclass
 from importlib import import_module
@@ -15,17 +17,26 @@ class Extra:
     """One of pyproject.toml's extras."""
 
     topic: str
-    modules: tuple[str, ...]
+    modules: dict[str, str]  # each one's requirement, as that file has it
 
 
 EXTRAS = {
-    "heic": Extra("HEIC photographs", ("pillow_heif",)),
-    "formats": Extra("More formats", ("DracoPy", "collada", "opengl_basisu", "pxr", "ufbx")),
-    "mp4": Extra("MP4 turntables", ("imageio_ffmpeg",)),
-    "train": Extra("Training", ("accelerate", "tensorboard")),
-    "metrics": Extra("Evaluation", ("skimage", "torchmetrics")),
-    "dask": Extra("Dask clusters", ("distributed",)),
-    "diffusers": Extra("Stable Diffusion", ("diffusers", "sentencepiece")),
+    "heic": Extra("HEIC photographs", {"pillow_heif": "pillow-heif>=1"}),
+    "formats": Extra(
+        "More formats",
+        {
+            "collada": "pycollada>=0.9.2",
+            "opengl_basisu": "opengl-basisu>=0.1.0a2,<0.2",
+            "pxr": "usd-core>=25.2",
+            "ufbx": "ufbx==0.0.5",
+        },
+    ),
+    "export": Extra("USDZ and 3MF output", {"pxr": "usd-core>=25.2", "lib3mf": "lib3mf>=2.5"}),
+    "mp4": Extra("MP4 turntables", {"imageio_ffmpeg": "imageio-ffmpeg>=0.5"}),
+    "train": Extra("Training", {"accelerate": "accelerate>=1.6", "tensorboard": "tensorboard>=2.18"}),
+    "metrics": Extra("Evaluation", {"skimage": "scikit-image>=0.24", "torchmetrics": "torchmetrics>=1.8"}),
+    "dask": Extra("Dask clusters", {"distributed": "dask[distributed]>=2024.1"}),
+    "diffusers": Extra("Stable Diffusion", {"diffusers": "diffusers>=0.44", "sentencepiece": "sentencepiece>=0.2"}),
 }
 
 
@@ -34,18 +45,27 @@ def missing_modules(extra: str) -> list[str]:
     return [module for module in EXTRAS[extra].modules if find_spec(module) is None]
 
 
-def remedy_for(module: str) -> str:
-    """How to get `module`: the command that installs its extra, or the news that the extra leaves it out here."""
-    if _lacks_wheel(module):
+def remedy_for(*modules: str) -> str:
+    """How to get the `modules`: a command that installs them into this Python, or the news that they have no wheel.
+
+    It names their own packages and not TexBender's extra, since TexBender is on no package index.
+    """
+    requirements = {module: line for extra in EXTRAS.values() for module, line in extra.modules.items()}
+    if not (wanted := [requirements[module] for module in modules if not _lacks_wheel(module)]):
         return "it has no wheel for this system and version of Python"
-    extra = next(name for name, extra in EXTRAS.items() if module in extra.modules)
-    return f'pip install "texbender[{extra}]"'  # Windows' command prompt does not take single quotes
+    # An environment that uv made has no pip.
+    installer = (
+        [sys.executable, "-m", "pip", "install"] if find_spec("pip") else ["uv", "pip", "install", "-p", sys.executable]
+    )
+    # Double quotes serve every shell, and Windows' command prompt takes no others.
+    quoted = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return " ".join([quoted(installer), *(f'"{line}"' for line in wanted)])
 
 
 def require_extra(extra: str, purpose: str) -> None:
     """Raise an InputError unless `extra` is installed. `purpose` starts the message, as in "Training"."""
     if missing := missing_modules(extra):
-        raise InputError(f"{purpose} needs {' and '.join(missing)}: {remedy_for(missing[0])}")
+        raise InputError(f"{purpose} needs {' and '.join(missing)}: {remedy_for(*missing)}")
 
 
 def optional_library(module: str, purpose: str) -> ModuleType:
@@ -63,4 +83,4 @@ def _lacks_wheel(module: str) -> bool:
     """As pyproject.toml's markers have it."""
     if module == "ufbx":
         return sys.platform == "win32" and sys.version_info >= (3, 14)
-    return module == "opengl_basisu" and platform.machine() == "aarch64"
+    return module in ("opengl_basisu", "lib3mf") and platform.machine() == "aarch64"

@@ -20,13 +20,13 @@ from scipy.spatial import cKDTree
 
 import texbender
 from texbender.assets.building import add_map, new_document
-from texbender.assets.export import files_for
 from texbender.assets.formats import meshopt
 from texbender.assets.formats.archives import mesh_among
 from texbender.assets.formats.polygon_meshes import add_node
 from texbender.assets.loading import MESH_SUFFIXES, load_asset, open_asset
 from texbender.assets.scene import _world_matrices
 from texbender.errors import InputError
+from texbender.exports.conversion import files_for
 
 GLTFPACK = Path(__file__).parents[1] / "validator" / "node_modules" / "gltfpack" / "cli.js"
 
@@ -240,7 +240,7 @@ def test_huge_pictures_and_zips_are_refused_from_their_headers(tmp_path):
 def test_a_missing_library_is_named_with_its_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ufbx", None)
     (tmp_path / "a.FBX").write_bytes(b"Kaydara")
-    with pytest.raises(InputError, match=r'pip install "texbender\[formats\]"'):
+    with pytest.raises(InputError, match=r'pip install "ufbx==0.0.5"'):
         load_asset(tmp_path / "a.FBX")
 
 

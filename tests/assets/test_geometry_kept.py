@@ -14,7 +14,6 @@ from staging import saved
 from texbender.assets import limits
 from texbender.assets.atlas import Atlas, Page
 from texbender.assets.box_unwrap import box_unwrap
-from texbender.assets.export import files_for
 from texbender.assets.loading import load_asset
 from texbender.assets.patch import Maps, patch
 from texbender.assets.polygons import polygon_of_triangles, rings_of, triangulate
@@ -22,6 +21,7 @@ from texbender.assets.texels import rasterise_uv
 from texbender.assets.uv_check import signed_areas
 from texbender.assets.whole_polygons import with_whole_polygons
 from texbender.errors import InputError
+from texbender.exports.conversion import files_for
 
 MAP_PLACE = np.array([512_345.678, 210.0, -5_412_345.678])
 

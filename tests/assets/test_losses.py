@@ -12,11 +12,11 @@ from scenes import box, truck
 from staging import Stage, paint, saved
 
 from texbender.assets.building import add_map
-from texbender.assets.export import files_for
 from texbender.assets.loading import load_asset
-from texbender.assets.obj_export import lost_in
 from texbender.assets.scene import flatten
 from texbender.errors import InputError
+from texbender.exports.conversion import files_for
+from texbender.exports.losses import lost_in
 
 TRIANGLE = "v 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0.25 0.25\nusemtl m\nf 1/1 2/1 3/1\n"
 CENTRE = np.array([0]), np.full((1, 3), 1 / 3)
@@ -142,7 +142,7 @@ def test_an_objs_maps_and_lines_survive_or_are_named(tmp_path, assert_valid):
     assert [name in " ".join(first.warnings) for name in colours] == [False, False, False, True, True]
     assert_valid(saved(first.document, tmp_path / "a.glb"))
     again = written(first.document, tmp_path / "b.obj")
-    assert not again.warnings and not lost_in(first.document, tmp_path / "b.obj")
+    assert not again.warnings and not lost_in(first.document, ".obj")
     for mesh in (first.mesh, again.mesh):
         np.testing.assert_allclose(mesh.emission(*CENTRE), [[1, 0, 0]], atol=1e-6)
         assert mesh.attributes(*CENTRE)[0, 4] == pytest.approx(0.2)
@@ -168,7 +168,7 @@ def test_an_obj_output_shows_painted_and_kept_parts_as_the_glb_does(tmp_path):
     towards = np.ones((500, 3))
     np.testing.assert_allclose(obj.attributes(*at), glb.attributes(*at), atol=0.01)
     np.testing.assert_allclose(obj.shading_normals(*at, towards), glb.shading_normals(*at, towards), atol=0.01)
-    assert lost_in(document, tmp_path / "a.obj") == []
+    assert lost_in(document, ".obj") == []
 
 
 def test_what_obj_cannot_hold_is_named(tmp_path):
@@ -178,13 +178,13 @@ def test_what_obj_cannot_hold_is_named(tmp_path):
     coated["pbrMetallicRoughness"]["baseColorTexture"] = shade
     stage.add("a", box((1, 1, 1)), coated, TEXCOORD_0=np.zeros((8, 2)), TEXCOORD_1=np.zeros((8, 2)))
     stage.add("spare", box((1, 1, 1)))["extensions"] = {"KHR_node_visibility": {"visible": False}}
-    assert lost_in(stage.document, tmp_path / "a.obj") == [
+    assert lost_in(stage.document, ".obj") == [
         "further UV sets",
         "hidden nodes (spare)",
         "occlusion map of coated, which has other UVs",
         "KHR_materials_clearcoat",
     ]
-    assert lost_in(stage.document, tmp_path / "a.gltf") == []
+    assert lost_in(stage.document, ".gltf") == []
 
 
 @pytest.mark.parametrize("kind", ["obj", "off", "stl_ascii", "ply", "dae"])

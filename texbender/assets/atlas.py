@@ -12,6 +12,7 @@ from texbender.assets.mesh import Mesh, Placement
 from texbender.assets.topology import area_vectors
 from texbender.assets.unwrap import Unwrapping
 from texbender.assets.uv_check import PagePlan, UvMode, check_keepable, faces_of, first_instances, plan_pages
+from texbender.assets.whole_polygons import with_whole_polygons
 from texbender.progress import Progress
 
 _MOST_FULL_PAGES = 4  # texels in all, however many materials there are
@@ -78,7 +79,8 @@ def _start(
     unwrapping = unwrappings.enter_context(Unwrapping(mesh.unit_vertices, faces, group, pages[-1].size))
 
     def finish(progress: Progress) -> Atlas:
-        pieces = np.split(unwrapping.result(progress), np.cumsum(counts)[:-1])
+        uv = with_whole_polygons(mesh, faces_of(distinct), unwrapping.result(progress), pages[-1].size)
+        pieces = np.split(uv, np.cumsum(counts)[:-1])
         by_primitive = {p.primitive: uv for p, uv in zip(distinct, pieces, strict=True)}
         for placement in plan.new:
             corner_uv[placement.faces] = by_primitive[placement.primitive]

@@ -23,6 +23,18 @@ JSON_CHUNK = 0x4E4F534A
 BINARY_CHUNK = 0x004E4942
 
 
+def accessor_for(values: Array, with_bounds: bool = True) -> Json:
+    """The accessor that describes `values` [count, width], but not where they are stored."""
+    accessor: Json = {
+        "componentType": next(code for code, name in COMPONENTS.items() if np.dtype(name) == values.dtype),
+        "type": next(name for name, width in _WIDTHS.items() if width == values.shape[1]),
+        "count": len(values),
+    }
+    if with_bounds and np.isfinite(values).all():
+        accessor |= {"min": values.min(0).tolist(), "max": values.max(0).tolist()}
+    return accessor
+
+
 @dataclass
 class Document:
     """glTF's JSON, with the bytes of each buffer view in `views`. Images are held in views too."""
@@ -39,10 +51,11 @@ class Document:
         self.json.setdefault(kind, []).append(item)
         return len(self.json[kind]) - 1
 
-    def declare(self, extension: str) -> None:
-        """List `extension` among those that the file uses."""
-        if extension not in self.json.setdefault("extensionsUsed", []):
-            self.json["extensionsUsed"].append(extension)
+    def declare(self, extension: str, is_required: bool = False) -> None:
+        """List `extension` among those that the file uses, and if `is_required`, that a reader must know."""
+        for listing in ("extensionsUsed", "extensionsRequired")[: 1 + is_required]:
+            if extension not in self.json.setdefault(listing, []):
+                self.json[listing].append(extension)
 
     def primitive(self, place: tuple[int, int]) -> Json:
         """The primitive at `place`: a mesh's number, and its own within that."""
@@ -92,14 +105,7 @@ class Document:
         if target == ARRAY_BUFFER and rows.shape[1] % 4:  # glTF aligns each vertex to four bytes
             rows = np.pad(rows, ((0, 0), (0, -rows.shape[1] % 4)))
             fields["byteStride"] = rows.shape[1]
-        accessor = {
-            "bufferView": self.add_view(rows.tobytes(), **fields),
-            "componentType": next(code for code, name in COMPONENTS.items() if np.dtype(name) == values.dtype),
-            "type": next(name for name, width in _WIDTHS.items() if width == values.shape[1]),
-            "count": len(values),
-        }
-        if np.isfinite(values).all():
-            accessor |= {"min": values.min(0).tolist(), "max": values.max(0).tolist()}
+        accessor = {"bufferView": self.add_view(rows.tobytes(), **fields)} | accessor_for(values)
         return self.add("accessors", accessor | ({"normalized": True} if normalized else {}))
 
     def reindex(self, primitive: Json, vertices: Array, faces: Array) -> None:

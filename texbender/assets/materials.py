@@ -16,7 +16,7 @@ from texbender.errors import InputError
 REPEAT = 10497
 CLAMP = 33071
 MIRRORED_REPEAT = 33648
-_NEAREST = 9728
+NEAREST = 9728
 SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
 TRANSMISSION = "KHR_materials_transmission"
 TEXTURE_TRANSFORM = "KHR_texture_transform"
@@ -118,6 +118,7 @@ class Material:
     alpha_mode: str = "OPAQUE"
     alpha_cutoff: float = 0.5
     normal_scale: float = 1.0
+    occlusion_strength: float = 1.0
     transmission: float = 0.0
     double_sided: bool = False
     textures: dict[str, Texture] = field(default_factory=dict)
@@ -151,6 +152,7 @@ def read_material(document: Document, source: Json) -> Material:
         alpha_mode=source.get("alphaMode", "OPAQUE"),
         alpha_cutoff=float(source.get("alphaCutoff", 0.5)),
         normal_scale=float(source.get("normalTexture", {}).get("scale", 1)),
+        occlusion_strength=float(source.get("occlusionTexture", {}).get("strength", 1)),
         transmission=float(extensions.get(TRANSMISSION, {}).get("transmissionFactor", 0)),
         double_sided=bool(source.get("doubleSided")),
         textures={slot: read_texture(document, found) for slot, found in references.items() if found},
@@ -172,5 +174,5 @@ def read_texture(document: Document, reference: Json) -> Texture:
             np.array([[cos, sin], [-sin, cos]]) * placing.get("scale", [1, 1]), placing.get("offset", [0, 0])
         ],
         wrap=(sampler.get("wrapS", REPEAT), sampler.get("wrapT", REPEAT)),
-        nearest=sampler.get("magFilter") == _NEAREST,
+        nearest=sampler.get("magFilter") == NEAREST,
     )

@@ -11,7 +11,7 @@ from texbender.files import PathLike, atomic_path
 
 MOVIE_SUFFIXES = (".gif", ".mp4")
 _FRAMES_PER_SECOND = 12.5  # GIF counts in hundredths of a second, and this is a whole number of them
-_BACKDROP = (236, 236, 238, 255)
+BACKDROP = (236, 236, 238, 255)
 _H264_RATE_FACTOR = 10  # low enough that texture detail shows no blocks
 
 
@@ -28,7 +28,7 @@ def check_writer(path: PathLike) -> None:
 
 def write_movie(path: PathLike, frames: Iterable[Image.Image]) -> None:
     """Write the RGBA `frames`, on a light grey backdrop, to `path`: a GIF or an MP4, by its suffix."""
-    flat = [Image.alpha_composite(Image.new("RGBA", frame.size, _BACKDROP), frame).convert("RGB") for frame in frames]
+    flat = [Image.alpha_composite(Image.new("RGBA", frame.size, BACKDROP), frame).convert("RGB") for frame in frames]
     with atomic_path(path) as scratch:
         if Path(path).suffix.lower() == ".gif":
             milliseconds = 1000 / _FRAMES_PER_SECOND

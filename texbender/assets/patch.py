@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from texbender.arrays import Array
-from texbender.assets.atlas import Atlas
+from texbender.assets.atlas import Atlas, Page
 from texbender.assets.glow import Change
 from texbender.assets.gltf import Document, Json
 from texbender.assets.materials import CLAMP, REPEAT, TEXTURE_TRANSFORM, variants_of
@@ -64,21 +64,15 @@ def patch(
         _separate_materials(document, atlas)
         repainted: set[int] = set()
         for page, images in zip(atlas.pages, maps, strict=True):
-            uv = atlas.corner_uv[page.faces]
-            textures = _add_textures(document, images, CLAMP if uv.min() >= 0 and uv.max() <= 1 else REPEAT)
-            placements = first_instances(page.placements)
-            primitives = [document.primitive(placement.primitive) for placement in placements]
+            textures = _add_textures(document, images.png, atlas.corner_uv[page.faces])
+            primitives = [document.primitive(placement.primitive) for placement in first_instances(page.placements)]
             for number in sorted({primitive["material"] for primitive in primitives}):
                 repaint(document, document.json["materials"][number], textures, alpha_mode, glows.get(number))
                 repainted.add(number)
             for primitive in primitives:
                 _retire_vertex_colours(primitive)
             if page.is_new:
-                parts = [
-                    UnwrappedPrimitive(document, document.primitive(p.primitive), atlas.corner_uv[p.faces])
-                    for p in placements
-                ]
-                move_to_atlas(parts, page.size, textures, _animated_references(document.json), warn)
+                _move_to_page(document, atlas, page, textures, warn)
     for number, change in glows.items():
         name = document.json["materials"][number].get("name") or f"material_{number}"
         outcome = "was removed" if change == "dropped" else "now shows the new one"
@@ -87,6 +81,36 @@ def patch(
     repair(document)
     prune(document)
     return document
+
+
+def patch_occlusion(original: Document, atlas: Atlas, images: list[Array], warn: Callable[[str], None]) -> Document:
+    """A copy of `original` with an occlusion map, as bytes [S, S], for each page of `atlas`. Its look is kept."""
+    document = original.copy()
+    with settings_in_materials(document):
+        bare = {p.primitive for page in atlas.pages for p in page.placements}
+        bare = {place for place in bare if "material" not in document.primitive(place)}
+        _separate_materials(document, atlas)
+        for place in bare:
+            material = document.json["materials"][document.primitive(place)["material"]]
+            material["pbrMetallicRoughness"] = {"metallicFactor": 0.0}  # glTF's default, a white metal, would hide it
+        for page, image in zip(atlas.pages, images, strict=True):
+            textures = _add_textures(document, {"occlusion": encode_png(image)}, atlas.corner_uv[page.faces])
+            for placement in page.placements:
+                material = document.json["materials"][document.primitive(placement.primitive)["material"]]
+                material["occlusionTexture"] = {"index": textures[0]}
+            if page.is_new:
+                _move_to_page(document, atlas, page, textures, warn)
+    prune(document)
+    return document
+
+
+def _move_to_page(document: Document, atlas: Atlas, page: Page, done: list[int], warn: Callable[[str], None]) -> None:
+    """Give the primitives of a new `page` its UVs, and carry all their textures over but those that are `done`."""
+    parts = [
+        UnwrappedPrimitive(document, document.primitive(placement.primitive), atlas.corner_uv[placement.faces])
+        for placement in first_instances(page.placements)
+    ]
+    move_to_atlas(parts, page.size, done, _animated_references(document.json), warn)
 
 
 def _separate_materials(document: Document, atlas: Atlas) -> None:
@@ -116,12 +140,14 @@ def _separate_materials(document: Document, atlas: Atlas) -> None:
                 holder["material"] = duplicate
 
 
-def _add_textures(document: Document, maps: Maps, wrap: int) -> list[int]:
+def _add_textures(document: Document, files: Mapping[str, bytes], uv: Array) -> list[int]:
+    """Add the PNG `files`, by name, as textures that will be read at `uv`."""
+    wrap = CLAMP if uv.min() >= 0 and uv.max() <= 1 else REPEAT
     filters = {"magFilter": _LINEAR, "minFilter": _LINEAR_MIPMAP_LINEAR}
     sampler = document.add("samplers", filters | {"wrapS": wrap, "wrapT": wrap})
     images = [
         document.add("images", {"name": name, "mimeType": "image/png", "bufferView": document.add_view(data)})
-        for name, data in maps.png.items()
+        for name, data in files.items()
     ]
     return [document.add("textures", {"source": image, "sampler": sampler}) for image in images]
 

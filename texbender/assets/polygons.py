@@ -83,7 +83,8 @@ def record_polygons(primitive: Json, polygon: Array) -> None:
     """Record in `primitive` the `polygon` [F] of each of its triangles. Those of one polygon follow each other."""
     starts = np.r_[True, polygon[1:] != polygon[:-1]]
     if not starts.all():
-        primitive.setdefault("extras", {})[POLYGONS_KEY] = base64.b64encode(zlib.compress(np.packbits(starts))).decode()
+        packed = zlib.compress(np.packbits(starts).tobytes())
+        primitive.setdefault("extras", {})[POLYGONS_KEY] = base64.b64encode(packed).decode()
     elif isinstance(primitive.get("extras"), dict):
         primitive["extras"].pop(POLYGONS_KEY, None)
 

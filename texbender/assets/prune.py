@@ -30,6 +30,11 @@ def drop_textures(document: Document, numbers: set[int]) -> None:
                 del holder[slot]
 
 
+def can_prune(document: Document) -> bool:
+    """False if `document` has an extension that we do not know. It may hold indices, which renumbering would break."""
+    return all(name.startswith(_UNDERSTOOD) for name in document.json.get("extensionsUsed", []))
+
+
 def prune(document: Document) -> None:
     """Drop what nothing in `document` refers to any longer."""
     tree = document.json
@@ -38,8 +43,7 @@ def prune(document: Document) -> None:
     in_use = {name for holder in (*materials, *references) for name in holder.get("extensions", {})}
     for listing in ("extensionsUsed", "extensionsRequired"):
         tree[listing] = [name for name in tree.get(listing, []) if name in in_use or name not in _REMOVABLE]
-    # An extension that we do not know may hold indices, and renumbering would break it.
-    if not all(name.startswith(_UNDERSTOOD) for name in tree.get("extensionsUsed", [])):
+    if not can_prune(document):
         return
     _keep_used(tree, "textures", [(reference, "index") for reference in references])
     textures = tree.get("textures", [])

@@ -78,6 +78,4 @@ def _declare_quantisation(document: Document) -> None:
     attributes = [primitive["attributes"] for mesh in tree["meshes"] for primitive in mesh["primitives"]]
     geometry = [a[name] for a in attributes for name in ("POSITION", "NORMAL", "TANGENT") if name in a]
     if any(tree["accessors"][index]["componentType"] != _FLOAT for index in geometry):
-        for listing in ("extensionsUsed", "extensionsRequired"):
-            if _QUANTISATION not in tree.setdefault(listing, []):
-                tree[listing].append(_QUANTISATION)
+        document.declare(_QUANTISATION, is_required=True)

@@ -1,15 +1,17 @@
-"""Stills, channels and turntables of a textured asset."""
+"""Stills, channels, sheets and turntables of a textured asset."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from texbender.arrays import to_bytes
 from texbender.assets.loading import Asset, load_asset
 from texbender.assets.mesh import Mesh
+from texbender.assets.movies import BACKDROP
 from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.files import PathLike
@@ -22,6 +24,10 @@ from texbender.renderers.visibility import visibility_for
 _FOV_DEG = 30.0  # a mild perspective
 _MOST_PIXELS = 4096**2  # more would take many gigabytes
 _CLAY = (0.75, 0.75, 0.75, 0.0, 0.6)  # base colour, metallic and roughness
+# Each side's azimuth and elevation. Right and left are as seen from the front.
+SIDES = {"front": (0, 0), "right": (90, 0), "back": (180, 0), "left": (270, 0), "top": (0, 90), "bottom": (0, -90)}
+_SHEET_COLUMNS = 3
+_LABEL_HEIGHT = 0.045  # of a side's picture
 _CLEARANCE = 1.05  # times the distance at which the mesh's sphere just fills the picture
 
 
@@ -40,6 +46,38 @@ class AssetRenderer:
             raise InputError("The size must be at least 1, and the angles must be numbers.")
         distance = _CLEARANCE * self.mesh.radius / np.sin(np.radians(_FOV_DEG / 2))
         return Camera.orbit(self.mesh.centre, distance, azimuth_deg, elevation_deg, _FOV_DEG, size)
+
+    def camera(self, given: Camera | PathLike | None, azimuth_deg: float, elevation_deg: float, size: int) -> Camera:
+        """The camera that is `given`, or is in that file; without one, the `orbit` of the other arguments."""
+        if given is None:
+            return self.orbit(azimuth_deg, elevation_deg, size)
+        return given if isinstance(given, Camera) else Camera.load(given)
+
+    def turntable(self, first: Camera, frames: int, channel: Channel = "shaded") -> Iterator[Image.Image]:
+        """The `frames` pictures of `channel` from a camera that starts as `first`, and circles the vertical axis."""
+        if frames < 1:
+            raise InputError("A turntable needs at least one frame.")
+        centre = self.mesh.centre
+
+        def circled(angle: float) -> Camera:
+            turn = np.eye(4)
+            turn[:3, :3] = [[np.cos(angle), 0, -np.sin(angle)], [0, 1, 0], [np.sin(angle), 0, np.cos(angle)]]
+            turn[:3, 3] = centre - turn[:3, :3] @ centre
+            return replace(first, mesh_to_camera=first.mesh_to_camera @ turn)
+
+        return (self.image(circled(2 * np.pi * step / frames), channel) for step in range(frames))
+
+    def sheet(self, size: int, channel: Channel = "shaded") -> Image.Image:
+        """One RGB picture of `channel` from all `SIDES`, each named and `size` pixels square."""
+        pictures = {side: self.image(self.orbit(*angles, size), channel) for side, angles in SIDES.items()}
+        sheet = Image.new("RGB", (_SHEET_COLUMNS * size, len(SIDES) // _SHEET_COLUMNS * size), BACKDROP[:3])
+        font = ImageFont.load_default(max(_LABEL_HEIGHT * size, 1))
+        for number, (side, picture) in enumerate(pictures.items()):
+            row, column = divmod(number, _SHEET_COLUMNS)
+            sheet.paste(picture, (column * size, row * size), picture)
+            corner = (np.array([column, row]) + _LABEL_HEIGHT / 2) * size
+            ImageDraw.Draw(sheet).text(tuple(corner), side, "dimgrey", font)
+        return sheet
 
     def image(self, camera: Camera, channel: Channel = "shaded") -> Image.Image:
         """The RGBA picture of one `channel`, through a `camera` in the file's frame."""
@@ -158,18 +196,6 @@ def turntable(
     Raises:
         InputError: For bad input, with the cause.
     """
-    if frames < 1:
-        raise InputError("A turntable needs at least one frame.")
     asset = mesh if isinstance(mesh, Asset) else load_asset(mesh)
     renderer = AssetRenderer(asset.mesh, load_rig(rig, light), resolve_device(device))
-    if camera is None:
-        camera = renderer.orbit(azimuth, elevation, size)
-    first = camera if isinstance(camera, Camera) else Camera.load(camera)
-    centre = renderer.mesh.centre
-
-    def circled(angle: float) -> Camera:
-        turn = np.array([[np.cos(angle), 0, -np.sin(angle)], [0, 1, 0], [np.sin(angle), 0, np.cos(angle)]])
-        shift = first.translation + first.rotation @ (centre - turn @ centre)
-        return Camera.from_pose(first.width, first.height, first.K, first.rotation @ turn, shift)
-
-    return (renderer.image(circled(2 * np.pi * step / frames), channel) for step in range(frames))
+    return renderer.turntable(renderer.camera(camera, azimuth, elevation, size), frames, channel)

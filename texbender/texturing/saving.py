@@ -3,14 +3,15 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain, count
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
-from texbender.assets.export import OUTPUT_SUFFIXES, files_for, side_stem
 from texbender.assets.gltf import Document
 from texbender.assets.loading import Asset
 from texbender.errors import InputError
+from texbender.exports.options import ExportOptions
+from texbender.exports.saving import add_export
 from texbender.files import PathLike, located
 from texbender.jobs.done import files_of
 from texbender.jobs.outputs import Delivery, Inputs, Ledger, check_output, check_writable, numbered
@@ -42,10 +43,12 @@ class Destination:
     report: PathLike | None = None
     maps: PathLike | None = None
     keep: PathLike | None = None
+    export: ExportOptions = field(default_factory=ExportOptions)
 
     def check(self, inputs: Inputs) -> None:
         """Raise an InputError if saving here would fail, or destroy one of the `inputs` or any other file."""
-        check_output(self.asset, OUTPUT_SUFFIXES, inputs)
+        self.export.check(self.asset)
+        check_output(self.asset, None, inputs)
         if self.report is not None:
             check_output(self.report, (".json",), inputs)
         files = [located(path) for path in (self.asset, self.report) if path is not None]
@@ -118,40 +121,5 @@ def add_views(delivery: Delivery, folder: PathLike, files: Mapping[str, bytes]) 
 def add_asset(
     delivery: Delivery, path: PathLike, document: Document, beside: Mapping[str, bytes] | None = None
 ) -> list[Path]:
-    """The asset, with side files under the first stem that leaves all other files alone.
-
-    Args:
-        delivery: What the files join.
-        path: The .glb, .gltf or .obj file.
-        document: What it is to hold.
-        beside: In a batch, where the user names no file, more files by name. The ledger then vouches for `path` too.
-
-    Returns:
-        The paths of all these files.
-    """
-    target = located(path)
-    ledger = Ledger.read(target.parent, target.name)
-    # Without the file that used them, earlier side files may belong to it under a new name, and must stay as they are.
-    is_orphaned = not target.exists()
-
-    def may_write(name: str, data: bytes) -> bool:
-        if not delivery.is_free(ledger, name):
-            return False
-        earlier = ledger.folder / name
-        return not (is_orphaned and earlier.exists()) or earlier.read_bytes() == data
-
-    for number in count(1):
-        stem = side_stem(target) + (f"-{number}" if number > 1 else "")
-        files = {file.name: data for file, data in files_for(document, target, stem).items()}
-        own = files.pop(target.name)
-        if all(may_write(name, data) for name, data in files.items()):
-            break
-    if is_orphaned:
-        ledger.digests = {name: digests for name, digests in ledger.digests.items() if name in files}
-    if beside is not None:
-        delivery.add_recorded(ledger, {**files, **beside, target.name: own})
-    else:
-        if files:
-            delivery.add_recorded(ledger, files)
-        delivery.add(target, own)
-    return [target.with_name(name) for name in (*files, *(beside or {}), target.name)]
+    """The paths that `add_export` gives. This stays until its last users have moved to that."""
+    return add_export(delivery, path, document, beside=beside).paths

@@ -19,12 +19,12 @@ _TIMEOUT_SECONDS = 1800  # baking a scene of many objects on one thread takes mi
 _OPTIONS = ("--background", "--factory-startup", "--disable-autoexec", "--threads", "1", "--python-exit-code", "1")
 
 
-def find_blender() -> str:
-    """The path of Blender's program. Its absence is an error that says how to install it."""
+def find_blender(purpose: str = "Converting .blend files") -> str:
+    """The path of Blender's program. Its absence is an error that starts with `purpose`, and says how to install it."""
     if found := shutil.which(os.environ.get(VARIABLE) or "blender"):
         return found
     raise InputError(
-        "Converting .blend files needs Blender 3.4 or later. Install it from blender.org, or with "
+        f"{purpose} needs Blender 3.4 or later. Install it from blender.org, or with "
         f"`apt install blender python3-numpy`, and put it on PATH or name it in {VARIABLE}."
     )
 
@@ -68,29 +68,40 @@ def _convert(source: Path, target: Path, root: Path | None) -> Json:
 
     With a `root`, the scene is exported unbaked, from files within that folder.
     """
-    blender = find_blender()
+    with atomic_path(target) as scratch, tempfile.TemporaryDirectory(prefix="texbender-") as folder:
+        report = Path(folder, "report.json")
+        arguments = [str(scratch.absolute()), str(report), *([str(root.resolve())] if root else [])]
+        run_blender(Path(__file__).with_name("blender_export.py"), arguments, scratch, f"convert {source.name}", source)
+        return json.loads(report.read_text())
+
+
+def run_blender(script: Path, arguments: list[str], result: Path, task: str, opened: Path | None = None) -> None:
+    """Run a script in Blender.
+
+    Args:
+        script: The Python file.
+        arguments: For the script.
+        result: The file that it must leave.
+        task: What it does, for the error: "Blender could not ...".
+        opened: A .blend file to open first.
+    """
     # A Blender that uses the system's Python would take the first one on PATH, which may be a virtual environment's.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     environment["PATH"] = os.defpath + os.pathsep + environment.get("PATH", "")
-    with atomic_path(target) as scratch, tempfile.TemporaryDirectory(prefix="texbender-") as folder:
-        report = Path(folder, "report.json")
-        script = ["--python", str(Path(__file__).with_name("blender_export.py")), "--", str(scratch.absolute())]
-        script += [str(report), *([str(root.resolve())] if root else [])]
-        command = [blender, *_OPTIONS, str(source.absolute()), *script]
-        try:
-            run = subprocess.run(
-                command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=_TIMEOUT_SECONDS,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise InputError(f"Blender did not convert {source.name} in {_TIMEOUT_SECONDS} s.") from error
-        if run.returncode or not scratch.exists():
-            errors = [line for line in (run.stderr + run.stdout).splitlines() if "error" in line.lower()]
-            cause = (errors or [f"exit status {run.returncode}"])[0].replace(str(source.absolute()), source.name)
-            raise InputError(f"Blender could not convert {source.name}: {cause}")
-        return json.loads(report.read_text())
+    file = [str(opened.absolute())] if opened else []
+    try:
+        run = subprocess.run(
+            [find_blender(), *_OPTIONS, *file, "--python", str(script), "--", *arguments],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise InputError(f"Blender did not {task} in {_TIMEOUT_SECONDS} s.") from error
+    if run.returncode or not result.exists():
+        errors = [line for line in (run.stderr + run.stdout).splitlines() if "error" in line.lower()]
+        cause = (errors or [f"exit status {run.returncode}"])[0]
+        raise InputError(f"Blender could not {task}: {cause.replace(file[0], opened.name) if opened else cause}")

@@ -4,6 +4,7 @@ import base64
 import json
 from urllib.parse import unquote
 
+import DracoPy
 import numpy as np
 
 from texbender.assets.building import as_texture
@@ -24,7 +25,6 @@ from texbender.assets.pictures import encode_png
 from texbender.assets.prune import drop_textures
 from texbender.assets.source import Source
 from texbender.errors import InputError
-from texbender.extras import optional_library
 from texbender.files import read_bytes
 
 _MESHOPT = ("EXT_meshopt_compression", "KHR_meshopt_compression")
@@ -97,7 +97,7 @@ def _unpack_draco(document: Document, primitive: Json, packed: Json) -> None:
     if "bufferView" in accessors[primitive["attributes"]["POSITION"]]:
         return  # the file holds a plain copy too
     check_limit(accessors[primitive["attributes"]["POSITION"]]["count"], "vertices")
-    decoded = optional_library("DracoPy", "Draco compression").decode(document.views[packed["bufferView"]])
+    decoded = DracoPy.decode(document.views[packed["bufferView"]])
 
     def store(index: int, values: np.ndarray, target: int = ARRAY_BUFFER) -> None:
         stored = document.add_accessor(values, target, normalized=accessors[index].get("normalized", False))

@@ -29,7 +29,8 @@ def add_preview_material(document: Document, material: Any, source: Source) -> i
     finish = (channel_of(document, shader.texture(key), shader.channel(key)) for key in ("roughness", "metallic"))
     add_finish(document, made, *finish)
     if maps["baseColorTexture"] and shader.file("opacity"):
-        made["alphaMode"] = "MASK" if shader.value("opacityThreshold", 0) else "BLEND"
+        cutoff = float(shader.value("opacityThreshold", 0))
+        made |= {"alphaMode": "MASK", "alphaCutoff": cutoff} if cutoff else {"alphaMode": "BLEND"}
     for key in _DROPPED_MAPS:
         if asset := shader.file(key):
             source.note_dropped("maps that glTF has no place for", asset.path)
