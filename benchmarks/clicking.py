@@ -16,10 +16,10 @@ from texbender.alignment.outlines import distance_inside, overlap_of
 from texbender.alignment.view import View
 from texbender.arrays import Array
 from texbender.assets.loading import load_asset
-from texbender.capture.frame import Frame, Point
+from texbender.capture.frame import Point
+from texbender.capture.inputs import frames_in
 from texbender.progress import Progress
 from texbender.renderers.camera import Camera
-from texbender.texturing.inputs import PictureInput
 
 GOOD_OVERLAP = 0.9  # intersection over union
 # The camera that the viewer gives a picture in which nothing was found.
@@ -35,8 +35,8 @@ def deepest(mask: Array) -> Point:
 
 def measured(folder: Path) -> list[float]:
     """The overlap after one click and two, and the CPU seconds to encode, click and search, on `folder`'s picture."""
-    frame = PictureInput(next(folder.glob("image.*")), folder / "mask.png").load()
-    assert isinstance(frame, Frame) and frame.mask is not None
+    (frame,) = frames_in(next(folder.glob("image.*")), mask=folder / "mask.png")
+    assert frame.mask is not None
     truth = frame.mask > 0.5
     aligner = Aligner(load_asset(folder / "mesh.glb").mesh, "cpu")
     assert aligner.finder.templates  # in the viewer, the first alignment has made them

@@ -14,7 +14,7 @@ from numba.core.dispatcher import Dispatcher
 from PIL import Image, ImageChops
 
 import texbender
-import texbender.texturing.pipeline
+import texbender.texturing.api
 from texbender.texturing.precompiling import KERNELS_FILE
 
 EXAMPLE = Path(texbender.__file__).parent / "example"

@@ -11,7 +11,7 @@ from texbender.alignment.outlines import overlap_of
 from texbender.alignment.view import silhouette_of
 from texbender.assets.mesh import Mesh
 from texbender.progress import Progress
-from texbender.texturing.inputs import picture_inputs
+from texbender.texturing.inputs import paired_inputs
 
 SKIN = (224, 172, 140)
 
@@ -95,7 +95,7 @@ class Bench:
         self.aligner = Aligner(self.mesh, "cpu")
 
     def align(self, images, masks=None, cameras=None, at=None, box=None):
-        views = [picture.load() for picture in picture_inputs(images, masks, cameras, at, box)]
+        views = [frame for given in paired_inputs(images, masks, cameras, at, box) for frame in given.frames()]
         return self.aligner.align(views, Progress())
 
     def camera(self, alignment):

@@ -1,12 +1,13 @@
 """Texture a 3D mesh from reference pictures."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from texbender.errors import InputError
+from texbender.lazy import on_first_use
 
 if TYPE_CHECKING:
     from texbender.assets.inspection import inspect
+    from texbender.completion.completer import Completed, Completer, CompletionTask
     from texbender.datasets.build import build_dataset
     from texbender.datasets.loading import Dataset
     from texbender.evaluation.run import evaluate
@@ -15,15 +16,30 @@ if TYPE_CHECKING:
     from texbender.renderers.camera import Camera
     from texbender.texturing.api import texture
     from texbender.texturing.batch.run import texture_many
+    from texbender.texturing.options import TextureOptions
+    from texbender.texturing.preview import Preview
+    from texbender.texturing.report import Report
     from texbender.texturing.result import Result
+    from texbender.texturing.session.session import Session
+    from texbender.texturing.session.states import ViewState
+    from texbender.texturing.session.views import SessionView
     from texbender.training.run import train
 
 __version__ = "0.3.0"
 __all__ = [
     "Camera",
+    "Completed",
+    "Completer",
+    "CompletionTask",
     "Dataset",
     "InputError",
+    "Preview",
+    "Report",
     "Result",
+    "Session",
+    "SessionView",
+    "TextureOptions",
+    "ViewState",
     "build_dataset",
     "evaluate",
     "inspect",
@@ -35,12 +51,20 @@ __all__ = [
     "turntable",
 ]
 
-# Imported on first use, so that `--help` and the unwrapping child process do not wait for torch.
 _HOMES = {
     "Camera": "renderers.camera",
+    "Completed": "completion.completer",
+    "Completer": "completion.completer",
+    "CompletionTask": "completion.completer",
     "Dataset": "datasets.loading",
-    "build_dataset": "datasets.build",
+    "Preview": "texturing.preview",
+    "Report": "texturing.report",
     "Result": "texturing.result",
+    "Session": "texturing.session.session",
+    "SessionView": "texturing.session.views",
+    "TextureOptions": "texturing.options",
+    "ViewState": "texturing.session.states",
+    "build_dataset": "datasets.build",
     "evaluate": "evaluation.run",
     "inspect": "assets.inspection",
     "load_model": "models.trellis",
@@ -50,9 +74,4 @@ _HOMES = {
     "train": "training.run",
     "turntable": "renderers.asset",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'texbender' has no attribute {name!r}")
-    return getattr(import_module(f"texbender.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)

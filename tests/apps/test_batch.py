@@ -47,11 +47,11 @@ def textured_once():
     run_job = worker.run_job
     results = {}
 
-    def remembered(asset, pictures, options, progress):
+    def remembered(asset, pictures, options):
         files = [asset.path, *asset.side_files, *(file for picture in pictures for file in picture.files)]
-        key = tuple((file.suffix, file.read_bytes()) for file in files), pictures[0].image.name
+        key = tuple((file.suffix, file.read_bytes()) for file in files), pictures[0].source.name
         if key not in results:
-            results[key] = run_job(asset, pictures, options, progress)
+            results[key] = run_job(asset, pictures, options)
         return replace(results[key], inputs=files, report=copy.deepcopy(results[key].report))
 
     return remembered
@@ -234,20 +234,20 @@ def test_a_batch_takes_every_option_of_texture_and_shows_each_verdict(batch, mon
     run_job = worker.run_job
     seen = []
 
-    def watched(asset, pictures, options, progress):
+    def watched(asset, pictures, options):
         seen.append((pictures, options))
         without_points = [replace(picture, at=None) for picture in pictures]  # a cut-out picture takes none
-        result = run_job(asset, without_points, TextureOptions(method="project", texture_size=64), progress)
+        result = run_job(asset, without_points, TextureOptions(method="project", texture_size=64))
         result.report["views"] = [{"verdict": "sure"}, {"verdict": "not used"}]
         return result
 
     monkeypatch.setattr(worker, "run_job", watched)
-    monkeypatch.setattr(worker, "may_use_model", lambda _: False)  # feedback's options are only passed through here
+    monkeypatch.setattr(worker, "choose_model", lambda _: None)  # feedback's options are only passed through here
     Path("jobs.csv").write_text("mesh,image,camera,at\nin/chair.glb,in/chair.png,in/chair_camera.json,48 48")
     chosen = {"only": ("seat",), "exclude": ("leg*",), "metallic": 1, "roughness": 0.2, "shortcut": 0.5}
     rows, _ = batch("jobs.csv", **chosen | {"only": "seat", "feedback_weight": 2})
     ((pictures, options),) = seen
-    assert {field.name for field in fields(options)} <= taken and pictures[0].at == (48, 48)
+    assert {field.name for field in fields(options)} - {"completer"} <= taken and pictures[0].at == (48, 48)
     assert options == TextureOptions(method="project", texture_size=64, feedback_weight=2, **chosen)
     assert rows[0]["verdict"] == "sure, not used"
 

@@ -7,10 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from texbender.apps.viewer import workspace as module
+from texbender.apps.viewer.corrections import Undo
 from texbender.apps.viewer.form import SIDES, SLOTS, Form, Inputs, Lighting
 from texbender.apps.viewer.inputs_panel import status_html
 from texbender.apps.viewer.resources import SharedResources
-from texbender.apps.viewer.scene import Scene, Shot, Step
+from texbender.apps.viewer.scene import Scene
 from texbender.apps.viewer.visits import Visits
 from texbender.errors import InputError
 
@@ -23,10 +24,58 @@ class Posing:
 
     pose: int
 
-    def applied(self, shot, aligner, progress):
-        progress.listener("camera", 0)
-        aligner.meanwhile()
-        return shot.then(Step(SimpleNamespace(**vars(shot.alignment) | {"pose": self.pose}), is_corrected=True))
+    def apply_to(self, view):
+        view.correct(self.pose)
+
+
+@dataclass(frozen=True)
+class State:
+    name: str
+    pose: int = 0
+    verdict: str = "sure"
+
+
+class FakeSession:
+    """Each picture's poses, the newest last. A correction lets things happen half way."""
+
+    part_names = mesh_warnings = ()
+
+    def __init__(self, poses, meanwhile):
+        self.poses = poses
+        self.meanwhile = meanwhile
+
+    @property
+    def revision(self):
+        return tuple(self.poses.items())
+
+    @property
+    def views(self):
+        return list(map(self.view, self.poses))
+
+    def copy(self):
+        return FakeSession(dict(self.poses), self.meanwhile)
+
+    def view(self, name):
+        return FakeView(self, name)
+
+
+@dataclass
+class FakeView:
+    session: FakeSession
+    name: str
+    can_undo = True
+
+    @property
+    def draft(self):
+        return State(self.name, self.session.poses[self.name][-1])
+
+    def correct(self, pose):
+        self.session.on_progress("camera", 0)
+        self.session.meanwhile()
+        self.session.poses[self.name] += (pose,)
+
+    def undo(self):
+        self.session.poses[self.name] = self.session.poses[self.name][:-1]
 
 
 class Bench:
@@ -49,19 +98,16 @@ class Bench:
         while self.interruptions:
             self.interruptions.pop(0)()
 
-    def scene_for(self, inputs, before, uploads, device, progress):
-        progress.listener("camera", 0)
+    def scene_for(self, inputs, before, uploads, device, listener):
+        listener("camera", 0)
         self.meanwhile()
         if "bad" in inputs.mesh_files:
             raise InputError("Cannot read bad.")
-        shots = [(before and before.shot(name)) or self.shot(name) for name in inputs.pictures]
-        return Scene(inputs, SimpleNamespace(warnings=[]), [], self, tuple(shots))
+        poses = {name: before.session.poses.get(name, (0,)) if before else (0,) for name in inputs.pictures}
+        return Scene(inputs, FakeSession(poses, self.meanwhile), None).settled(listener)
 
-    def shot(self, name):
-        return Shot(None, (Step(SimpleNamespace(name=name, pose=0, verdict="sure")),))
-
-    def textured(self, scene, settings, slot, progress, on_step):
-        progress.listener("bake", 0)
+    def textured(self, scene, settings, slot, listener, on_step):
+        listener("bake", 0)
         self.meanwhile()  # with no report after it, so that a stop comes too late to end the work
         self.made += 1
         return SimpleNamespace(
@@ -69,7 +115,7 @@ class Bench:
             glb=self.folder,
             report={"model": None},
             warnings=["Mind the gap."],
-            mesh=(scene.inputs, [alignment.pose for alignment in scene.alignments], settings),
+            subject=(scene.inputs, [shot.state.pose for shot in scene.shots], settings),
         )
 
     def lit(self, mesh, lighting, device, folder):
@@ -127,7 +173,7 @@ def test_undoing_a_change_brings_the_result_back_without_work(bench):
     bench.space.texture("main")
     first = bench.run().outcomes["main"]
     bench.space.correct("front", Posing(1))
-    bench.space.correct("front", SimpleNamespace(applied=lambda shot, *_: shot.undone()))
+    bench.space.correct("front", Undo())
     bench.space.texture("main")
     assert bench.run().outcomes["main"] is first and bench.made == 1
 
@@ -141,7 +187,7 @@ def test_a_comparison_that_is_cancelled_during_b_shows_no_old_b(bench):
     bench.run(1)
     bench.interruptions.append(bench.space.cancel)
     now = bench.run()
-    assert list(now.outcomes) == ["A"] and now.outcomes["A"].mesh[0].mesh_files == ("other",)
+    assert list(now.outcomes) == ["A"] and now.outcomes["A"].subject[0].mesh_files == ("other",)
 
 
 def test_texture_pressed_while_stopping_runs(bench):
@@ -268,10 +314,10 @@ def test_no_stale_result_is_on_offer_after_any_sequence_of_actions(bench, seed):
         assert now.scene is None or now.scene.inputs == bench.form.inputs
         assert ("Done" in status_html(now)) == ("main" in now.outcomes)
         for slot, outcome in now.outcomes.items():
-            poses = [alignment.pose for alignment in now.scene.alignments]
-            assert outcome.mesh == (bench.form.inputs, poses, bench.form.settings[slot]) and not now.is_correcting
+            poses = [shot.state.pose for shot in now.scene.shots]
+            assert outcome.subject == (bench.form.inputs, poses, bench.form.settings[slot]) and not now.is_correcting
             offered.add(id(outcome))
-        assert now.lit is None or now.lit[1] == (now.outcomes["main"].mesh, now.lit[0])
+        assert now.lit is None or now.lit[1] == (now.outcomes["main"].subject, now.lit[0])
 
     def act():
         dice.choices(list(actions), list(actions.values()))[0]()

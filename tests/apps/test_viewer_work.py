@@ -14,12 +14,13 @@ from photographs import clutter, on_background
 from PIL import Image
 from scenes import CREAM, RED, box, camera_for, degrees_off, photograph, plain, save, truck, truck_paint
 
+import texbender
 from texbender.alignment import placing
+from texbender.alignment.aligner import Aligner
 from texbender.alignment.outlines import overlap_of
 from texbender.alignment.segmentation.grabcut import GrabCut
 from texbender.alignment.segmentation.regions import Region
 from texbender.alignment.verdict import ADVICE, Doubt
-from texbender.alignment.view import silhouette_of
 from texbender.apps import cli
 from texbender.apps.viewer import drawings, wording
 from texbender.apps.viewer.corrections import Brush, Click, Refit, Turn, Undo
@@ -102,16 +103,16 @@ def by_command(outcome, uploads, folder, monkeypatch):
 
 
 def test_a_turn_is_used_and_outlives_other_pictures_parts_and_meshes(visitor, files, tmp_path, monkeypatch):
-    found = visitor.give([files.mesh], [files.front]).scene.shots[0].alignment.camera
+    found = visitor.give([files.mesh], [files.front]).scene.shots[0].state.camera
     visitor.correct(Turn((3, 0, 0)), Turn((8, 0, 0)))
-    assert visitor.correct(Undo()).alignment.camera is found
+    assert visitor.correct(Undo()).state.camera.to_json() == found.to_json()
     visitor.correct(Turn((3, 0, 0)))
-    step = visitor.correct(Turn((8, 0, 0))).step
+    turned = visitor.correct(Turn((8, 0, 0))).state.camera
 
     shots = visitor.give([files.mesh], [files.front, files.back]).scene.shots
-    assert [shot.name for shot in shots] == ["image.png", "image_2.png"] and shots[0].step is step
+    assert [shot.name for shot in shots] == ["image.png", "image_2.png"] and shots[0].turn == (8, 0, 0)
     outcome = visitor.texture()
-    assert degrees_off(outcome.report["views"][0], step.alignment.camera) < 0.01
+    assert degrees_off(outcome.report["views"][0], turned) < 0.01
     assert degrees_off(outcome.report["views"][0], found) == pytest.approx(8, abs=0.1)
     assert outcome.command.startswith("texbender texture truck.glb image.png image_2.png --camera camera_1.json")
     assert by_command(outcome, [files.mesh, files.front], tmp_path / "shell", monkeypatch) == outcome.glb.read_bytes()
@@ -119,26 +120,26 @@ def test_a_turn_is_used_and_outlives_other_pictures_parts_and_meshes(visitor, fi
 
     (tmp_path / "bad.png").write_bytes(b"not a picture")
     assert "Cannot read bad.png" in status_html(visitor.give([files.mesh], [files.front, tmp_path / "bad.png"]))
-    assert visitor.give([files.mesh], [files.front], exclude=("wheels",)).scene.shots[0].step is step
+    assert visitor.give([files.mesh], [files.front], exclude=("wheels",)).scene.shots[0].turn == (8, 0, 0)
     outcome = visitor.texture()
     assert [entry["node"] for entry in outcome.report["left_out"]] == [
         "wheels"
     ] and "--except wheels" in outcome.command
-    assert degrees_off(outcome.report["views"][0], step.alignment.camera) < 0.01
+    assert degrees_off(outcome.report["views"][0], turned) < 0.01
 
     visitor.give([], [files.front])
     now = visitor.give([save(truck(), tmp_path / "other.glb")], [files.front])
-    assert "corrected pictures kept their cut-outs" in status_html(now) and now.scene.shots[0].step.is_corrected
-    assert visitor.correct(Turn((8, 0, 0)), Refit()).alignment.overlap > 0.97
+    assert "corrected pictures kept their cut-outs" in status_html(now) and not now.scene.shots[0].state.is_pose_chosen
+    assert visitor.correct(Turn((8, 0, 0)), Refit()).state.overlap > 0.97
 
 
 def test_a_small_change_repeats_few_stages_and_gives_the_commands_file(visitor, files, tmp_path, monkeypatch):
     now = visitor.give([files.mesh], [files.front])
-    assert now.part_names == ["body", "wheels"] and now.scene.shots[0].alignment.verdict == "sure"
+    assert now.part_names == ["body", "wheels"] and now.scene.shots[0].state.verdict == "sure"
     ran = []
-    for name in ("match_known", "match_subject", "gather_evidence", "preparing_atlas"):
-        real = getattr(pipeline, name)
-        monkeypatch.setattr(pipeline, name, lambda *given, name=name, real=real: ran.append(name) or real(*given))
+    for owner, name in ((Aligner, "align"), (pipeline, "gather_evidence"), (pipeline, "preparing_atlas")):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, name=name, real=real: ran.append(name) or real(*given))
     first = visitor.texture()
     assert re.search(r"show \d+% of the surface.*Take it from behind", first.next_picture)
     monkeypatch.setattr(drawings, "_TURNTABLE_FRAMES", 2)
@@ -184,10 +185,11 @@ def test_painting_the_whole_can_turns_the_mesh_and_renews_the_poses(visitor, sha
     inner = cv2.erode(can.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2))
     rows = [(row, np.flatnonzero(line)) for row, line in enumerate(inner) if line.any()]
     zigzag = (np.array([(own[end], row) for row, own in rows for end in (0, -1)]) + 0.5) / can.shape[::-1]
-    alignment = visitor.correct(Brush(tuple(map(tuple, zigzag)), radius / can.shape[1], adds=True)).alignment
+    state = visitor.correct(Brush(tuple(map(tuple, zigzag)), radius / can.shape[1], adds=True)).state
 
-    visibility = visitor.look().scene.aligner.visibility
-    overlaps = [overlap_of(silhouette_of(visibility, camera), can) for camera in alignment.candidates]
+    mesh = load_asset(folder / "mesh.glb")
+    renders = [texbender.render(mesh, camera=camera, channel="alpha", device="cpu") for camera in state.poses]
+    overlaps = [overlap_of(np.asarray(render)[..., 3] / 255, can) for render in renders]
     assert overlaps[0] > 0.93 and len(overlaps) > 1 and min(overlaps) > 0.75
 
 
@@ -209,7 +211,11 @@ class ByColour:
 
 @pytest.fixture
 def nothing_found(monkeypatch):
+    placed = placing.Placer.placed
+
     def fail(placer, given):
+        if placer.frame.mask_source:
+            return placed(placer, given)
         raise InputError(f"No object stands out from the background of {placer.frame.name}.")
 
     monkeypatch.setattr(placing.Placer, "placed", fail)
@@ -226,17 +232,17 @@ def test_clicks_select_add_remove_and_undo_with_one_encoding(visitor, tmp_path, 
     body, cab = (tuple((camera.project(np.array([at]))[0, :2] + 0.5) / 160) for at in ([0.4, 0, 0], [0.35, 0.5, 0.45]))
 
     now = visitor.give([save(shape, tmp_path / "truck.glb")], [tmp_path / "truck.png"])
-    assert "click the object" in wording.verdict_html(now.scene.shots[0].alignment)
+    assert "click the object" in wording.verdict_html(now.scene.shots[0].state)
     visitor.space.texture("main")
     assert "No picture is placed" in status_html(visitor.look())
 
     both = visitor.correct(Click(body, "select"), Click(cab, "add"))
-    assert overlap_of(both.alignment.mask, whole) > 0.94 and not both.step.is_rough
-    assert degrees_off({"camera": both.alignment.camera.to_json()}, camera) < 3
-    assert visitor.correct(Click(cab, "add")).step is both.step and "already part" in status_html(visitor.look())
-    assert overlap_of(visitor.correct(Click(cab, "remove")).alignment.mask, whole) < 0.85
-    assert visitor.correct(Undo()).step is both.step and segmenter.looks == 1
-    assert visitor.correct(Brush(((0.5, 0.5),), 2, adds=False)).step is both.step
+    assert overlap_of(both.state.mask / 255, whole) > 0.94 and not both.state.is_draft
+    assert degrees_off({"camera": both.state.camera.to_json()}, camera) < 3
+    assert visitor.correct(Click(cab, "add")).state is both.state and "already part" in status_html(visitor.look())
+    assert overlap_of(visitor.correct(Click(cab, "remove")).state.mask / 255, whole) < 0.85
+    assert (visitor.correct(Undo()).state.mask == both.state.mask).all() and segmenter.looks == 1
+    assert (visitor.correct(Brush(((0.5, 0.5),), 2, adds=False)).state.mask == both.state.mask).all()
     assert "must keep some of the object" in status_html(visitor.look())
 
 
@@ -246,9 +252,9 @@ def test_a_click_works_without_sam_and_says_so(visitor, tmp_path, monkeypatch, n
     picture = photograph(shape, camera_for(shape, size=100), plain(RED))
     on_background(picture, clutter((160, 160), seed=1).convert("L"), (30, 30)).save(tmp_path / "box.png")
     visitor.give([save(shape, tmp_path / "box.glb")], [tmp_path / "box.png"])
-    alignment = visitor.correct(Click((0.5, 0.5), "select")).alignment
-    assert overlap_of(alignment.mask, np.pad(np.asarray(picture)[..., 3] / 255, 30)) > 0.9
-    assert "by colour alone" in wording.verdict_html(alignment)
+    state = visitor.correct(Click((0.5, 0.5), "select")).state
+    assert overlap_of(state.mask / 255, np.pad(np.asarray(picture)[..., 3] / 255, 30)) > 0.9
+    assert "by colour alone" in wording.verdict_html(state)
 
 
 @pytest.mark.parametrize("remedy", ADVICE)

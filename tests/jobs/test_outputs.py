@@ -154,7 +154,7 @@ def test_every_file_that_an_input_names_is_an_input(run, tmp_path, name):
     ],
 )
 def test_outputs_are_checked_before_the_slow_work(run, tmp_path, monkeypatch, outputs, cause):
-    monkeypatch.setattr("texbender.texturing.pipeline.run_job", lambda *_: pytest.fail("the job began"))
+    monkeypatch.setattr("texbender.Session.texture", lambda *_: pytest.fail("the job began"))
     Path("adapter").mkdir()
     for name in ("adapter.json", "base_color_1.png"):
         Path("adapter", name).write_text("the user's")

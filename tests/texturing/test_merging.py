@@ -3,12 +3,10 @@
 import numpy as np
 import trimesh
 
-from texbender.appearance.observation import Seen
 from texbender.assets.mesh import Mesh
 from texbender.geometry.surface import Surface
 from texbender.texturing.fill import Projection
 from texbender.texturing.merging import trusted_change, under_the_pictures
-from texbender.texturing.projection import Paint
 from texbender.training.fills import scattered_canvas
 
 
@@ -18,10 +16,11 @@ def test_the_picture_comes_first_then_a_copy_then_the_model_with_no_seam():
     canvas = scattered_canvas(surface)
     x = canvas.points[:, 0]
     colour = np.where(x[:, None] > 0.5, [0.6, 0.1, 0.1], [0.1, 0.6, 0.1])
-    seen = Seen(colour, (x > 0.5).astype(float), np.ones_like(x))
-    paint = Paint(colour, 0 * x, 0 * x, copied=((x > 0) & (x <= 0.5)).astype(float))
+    seen = (x > 0.5).astype(float)
+    copied = ((x > 0) & (x <= 0.5)).astype(float)
+    projection = Projection(canvas.face, canvas.points, {"base_color": colour}, seen, copied)
     generated = np.tile([0.1, 0.1, 0.6], (len(x), 1))
-    result = under_the_pictures(generated, Projection(canvas, paint, seen), surface)
+    result = under_the_pictures(generated, projection, surface)
     np.testing.assert_allclose(result[x > 0], colour[x > 0], atol=1e-6)
     np.testing.assert_allclose(result[x < -0.95], generated[x < -0.95], atol=0.02)
     assert np.abs(result[(x < 0) & (x > -0.01)].mean(0) - [0.1, 0.6, 0.1]).max() < 0.12

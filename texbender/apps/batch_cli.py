@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 import texbender
+from texbender import TextureOptions
 from texbender.apps.console import counting_bar, print_message
 from texbender.apps.options import with_texture_options
-from texbender.texturing.options import TextureOptions
 
 _MOST_FAILURES_SHOWN = 10
 

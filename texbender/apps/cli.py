@@ -5,11 +5,12 @@ import gc
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 import texbender
+from texbender import TextureOptions
 from texbender.apps.batch_cli import batch
 from texbender.apps.console import print_message, progress_bars
 from texbender.apps.dataset_cli import dataset_app
@@ -21,15 +22,7 @@ from texbender.apps.training_cli import train
 from texbender.apps.ui_cli import ui
 from texbender.errors import InputError, plain_disk_errors
 from texbender.files import atomic_path
-from texbender.jobs.outputs import Inputs, check_output
-from texbender.progress import Progress
-from texbender.renderers.channels import Channel
-from texbender.texturing.options import TextureOptions
-from texbender.texturing.wording import parse_pixels, summary_of
-
-if TYPE_CHECKING:
-    from texbender.texturing.inputs import PictureInput
-    from texbender.texturing.saving import Destination
+from texbender.toolkit import Channel, Inputs, check_output, parse_pixels, summary_of
 
 app = typer.Typer(
     help="Texture a 3D mesh from reference pictures.",
@@ -63,11 +56,17 @@ def _options(
 @with_texture_options
 def texture(
     mesh: MeshArgument,
-    images: Annotated[list[Path], typer.Argument(help="Pictures of the object, the best one first.")],
+    images: Annotated[
+        list[Path], typer.Argument(help="Pictures of the object, folders of them or videos; the best first.")
+    ],
     output: Output,
     options: TextureOptions,
-    mask: Annotated[list[Path] | None, typer.Option(help="White on the object. Once for each picture.")] = None,
-    camera: Annotated[list[Path] | None, typer.Option(help="A known camera. Once for each picture.")] = None,
+    mask: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="White on the object. Once for each picture.")
+    ] = None,
+    camera: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="A known camera. Once for each picture.")
+    ] = None,
     at: Annotated[
         list[str] | None, typer.Option(metavar="X,Y", help="A pixel on the object. Once for each picture.")
     ] = None,
@@ -84,32 +83,23 @@ def texture(
     points = [parse_pixels(text, 2) for text in at or []]
     boxes = [parse_pixels(text, 4) for text in box or []]
 
-    from texbender.texturing.inputs import picture_inputs
-    from texbender.texturing.saving import Destination
+    masks, cameras = ([None if text == "auto" else Path(text) for text in texts or []] for texts in (mask, camera))
 
-    pictures = picture_inputs(images, mask, camera, points, boxes)
-    _texture_and_save(mesh, pictures, options, Destination(output, report, maps, keep))
+    from texbender.toolkit import paired_inputs
 
-
-def _texture_and_save(
-    mesh: Path, pictures: "list[PictureInput]", options: TextureOptions, destination: "Destination"
-) -> None:
-    from texbender.assets.loading import load_asset
-    from texbender.texturing.pipeline import run_job
-    from texbender.texturing.saving import job_files
-
+    inputs = paired_inputs(images, masks, cameras, points, boxes)
+    outputs = {"report": report, "maps": maps, "keep": keep}
     with progress_bars() as show:
-        progress = Progress(show, print_message)
-        with progress.stage("load"):
-            asset = load_asset(mesh)
-        destination.check(Inputs(job_files(asset, pictures, options)))
-        result = run_job(asset, pictures, options, progress)
-    remarks = result.save(destination.asset, report=destination.report, maps=destination.maps, keep=destination.keep)
+        session = texbender.Session(mesh, on_progress=show, on_note=print_message, **vars(options))
+        session.extend(inputs)
+        session.check_outputs(output, **outputs)
+        result = session.texture()
+    remarks = result.save(output, **outputs)
     for view in result.report["views"]:
         print_message(summary_of(view))
     for warning in result.warnings + remarks:
         print_message(f"Warning: {warning}", "yellow")
-    print_message(f"Wrote {destination.asset}")
+    print_message(f"Wrote {output}")
 
 
 @app.command()
@@ -127,8 +117,7 @@ def render(
     device: Device = "auto",
 ) -> None:
     """Render a still (.png) or a turntable (.gif, .mp4)."""
-    from texbender.assets.loading import load_asset
-    from texbender.assets.movies import MOVIE_SUFFIXES, check_writer, write_movie
+    from texbender.toolkit import MOVIE_SUFFIXES, check_writer, load_asset, write_movie
 
     asset = load_asset(mesh)
     inputs = Inputs([mesh, *asset.side_files, *asset.missing_files, camera, light, rig])
@@ -173,9 +162,9 @@ def import_adapter(
     alpha: Annotated[float | None, typer.Option(help="LoRA's alpha, if it was not equal to the rank.")] = None,
 ) -> None:
     """Convert one of the paper authors' checkpoints to an adapter."""
-    from texbender.models import paper_import
+    from texbender import toolkit
 
-    paper_import.import_adapter(checkpoint, output, feedback, alpha)
+    toolkit.import_adapter(checkpoint, output, feedback, alpha)
     print_message(
         "Warning: it was trained against the authors' renderer, and is unverified with TexBender's.", "yellow"
     )

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from texbender.texturing.options import AlphaChoice, Method, TextureOptions, UvChoice
+from texbender import TextureOptions
+from texbender.toolkit import AlphaChoice, Method, UpChoice, UvChoice
 
 Model = Annotated[str, typer.Option(help="auto, mini, trellis2, or a checkpoint folder.")]
 Adapter = Annotated[Path | None, typer.Option(help="A LoRA adapter's folder.")]
@@ -36,6 +37,7 @@ _TEXTURE_OPTIONS: dict[str, Any] = {
     "shortcut": Annotated[
         float | None, typer.Option(help="The time, 0 to 1, after which feedback takes one pass a step.")
     ],
+    "up": Annotated[UpChoice, typer.Option(help="The mesh's axis that points up.")],
     "uv": Annotated[UvChoice, typer.Option(help="auto keeps the file's UVs where they are usable.")],
     "alpha": Annotated[AlphaChoice, typer.Option(help="keep leaves the file's cut-outs as they are.")],
     "refine": Annotated[bool, typer.Option(help="Sharpen a model's result with the pictures' own pixels.")],

@@ -24,7 +24,9 @@ class Texels:
     weights: Array  # [P, 3] barycentric
 
 
-def rasterise_uv(corner_uv: Array, faces: Array, size: int, layers: int = 1, margin: float = 0.0) -> Texels:
+def rasterise_uv(
+    corner_uv: Array, faces: Array, size: int, layers: int = 1, margin: float = 0.0, rows: slice | None = None
+) -> Texels:
     """Sample faces at the centres of a map's texels.
 
     Args:
@@ -34,6 +36,7 @@ def rasterise_uv(corner_uv: Array, faces: Array, size: int, layers: int = 1, mar
         layers: How many faces may share a texel.
         margin: Free texels within this many of a face take its nearest point, which gives slivers a colour and keeps
             bilinear filtering inside an island.
+        rows: Those of the map that are wanted; by default, all.
 
     Returns:
         The samples, by rising texel.
@@ -60,7 +63,9 @@ def rasterise_uv(corner_uv: Array, faces: Array, size: int, layers: int = 1, mar
             slot = layer * count + texel
         return Texels((texel + rows.start * size).astype(np.int32), faces[owner[slot]], weights.take(slot, 0))
 
-    bands = list(in_threads(of_band, slices(size, max(_BAND_TEXELS // size, 1))))
+    top, bottom, _ = (rows or slice(size)).indices(size)
+    parts = slices(bottom - top, max(_BAND_TEXELS // size, 1))
+    bands = list(in_threads(of_band, [slice(top + part.start, top + part.stop) for part in parts]))
     return Texels(*(np.concatenate([getattr(band, name) for band in bands]) for name in ("index", "face", "weights")))
 
 

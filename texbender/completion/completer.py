@@ -44,6 +44,7 @@ class CompletionTask:
     symmetries: Callable[[], list[Symmetry]]  # of the whole mesh, best first
     seed: int = 0
     progress: Progress = field(default_factory=Progress)
+    up: Array = field(default_factory=lambda: np.array([0.0, 1.0, 0.0]))  # a unit vector
     earlier: Completed | None = None  # the answer of the completer before this one; None only for the first
 
     @property
@@ -65,7 +66,7 @@ class Completer(Protocol):
 
 
 def complete_in_turn(completers: Sequence[Completer], task: CompletionTask) -> Completed:
-    """Lay each completer's answer to `task` over the one before. The first must be final, and give every channel."""
+    """Lay each completer's answer to `task` over the one before. A task's first answer must be final and whole."""
     for completer in completers:
         answer = completer.complete(task)
         if earlier := task.earlier:

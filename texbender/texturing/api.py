@@ -3,17 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from texbender.alignment.view import View
 from texbender.assets.loading import Asset
 from texbender.assets.pictures import PictureSource
 from texbender.capture.frame import Box, Point
+from texbender.capture.inputs import CameraSource
+from texbender.completion.completer import Completer
 from texbender.files import PathLike
-from texbender.progress import Listener, Progress
-from texbender.texturing.inputs import CameraSource, picture_inputs
-from texbender.texturing.options import AlphaChoice, Method, TextureOptions, UvChoice
-from texbender.texturing.pipeline import run_job
+from texbender.progress import Listener
+from texbender.texturing.inputs import paired_inputs
+from texbender.texturing.options import AlphaChoice, Method, TextureOptions, UpChoice, UvChoice
 from texbender.texturing.preview import Preview
 from texbender.texturing.result import Result
+from texbender.texturing.session.session import Session
 
 if TYPE_CHECKING:  # it loads torch, which a job without a model does not wait for
     from texbender.models.trellis import TextureModel
@@ -21,7 +22,7 @@ if TYPE_CHECKING:  # it loads torch, which a job without a model does not wait f
 
 def texture(
     mesh: PathLike | Asset,
-    images: PictureSource | Sequence[PictureSource | View],
+    images: PictureSource | Sequence[PictureSource],
     *,
     masks: PictureSource | Sequence[PictureSource | None] | None = None,
     cameras: CameraSource | Sequence[CameraSource | None] | None = None,
@@ -36,9 +37,11 @@ def texture(
     adapter: PathLike | None = None,
     resolution: int | None = None,
     dinov3: PathLike | None = None,
+    completer: Completer | None = None,
     method: Method = "auto",
     feedback_weight: float | None = None,
     shortcut: float | None = None,
+    up: UpChoice = "auto",
     uv: UvChoice = "auto",
     alpha: AlphaChoice = "keep",
     refine: bool = True,
@@ -49,11 +52,11 @@ def texture(
     on_note: Callable[[str], None] | None = None,
     on_step: Callable[[Preview], None] | None = None,
 ) -> Result:
-    """Texture a mesh so that it looks like the pictures.
+    """Texture a mesh so that it looks like the pictures. To correct and rerun a job, use a `Session`.
 
     Args:
         mesh: The file to texture.
-        images: One or more pictures of the object, the best one first.
+        images: One or more pictures of the object, folders of them or videos, the best one first.
         masks: For each picture, a mask that is white on the object, or None.
         cameras: For each picture, its known camera, or None.
         at: For each picture, a pixel (x, y) on the object, or None.
@@ -67,9 +70,11 @@ def texture(
         adapter: A LoRA adapter's folder.
         resolution: The model's voxel grid.
         dinov3: A local DINOv3 folder, in place of the gated download.
+        completer: Your own method for the unseen side, in a model's place.
         method: How the texture is made.
         feedback_weight: The paper's w: how strongly feedback corrects each step.
         shortcut: The time, from 0 to 1, after which feedback reuses the step before's guess.
+        up: The mesh's axis that points up.
         uv: Whether to keep the file's UVs, or make new ones.
         alpha: Whether to keep the file's transparency, drop it, or generate it.
         refine: Whether the pictures' own pixels sharpen a model's result.
@@ -87,5 +92,7 @@ def texture(
         InputError: For bad input, with the cause.
     """
     options = TextureOptions.of(locals())  # the arguments, since no other name is bound yet
-    pictures = picture_inputs(images, masks, cameras, at, box)
-    return run_job(mesh, pictures, options, Progress(on_progress, on_note), on_step)
+    inputs = paired_inputs(images, masks, cameras, at, box)
+    session = Session(mesh, on_progress=on_progress, on_note=on_note, **vars(options))
+    session.extend(inputs)
+    return session.texture(on_step=on_step)

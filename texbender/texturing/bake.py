@@ -14,6 +14,7 @@ from texbender.assets.atlas import Atlas, Page
 from texbender.assets.patch import Maps
 from texbender.assets.texels import MARGIN_TEXELS, nearest_texels, rasterise_uv
 from texbender.geometry.surface import Surface
+from texbender.material import CHANNELS, Material
 from texbender.parallel import in_threads
 
 CHUNK = 1 << 16  # texels handled at a time, to bound memory
@@ -32,7 +33,9 @@ class Canvas:
     points: Array  # [P, 3]
 
     @classmethod
-    def over(cls, surface: Surface, atlas: Atlas, priority: Array, layers: int = 2) -> "Canvas":
+    def over(
+        cls, surface: Surface, atlas: Atlas, priority: Array, layers: int = 2, rows: slice | None = None
+    ) -> "Canvas":
         """Find the surface point of every texel.
 
         Args:
@@ -40,6 +43,7 @@ class Canvas:
             atlas: Its UVs and pages.
             priority: [F]. Where mirrored halves or instances share texels, the faces of highest priority count.
             layers: How many faces count in such a texel.
+            rows: Those of each page that are wanted; by default, all.
 
         Returns:
             The canvas.
@@ -48,7 +52,9 @@ class Canvas:
         for page in atlas.pages:
             faces = _best_instances(page, priority, layers)
             faces = faces[np.argsort(-priority[faces], kind="stable")]
-            pages.append(rasterise_uv(atlas.corner_uv, faces, page.size, layers=layers, margin=MARGIN_TEXELS))
+            pages.append(
+                rasterise_uv(atlas.corner_uv, faces, page.size, layers=layers, margin=MARGIN_TEXELS, rows=rows)
+            )
         ends = np.cumsum([0] + [len(texels.index) for texels in pages])
         index, face, weights = (_joined([getattr(t, name) for t in pages]) for name in ("index", "face", "weights"))
         corners = surface.faces.astype(np.int32)
@@ -68,14 +74,20 @@ class Canvas:
         """One padded [S, S, C] image a page, from `values` [P, C]. Shared texels are a mean by `weights_at` them."""
         images = []
         for span, nearest in zip(self.spans, self.padding, strict=True):
-            own = values[span]
-            first = _is_first(self.index[span])
-            if not first.all():
-                texel = np.cumsum(first) - 1
-                weight = weights_at(span)
-                own = sum_by(texel, own * weight[:, None], texel[-1] + 1) / np.bincount(texel, weight)[:, None]
+            _, own = self.merged(values, span, weights_at)
             images.append(_gathered(own, nearest) if len(own) else np.zeros((*nearest.shape, own.shape[1]), own.dtype))
         return images
+
+    def merged(self, values: Array, span: slice, weights_at: Callable[[slice], Array]) -> tuple[Array, Array]:
+        """The distinct texels in one page's `span`, and the mean of their `values` [P, C] by `weights_at` them."""
+        index = self.index[span]
+        own = values[span]
+        first = _is_first(index)
+        if first.all():
+            return index, own
+        texel = np.cumsum(first) - 1
+        weight = weights_at(span)
+        return index[first], sum_by(texel, own * weight[:, None], texel[-1] + 1) / np.bincount(texel, weight)[:, None]
 
 
 def _gathered(values: Array, index: Array) -> Array:
@@ -120,35 +132,46 @@ def by_chunks(rows_at: Callable[[slice], Array], count: int) -> Array:
     return rows
 
 
-def bake(
-    canvas: Canvas, colour: Array, metallic: Array, roughness: Array, alpha: Array | None, seen: Seen
-) -> list[Maps]:
-    """Make each page's maps from values at a canvas's points.
+def weights_for(seen: Seen) -> Callable[[slice], Array]:
+    """A function for the weights of some points in shared texels, where the better `seen` point counts for more."""
+    most_detail = seen.detail.max() + 1e-9
+    return lambda span: _LEAST_WEIGHT + (seen.confidence[span] * seen.detail[span] / most_detail) ** 2
+
+
+def bake(canvas: Canvas, material: Material, seen: Seen) -> list[Maps]:
+    """Make each page's maps.
 
     Args:
         canvas: The texels.
-        colour: [P, 3], linear.
-        metallic: [P].
-        roughness: [P].
-        alpha: [P], or None for an opaque map.
-        seen: How well the pictures show each point. In a shared texel, the better seen point counts for more.
+        material: At the canvas's points. Without alpha, the maps are opaque.
+        seen: How well the pictures show each point.
 
     Returns:
         The maps, padded.
     """
-    most_detail = seen.detail.max() + 1e-9
-
-    def weights_at(span: slice) -> Array:
-        return _LEAST_WEIGHT + (seen.confidence[span] * seen.detail[span] / most_detail) ** 2
+    channels = [channel for channel in CHANNELS.values() if channel.name in material]
+    # All maps are padded together, as the columns of one image. The first is how well each texel is seen.
+    columns = {}
+    count = 1
+    for texture in dict.fromkeys(channel.texture for channel in channels):
+        width = max(channel.components.stop for channel in channels if channel.texture == texture)
+        columns[texture] = slice(count, count + width)
+        count += width
 
     def encoded(part: slice) -> Array:
-        shown = seen.confidence[part] / SURE
-        channels = [shown, np.ones_like(shown), roughness[part], metallic[part], to_srgb(colour[part])]
-        return np.column_stack([to_bytes(values) for values in channels + ([] if alpha is None else [alpha[part]])])
+        shown = to_bytes(seen.confidence[part] / SURE)
+        rows = np.full((len(shown), count), 255, np.uint8)
+        rows[:, 0] = shown
+        for channel in channels:
+            values = material[channel.name][part].reshape(len(rows), channel.width)
+            own = rows[:, columns[channel.texture]]
+            own[:, channel.components] = to_bytes(to_srgb(values) if channel.is_srgb else values)
+        return rows
 
     maps = []
-    for image in canvas.paint(by_chunks(encoded, len(colour)), weights_at):
+    for image in canvas.paint(by_chunks(encoded, len(canvas.face)), weights_for(seen)):
         image = image if image.dtype == np.uint8 else image.round().astype(np.uint8)
         planes = cv2.split(image)  # several times quicker than copying slices of its channels
-        maps.append(Maps(cv2.merge(planes[4:]), cv2.merge(planes[1:4]), planes[0]))
+        textures = {texture: cv2.merge(planes[own]) for texture, own in columns.items()}
+        maps.append(Maps(textures["base_color"], textures["metallic_roughness"], planes[0]))
     return maps

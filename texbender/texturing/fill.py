@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from texbender.appearance.observation import SURE, Seen
+from texbender.appearance.observation import SURE
 from texbender.arrays import Array, smoothstep, to_srgb, unit
+from texbender.completion.completer import CompletionTask
 from texbender.geometry.surface import RAY_OFFSET, Surface
-from texbender.texturing.bake import Canvas
+from texbender.material import Material
 from texbender.texturing.operator import ColourHints, VoxelField
-from texbender.texturing.projection import Paint
 from texbender.voxels.sparse import Trilinear
 
 FILL_POINTS = 16_000
@@ -72,18 +72,31 @@ class Splat:
 class Projection:
     """The texels as the pictures and their copies paint them."""
 
-    canvas: Canvas
-    paint: Paint
-    seen: Seen
+    face: Array  # [P]
+    points: Array  # [P, 3]
+    material: Material
+    confidence: Array  # [P]: how well the pictures show each
+    copied: Array  # [P], from 0 to 1: how far an unseen point's colour is a trusted copy of seen ones
+
+    @classmethod
+    def of(cls, task: CompletionTask) -> "Projection":
+        """What the completers so far have made of `task`."""
+        assert task.earlier is not None
+        copied = np.broadcast_to(task.earlier.confidence, len(task.face))
+        return cls(task.face, task.points, task.earlier.material, task.seen.confidence, copied)
+
+    @property
+    def colour(self) -> Array:
+        """[P, 3], linear."""
+        return self.material["base_color"]
 
     def shares(self, texels: Array | slice = slice(None)) -> tuple[Array, Array]:
         """Return how much of the colour of `texels` is the pictures' own, and how much a trusted copy.
 
         The rest is spread.
         """
-        pictured = smoothstep(self.seen.confidence[texels], 0, SURE)
-        copied = 0 if self.paint.copied is None else self.paint.copied[texels]
-        return pictured, (1 - pictured) * copied
+        pictured = smoothstep(self.confidence[texels], 0, SURE)
+        return pictured, (1 - pictured) * self.copied[texels]
 
 
 @dataclass(frozen=True)
@@ -97,22 +110,21 @@ class ProjectedVoxels:
     @classmethod
     def of(cls, projection: Projection, field: VoxelField, surface: Surface) -> "ProjectedVoxels":
         """Return `projection` on the voxels of `field`. `surface` tells which texels are hidden."""
-        canvas = projection.canvas
-        texels = np.random.default_rng(0).integers(len(canvas.face), size=2 * FILL_POINTS)
-        return cls(projection, texels, Splat.of(field, surface, canvas.face[texels], canvas.points[texels]))
+        texels = np.random.default_rng(0).integers(len(projection.face), size=2 * FILL_POINTS)
+        return cls(projection, texels, Splat.of(field, surface, projection.face[texels], projection.points[texels]))
 
     def colours(self) -> Tensor:
         """[N, 3] sRGB."""
-        return self.splat.colours(self.projection.paint.colour[self.texels])
+        return self.splat.colours(self.projection.colour[self.texels])
 
     def material(self) -> tuple[Tensor, Tensor]:
-        """Return mask attributes [N, 6], and how well the pictures show each voxel [N]."""
-        return matte_material(self.colours()), self.splat(self.projection.seen.confidence[self.texels, None])[:, 0]
+        """Return matte attributes [N, 6], and how well the pictures show each voxel [N]."""
+        return matte_material(self.colours()), self.splat(self.projection.confidence[self.texels, None])[:, 0]
 
-    def finish(self) -> Tensor:
+    def metallic_roughness(self) -> Tensor:
         """[N, 2]: the estimated metallic and roughness."""
-        paint = self.projection.paint
-        return self.splat(np.c_[paint.metallic[self.texels], paint.roughness[self.texels]])
+        material = self.projection.material
+        return self.splat(np.c_[material["metallic"][self.texels], material["roughness"][self.texels]])
 
     def hints(self, pixels: float, with_spread: bool) -> ColourHints:
         """Turn the unseen side's colours into targets.
@@ -128,7 +140,7 @@ class ProjectedVoxels:
         pictured, copied = (torch.as_tensor(share).to(influence) for share in self.projection.shares(self.texels))
         pull = _COPY_PULL * copied + with_spread * _SPREAD_PULL * (1 - pictured - copied)
         seen_area = torch.maximum((influence * pictured).sum(), _LEAST_SEEN_SHARE * influence.sum())
-        colours = torch.as_tensor(to_srgb(self.projection.paint.colour[self.texels])).to(influence)
+        colours = torch.as_tensor(to_srgb(self.projection.colour[self.texels])).to(influence)
         return ColourHints(self.splat.sampler, colours, (pull * influence * pixels / seen_area)[:, None])
 
 

@@ -15,6 +15,7 @@ from texbender.assets.mesh import Mesh
 from texbender.errors import InputError
 from texbender.flow.sampler import Step
 from texbender.geometry.surface import Surface
+from texbender.material import ATTRIBUTE_COUNT, COLUMNS
 from texbender.models.image_encoder import Box
 from texbender.models.trellis import Condition
 from texbender.progress import Progress
@@ -115,13 +116,13 @@ def data_set_frame(mesh: Mesh, camera: Camera) -> Box:
 
 
 def _finisher(job: Generation, projected: ProjectedVoxels) -> Callable[[Tensor], Tensor]:
-    """Puts the finish that the result will have into attributes [N, 6], so that colours are fitted under it."""
-    fixed = torch.full((len(projected.splat.field.voxels), 6), torch.nan, device=job.plan.model.device)
+    """Puts the result's metallic and roughness into attributes [N, 6], so that colours are fitted under them."""
+    shape = (len(projected.splat.field.voxels), ATTRIBUTE_COUNT)
+    fixed = torch.full(shape, torch.nan, device=job.plan.model.device)
     if job.plan.model.colour_only:
-        fixed[:, 3:5] = projected.finish()
-    for column, given in ((3, job.options.metallic), (4, job.options.roughness)):
-        if given is not None:
-            fixed[:, column] = given
+        fixed[:, COLUMNS["metallic"]], fixed[:, COLUMNS["roughness"]] = projected.metallic_roughness().T
+    for name, value in job.options.given_channels.items():
+        fixed[:, COLUMNS[name]] = value
     is_free = fixed.isnan()
     return lambda attributes: torch.where(is_free, attributes, fixed)
 

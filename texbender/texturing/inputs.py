@@ -1,28 +1,28 @@
-"""Read a job's pictures, each with its mask, camera and pointer."""
+"""What a job is given: pictures, folders and videos, each with its hints."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
+import numpy as np
 
-from texbender.alignment.view import View
-from texbender.assets.pictures import PictureSource, load_mask, load_picture
+from texbender.assets.pictures import PictureSource
 from texbender.capture.frame import Box, Frame, Point
+from texbender.capture.inputs import CameraSource, files_of, frames_in
 from texbender.errors import InputError
-from texbender.files import PathLike
 from texbender.renderers.camera import Camera
 
-CameraSource = PathLike | Camera
+_MOST_CHANNELS = 4  # of a picture, which tells an array of one from a stack of grey ones
 
 
 @dataclass(frozen=True)
-class PictureInput:
-    """One picture as the user gave it. The viewer passes pictures that it has aligned already."""
+class Input:
+    """A picture, a folder of pictures or a video, with what the user said of it. `Session.add` explains each."""
 
-    image: PictureSource | View
+    source: PictureSource
     mask: PictureSource | None = None
     camera: CameraSource | None = None
     at: Point | None = None
@@ -30,48 +30,58 @@ class PictureInput:
 
     @property
     def files(self) -> list[Path]:
-        """Those of its parts that are files."""
-        return [Path(part) for part in (self.image, self.mask, self.camera) if isinstance(part, str | os.PathLike)]
+        """Every file that it stands for, its pictures' first."""
+        return [file for part in (self.source, self.mask, self.camera) for file in files_of(part)]
 
-    def load(self) -> Frame | View:
-        """The picture with its hints, read and checked."""
-        if isinstance(self.image, View):
-            return self.image
-        picture = load_picture(self.image)
-        mask = None if self.mask is None else load_mask(self.mask, picture)
-        camera = Camera.load(self.camera) if isinstance(self.camera, str | os.PathLike) else self.camera
-        return Frame(picture, mask, camera, self.at, self.box)
+    def frames(self) -> list[Frame]:
+        """Its frames, read and checked."""
+        camera = checked_camera(self.camera) if isinstance(self.camera, Camera) else self.camera
+        return frames_in(self.source, mask=self.mask, camera=camera, at=self.at, box=self.box)
 
 
-def picture_inputs(images: Any, masks: Any, cameras: Any, at: Any, box: Any) -> list[PictureInput]:
-    """Pair up `texture`'s arguments by picture. Each is a single value, or one for each picture.
+def checked_camera(source: CameraSource) -> Camera:
+    """The camera in `source`, exactly as its file would give it, so that storing it changes no result."""
+    return Camera.from_json(source.to_json(), "The camera") if isinstance(source, Camera) else Camera.load(source)
+
+
+def paired_inputs(images: Any, masks: Any, cameras: Any, at: Any, box: Any) -> list[Input]:
+    """Pair up `texture`'s arguments. Each is a single value, or one for each input.
 
     Args:
-        images: The pictures.
+        images: The pictures, folders and videos.
         masks: Their masks, or None.
         cameras: Their cameras, or None.
         at: Points on the object, or None.
         box: Boxes around it, or None.
 
     Returns:
-        One input for each picture.
+        An input for each of the `images`.
     """
     sources = _listed(images)
     if not sources:
         raise InputError("Give at least one picture.")
-    hints = {"mask": masks, "camera": cameras, "point": at, "box": box}
-    columns = [_one_each(value, len(sources), name) for name, value in hints.items()]
-    return [PictureInput(*row) for row in zip(sources, *columns, strict=True)]
+    hints = {"mask": _listed(masks), "camera": _listed(cameras), "point": _places(at), "box": _places(box)}
+    for what, values in hints.items():
+        if values and len(values) != len(sources):
+            raise InputError(
+                f"Give one {what} for each picture, or none: {len(sources)} pictures came with {len(values)}."
+            )
+    columns = [values or [None] * len(sources) for values in hints.values()]
+    return [Input(*row) for row in zip(sources, *columns, strict=True)]
 
 
 def _listed(value: Any) -> list[Any]:
-    is_coordinates = isinstance(value, Sequence) and len(value) > 0 and isinstance(value[0], int | float)
-    is_single = is_coordinates or isinstance(value, str | os.PathLike | Image.Image | Camera)
+    if value is None:
+        return []
+    if isinstance(value, np.ndarray):
+        is_stack = value.ndim > 3 or (value.ndim == 3 and value.shape[2] > _MOST_CHANNELS)
+        return list(value) if is_stack else [value]
+    is_single = isinstance(value, str | bytes | os.PathLike) or not hasattr(value, "__iter__")
     return [value] if is_single else list(value)
 
 
-def _one_each(value: Any, count: int, what: str) -> list[Any]:
-    values = [] if value is None else _listed(value)
-    if values and len(values) != count:
-        raise InputError(f"Give one {what} for each picture, or none: {count} pictures came with {len(values)}.")
-    return values or [None] * count
+def _places(value: Any) -> list[Any]:
+    """The points or boxes in `value`, which may be just one."""
+    values = value.tolist() if isinstance(value, np.ndarray) else value
+    is_one = isinstance(values, Sequence) and len(values) > 0 and isinstance(values[0], Real)
+    return [values] if is_one else _listed(values)

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import cv2
 
+from texbender.alignment.lens import distorted
 from texbender.alignment.overlays import outlined
 from texbender.alignment.pose.sketch import Proxy
 from texbender.alignment.view import View
-from texbender.arrays import to_bytes
+from texbender.arrays import Array, to_bytes
 from texbender.assets.mesh import Mesh
 from texbender.assets.pictures import encode_png
+from texbender.renderers.camera import Camera
 
 _OVERLAY_SIDE = 1280  # pixels
 _OVERLAY_FACES = 120_000  # more would not show at that size
@@ -29,12 +31,26 @@ class KeptViews:
         files = {}
         proxy = Proxy.of(self.mesh.unit_vertices, self.mesh.faces, _OVERLAY_FACES)
         for number, view in enumerate(self.views, 1):
-            picture = view.frame.picture
-            height, width = picture.rgb.shape[:2]
-            camera = view.camera.resized(width, height).to_file_frame(self.mesh.centre, self.mesh.radius)
-            files[f"view{number}_camera.json"] = json.dumps(camera.to_json(), indent=2).encode()
-            files[f"view{number}_mask.png"] = encode_png(cv2.resize(to_bytes(view.mask), (width, height)))
-            files[f"view{number}_overlay.png"] = encode_png(outlined(view, proxy, _OVERLAY_SIDE))
+            files[f"view{number}_camera.json"] = camera_file(in_file_frame(view.camera, view, self.mesh))
+            files[f"view{number}_mask.png"] = encode_png(picture_mask(view))
+            files[f"view{number}_overlay.png"] = encode_png(
+                distorted(outlined(view, proxy, _OVERLAY_SIDE), view.camera)
+            )
             if view.frame.crop:
-                files[f"view{number}_picture.png"] = encode_png(picture.rgb)
+                files[f"view{number}_picture.png"] = encode_png(view.frame.picture.rgb)
         return files
+
+
+def in_file_frame(camera: Camera, view: View, mesh: Mesh) -> Camera:
+    """One of `view`'s cameras as users have it: for the whole picture, and in the frame of `mesh`'s file."""
+    return camera.resized(*view.frame.full_size).to_file_frame(mesh.centre, mesh.radius)
+
+
+def camera_file(camera: Camera) -> bytes:
+    """The file that `--camera` takes for `camera`."""
+    return json.dumps(camera.to_json(), indent=2).encode()
+
+
+def picture_mask(view: View) -> Array:
+    """[H, W] bytes: `view`'s mask, on the pixels of the user's picture."""
+    return cv2.resize(distorted(to_bytes(view.mask), view.camera), view.frame.full_size)

@@ -1,6 +1,6 @@
 """Align the pictures to the file's subject. Where the file leaves that in doubt, the pictures decide."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -9,6 +9,7 @@ import numpy as np
 from texbender.alignment.aligner import Aligner
 from texbender.alignment.view import View, silhouette_of
 from texbender.arrays import Array
+from texbender.assets.mesh import Mesh
 from texbender.assets.subject.carving import Subject
 from texbender.assets.subject.extras import Extra
 from texbender.assets.subject.finding import SceneParts, SubjectGuess
@@ -30,10 +31,12 @@ _INK_LEAD = 0.1  # how much more of its edge than of the whole object is ink; a 
 _MOSTLY_INK = 0.6  # of the edge, which is enough on an object as dark as its ink
 _INK_SAMPLES = 16  # points on an outline, from which its colour is taken
 
+AlignerFor = Callable[[Mesh], Aligner]
+
 
 @dataclass(frozen=True)
 class Match:
-    """The cameras of `alignments` are in the unit frame of the subject's mesh."""
+    """The cameras of `views` are in the unit frame of the subject's mesh."""
 
     subject: Subject
     aligner: Aligner
@@ -51,60 +54,51 @@ class _Trial:
         return [view for view in self.match.views if view.shows_mesh]
 
     @property
+    def outlined(self) -> list[View]:
+        """The views that can tell guesses apart. A mask that is the mesh's own silhouette fits any."""
+        return [view for view in self.match.views if view.mask_source != "mesh"] or self.match.views
+
+    @property
     def score(self) -> float:
         """The mean fit, in which a picture of some other object counts for nothing."""
-        return sum(view.fit for view in self.shown) / len(self.match.views)
+        return sum(view.fit for view in self.outlined if view.shows_mesh) / len(self.outlined)
 
     @property
     def overlap(self) -> float:
         """The worst of any picture."""
-        return min(view.overlap * view.shows_mesh for view in self.match.views)
+        return min(view.overlap * view.shows_mesh for view in self.outlined)
 
     @property
     def is_prompted(self) -> bool:
-        """A cut-out that was made with the mesh as its prompt fits that mesh too easily to prove much."""
+        """A mask that was made with the mesh as its prompt fits that mesh too easily to prove much."""
         return any(view.mask_source == "automatic" for view in self.shown)
 
 
-def match_known(subject: Subject, frames: Sequence[Frame | View], device: str, progress: Progress) -> Match:
-    """Align pictures to a subject that is settled.
-
-    Args:
-        subject: What is to be textured.
-        frames: The pictures. Those that are aligned already must be in the subject's unit frame.
-        device: For the segmenter.
-        progress: Told of the stages and doubts.
-
-    Returns:
-        The subject, with the alignments.
-    """
-    with progress.stage("shape"):
-        aligner = Aligner(subject.mesh, device)
-    return Match(subject, aligner, aligner.align(frames, progress))
-
-
-def match_subject(parts: SceneParts, frames: Sequence[Frame], device: str, progress: Progress) -> Match:
+def match_subject(parts: SceneParts, frames: Sequence[Frame], aligner_for: AlignerFor, progress: Progress) -> Match:
     """Find the guess at the subject that explains the pictures best.
 
     Args:
         parts: The file's parts, and the guesses at what the pictures show.
         frames: The pictures.
-        device: For the segmenter.
+        aligner_for: Gives the aligner for a mesh.
         progress: Told of the stages and doubts.
 
     Returns:
-        That guess's subject, with the pictures' alignments to it.
+        That guess's subject, with the pictures' views of it.
     """
     first, *others = parts.guesses()
     if not others:
-        return match_known(parts.subject(first), frames, device, progress)
+        subject = parts.subject(first)
+        with progress.stage("shape"):
+            aligner = aligner_for(subject.mesh)
+        return Match(subject, aligner, aligner.align(frames, progress))
     best: _Trial | None = None
     errors = []
     for guess in (first, *others):
         if best and not _is_worth_trying(parts, best, guess):
             continue
         try:
-            trial = _try(parts, guess, frames, device, progress)
+            trial = _try(parts, guess, frames, aligner_for, progress)
         except InputError as error:  # such as a given camera that sees nothing of this guess
             errors.append(error)
             continue
@@ -118,15 +112,17 @@ def match_subject(parts: SceneParts, frames: Sequence[Frame], device: str, progr
         return best.match
     is_free = all(frame.camera is None for frame in frames)  # a camera that the user gave is never moved
     ink = next((_ink_of(parts, extra) for extra in best.guess.pictured if extra.kind == "outline"), None)
-    return _uncovered(best.match, ink if is_free else None, device, progress)
+    return _uncovered(best.match, ink if is_free else None, aligner_for, progress)
 
 
-def _try(parts: SceneParts, guess: SubjectGuess, frames: Sequence[Frame], device: str, progress: Progress) -> _Trial:
+def _try(
+    parts: SceneParts, guess: SubjectGuess, frames: Sequence[Frame], aligner_for: AlignerFor, progress: Progress
+) -> _Trial:
     """Align the pictures to one reading of the file, keeping its warnings apart."""
     subject = parts.subject(guess)
     quiet = replace(progress, warnings=[])
     with quiet.stage("shape"):
-        aligner = Aligner(subject.covered_mesh() or subject.mesh, device)
+        aligner = aligner_for(subject.covered_mesh() or subject.mesh)
     return _Trial(guess, Match(subject, aligner, aligner.align(frames, quiet)), quiet.warnings)
 
 
@@ -170,12 +166,12 @@ def _eroded(mask: Array, pixels: int) -> Array:
     return cv2.erode(mask.astype(np.uint8), np.ones((3, 3), np.uint8), iterations=pixels) > 0
 
 
-def _uncovered(covered: Match, ink: Array | None, device: str, progress: Progress) -> Match:
+def _uncovered(covered: Match, ink: Array | None, aligner_for: AlignerFor, progress: Progress) -> Match:
     """The cameras for the subject alone, each with a mask of just the subject. `ink` is its outline's colour."""
     outer = covered.aligner.surface.mesh
     inner = covered.subject.mesh
     with progress.stage("shape"):
-        aligner = Aligner(inner, device)
+        aligner = aligner_for(inner)
 
     def moved(camera: Camera) -> Camera:
         return camera.to_file_frame(outer.centre, outer.radius).to_unit_frame(inner.centre, inner.radius)

@@ -1,18 +1,14 @@
 """Give each texel the pictures' colour, else a trusted copy of it, else the generated one, with no seam between."""
 
-from dataclasses import replace
-
 import numpy as np
-import torch
 
 from texbender.arrays import Array, length, mixed, to_linear, to_srgb
 from texbender.completion.nodes import Nodes
 from texbender.geometry.surface import Surface
+from texbender.material import COLUMNS, Material
 from texbender.texturing.bake import chunks
 from texbender.texturing.fill import Projection
 from texbender.texturing.generation import Generated
-from texbender.texturing.options import TextureOptions
-from texbender.texturing.projection import Paint
 
 # How firmly the correction keeps to the known colours' difference, and elsewhere to zero. It fades in about 3 nodes.
 _KNOWN_HOLD = 5.0
@@ -23,40 +19,36 @@ _COARSE_NOISE = 0.3  # a distance between sRGB colours, each channel from 0 to 1
 _COARSE_TRUST = 0.5
 
 
-def merged(projection: Projection, generated: Generated, surface: Surface, options: TextureOptions) -> Paint:
+def merged(projection: Projection, generated: Generated, surface: Surface, refine: bool) -> Material:
     """Combine a model's material with the pictures' own pixels.
 
     Args:
         projection: What the pictures, and copies of them, give each texel.
         generated: The model's voxels.
         surface: The mesh.
-        options: The job's choices.
+        refine: Whether the pictures' pixels are used. Otherwise the model's colours are, everywhere.
 
     Returns:
-        The material at each texel. Its finish is the model's, unless that makes none or the user gave one.
+        At each texel, the channels that the model makes.
     """
-    points = projection.canvas.points
-    refines = options.refine and generated.is_pictured
+    points = projection.points
+    rgb = COLUMNS["base_color"]
+    refines = refine and generated.is_pictured
     attributes = generated.attributes
     coarse = generated.projected if refines else None
     if coarse is not None:  # coarse voxels bleed from part to part, so take only how they differ from projection
-        attributes = torch.cat([attributes[:, :3] - coarse, attributes[:, 3:]], 1)
+        attributes = attributes.clone()
+        attributes[:, rgb] -= coarse
     pieces = [generated.field.at(points[part])(attributes).cpu().numpy() for part in chunks(len(points))]
     values = np.concatenate(pieces)
     if coarse is not None:
-        values[:, :3] = to_srgb(projection.paint.colour) + trusted_change(values[:, :3])
+        values[:, rgb] = to_srgb(projection.colour) + trusted_change(values[:, rgb])
     values = values.clip(0, 1)
-    colour = to_linear(values[:, :3])
+    colour = to_linear(values[:, rgb])
     if refines:
         colour = under_the_pictures(colour, projection, surface)
-    paint = replace(projection.paint, colour=colour)
-    if not generated.colour_only:
-        paint = replace(paint, metallic=values[:, 3], roughness=values[:, 4], alpha=values[:, 5])
-    if options.metallic is not None:
-        paint = replace(paint, metallic=np.full_like(paint.metallic, options.metallic))
-    if options.roughness is not None:
-        paint = replace(paint, roughness=np.full_like(paint.roughness, options.roughness))
-    return paint
+    others = {} if generated.colour_only else {name: values[:, column] for name, column in COLUMNS.items()}
+    return others | {"base_color": colour}
 
 
 def trusted_change(difference: Array) -> Array:
@@ -76,15 +68,14 @@ def under_the_pictures(generated: Array, projection: Projection, surface: Surfac
     Returns:
         [P, 3], linear.
     """
-    canvas = projection.canvas
     pictured, copied = projection.shares()
     known = pictured + copied
-    nodes = Nodes.gather(surface, canvas.face, canvas.points)
+    nodes = Nodes.gather(surface, projection.face, projection.points)
     tone = np.sqrt(generated)
-    shortfall, node_known = nodes.mean(np.sqrt(projection.paint.colour.clip(0, 1)) - tone, known**2)
+    shortfall, node_known = nodes.mean(np.sqrt(projection.colour.clip(0, 1)) - tone, known**2)
     correction = nodes.diffuse(shortfall, _KNOWN_HOLD * node_known + _UNKNOWN_HOLD).astype(np.float32)
     wanted = np.flatnonzero(known < 1)
     for texels in (wanted[part] for part in chunks(len(wanted))):
-        around, weights = nodes.around(nodes.of_texel[texels], canvas.points[texels])
+        around, weights = nodes.around(nodes.of_texel[texels], projection.points[texels])
         tone[texels] += mixed(correction, around, weights)
-    return known[:, None] * projection.paint.colour + (1 - known[:, None]) * tone.clip(0, 1) ** 2
+    return known[:, None] * projection.colour + (1 - known[:, None]) * tone.clip(0, 1) ** 2

@@ -29,6 +29,10 @@ def allows_projection(options: TextureOptions) -> bool:
 
 def may_use_model(options: TextureOptions) -> bool:
     """Return False if `options` and the files on disk leave only projection, whatever the device is."""
+    if options.completer is not None:
+        if options.model != "auto" or options.adapter is not None or method_asked(options) not in ("auto", "project"):
+            raise InputError("A completer takes the model's place, so leave out the model, its adapter and its method.")
+        return False
     if method_asked(options) == "project":
         if needs_model(options):
             raise InputError("--alpha generate and --adapter need a model, and --method project uses none.")

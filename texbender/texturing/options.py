@@ -8,11 +8,13 @@ from texbender.errors import InputError
 from texbender.files import PathLike
 
 if TYPE_CHECKING:
+    from texbender.completion.completer import Completer
     from texbender.models.trellis import TextureModel
 
 Method = Literal["auto", "project", "open-loop", "guidance", "feedback"]
 UvChoice = Literal["auto", "keep", "new"]
 AlphaChoice = Literal["keep", "opaque", "generate"]
+UpChoice = Literal["auto", "x", "y", "z", "-x", "-y", "-z"]
 
 TEXTURE_SIZES = (64, 8192)
 _SEED_LIMIT = 2**63  # torch takes no more
@@ -40,6 +42,8 @@ class TextureOptions:
     seed: int = 0
     texture_size: int = 2048
     device: str = "auto"
+    up: UpChoice = "auto"
+    completer: "Completer | None" = None
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "TextureOptions":
@@ -50,8 +54,20 @@ class TextureOptions:
             chosen[key] = (names,) if isinstance(names, str) else tuple(names)
         return cls(**chosen)
 
+    def changed(self, **changes: Any) -> "TextureOptions":
+        """These options with `changes`. An unknown name raises an InputError."""
+        if unknown := sorted(changes.keys() - vars(self).keys()):
+            raise InputError(f"There is no option {unknown[0]}. The options are {', '.join(vars(self))}.")
+        return self.of(vars(self) | changes)
+
+    @property
+    def given_channels(self) -> dict[str, float]:
+        """The channels of the material that the user has set, by name."""
+        given = {"metallic": self.metallic, "roughness": self.roughness}
+        return {name: value for name, value in given.items() if value is not None}
+
     def __post_init__(self) -> None:
-        for name, allowed in (("method", Method), ("uv", UvChoice), ("alpha", AlphaChoice)):
+        for name, allowed in (("method", Method), ("uv", UvChoice), ("alpha", AlphaChoice), ("up", UpChoice)):
             if (value := getattr(self, name)) not in get_args(allowed):
                 raise InputError(f"{name} must be one of {', '.join(get_args(allowed))}, not {value}.")
         for name in ("metallic", "roughness", "shortcut"):
@@ -59,6 +75,10 @@ class TextureOptions:
                 raise InputError(f"{name} must be from 0 to 1, not {value}.")
         if self.feedback_weight is not None and not 0 <= self.feedback_weight < float("inf"):
             raise InputError(f"The feedback weight must be 0 or more, not {self.feedback_weight}.")
+        if self.completer is not None and not callable(getattr(self.completer, "complete", None)):
+            raise InputError(
+                f"A completer needs a method complete(task), but {type(self.completer).__name__} has none."
+            )
         smallest, largest = TEXTURE_SIZES
         if not smallest <= self.texture_size <= largest:
             raise InputError(f"The texture size must be from {smallest} to {largest}, not {self.texture_size}.")

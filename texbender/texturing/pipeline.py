@@ -1,254 +1,177 @@
-"""The main job: a mesh and pictures in, the same file out, textured."""
+"""The stages from aligned pictures to the textured file. Each reruns only when something that it reads has changed."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from texbender.alignment.view import View
+from texbender.appearance.observation import Seen
 from texbender.arrays import Array
 from texbender.assets.atlas import Atlas, preparing_atlas
 from texbender.assets.glow import glow_changes
 from texbender.assets.gltf import Document
-from texbender.assets.loading import Asset, load_asset
 from texbender.assets.mesh import Mesh
 from texbender.assets.patch import Maps, patch
 from texbender.assets.subject.carving import Subject
-from texbender.assets.subject.finding import SceneParts
-from texbender.assets.subject.names import listed
-from texbender.capture.frame import Frame
-from texbender.files import PathLike
+from texbender.completion.completer import Completed, Completer, CompletionTask, complete_in_turn
+from texbender.completion.inpainter import Inpainter
 from texbender.fusion.evidence import Evidence
-from texbender.parallel import in_background, in_threads, single_threaded_blas
+from texbender.geometry.up import up_axis
+from texbender.material import COLUMNS, Material
+from texbender.parallel import in_background
 from texbender.progress import Progress
 from texbender.renderers.lighting import Environment
 from texbender.texturing.bake import Canvas, bake
+from texbender.texturing.cache import Cache
 from texbender.texturing.delighting import gather_evidence
-from texbender.texturing.inputs import PictureInput
-from texbender.texturing.keeping import KeptViews
-from texbender.texturing.matching import Match, match_known, match_subject
-from texbender.texturing.memory import Basis, StageMemory
+from texbender.texturing.matching import Match
 from texbender.texturing.options import TextureOptions
-from texbender.texturing.painting import Painter, Painting
-from texbender.texturing.precompiling import precompiling
-from texbender.texturing.preview import Preview
-from texbender.texturing.projection import face_priority
-from texbender.texturing.report import Comparison, describe_views, start_comparing
-from texbender.texturing.result import Result
-from texbender.texturing.saving import job_files
+from texbender.texturing.projection import face_priority, read_pictures
+from texbender.texturing.report import Comparison, Report, describe_views, start_comparing
 from texbender.texturing.sharing import contested_faces, unshared
+from texbender.texturing.tiles import Enlarger, working_atlas
 
 _ALPHA_MODES = {"opaque": "OPAQUE", "generate": "BLEND"}
 
 
 @dataclass(frozen=True)
-class _Job:
-    """What every stage may need."""
-
-    options: TextureOptions
-    progress: Progress
-    on_step: Callable[[Preview], None] | None
-    memory: StageMemory
-
-    def painter_for(self, mesh: Mesh) -> Painter:
-        return Painter.planned(mesh, self.options, self.progress, self.on_step)
-
-
-@dataclass(frozen=True)
-class _Loaded:
-    """Every input, read and checked."""
-
-    asset: Asset
-    subject: Subject  # as the file alone suggests it
-    parts: SceneParts | None  # for other guesses at the subject; None if the subject came settled
-    views: list[Frame | View]
-    environment: Environment | None
-    painter: Painter
-
-
-@dataclass(frozen=True)
-class _Aligned:
-    """The pictures with their cameras and light, and the mesh's UVs."""
+class Job:
+    """What the stages work from."""
 
     match: Match
-    evidence: Evidence
-    atlas: Atlas
-    painter: Painter
+    environment: Environment | None
+    finished_atlas: Callable[[Progress], Atlas]
+    model: Completer | None
+    options: TextureOptions
+
+
+@dataclass(frozen=True)
+class Textured:
+    """The maps, the document that holds them, and the account of them."""
+
+    mesh: Mesh  # the subject's, with the new maps
+    maps: list[Maps]
+    document: Document
+    comparisons: list[Comparison]
+    report: Report
 
 
 @dataclass(frozen=True)
 class _Layout:
-    """The texels to paint, after any parts that must look different have got their own."""
+    """The texels, after any parts that must look different have got their own, and what the pictures show of them."""
 
     subject: Subject
     atlas: Atlas
+    priority: Array  # [F]: how well each face is seen
     canvas: Canvas
+    seen: Seen
 
 
-@dataclass(frozen=True)
-class _Finished:
-    """The maps, and the document that holds them."""
+class _Same:
+    """A cache key that stands for these very objects, and keeps them alive."""
 
-    subject: Subject
-    atlas: Atlas
-    maps: list[Maps]
-    document: Document
-    report: dict[str, Any]  # the painting's entries
+    def __init__(self, *objects: object) -> None:
+        self._objects = objects
+
+    def __hash__(self) -> int:
+        return hash(tuple(map(id, self._objects)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and list(map(id, self._objects)) == list(map(id, other._objects))
 
 
-def run_job(
-    mesh: PathLike | Asset,
-    pictures: Sequence[PictureInput],
-    options: TextureOptions,
-    progress: Progress,
-    on_step: Callable[[Preview], None] | None = None,
-    memory: StageMemory | None = None,
-) -> Result:
-    """Texture a mesh so that it looks like the pictures.
+class Pipeline:
+    """Runs jobs, and keeps the last result of each stage. A result is the same whatever ran before."""
 
-    Args:
-        mesh: The file, or the asset that was loaded from it.
-        pictures: Each with its hints, the best one first.
-        options: The job's choices.
-        progress: Told of each stage, and of all warnings.
-        on_step: Shown each step of a model.
-        memory: A stage that it knows from an earlier job is not run again. The result is the same either way.
+    def __init__(self) -> None:
+        self._atlases = Cache[Atlas]()
+        self._evidence = Cache[Evidence]()
+        self._layouts = Cache[_Layout]()
+        self._inpaintings = Cache[Completed]()
 
-    Returns:
-        The textured asset and its report.
-    """
-    with precompiling(), single_threaded_blas():
-        job = _Job(options, progress, on_step, memory or StageMemory())
-        loaded = _load(mesh, pictures, job)
-        aligned = _align(loaded, job)
-        match = aligned.match
+    @contextmanager
+    def unwrapping(self, mesh: Mesh, options: TextureOptions) -> Iterator[Callable[[Progress], Atlas]]:
+        """Lay out `mesh`'s UVs for `options` in the background. The block gives a function that waits for them."""
+        key = (_Same(mesh), options.uv, options.texture_size)
+        if key in self._atlases:
+            yield lambda progress: self._atlases.get(key, _never, progress)
+            return
+        with preparing_atlas(mesh, options.uv, options.texture_size) as finished:
+            yield lambda progress: self._atlases.get(key, finished, progress)
+
+    def run(self, job: Job, progress: Progress) -> Textured:
+        """Texture the `job`'s subject. `progress` is told of each stage, and of all warnings."""
+        match = job.match
+        options = job.options
+        with progress.stage("light"):
+            evidence = self._evidence.get(
+                (_Same(match, job.environment), options.texture_size, options.metallic, options.roughness),
+                lambda _: gather_evidence(match.aligner, match.views, job.environment, options),
+                progress,
+            )
+        with progress.stage("unwrap"):
+            atlas = job.finished_atlas(progress)
         with progress.stage("project"):
-            layout = _lay_out(aligned, job)
+            layout = self._layouts.get(
+                _Same(evidence, atlas), lambda own: _lay_out(job, atlas, evidence, own), progress
+            )
         # Planning the unseen side leaves cores free for these, which baking and the check will need.
         in_background(lambda: layout.canvas.padding)
-        compare = start_comparing(match.subject.mesh, match.aligner.visibility, aligned.evidence.observations)
-        finished = _paint(aligned, layout, job)
+        compare = start_comparing(match.subject.mesh, match.aligner.visibility, evidence.observations)
+        task = _task(job, layout, evidence, progress)
+        completed = self._complete(job, layout, task)
+        subject = layout.subject
+        with progress.stage("bake"):
+            maps = _bake(job, layout, evidence, completed.material, progress)
+            glows = glow_changes(subject.mesh, progress.warn)
+            alpha_mode = _ALPHA_MODES.get(options.alpha)
+            document = patch(subject.document, layout.atlas, maps, alpha_mode, glows, progress.warn)
         with progress.stage("check"):
-            comparisons = compare(finished.subject.mesh_in(finished.document))
-    kept_views = KeptViews(finished.subject.mesh, match.views)
-    report = _report(finished, aligned, comparisons, job)
-    inputs = job_files(loaded.asset, pictures, options)
-    return Result(finished.document, finished.maps, report, inputs, comparisons, kept_views)
+            textured = subject.mesh_in(document)
+            comparisons = compare(textured)
+        entries: Any = {
+            "model": None,
+            "method": "project",
+            "generation": None,
+            **completed.report,
+            "completer": None if options.completer is None else type(options.completer).__name__,
+            "seed": options.seed,
+            "up": task.up.round(4).tolist(),
+            "left_out": subject.left_out,
+            "maps": [{"size": page.size, "uv": "new" if page.is_new else "kept"} for page in layout.atlas.pages],
+            "seconds": {stage: round(seconds, 2) for stage, seconds in progress.seconds.items()},
+            "warnings": progress.warnings,
+            "views": describe_views(subject.mesh, match.views, comparisons),
+        }
+        return Textured(textured, maps, document, comparisons, entries)
+
+    def _complete(self, job: Job, layout: _Layout, task: CompletionTask) -> Completed:
+        """Inpaint what no picture shows. Then the user's completer, or a model, has its say."""
+        options = job.options
+        with task.progress.stage("complete"):
+            inpainter = Inpainter()
+            inpainted = self._inpaintings.get(
+                (_Same(layout), inpainter, options.seed, options.up),
+                lambda own: inpainter.complete(replace(task, progress=own)),
+                task.progress,
+            )
+            task = replace(task, earlier=inpainted)
+            if options.completer is not None:
+                return complete_in_turn([options.completer], task)
+        return complete_in_turn([job.model], task) if job.model else inpainted
 
 
-def _load(mesh: PathLike | Asset, pictures: Sequence[PictureInput], job: _Job) -> _Loaded:
-    """Read and check every input, before any slow step."""
+def _never(_: Progress) -> Atlas:
+    raise AssertionError("The atlas was in the cache.")
+
+
+def _lay_out(job: Job, atlas: Atlas, evidence: Evidence, progress: Progress) -> _Layout:
+    """Parts that share their texels are separated first, if the pictures show them to differ."""
     options = job.options
-    with job.progress.stage("load"):
-        asset = mesh if isinstance(mesh, Asset) else load_asset(mesh)
-        for warning in asset.warnings:
-            job.progress.warn(warning)
-        environment = None if options.light is None else Environment.load(options.light)
-        frames = list(in_threads(PictureInput.load, pictures))
-        parts = None
-        if (subject := asset.subject) is None:
-            parts = SceneParts.of(asset, options.only, options.exclude)
-            subject = parts.subject(parts.guesses()[0])
-        return _Loaded(asset, subject, parts, frames, environment, job.painter_for(subject.mesh))
-
-
-def _align(loaded: _Loaded, job: _Job) -> _Aligned:
-    """Find each picture's camera and light, while the mesh is unwrapped in the background."""
-    progress = job.progress
-    subject = loaded.subject
-    painter = loaded.painter
-    with ExitStack() as unwrapping:
-        finished_atlas = unwrapping.enter_context(_preparing_atlas(subject.mesh, job))
-        match = _match(loaded, job)
-        if match.subject.left_out != subject.left_out or len(match.subject.mesh.faces) != len(subject.mesh.faces):
-            unwrapping.close()
-            painter = job.painter_for(match.subject.mesh)
-            finished_atlas = unwrapping.enter_context(_preparing_atlas(match.subject.mesh, job))
-        _announce(match.subject, progress)
-        with progress.stage("light"):
-            evidence = _evidence(match, loaded.environment, job)
-        with progress.stage("unwrap"):
-            return _Aligned(match, evidence, finished_atlas(progress), painter)
-
-
-def _paint(aligned: _Aligned, layout: _Layout, job: _Job) -> _Finished:
-    """Give each texel its material, and write the maps into the document."""
-    progress = job.progress
-    match = aligned.match
-    subject = layout.subject
-    atlas = layout.atlas
-    canvas = layout.canvas
-    painting = aligned.painter.paint(match.aligner, match.views, aligned.evidence, canvas, progress)
-    with progress.stage("bake"):
-        maps = _bake(subject.mesh, canvas, painting, job.options)
-        glows = glow_changes(subject.mesh, progress.warn)
-        document = patch(subject.document, atlas, maps, _ALPHA_MODES.get(job.options.alpha), glows, progress.warn)
-    return _Finished(subject, atlas, maps, document, painting.report | painting.paint.report)
-
-
-def _report(finished: _Finished, aligned: _Aligned, comparisons: list[Comparison], job: _Job) -> dict[str, Any]:
-    return {
-        **finished.report,
-        "seed": job.options.seed,
-        "left_out": finished.subject.left_out,
-        "maps": [{"size": page.size, "uv": "new" if page.is_new else "kept"} for page in finished.atlas.pages],
-        "seconds": {stage: round(seconds, 2) for stage, seconds in job.progress.seconds.items()},
-        "warnings": job.progress.warnings,
-        "views": describe_views(finished.subject.mesh, aligned.match.views, comparisons),
-    }
-
-
-def _match(loaded: _Loaded, job: _Job) -> Match:
-    """With `parts`, the pictures may overrule the subject, unless some of them are aligned to it already."""
-    frames = loaded.views
-    device = job.options.device
-    if loaded.parts and not any(isinstance(frame, View) for frame in frames):
-        return match_subject(
-            loaded.parts, [frame for frame in frames if isinstance(frame, Frame)], device, job.progress
-        )
-    aligner = job.memory.aligner
-    if aligner and aligner.surface.mesh is loaded.subject.mesh:
-        return Match(loaded.subject, aligner, aligner.align(frames, job.progress))
-    return match_known(loaded.subject, frames, device, job.progress)
-
-
-@contextmanager
-def _preparing_atlas(mesh: Mesh, job: _Job) -> Iterator[Callable[[Progress], Atlas]]:
-    options = job.options
-    basis = Basis((mesh,), (options.uv, options.texture_size))
-    if known := job.memory.recall("unwrap", basis):
-        yield lambda _: known
-        return
-    with preparing_atlas(mesh, options.uv, options.texture_size) as finished_atlas:
-        yield lambda progress: job.memory.keep("unwrap", basis, finished_atlas(progress))
-
-
-def _evidence(match: Match, environment: Environment | None, job: _Job) -> Evidence:
-    options = job.options
-    objects = (match.aligner, environment, *match.views)
-    basis = Basis(objects, (options.texture_size, options.metallic, options.roughness))
-    if known := job.memory.recall("light", basis):
-        return known
-    return job.memory.keep("light", basis, gather_evidence(match.aligner, match.views, environment, options))
-
-
-def _announce(subject: Subject, progress: Progress) -> None:
-    """Say what keeps its old look, unless the user asked for that."""
-    for why in dict.fromkeys(entry["why"] for entry in subject.left_out if entry["kind"] != "not chosen"):
-        nodes = listed([entry["node"] for entry in subject.left_out if entry["why"] == why])
-        progress.note(f"Left as it was, in {nodes}: {why}. --only '*' textures everything.")
-
-
-def _lay_out(aligned: _Aligned, job: _Job) -> _Layout:
-    """The texels to paint. Parts that share theirs are separated first, if the pictures show them to differ."""
-    options = job.options
-    progress = job.progress
-    subject = aligned.match.subject
-    surface = aligned.match.aligner.surface
-    atlas = aligned.atlas
-    evidence = aligned.evidence
+    subject = job.match.subject
+    surface = job.match.aligner.surface
     priority = face_priority(surface, evidence)
     if (contested := contested_faces(surface, atlas, evidence, priority)).any():
         document = None if options.uv == "keep" else unshared(subject.document, subject.mesh, contested)
@@ -258,20 +181,50 @@ def _lay_out(aligned: _Aligned, job: _Job) -> _Layout:
             subject = replace(subject, document=document, mesh=subject.mesh_in(document))
             with preparing_atlas(subject.mesh, options.uv, options.texture_size, contested) as finished_atlas:
                 atlas = finished_atlas(progress)
-    return _Layout(subject, atlas, Canvas.over(surface, atlas, priority))
+    canvas = Canvas.over(surface, working_atlas(atlas), priority)
+    return _Layout(subject, atlas, priority, canvas, read_pictures(surface, canvas, evidence))
 
 
-def _bake(mesh: Mesh, canvas: Canvas, painting: Painting, options: TextureOptions) -> list[Maps]:
-    """The maps, with what no picture can tell taken from the file: its cut-outs, and the finish of its glass."""
-    paint = painting.paint
-    opacity = paint.alpha if options.alpha == "generate" else None
-    if options.alpha == "keep" and any(mesh.material_of(part).alpha_mode != "OPAQUE" for part in mesh.painted):
-        opacity = mesh.stored_alpha(canvas.face, canvas.weights)
-    metallic: Array = paint.metallic
-    roughness: Array = paint.roughness
+def _task(job: Job, layout: _Layout, evidence: Evidence, progress: Progress) -> CompletionTask:
+    aligner = job.match.aligner
+    cameras = [view.camera for view in job.match.views if view.shows_mesh]
+    return CompletionTask(
+        surface=aligner.surface,
+        face=layout.canvas.face,
+        weights=layout.canvas.weights,
+        points=layout.canvas.points,
+        seen=layout.seen,
+        evidence=evidence,
+        views=job.match.views,
+        symmetries=lambda: aligner.symmetries,
+        seed=job.options.seed,
+        progress=progress,
+        up=up_axis(aligner.surface, cameras, job.options.up),
+    )
+
+
+def _bake(job: Job, layout: _Layout, evidence: Evidence, material: Material, progress: Progress) -> list[Maps]:
+    """The maps, with what no picture can tell taken from the file: its cut-outs, and the material of its glass."""
+    options = job.options
+    mesh = layout.subject.mesh
+    canvas = layout.canvas
+    material = {name: values for name, values in material.items() if name != "alpha" or options.alpha == "generate"}
+    keeps_alpha = options.alpha == "keep" and any(mesh.material_of(p).alpha_mode != "OPAQUE" for p in mesh.painted)
+    if keeps_alpha:
+        material["alpha"] = mesh.stored_alpha(canvas.face, canvas.weights)
     if options.alpha != "opaque" and any(mesh.material_of(part).transmission for part in mesh.painted):
         glass = mesh.transmission(canvas.face, canvas.weights) > 0
         old = mesh.attributes(canvas.face, canvas.weights)
-        metallic = np.where(glass & (options.metallic is None), old[:, 3], metallic)
-        roughness = np.where(glass & (options.roughness is None), old[:, 4], roughness)
-    return bake(canvas, paint.colour, metallic, roughness, opacity, painting.seen)
+        for name in ("metallic", "roughness"):
+            material[name] = np.where(glass, old[:, COLUMNS[name]], material[name])
+    for name, value in options.given_channels.items():
+        material[name] = np.broadcast_to(np.float32(value), len(canvas.face))
+    enlarger = Enlarger(
+        surface=job.match.aligner.surface,
+        atlas=layout.atlas,
+        priority=layout.priority,
+        evidence=evidence if options.refine or job.model is None else None,
+        stored_alpha=mesh.stored_alpha if keeps_alpha else None,
+    )
+    pages = zip(bake(canvas, material, layout.seen), layout.atlas.pages, strict=True)
+    return [enlarger.enlarged(maps, page, progress) for maps, page in pages]

@@ -1,14 +1,15 @@
-"""How well each picture is matched, in the form that `--report` writes."""
+"""The account of a job, in the form that `--report` writes, and the check of how well each picture is matched."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 
-from texbender.alignment.view import View
+from texbender.alignment.verdict import Verdict
+from texbender.alignment.view import MaskSource, View
 from texbender.appearance.observation import Observation
 from texbender.arrays import Array, to_bytes
 from texbender.assets.mesh import Mesh
@@ -16,9 +17,80 @@ from texbender.parallel import in_background, in_threads
 from texbender.renderers.camera import Camera
 from texbender.renderers.still import Still
 from texbender.renderers.visibility import Visibility
+from texbender.texturing.keeping import in_file_frame
 
 _SMALL_SIDE = 384  # in a larger picture, so few pixels lie on an edge that one sample each will do
 _LARGEST_SIDE = 1024  # pixels; of a larger picture only every nth row and column is compared, for the same mean error
+
+
+class RivalReport(TypedDict):
+    """Another pose that fits nearly as well."""
+
+    camera: dict[str, Any]
+    silhouette_iou: float
+    degrees: float
+
+
+class ViewReport(TypedDict):
+    """One picture, one frame of a video, or one view of a sheet."""
+
+    image: str
+    frame: NotRequired[int]  # in its video
+    crop: dict[str, int] | None  # in its sheet
+    verdict: Verdict
+    doubts: list[str]
+    shows_mesh: bool
+    matte: MaskSource
+    cut: str | None
+    warped: bool
+    camera: dict[str, Any]  # as a camera file has it
+    silhouette_iou: float
+    masked_psnr: float | None
+    rivals: list[RivalReport]
+
+
+class MapReport(TypedDict):
+    """One page of maps."""
+
+    size: int
+    uv: Literal["new", "kept"]
+
+
+class LeftOutReport(TypedDict):
+    """A part that was not textured."""
+
+    node: str
+    material: str | None
+    triangles: int
+    kind: str
+    why: str
+
+
+class SurfaceReport(TypedDict):
+    """The shares of the surface by where their colour came from, and the side that one more picture should show."""
+
+    seen: float
+    copied: float
+    invented: float
+    next_view: dict[str, float] | None
+
+
+class Report(TypedDict):
+    """A plain dictionary that `json.dumps` takes. docs/texturing.md explains each key."""
+
+    model: str | None
+    method: str
+    completer: str | None
+    generation: dict[str, Any] | None
+    surface: SurfaceReport
+    finish: dict[str, float]
+    seed: int
+    up: list[float]
+    left_out: list[LeftOutReport]
+    maps: list[MapReport]
+    seconds: dict[str, float]
+    warnings: list[str]
+    views: list[ViewReport]
 
 
 @dataclass(frozen=True)
@@ -68,7 +140,7 @@ def _stride(observation: Observation) -> int:
     return math.ceil(max(observation.trust.shape) / _LARGEST_SIDE)
 
 
-def describe_views(mesh: Mesh, views: Sequence[View], comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
+def describe_views(mesh: Mesh, views: Sequence[View], comparisons: Sequence[Comparison]) -> list[ViewReport]:
     """Write the report's `views`.
 
     Args:
@@ -83,15 +155,15 @@ def describe_views(mesh: Mesh, views: Sequence[View], comparisons: Sequence[Comp
     return [_describe_view(mesh, view, next(scores) if view.shows_mesh else None) for view in views]
 
 
-def _describe_view(mesh: Mesh, view: View, psnr: float | None) -> dict[str, Any]:
-    width, height = view.frame.full_size
+def _describe_view(mesh: Mesh, view: View, psnr: float | None) -> ViewReport:
+    crop = view.frame.crop
 
     def as_file(camera: Camera) -> dict[str, Any]:
-        return camera.resized(width, height).to_file_frame(mesh.centre, mesh.radius).to_json()
+        return in_file_frame(camera, view, mesh).to_json()
 
-    return {
+    entry: ViewReport = {
         "image": view.frame.name,
-        "crop": view.frame.crop and dict(zip(("left", "top", "width", "height"), view.frame.crop, strict=True)),
+        "crop": dict(zip(("left", "top", "width", "height"), crop, strict=True)) if crop else None,
         "verdict": view.verdict,
         "doubts": [doubt.reason for doubt in view.doubts],
         "shows_mesh": view.shows_mesh,
@@ -110,3 +182,6 @@ def _describe_view(mesh: Mesh, view: View, psnr: float | None) -> dict[str, Any]
             for rival in view.rivals
         ],
     }
+    if view.frame.index is not None:
+        entry["frame"] = view.frame.index
+    return entry

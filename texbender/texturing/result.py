@@ -3,16 +3,17 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from texbender.assets.gltf import Document
+from texbender.assets.loading import Asset
 from texbender.assets.obj_export import lost_in
 from texbender.assets.patch import Maps
 from texbender.files import PathLike
 from texbender.jobs.outputs import Delivery, Inputs
 from texbender.texturing.keeping import KeptViews
-from texbender.texturing.report import Comparison
+from texbender.texturing.report import Comparison, Report
 from texbender.texturing.saving import Destination, add_asset, add_maps, add_views
+from texbender.texturing.web_preview import with_unseen_marked, without_ktx2
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,11 @@ class Result:
 
     document: Document
     maps: list[Maps]
-    report: dict[str, Any]
+    report: Report
     inputs: list[Path]  # which saving never replaces
     comparisons: list[Comparison]  # for each picture that shows the mesh
     kept_views: KeptViews
+    subject: Asset  # the textured object without any floor or collider, which `texbender.render` takes
 
     @property
     def warnings(self) -> list[str]:
@@ -49,6 +51,10 @@ class Result:
     def to_glb(self) -> bytes:
         """The asset, as the bytes of a .glb file."""
         return self.document.to_glb()
+
+    def preview_glb(self, mark_unseen: bool = False) -> bytes:
+        """A .glb that a web page can show with no decoder. `mark_unseen` tints what no picture shows magenta."""
+        return without_ktx2(with_unseen_marked(self.document, self.maps) if mark_unseen else self.document).to_glb()
 
     def save(
         self,

@@ -8,14 +8,12 @@ from itertools import chain
 from pathlib import Path
 
 from texbender.assets.gltf import Document
-from texbender.assets.loading import Asset
 from texbender.errors import InputError
 from texbender.exports.options import ExportOptions
 from texbender.exports.saving import add_export
 from texbender.files import PathLike, located
 from texbender.jobs.done import files_of
 from texbender.jobs.outputs import Delivery, Inputs, Ledger, check_output, check_writable, numbered
-from texbender.texturing.inputs import PictureInput
 from texbender.texturing.options import TextureOptions
 
 _MAP_NAME = re.compile(r"(base_color|metallic_roughness)(_\d+)?\.png", re.IGNORECASE)
@@ -26,13 +24,6 @@ def option_files(options: TextureOptions) -> list[Path]:
     """The files that the options name: the light, and the settings and weights of each network."""
     model = options.model if isinstance(options.model, str | os.PathLike) else None
     return files_of(options.light, model, options.adapter, options.dinov3)
-
-
-def job_files(asset: Asset, pictures: Sequence[PictureInput], options: TextureOptions) -> list[Path]:
-    """Every file that a job on `asset`, `pictures` and `options` reads, and every file that its mesh names."""
-    given = [file for picture in pictures for file in picture.files]
-    files = [asset.path, *asset.side_files, *asset.missing_files, *given, *option_files(options)]
-    return [file.absolute() for file in files]
 
 
 @dataclass(frozen=True)

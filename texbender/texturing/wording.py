@@ -1,6 +1,7 @@
 """A picture's hints as people type them, and its verdict as they read it. This module is light."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from texbender.errors import InputError
@@ -22,7 +23,7 @@ def parse_pixels(text: str, count: int) -> Any:
     return numbers
 
 
-def summary_of(view: dict[str, Any]) -> str:
+def summary_of(view: Mapping[str, Any]) -> str:
     """One line about `view`, an entry of the report's `views`. The warnings give the reasons."""
     where = f", the view at {crop['left']},{crop['top']}" if (crop := view["crop"]) else ""
     return f"{view['image']}{where}: {_VERDICTS[view['verdict']]}."

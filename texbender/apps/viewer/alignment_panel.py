@@ -6,17 +6,17 @@ from weakref import WeakKeyDictionary
 
 import gradio as gr
 
+from texbender import ViewState
 from texbender.apps.viewer import drawings, wording
 from texbender.apps.viewer.corrections import Brush, Click, Correction, Refit, Turn, Undo
-from texbender.apps.viewer.scene import Scene, Shot, Step
+from texbender.apps.viewer.scene import Shot
 from texbender.apps.viewer.visits import Visit
 from texbender.apps.viewer.widgets import Properties, Wiring, static_text
 from texbender.apps.viewer.workspace import Snapshot
-from texbender.capture.window import bounds_of
 
-# The page is redrawn several times a second, so each step's pictures are drawn once, and go when it does.
-_DRAWN = WeakKeyDictionary[Step, dict[str, Any]]()
-_THUMBNAILS = WeakKeyDictionary[Step, str]()
+# The page is redrawn several times a second, so each state's pictures are drawn once, and go when it does.
+_DRAWN = WeakKeyDictionary[ViewState, dict[str, Any]]()
+_THUMBNAILS = WeakKeyDictionary[ViewState, str]()
 
 
 class AlignmentPanel:
@@ -35,12 +35,12 @@ class AlignmentPanel:
         shot = snapshot.scene.shot(visit.shown_shot) or snapshot.scene.shots[0]
         searching = wording.paragraphs(["Fitting the mesh…"])
         board = {
-            **_drawings(shot, snapshot.scene),
+            **_drawings(shot.state),
             "name": shot.name,
             "shots": [_list_entry(other) for other in snapshot.scene.shots],
-            "verdict": searching if snapshot.is_correcting else wording.verdict_html(shot.alignment),
-            "angles": shot.step.angles,
-            "canUndo": len(shot.steps) > 1,
+            "verdict": searching if snapshot.is_correcting else wording.verdict_html(shot.state),
+            "angles": shot.turn or (0, 0, 0),
+            "canUndo": shot.can_undo,
             "isBusy": snapshot.is_correcting,
             "isBehind": snapshot.is_running("correct", "turn"),
         }
@@ -48,23 +48,20 @@ class AlignmentPanel:
 
 
 def _list_entry(shot: Shot) -> dict[str, str]:
-    if shot.step not in _THUMBNAILS:
-        _THUMBNAILS[shot.step] = drawings.data_url(drawings.picture_thumbnail(shot.alignment))
-    return {"name": shot.name, "verdict": wording.VERDICTS[shot.alignment.verdict], "picture": _THUMBNAILS[shot.step]}
+    if shot.state not in _THUMBNAILS:
+        _THUMBNAILS[shot.state] = drawings.data_url(shot.state.picture(drawings.THUMBNAIL_SIDE))
+    return {"name": shot.name, "verdict": wording.VERDICTS[shot.state.verdict], "picture": _THUMBNAILS[shot.state]}
 
 
-def _drawings(shot: Shot, scene: Scene) -> dict[str, Any]:
-    assert scene.aligner is not None
-    if shot.step not in _DRAWN:
-        alignment = shot.alignment
-        poses = [drawings.pose_thumbnail(scene.aligner, alignment, camera) for camera in alignment.candidates]
-        left, top, width, height = bounds_of(alignment.mask)
-        _DRAWN[shot.step] = {
-            "picture": drawings.data_url(drawings.outlined(scene.aligner, alignment)),
-            "poses": list(map(drawings.data_url, poses)),
-            "middle": [(left + width / 2) / alignment.camera.width, (top + height / 2) / alignment.camera.height],
+def _drawings(state: ViewState) -> dict[str, Any]:
+    if state not in _DRAWN:
+        left, top, width, height = state.bounds
+        _DRAWN[state] = {
+            "picture": drawings.data_url(state.overlay()),
+            "poses": [drawings.data_url(state.pose_picture(pose, drawings.THUMBNAIL_SIDE)) for pose in state.poses],
+            "middle": [(left + width / 2) / state.size[0], (top + height / 2) / state.size[1]],
         }
-    return _DRAWN[shot.step]
+    return _DRAWN[state]
 
 
 def _on_event(visit: Visit, _: dict[Any, Any], event: gr.EventData) -> None:
@@ -85,8 +82,8 @@ def _correction(event: gr.EventData, shot: Shot) -> Correction | None:
             return Brush(tuple(map(tuple, event.points)), event.radius, adds=event.action == "paint")
         case "turn":
             return Turn(tuple(event.angles))
-        case "pose" if event.index < len(shot.alignment.candidates):
-            return Refit(shot.alignment.candidates[event.index])
+        case "pose" if event.index < len(shot.state.poses):
+            return Refit(shot.state.poses[event.index])
         case "refit":
             return Refit()
         case "undo":

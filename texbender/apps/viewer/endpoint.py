@@ -4,16 +4,13 @@ from contextlib import closing
 
 import gradio as gr
 
+import texbender
 from texbender.apps.viewer.outcomes import output_name
 from texbender.apps.viewer.resources import SharedResources
 from texbender.apps.viewer.uploads import Uploads
 from texbender.apps.viewer.widgets import plain_errors
 from texbender.errors import InputError
-from texbender.progress import Progress
-from texbender.texturing.inputs import PictureInput
-from texbender.texturing.options import TextureOptions
-from texbender.texturing.pipeline import run_job
-from texbender.texturing.wording import parse_pixels
+from texbender.toolkit import parse_pixels
 
 
 def add_endpoint(resources: SharedResources) -> None:
@@ -36,8 +33,9 @@ def _textured(resources: SharedResources, mesh: str, image: str, at: str, box: s
         if not mesh or not image:
             raise InputError("Give a mesh and a picture of it.")
         asset = uploads.mesh([mesh])
-        picture = PictureInput(uploads.picture(image, []).path, at=parse_pixels(at, 2), box=parse_pixels(box, 4))
-        result = run_job(asset, [picture], TextureOptions(**resources.model_options("auto", "keep")), Progress())
+        hints = {"at": parse_pixels(at, 2), "box": parse_pixels(box, 4)}
+        options = {"device": str(resources.device), **resources.model_options("auto", "keep")}
+        result = texbender.texture(asset, uploads.picture(image, []).path, **hints, **options)
         path = resources.served_folder() / output_name(asset.path)
         result.save(path)
     return str(path)

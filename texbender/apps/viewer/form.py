@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from texbender.texturing.options import AlphaChoice, Method, TextureOptions, UvChoice
+from texbender import TextureOptions
+from texbender.toolkit import AlphaChoice, Method, UvChoice
 
 Slot = Literal["main", "A", "B"]
 """A place for a result: the Texture tab, or one side of Compare."""

@@ -8,15 +8,14 @@ from typing import Any, get_args
 import gradio as gr
 from PIL import Image
 
+from texbender import Preview
 from texbender.apps.viewer import drawings, wording
 from texbender.apps.viewer.form import Inputs, Settings
 from texbender.apps.viewer.resources import SharedResources
 from texbender.apps.viewer.widgets import SILENT, Properties
 from texbender.apps.viewer.workspace import Snapshot
 from texbender.arrays import to_bytes
-from texbender.evaluation.scores import error_map
-from texbender.texturing.options import AlphaChoice, Method, UvChoice
-from texbender.texturing.preview import Preview
+from texbender.toolkit import AlphaChoice, Method, UvChoice, error_map
 
 _EXAMPLE = Path(__file__).parents[2] / "example"
 _METHODS = [
@@ -166,7 +165,9 @@ def status_html(snapshot: Snapshot) -> str:
     if scene and not snapshot.is_correcting:
         html += wording.doubts_html(scene)
     if scene:
-        html += wording.paragraphs([*scene.notes, *(outcome.warnings if outcome else scene.asset.warnings)], "warning")
+        html += wording.paragraphs(
+            [*scene.notes, *(outcome.warnings if outcome else scene.session.mesh_warnings)], "warning"
+        )
     return html
 
 

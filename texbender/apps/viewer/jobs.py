@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from texbender import Preview
 from texbender.apps.viewer.form import Form
 from texbender.progress import Progress
-from texbender.texturing.preview import Preview
 
 Kind = Literal["align", "correct", "turn", "search", "texture", "light", "turntable"]
 

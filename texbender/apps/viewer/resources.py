@@ -6,11 +6,9 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from texbender import TextureOptions
 from texbender.devices import resolve_device
-from texbender.models.trellis import TextureModel
-from texbender.progress import Progress
-from texbender.texturing.options import Method, TextureOptions
-from texbender.texturing.planning import model_for
+from texbender.toolkit import Method, choose_model
 
 _SECRET_BYTES = 24  # random, in a served folder's name, which is all that guards it
 
@@ -29,17 +27,17 @@ class SharedResources:
         self.device = resolve_device(model_settings["device"])
         # Every slow step runs here, in the order asked, so that visitors share the models and the memory safely.
         self.worker: Executor = ThreadPoolExecutor(1)
-        self._models: dict[str, TextureModel] = {}
+        self._models: dict[str, Any] = {}
         self.model_options("auto", "keep")  # loads the usual model now, so that a wrong setting shows at the start
 
     def model_options(self, method: Method, alpha: str) -> dict[str, Any]:
-        """The options that give a job with this `method` and `alpha` its model, loaded, or else just its device.
+        """The options that give a job with this `method` and `alpha` its model, loaded.
 
         The model is chosen as the command line would choose it.
         """
         options = TextureOptions.of(self.model_settings | {"method": method, "alpha": alpha})
-        if method == "project" or (model := model_for(options, Progress())) is None:
-            return {"device": str(self.device)}
+        if method == "project" or (model := choose_model(options)) is None:
+            return {"model": "auto"}
         model = self._models.setdefault(model.name, model)
         model.load()
         return {"model": model}

@@ -10,15 +10,12 @@ from typing import Any
 import gradio as gr
 import numpy as np
 
+from texbender import Dataset
 from texbender.apps.viewer.drawings import on_grey
 from texbender.apps.viewer.widgets import QUICK, plain_errors
-from texbender.assets.pictures import load_picture
-from texbender.datasets.layout import MANIFEST_FILE
-from texbender.datasets.loading import Dataset
 from texbender.errors import InputError
-from texbender.evaluation.report import PAGE_FILE
 from texbender.files import read_bytes
-from texbender.jobs.tables import read_table
+from texbender.toolkit import MANIFEST_FILE, PAGE_FILE, load_picture, read_table
 
 _DEEPEST = 3  # folders below the root that are searched for runs
 _MOST_SHEET_BYTES = 24 << 20  # of contact sheets put into one report's page; more would stall the browser

@@ -1,93 +1,76 @@
-"""A mesh with its pictures laid over it. A scene never changes: each correction or new file makes another."""
+"""A visitor's session at one moment. A scene never changes: each correction or new file makes another, from a copy."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
 
-from texbender.alignment.aligner import Aligner
-from texbender.alignment.view import View
+from texbender import Session, ViewState
+from texbender.apps.viewer.corrections import Angles, Correction, Turn, Undo
 from texbender.apps.viewer.form import Inputs
 from texbender.apps.viewer.uploads import Upload
-from texbender.assets.loading import Asset
-from texbender.renderers.camera import Camera
-
-Angles = tuple[float, float, float]
-"""Degrees around, up and down, and of roll."""
-
-_MOST_UNDOS = 20  # each step keeps a cut-out at the picture's size
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """One state of a picture's alignment. It equals only itself, so it tells what a result was made from."""
-
-    alignment: View
-    is_corrected: bool = False
-    is_rough: bool = False  # its cut-out is new, and the full search for its pose is still to come
-    turned_from: Camera | None = None
-    angles: Angles = (0, 0, 0)  # from that camera
+from texbender.progress import Listener
 
 
 @dataclass(frozen=True)
 class Shot:
-    """A picture, or one view of a sheet, with the steps that can be undone."""
+    """All that the page shows of one view. Reading it runs nothing, so any thread may."""
 
-    upload: Upload
-    steps: tuple[Step, ...]
-
-    @property
-    def step(self) -> Step:
-        """Its present state."""
-        return self.steps[-1]
-
-    @property
-    def alignment(self) -> View:
-        """Its present cut-out and camera."""
-        return self.step.alignment
+    state: ViewState
+    can_undo: bool = False
+    turns: tuple[Angles | None, ...] = ()  # for each correction that was made: its angles, if it was a turn
 
     @property
     def name(self) -> str:
-        """Its picture's name, which no other shot of its scene has."""
-        return self.alignment.name
+        """Its view's name, which no other shot of its scene has."""
+        return self.state.name
 
-    def then(self, step: Step) -> "Shot":
-        """The shot with `step` added as its newest."""
-        return replace(self, steps=(*self.steps[-_MOST_UNDOS:], step))
-
-    def amended(self, step: Step) -> "Shot":
-        """The shot with `step` in place of its newest."""
-        return replace(self, steps=(*self.steps[:-1], step))
-
-    def undone(self) -> "Shot":
-        """The shot without its newest step, unless that is its only one."""
-        return replace(self, steps=self.steps[:-1] or self.steps)
+    @property
+    def turn(self) -> Angles | None:
+        """The angles of its last correction, if that was a turn."""
+        return self.turns[-1] if self.turns and self.can_undo else None
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """The mesh and the shots that were made from one set of `inputs`."""
+    """The session that was made from one set of `inputs`. Only the worker's thread may use the session."""
 
     inputs: Inputs
-    asset: Asset  # with its subject, once there are shots
-    part_names: list[str]
-    aligner: Aligner | None = None  # None until there are shots
+    session: Session
+    mesh: Path  # our copy
+    uploads: tuple[Upload, ...] = ()
     shots: tuple[Shot, ...] = ()
-    is_automatic: bool = True  # the command line would align the same files in the same way
     notes: tuple[str, ...] = ()
 
     @property
-    def identity(self) -> tuple[Any, ...]:
+    def identity(self) -> tuple[object, ...]:
         """Equal for scenes that give the same result, as before a correction and after it is undone."""
-        return self.inputs, *(shot.step for shot in self.shots)
-
-    @property
-    def alignments(self) -> list[View]:
-        """Each shot's present alignment."""
-        return [shot.alignment for shot in self.shots]
+        return self.inputs, self.session.revision
 
     def shot(self, name: str) -> Shot | None:
         """The shot of that name, if it is still there."""
         return next((shot for shot in self.shots if shot.name == name), None)
 
-    def with_shot(self, new: Shot) -> "Scene":
-        """The scene with `new` in place of the shot of its name."""
-        return replace(self, shots=tuple(new if shot.name == new.name else shot for shot in self.shots))
+    def session_for(self, listener: Listener) -> Session:
+        """A copy of its session to work on, which reports to `listener`."""
+        session = self.session.copy()
+        session.on_progress = listener
+        return session
+
+    def corrected(self, shot: Shot, correction: Correction, listener: Listener) -> "Scene":
+        """The scene with a draft of `shot` after `correction`. `listener` is told of each stage."""
+        session = self.session_for(listener)
+        view = session.view(shot.name)
+        turns = shot.turns
+        if isinstance(correction, Turn) and shot.turn:  # turns in a row count from one camera, and are undone together
+            view.undo()
+            turns = turns[:-1]
+        correction.apply_to(view)
+        angles = correction.angles if isinstance(correction, Turn) else None
+        new = Shot(view.draft, view.can_undo, turns[:-1] if isinstance(correction, Undo) else (*turns, angles))
+        return replace(self, session=session, shots=tuple(new if old is shot else old for old in self.shots))
+
+    def settled(self, listener: Listener) -> "Scene":
+        """The scene with all its pictures aligned, and no drafts. `listener` is told of each stage."""
+        session = self.session_for(listener)
+        turns = {shot.name: shot.turns for shot in self.shots}
+        shots = [Shot(view.draft, view.can_undo, turns.get(view.draft.name, ())) for view in session.views]
+        return replace(self, session=session, shots=tuple(shots))

@@ -6,14 +6,11 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from texbender.assets.formats.archives import mesh_among
-from texbender.assets.loading import MESH_SUFFIXES, Asset, load_asset
-from texbender.assets.pictures import load_picture
-from texbender.capture.frame import Frame
-from texbender.errors import InputError
+from texbender import InputError
+from texbender.toolkit import Asset, load_bundle
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +19,11 @@ class Upload:
 
     source: str  # as the page names it
     path: Path  # our copy, whose name no other of the visitor's pictures has
-    view: Frame
+
+    @property
+    def name(self) -> str:
+        """Our copy's, by which the session knows it."""
+        return self.path.name
 
     @property
     def is_renamed(self) -> bool:
@@ -48,21 +49,16 @@ class Uploads:
     def mesh(self, sources: Sequence[str]) -> Asset:
         """The one mesh among `sources`, which may use no file but the others."""
         folder = self.new_folder()
-        path, *side_files = (_copied(source, folder / Path(source).name) for source in sources)
-        if side_files:
-            try:
-                path = mesh_among(folder, MESH_SUFFIXES)
-            except InputError as error:
-                raise InputError(f"Cannot read the upload: {error}.") from error
-        return load_asset(path, root=folder)
+        for source in sources:
+            _copied(source, folder / Path(source).name)
+        return load_bundle(folder)
 
     def picture(self, source: str, taken: Collection[str]) -> Upload:
         """The picture in `source`, under a name that is not among those `taken`."""
         given = Path(source)
         names = itertools.chain([given.name], (f"{given.stem}_{n}{given.suffix}" for n in itertools.count(2)))
         name = next(name for name in names if name.casefold() not in map(str.casefold, taken))
-        path = _copied(source, self.new_folder() / name)
-        return Upload(source, path, Frame(replace(load_picture(path), name=name)))
+        return Upload(source, _copied(source, self.new_folder() / name))
 
     def close(self) -> None:
         """Remove every copy."""

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from html import escape
-from typing import Any
 
-from texbender.alignment.verdict import Remedy, Verdict
-from texbender.alignment.view import View
+import numpy as np
+
+from texbender import Camera, Report, ViewState
 from texbender.apps.viewer import drawings
 from texbender.apps.viewer.jobs import Job
 from texbender.apps.viewer.scene import Scene
 from texbender.arrays import Array, unit
+from texbender.toolkit import Remedy, Verdict
 
 VERDICTS: dict[Verdict, str] = {"sure": "Placed", "check": "Check it", "not used": "Not used"}
 
@@ -89,49 +90,50 @@ def activity_html(jobs: list[Job]) -> str:
     return f'<p class="status">{side}{stage}… <progress value="{job.fraction:.2f}"></progress></p>'
 
 
-def verdict_html(alignment: View) -> str:
-    """The verdict on `alignment`, with the reasons for it and what to do, as HTML."""
-    notes = [doubt.reason for doubt in alignment.doubts]
-    remedies = [doubt.remedy for doubt in alignment.doubts]
-    if alignment.rivals:
-        notes.append(f"Another pose, {alignment.rivals[0].degrees:.0f}° away, fits almost as well.")
+def verdict_html(state: ViewState) -> str:
+    """The verdict on `state`, with the reasons for it and what to do, as HTML."""
+    notes = [doubt.reason for doubt in state.doubts]
+    remedies = [doubt.remedy for doubt in state.doubts]
+    if state.rivals:
+        notes.append(f"Another pose, {state.rivals[0].degrees:.0f}° away, fits almost as well.")
         remedies.append("pose")
     notes += [_ADVICE[remedy] for remedy in dict.fromkeys(remedies)]
-    return paragraphs([_LEADS[alignment.verdict]]) + paragraphs([" ".join(notes)] if notes else [], "warning")
+    return paragraphs([_LEADS[state.verdict]]) + paragraphs([" ".join(notes)] if notes else [], "warning")
 
 
 def doubts_html(scene: Scene) -> str:
     """A line of HTML for each picture of `scene` that is not surely placed."""
     lines = {"check": "Check {} under Alignment.", "not used": "{} is not used. Alignment says why."}
-    doubted = [shot for shot in scene.shots if shot.alignment.verdict != "sure"]
-    return paragraphs((lines[shot.alignment.verdict].format(shot.name) for shot in doubted), "warning")
+    doubted = [shot for shot in scene.shots if shot.state.verdict != "sure"]
+    return paragraphs((lines[shot.state.verdict].format(shot.name) for shot in doubted), "warning")
 
 
-def summary(report: dict[str, Any]) -> str:
+def summary(report: Report) -> str:
     """A sentence on how the result with this `report` was made."""
     how = f"{report['model']}, {report['method']}" if report["model"] else "projection"
     return f"Done, by {how}."
 
 
-def next_picture_html(surface: dict[str, Any], scene: Scene) -> str:
-    """How much `scene`'s pictures show, by the report's `surface`, and the side that one more should show, as HTML."""
+def next_picture_html(report: Report, scene: Scene) -> str:
+    """How much `scene`'s pictures show, by the `report`, and the side that one more should show, as HTML."""
+    surface = report["surface"]
     text = (
         f"The pictures show {surface['seen']:.0%} of the surface. "
         f"{surface['copied']:.0%} is copied from them, and {surface['invented']:.0%} is invented."
     )
-    first = next((shot for shot in scene.shots if shot.alignment.shows_mesh), None)
-    if not (view := surface["next_view"]) or first is None or scene.aligner is None:
+    first = next((shot for shot in scene.shots if shot.state.verdict != "not used"), None)
+    if not (view := surface["next_view"]) or first is None:
         return paragraphs([text])
-    towards = unit(drawings.orbit_camera(view["azimuth"], view["elevation"]).position)
+    towards = unit(Camera.orbit(np.zeros(3), 1, view["azimuth"], view["elevation"], 90, 1).position)
     text += f" One more picture would show another {view['would_show']:.0%}."
-    text += f" Take it {side_in_words(first.alignment, towards)}, as {first.name} sees the object."
-    sketch = drawings.data_url(drawings.orbit_thumbnail(scene.aligner, view["azimuth"], view["elevation"]))
+    text += f" Take it {side_in_words(first.state, towards)}, as {first.name} sees the object."
+    sketch = drawings.data_url(first.state.orbit_picture(view["azimuth"], view["elevation"]))
     return f'<div class="next"><img src="{sketch}" alt="The mesh from that side">{paragraphs([text])}</div>'
 
 
-def side_in_words(alignment: View, towards: Array) -> str:
-    """Where a camera in the mesh's unit direction `towards` [3] stands, as seen in `alignment`'s picture."""
-    right, down, away = alignment.camera.rotation @ towards
+def side_in_words(state: ViewState, towards: Array) -> str:
+    """Where a camera in the mesh's unit direction `towards` [3] stands, as seen in `state`'s picture."""
+    right, down, away = state.camera.rotation @ towards
     axes = ((away, "behind", "the front"), (right, "the right", "the left"), (down, "below", "above"))
     words = [plus if value > 0 else minus for value, plus, minus in axes if abs(value) > _NOTABLE_SLANT]
     return "from " + " and ".join(words)

@@ -16,17 +16,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from texbender import Preview
 from texbender.apps.viewer import drawings
 from texbender.apps.viewer.aligning import scene_for
-from texbender.apps.viewer.corrections import Correction, Turn, with_pose_searched
+from texbender.apps.viewer.corrections import Correction, Turn
 from texbender.apps.viewer.form import SLOTS, Form, Lighting, Slot
 from texbender.apps.viewer.jobs import Job, Kind, StoppedError
 from texbender.apps.viewer.outcomes import Outcome, Texturer
 from texbender.apps.viewer.resources import SharedResources
-from texbender.apps.viewer.scene import Scene, Shot
+from texbender.apps.viewer.scene import Scene
 from texbender.apps.viewer.uploads import Uploads
 from texbender.errors import InputError, plain_disk_errors
-from texbender.texturing.preview import Preview
 
 Tab = Literal["alignment", "result"]
 
@@ -110,11 +110,10 @@ class Workspace:
             if (scene := self._current_scene()) is None or scene.shot(name) is None:
                 return
             kind: Kind = "turn" if isinstance(correction, Turn) else "correct"
-            superseded = ("search", "turn") if kind == "turn" else ("search",)
-            self._stop(lambda job: job.kind in superseded and job.target == name)
-            self._stop(lambda job: job.kind in ("texture", *_SHOWING))
+            self._stop(lambda job: job.kind == kind == "turn" and job.target == name)
+            self._stop(lambda job: job.kind in ("search", "texture", *_SHOWING))
             self._submit(Job(kind, name), lambda job: self._correct(job, correction))
-            self._submit(Job("search", name), self._search)
+            self._submit(Job("search"), self._search)
 
     def texture(self, *slots: Slot) -> None:
         """Make the results for `slots`, unless they are current or on their way."""
@@ -176,7 +175,7 @@ class Workspace:
             return Snapshot(
                 form=self._form,
                 scene=self._current_scene(),
-                part_names=known.part_names if known and is_same_mesh else [],
+                part_names=known.session.part_names if known and is_same_mesh else [],
                 outcomes=outcomes,
                 outdated={slot for slot in self._asked if slot not in outcomes and not self._live(("texture",), slot)},
                 jobs=[replace(job, previews=[]) for job in self._jobs],
@@ -270,32 +269,32 @@ class Workspace:
     def _align(self, job: Job) -> None:
         with self._unless_stopped(job):
             inputs = self._form.inputs
-        scene = scene_for(inputs, self._scene, self._uploads, self._resources.model_settings["device"], job.progress())
+        device = self._resources.model_settings["device"]
+        self._publish(job, scene_for(inputs, self._scene, self._uploads, device, job.advance))
+
+    def _correct(self, job: Job, correction: Correction) -> None:
+        if (scene := self._scene) and (shot := scene.shot(job.target)):
+            self._publish(job, scene.corrected(shot, correction, job.advance))
+
+    def _search(self, job: Job) -> None:
+        with self._unless_stopped(job):
+            scene = self._current_scene()
+        if scene:
+            self._publish(job, scene.settled(job.advance))
+
+    def _publish(self, job: Job, scene: Scene) -> None:
         with self._unless_stopped(job):
             self._scene = scene
 
-    def _correct(self, job: Job, correction: Correction) -> None:
-        scene = self._scene
-        if scene and scene.aligner and (shot := scene.shot(job.target)):
-            self._publish_shot(job, scene, correction.applied(shot, scene.aligner, job.progress()))
-
-    def _search(self, job: Job) -> None:
-        scene = self._scene
-        if scene and (shot := scene.shot(job.target)) and shot.step.is_rough:
-            self._publish_shot(job, scene, with_pose_searched(shot, scene, job.progress()))
-
-    def _publish_shot(self, job: Job, scene: Scene, shot: Shot) -> None:
-        with self._unless_stopped(job):
-            self._scene = scene.with_shot(shot)
-
     def _texture(self, job: Job, slot: Slot) -> None:
+        self._search(job)  # in case the last one was cancelled
         with self._unless_stopped(job):
             scene = self._current_scene()
             settings = self._form.settings[slot]
             outcome = self._current_outcome(slot)
         if scene is None:  # its alignment failed, and has said why
             return
-        outcome = outcome or self._texturer.textured(scene, settings, slot, job.progress(), job.previews.append)
+        outcome = outcome or self._texturer.textured(scene, settings, slot, job.advance, job.previews.append)
         with self._unless_stopped(job):
             if slot == "main":
                 self._previews = self._previews if outcome is self._outcomes.get(slot) else job.previews
@@ -304,13 +303,15 @@ class Workspace:
 
     def _relight(self, job: Job, outcome: Outcome, lighting: Lighting) -> None:
         job.advance("relight", 0)
-        path = drawings.write_lit(outcome.mesh, lighting, self._resources.device, self._resources.served_folder())
+        path = drawings.write_lit(
+            outcome.subject, lighting, str(self._resources.device), self._resources.served_folder()
+        )
         with self._unless_stopped(job):
             self._lit = (outcome, lighting, path)
 
     def _make_turntable(self, job: Job, outcome: Outcome) -> None:
         path = drawings.write_turntable(
-            outcome.mesh, self._resources.device, self._resources.served_folder(), job.progress()
+            outcome.subject, str(self._resources.device), self._resources.served_folder(), job.progress()
         )
         with self._unless_stopped(job):
             self._turntable = (outcome, path)

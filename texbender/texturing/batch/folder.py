@@ -11,7 +11,7 @@ from texbender.assets.pictures import PICTURE_SUFFIXES
 from texbender.errors import InputError
 from texbender.jobs.outputs import Inputs
 from texbender.texturing.batch.job import Job
-from texbender.texturing.inputs import PictureInput
+from texbender.texturing.inputs import Input
 
 _Words = tuple[str, ...]
 """A file's stem, or the end of it, as words in lower case: Chair_Back-2 is ("chair", "back", "2")."""
@@ -86,7 +86,7 @@ def _by_owner(files: list[Path], meshes: list[Path]) -> dict[_Words, dict[Path, 
     return owned
 
 
-def _pictures_of(mesh: Path, owned: dict[_Words, dict[Path, _Words]], is_alone: bool) -> tuple[PictureInput, ...]:
+def _pictures_of(mesh: Path, owned: dict[_Words, dict[Path, _Words]], is_alone: bool) -> tuple[Input, ...]:
     """The mesh's pictures, the most telling first. A mesh that `is_alone` in its folder may take unnamed ones."""
     named = owned.get(_words(mesh.stem), {})
     others = owned.get((), {}) if is_alone else {}
@@ -100,7 +100,7 @@ def _pictures_of(mesh: Path, owned: dict[_Words, dict[Path, _Words]], is_alone: 
         raise InputError(f"It has no picture. Put one beside it, named like {mesh.stem}_front.png.")
     masks = _paired(images, files, "mask")
     cameras = _paired(images, files, "camera")
-    return tuple(PictureInput(image, masks.get(image), cameras.get(image)) for image in images)
+    return tuple(Input(image, masks.get(image), cameras.get(image)) for image in images)
 
 
 def _role(path: Path, rest: _Words) -> str | None:

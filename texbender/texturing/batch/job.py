@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from texbender.texturing.inputs import PictureInput
+from texbender.texturing.inputs import Input
 
 
 @dataclass(frozen=True)
@@ -11,7 +11,7 @@ class Job:
     """A mesh, its pictures, and the name of its result."""
 
     mesh: Path
-    pictures: tuple[PictureInput, ...]  # their parts are paths
+    pictures: tuple[Input, ...]  # their parts are paths
     name: str  # of the result, relative to the output folder
     is_named: bool = False  # the user chose `name`
     seed: int | None = None  # by default, the batch's

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import Field
 
+from texbender.capture.inputs import files_of
 from texbender.configs import Config
 from texbender.files import PathLike
 from texbender.jobs.done import contents_of, digest_of, fingerprint
@@ -128,7 +129,7 @@ class Batch:
 
 def images_fingerprint(job: Job) -> str:
     """A digest of the bytes of `job`'s pictures, without their masks and cameras."""
-    return fingerprint(None, [picture.files[0] for picture in job.pictures])
+    return fingerprint(None, [file for picture in job.pictures for file in files_of(picture.source)])
 
 
 def _changed_options(options: TextureOptions) -> dict[str, Any]:
@@ -166,7 +167,7 @@ def format_1_fingerprints(
     spellings = [dict(given)]
     if _changed_options(options).keys() <= {*_FORMAT_1_COMMAND_OPTIONS, "device"}:
         spellings.append({name: getattr(options, name) for name in _FORMAT_1_COMMAND_OPTIONS})
-    parts: list[Any] = [getattr(picture, role) for role in ("image", "mask", "camera") for picture in job.pictures]
+    parts: list[Any] = [getattr(picture, role) for role in ("source", "mask", "camera") for picture in job.pictures]
     digests = contents_of(job.mesh, *parts, *side_files, given.get("adapter"), given.get("model"))
     texts = [repr((sorted(spelling.items()), job.seed, digests)) for spelling in spellings]
     return [hashlib.sha256(text.encode()).hexdigest() for text in texts]

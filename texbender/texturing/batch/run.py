@@ -23,7 +23,8 @@ from texbender.texturing.batch.mesh_facts import MeshFacts, open_meshes, store_f
 from texbender.texturing.batch.records import RECORD_FOLDER, Batch, settings_fingerprint
 from texbender.texturing.batch.status import JobStatus, job_statuses
 from texbender.texturing.batch.table import jobs_in_table
-from texbender.texturing.batch.worker import open_model, run_one
+from texbender.texturing.batch.worker import run_one
+from texbender.texturing.completers import choose_model
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.saving import option_files
 
@@ -75,7 +76,7 @@ def texture_many(
     listed = jobs_in_table(source, suffix, on_note) if files is None else jobs_in_folder(source, files, suffix)
     if not listed:
         raise InputError(f"{jobs} has no meshes.")
-    model = open_model(chosen)  # its weights are read by the workers, but a bad name shows now
+    model = choose_model(chosen)  # its weights are read by the workers, but a bad name shows now
     settings = settings_fingerprint(chosen, model.folder if model else None)
     keep_folder = Path(os.path.realpath(keep)) if keep else None
     batch = Batch(source, Path(os.path.realpath(output)), keep_folder, chosen, settings)
@@ -103,6 +104,8 @@ def _texture_options(given: dict[str, Any]) -> TextureOptions:
     options = TextureOptions.of(given)
     if not isinstance(options.model, str | os.PathLike):
         raise InputError("Each worker loads the model itself, so give its name or folder, and not a loaded model.")
+    if options.completer is not None:
+        raise InputError("A batch runs in other processes, so it takes no completer. Call texture for each mesh.")
     if options.light is not None:
         Environment.load(options.light)  # or every job would fail alike
     return options

@@ -13,7 +13,7 @@ from texbender.errors import InputError
 from texbender.files import written_path
 from texbender.jobs.tables import Row, Table, load_table
 from texbender.texturing.batch.job import Job
-from texbender.texturing.inputs import PictureInput
+from texbender.texturing.inputs import Input
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.wording import parse_pixels
 
@@ -130,7 +130,8 @@ def _job(row: Row, columns: dict[_Column, str], views: list[str], suffix: str) -
         if given and "image" not in given:
             raise row.error(f"has a value for {columns[_Column(given[0], view)]}, but no image to go with it.")
         if given:
-            pictures.append(PictureInput(**{role: _value(row, role, own[role]) for role in given}))
+            values = {role: _value(row, role, own[role]) for role in given}
+            pictures.append(Input(values.pop("image"), **values))
     if not pictures:
         raise row.error("names no image.")
     output = cells.get(_Column("output"), "").replace("\\", "/")

@@ -4,42 +4,36 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from texbender.assets.loading import Asset, load_asset
 from texbender.errors import InputError
 from texbender.files import PathLike, writing
 from texbender.jobs.outputs import Delivery, Inputs, numbered
-from texbender.progress import Progress
 from texbender.texturing.batch.job import Job
 from texbender.texturing.batch.records import Batch, Record, Written
 from texbender.texturing.batch.status import unproven_files
-from texbender.texturing.methods import may_use_model
+from texbender.texturing.completers import choose_model
+from texbender.texturing.inputs import Input
 from texbender.texturing.options import TextureOptions
-from texbender.texturing.pipeline import run_job
 from texbender.texturing.result import Result
 from texbender.texturing.saving import add_asset, add_views
-
-if TYPE_CHECKING:
-    from texbender.models.trellis import TextureModel
+from texbender.texturing.session.session import Session
 
 _ATTEMPTS = 3  # at a job whose inputs change while it runs
 
 
-def open_model(options: TextureOptions) -> "TextureModel | None":
-    """The model that `options` ask for, or None for projection. Its weights are read on first use."""
-    if not may_use_model(options):
-        return None
-    from texbender.texturing.planning import model_for  # it loads torch, which a batch without a model never needs
-
-    return model_for(options, Progress())
-
-
 @lru_cache(1)
 def _with_model(batch: Batch) -> TextureOptions:
-    if (model := open_model(batch.options)) is None:
+    if (model := choose_model(batch.options)) is None:
         return batch.options
     return replace(batch.options, model=model, adapter=None, resolution=None, dinov3=None)
+
+
+def run_job(asset: Asset, inputs: Sequence[Input], options: TextureOptions) -> Result:
+    """`asset`, textured from `inputs` with `options`."""
+    session = Session(asset, **vars(options))
+    session.extend(inputs)
+    return session.texture()
 
 
 def run_one(batch: Batch, job: Job, side_files: Sequence[PathLike], protected: Sequence[PathLike]) -> Record:
@@ -58,7 +52,7 @@ def run_one(batch: Batch, job: Job, side_files: Sequence[PathLike], protected: S
     for _ in range(_ATTEMPTS):
         before = batch.fingerprint(job, side_files)
         asset = load_asset(job.mesh)
-        result = run_job(asset, job.pictures, options, Progress())
+        result = run_job(asset, job.pictures, options)
         side_files = asset.side_files
         if batch.fingerprint(job, side_files) == before:
             return _save(batch, job, asset, result, before, protected)

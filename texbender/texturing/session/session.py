@@ -1,0 +1,393 @@
+"""`texbender.Session`."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from texbender.assets.loading import Asset, load_asset
+from texbender.assets.pictures import PictureSource
+from texbender.assets.subject.carving import Subject
+from texbender.assets.subject.names import listed
+from texbender.capture.frame import Box, Point
+from texbender.capture.inputs import CameraSource, check_frame_count
+from texbender.errors import InputError
+from texbender.files import PathLike
+from texbender.jobs.done import digest_of
+from texbender.jobs.outputs import Inputs, check_output
+from texbender.parallel import in_threads, single_threaded_blas
+from texbender.progress import Listener, Progress
+from texbender.renderers.lighting import Environment
+from texbender.texturing.cache import Cache
+from texbender.texturing.completers import planned_model
+from texbender.texturing.inputs import Input
+from texbender.texturing.keeping import KeptViews
+from texbender.texturing.options import TextureOptions
+from texbender.texturing.pipeline import Job, Pipeline
+from texbender.texturing.precompiling import precompiling
+from texbender.texturing.preview import Preview
+from texbender.texturing.result import Result
+from texbender.texturing.saving import Destination, option_files
+from texbender.texturing.session import storage
+from texbender.texturing.session.aligning import Alignment, Shape
+from texbender.texturing.session.correcting import Change, Corrector
+from texbender.texturing.session.entries import Entry, Key, named_source, without_pose
+from texbender.texturing.session.states import ViewState
+from texbender.texturing.session.views import SessionView
+
+_MOST_UNDOS = 20  # for each view; each keeps a mask at the picture's size
+
+
+class Session:
+    """A mesh, its pictures, the user's corrections and the options. Slow work waits until its result is asked for.
+
+    A result depends only on those four, and never on the order of the calls or on what ran before. One thread at a
+    time may use a session and its copies.
+
+    Args:
+        mesh: The file to texture.
+        on_progress: Called with a stage's name and how far it has come. An exception from it stops the work.
+        on_note: Called with anything worth reading before the work ends.
+        **options: Any of `texbender.texture`'s that do not belong to one picture.
+    """
+
+    _asset: Asset
+    _shape: Shape
+
+    def __init__(
+        self,
+        mesh: PathLike | Asset,
+        *,
+        on_progress: Listener | None = None,
+        on_note: Callable[[str], None] | None = None,
+        **options: Any,
+    ) -> None:
+        self.on_progress = on_progress
+        self.on_note = on_note
+        self._options = TextureOptions().changed(**options)
+        self._entries: tuple[Entry, ...] = ()
+        self._next_number = 0
+        self._undos: dict[Key, tuple[tuple[Entry, ViewState], ...]] = {}
+        self._states: dict[Key, ViewState] = {}  # the newest of each view, which may be a draft
+        self._seconds: dict[str, float] = {}  # by stage, since the last result
+        self._pose_files: tuple[Path, ...] = ()
+        self._stored: storage.Stored | None = None  # what it was loaded from
+        self._environments = Cache[Environment]()
+        self._pipeline = Pipeline()
+        self.replace_mesh(mesh)
+
+    # The mesh and the options.
+
+    @property
+    def options(self) -> TextureOptions:
+        """Those in force. `configure` changes them."""
+        return self._options
+
+    @property
+    def part_names(self) -> list[str]:
+        """The names of the mesh's nodes and materials, which `only` and `exclude` take."""
+        return list(dict.fromkeys(name for own in self._shape.parts.names for name in (own.node, own.material) if name))
+
+    @property
+    def mesh_warnings(self) -> list[str]:
+        """What could not be read of the mesh's file."""
+        return list(self._asset.warnings)
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that it reads, and every file that its mesh names. Saving replaces none of them."""
+        own = [file for source in dict.fromkeys(entry.source for entry in self._entries) for file in source.files]
+        return [*self._mesh_files, *own, *self._pose_files, *(file.absolute() for file in option_files(self._options))]
+
+    def configure(self, **options: Any) -> None:
+        """Change some `options`, until they are changed again. If one is wrong, none changes."""
+        changed = self._options.changed(**options)
+        if not self._shape.suits(changed):
+            with self._working() as progress, progress.stage("load"):
+                self._shape = Shape(self._asset, changed)
+            self._states = {}
+        self._options = changed
+
+    def replace_mesh(self, mesh: PathLike | Asset, **options: Any) -> None:
+        """Texture another `mesh`, with any changes to the `options`, such as the names of its parts.
+
+        Corrected masks stay. Poses that were chosen for the old mesh are searched for again.
+        """
+        changed = self._options.changed(**options)
+        with self._working() as progress, progress.stage("load"):
+            asset = mesh if isinstance(mesh, Asset) else load_asset(mesh)
+            shape = Shape(asset, changed)
+        self._options = changed
+        self._asset = asset
+        self._shape = shape
+        self._mesh_files = [file.absolute() for file in (asset.path, *asset.side_files, *asset.missing_files)]
+        self._entries = tuple(map(without_pose, self._entries))
+        self._states = {}
+        self._undos = {}
+
+    # The pictures.
+
+    def add(
+        self,
+        source: PictureSource,
+        *,
+        mask: PictureSource | None = None,
+        camera: CameraSource | None = None,
+        at: Point | None = None,
+        box: Box | None = None,
+        name: str | None = None,
+    ) -> SessionView:
+        """Read and check a picture, a folder of pictures or a video.
+
+        Args:
+            source: Its path, or a Pillow image, or an RGB or RGBA array.
+            mask: White on the object.
+            camera: A known camera, or its file.
+            at: A pixel (x, y) on the object.
+            box: A box (x0, y0, x1, y1) around it.
+            name: What messages and the report call it, in place of its path.
+
+        Returns:
+            Its view, or the first of them. `views` has them all.
+        """
+        first = len(self._entries)
+        self.extend([Input(source, mask, camera, at, box)], [name])
+        return SessionView(self, self._entries[first].key)
+
+    def extend(self, inputs: Sequence[Input], names: Sequence[str | None] = ()) -> None:
+        """`add` several `inputs`, under any `names`, and read them side by side. If one is bad, none is added."""
+        check_frame_count(len(self._entries) + len(inputs))
+        with self._working() as progress, progress.stage("load"):
+            found = list(in_threads(Input.frames, inputs))
+        entries = list(self._entries)
+        number = self._next_number
+        for given, frames, name in zip(inputs, found, names or [None] * len(inputs), strict=True):
+            source, named = named_source(given, frames, name, number)
+            entries += [Entry(number + position, source, frame) for position, frame in enumerate(named)]
+            number += len(frames)
+        check_frame_count(len(entries))
+        self._entries = tuple(entries)
+        self._next_number = number
+
+    def remove(self, what: SessionView | PictureSource) -> None:
+        """Remove `what`: one view, or all that was added from one path, image or name."""
+        if isinstance(what, SessionView):
+            key = self._entry_for(what._key).key
+            unwanted = [entry for entry in self._entries if entry.key == key]
+        else:
+            unwanted = [entry for entry in self._entries if entry.source.is_called(what)]
+        if not unwanted:
+            raise InputError(f"The session holds nothing from {what if isinstance(what, str | Path) else 'that'}.")
+        self._entries = tuple(entry for entry in self._entries if entry not in unwanted)
+        gone = {entry.key for entry in unwanted}
+        self._states = {key: state for key, state in self._states.items() if state._entry.key not in gone}
+        self._undos = {key: undos for key, undos in self._undos.items() if key not in gone}
+
+    def reorder(self, sources: Sequence[PictureSource]) -> None:
+        """Put the pictures from these `sources`, given as for `remove`, first and in this order."""
+
+        def rank(entry: Entry) -> int:
+            return next((rank for rank, source in enumerate(sources) if entry.source.is_called(source)), len(sources))
+
+        self._entries = tuple(sorted(self._entries, key=rank))
+
+    @property
+    def views(self) -> list[SessionView]:
+        """One for each picture, key frame of a video and view of a sheet. Reading this aligns them."""
+        return [SessionView(self, key) for key in self._settle()]
+
+    def view(self, name: str) -> SessionView:
+        """The view whose state has this `name`."""
+        for states in (lambda: self._states, self._settle):
+            if key := next((key for key, state in states().items() if state.name == name), None):
+                return SessionView(self, key)
+        raise InputError(f"The session has no view called {name}.")
+
+    @property
+    def revision(self) -> object:
+        """Equal for a session and its copies while their mesh, parts, pictures and corrections are the same."""
+        return self._shape, self._entries
+
+    # Results.
+
+    def check_outputs(self, path: PathLike, **more: Any) -> None:
+        """Raise now the InputError that `Result.save` would raise for `path` and `more`, after the slow work."""
+        Destination(path, **more).check(Inputs(self._protected))
+
+    def texture(self, *, on_step: Callable[[Preview], None] | None = None, **options: Any) -> Result:
+        """Texture the mesh, and rerun only the stages that a change has affected.
+
+        Args:
+            on_step: Called with a preview of each of a model's steps.
+            **options: As for `configure`. They stay in force.
+
+        Returns:
+            The textured asset and its report. Nothing is written until `save` is called on it.
+        """
+        self.configure(**options)
+        if not self._entries:
+            raise InputError("Give at least one picture.")
+        chosen = self._options
+        with precompiling(), self._working() as progress, ExitStack() as unwrapping:
+            with progress.stage("load"):
+                for warning in self._asset.warnings:
+                    progress.warn(warning)
+                environment = self._environment(progress)
+                # These are checked, and begun in the background, before the slow alignment.
+                subject = self._shape.expected_subject(self._entries)
+                model = planned_model(subject.mesh, chosen, progress, on_step)
+            finished_atlas = unwrapping.enter_context(self._pipeline.unwrapping(subject.mesh, chosen))
+            alignment = self._shape.aligned(self._entries, progress)
+            match = alignment.match
+            if alignment.failures and not any(view.shows_mesh for view in match.views):
+                raise alignment.failures[0]
+            if match.subject is not subject:
+                unwrapping.close()
+                model = planned_model(match.subject.mesh, chosen, progress, on_step)
+                finished_atlas = unwrapping.enter_context(self._pipeline.unwrapping(match.subject.mesh, chosen))
+            _announce(match.subject, progress)
+            done = self._pipeline.run(Job(match, environment, finished_atlas, model, chosen), progress)
+        self._seconds = {}
+        kept = KeptViews(match.subject.mesh, match.views)
+        asset = Asset(self._asset.path, done.document, done.mesh)
+        return Result(
+            done.document, done.maps, copy.deepcopy(done.report), self._protected, done.comparisons, kept, asset
+        )
+
+    def copy(self) -> "Session":
+        """A session that starts alike and changes by itself. It costs nothing, and the two share finished work."""
+        other = copy.copy(self)
+        other._states = dict(self._states)
+        other._undos = dict(self._undos)
+        other._seconds = dict(self._seconds)
+        return other
+
+    def save(self, path: PathLike) -> None:
+        """Write the mesh, the pictures, the corrections and the options to one .texbender file at `path`."""
+        check_output(path, (storage.SUFFIX,), Inputs(self.files))
+        storage.write(path, self._asset, self._entries, self._options)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        on_progress: Listener | None = None,
+        on_note: Callable[[str], None] | None = None,
+        **options: Any,
+    ) -> "Session":
+        """Open a session that `save` wrote. It needs none of the files that it was made from.
+
+        Args:
+            path: The .texbender file.
+            on_progress: As for a new session.
+            on_note: Likewise.
+            **options: In place of the stored ones. A completer or a loaded model is not stored, and must be given.
+
+        Returns:
+            The session.
+        """
+        stored = storage.read(path, options)
+        session = cls(stored.asset, on_progress=on_progress, on_note=on_note, **vars(stored.options))
+        session._stored = stored
+        session._mesh_files = []
+        session._entries = stored.entries
+        session._next_number = max((entry.number + 1 for entry in stored.entries), default=0)
+        return session
+
+    # What its views call.
+
+    def _state_of(self, key: Key, is_settled: bool) -> ViewState:
+        if is_settled or self._known_key(key) is None:
+            self._settle()
+        if (known := self._known_key(key)) is None:
+            raise InputError("That view is no longer in the session.")
+        return self._states[known]
+
+    def _correct(self, key: Key, change: Callable[[Corrector], Change]) -> None:
+        before = self._state_of(key, False)
+        entry = self._entry_for((key[0], before._view.frame.crop))
+        with self._working() as progress:
+            correction, draft = change(Corrector(entry, before._view, before._aligner, progress))
+        corrected = entry.corrected(correction)
+        self._undos[entry.key] = (*self._undos.get(entry.key, ()), (entry, before))[-_MOST_UNDOS:]
+        self._put(corrected, ViewState(corrected, draft, before._aligner, is_draft=True))
+
+    def _undo(self, key: Key) -> None:
+        if self._can_undo(key):
+            key = self._entry_for(key).key
+            *earlier, (entry, state) = self._undos[key]
+            self._undos[key] = tuple(earlier)
+            is_current = any(known._aligner is state._aligner for known in self._states.values())
+            self._put(entry, state if is_current else None)
+
+    def _can_undo(self, key: Key) -> bool:
+        return bool(self._undos.get(self._known_key(key) or key))
+
+    def _put(self, entry: Entry, state: ViewState | None) -> None:
+        self._entries = tuple(entry if other.key == entry.key else other for other in self._entries)
+        if state:
+            self._states[entry.key] = state
+        else:
+            self._states.pop(entry.key, None)
+
+    def _known_key(self, key: Key) -> Key | None:
+        """`add` cannot know that a picture is a sheet, so the key that it gave stands for the sheet's first view."""
+        return next((known for known in self._states if known == key or key == (known[0], None)), None)
+
+    def _entry_for(self, key: Key) -> Entry:
+        """The entry of just that view. A sheet is split for this, so that each of its views can change alone."""
+        own = [entry for entry in self._entries if entry.number == key[0]]
+        if entry := next((entry for entry in own if key[1] in (None, entry.given.crop)), None):
+            return entry
+        if own and own[0].given.crop is None:
+            self._settle()
+            frames = [state._view.frame for known, state in self._states.items() if known[0] == key[0]]
+            parts = [replace(own[0], given=frame) for frame in frames]
+            if any(part.key == key for part in parts):
+                self._entries = tuple(new for old in self._entries for new in (parts if old is own[0] else [old]))
+                return self._entry_for(key)
+        raise InputError("That view is no longer in the session.")
+
+    def _settle(self) -> dict[Key, ViewState]:
+        """Each view's state, once the pictures are aligned."""
+        if not self._entries:
+            self._states = {}
+        elif self._shape.knows(self._entries):
+            self._take_states(self._shape.aligned(self._entries, Progress()))
+        else:
+            with precompiling(), self._working() as progress:
+                self._take_states(self._shape.aligned(self._entries, progress))
+        return self._states
+
+    def _take_states(self, alignment: Alignment) -> None:
+        match = alignment.match
+        before = {id(state._view): state for state in self._states.values() if not state.is_draft}
+        self._states = {
+            (entry.number, view.frame.crop): before.get(id(view)) or ViewState(entry, view, match.aligner)
+            for entry, view in zip(alignment.entries, match.views, strict=True)
+        }
+
+    @property
+    def _protected(self) -> list[Path]:
+        """The files that no result may replace."""
+        return [*self.files, *([self._stored.path] if self._stored else [])]
+
+    def _environment(self, progress: Progress) -> Environment | None:
+        if (light := self._options.light) is None:
+            return None
+        return self._environments.get(digest_of(light), lambda _: Environment.load(light), progress)
+
+    @contextmanager
+    def _working(self) -> Iterator[Progress]:
+        with single_threaded_blas():
+            yield Progress(self.on_progress, self.on_note, self._seconds)
+
+
+def _announce(subject: Subject, progress: Progress) -> None:
+    """Say what keeps its old look, unless the user asked for that."""
+    for why in dict.fromkeys(entry["why"] for entry in subject.left_out if entry["kind"] != "not chosen"):
+        nodes = listed([entry["node"] for entry in subject.left_out if entry["why"] == why])
+        progress.note(f"Left as it was, in {nodes}: {why}. --only '*' textures everything.")
