@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from texbender.datasets.build import build_dataset
     from texbender.datasets.loading import Dataset
     from texbender.evaluation.run import evaluate
+    from texbender.exports.api import export
+    from texbender.exports.pictures import render_file
     from texbender.models.trellis import load_model
     from texbender.renderers.asset import render, turntable
     from texbender.renderers.camera import Camera
@@ -42,9 +44,11 @@ __all__ = [
     "ViewState",
     "build_dataset",
     "evaluate",
+    "export",
     "inspect",
     "load_model",
     "render",
+    "render_file",
     "texture",
     "texture_many",
     "train",
@@ -66,9 +70,11 @@ _HOMES = {
     "ViewState": "texturing.session.states",
     "build_dataset": "datasets.build",
     "evaluate": "evaluation.run",
+    "export": "exports.api",
     "inspect": "assets.inspection",
     "load_model": "models.trellis",
     "render": "renderers.asset",
+    "render_file": "exports.pictures",
     "texture": "texturing.api",
     "texture_many": "texturing.batch.run",
     "train": "training.run",

@@ -9,8 +9,8 @@ from texbender.lazy import on_first_use
 
 if TYPE_CHECKING:
     from texbender.alignment.verdict import Remedy, Verdict
-    from texbender.assets.loading import Asset, load_asset
-    from texbender.assets.movies import MOVIE_SUFFIXES, best_movie_suffix, check_writer, write_movie
+    from texbender.assets.loading import Asset
+    from texbender.assets.movies import best_movie_suffix, write_movie
     from texbender.assets.pictures import load_picture
     from texbender.datasets.layout import MANIFEST_FILE
     from texbender.evaluation.report import PAGE_FILE
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 __all__ = [
     "MANIFEST_FILE",
-    "MOVIE_SUFFIXES",
     "PAGE_FILE",
     "AlphaChoice",
     "Asset",
@@ -45,11 +44,9 @@ __all__ = [
     "Verdict",
     "best_movie_suffix",
     "check_output",
-    "check_writer",
     "choose_model",
     "error_map",
     "import_adapter",
-    "load_asset",
     "load_bundle",
     "load_picture",
     "map_directions",
@@ -68,7 +65,6 @@ _HOMES = {
     "Environment": "renderers.lighting",
     "Inputs": "jobs.outputs",
     "MANIFEST_FILE": "datasets.layout",
-    "MOVIE_SUFFIXES": "assets.movies",
     "Method": "texturing.options",
     "PAGE_FILE": "evaluation.report",
     "Remedy": "alignment.verdict",
@@ -79,11 +75,9 @@ _HOMES = {
     "Verdict": "alignment.verdict",
     "best_movie_suffix": "assets.movies",
     "check_output": "jobs.outputs",
-    "check_writer": "assets.movies",
     "choose_model": "texturing.completers",
     "error_map": "evaluation.scores",
     "import_adapter": "models.paper_import",
-    "load_asset": "assets.loading",
     "load_bundle": "texturing.bundles",
     "load_picture": "assets.pictures",
     "map_directions": "renderers.lighting",

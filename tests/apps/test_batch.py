@@ -20,6 +20,7 @@ import texbender
 from texbender.apps import batch_cli, cli
 from texbender.assets.loading import load_asset
 from texbender.jobs.folders import input_files
+from texbender.texturing import completers
 from texbender.texturing.batch import worker
 from texbender.texturing.batch.folder import jobs_in_folder
 from texbender.texturing.options import TextureOptions
@@ -229,6 +230,7 @@ def test_kept_masks_can_be_edited_and_passed_back(batch):
 
 def test_a_batch_takes_every_option_of_texture_and_shows_each_verdict(batch, monkeypatch):
     one_job = {"mesh", "images", "mask", "camera", "at", "box", "report", "maps"}
+    one_job |= {"target", "unit", "occlusion", "image_format"}  # `export` converts a batch's results
     taken = inspect.signature(batch_cli.batch).parameters.keys()
     assert inspect.signature(cli.texture).parameters.keys() - one_job <= taken
     run_job = worker.run_job
@@ -242,7 +244,7 @@ def test_a_batch_takes_every_option_of_texture_and_shows_each_verdict(batch, mon
         return result
 
     monkeypatch.setattr(worker, "run_job", watched)
-    monkeypatch.setattr(worker, "choose_model", lambda _: None)  # feedback's options are only passed through here
+    monkeypatch.setattr(completers, "may_use_model", lambda _: False)  # feedback's options are only passed through here
     Path("jobs.csv").write_text("mesh,image,camera,at\nin/chair.glb,in/chair.png,in/chair_camera.json,48 48")
     chosen = {"only": ("seat",), "exclude": ("leg*",), "metallic": 1, "roughness": 0.2, "shortcut": 0.5}
     rows, _ = batch("jobs.csv", **chosen | {"only": "seat", "feedback_weight": 2})

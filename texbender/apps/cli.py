@@ -16,13 +16,14 @@ from texbender.apps.console import print_message, progress_bars
 from texbender.apps.dataset_cli import dataset_app
 from texbender.apps.download_cli import download
 from texbender.apps.evaluation_cli import evaluate
+from texbender.apps.export_cli import ImageFormat, MeshArgument, Occlusion, Output, Target, Unit, export
 from texbender.apps.image_cli import image_app
-from texbender.apps.options import Device, with_texture_options
+from texbender.apps.options import with_texture_options
+from texbender.apps.render_cli import render
 from texbender.apps.training_cli import train
 from texbender.apps.ui_cli import ui
 from texbender.errors import InputError, plain_disk_errors
-from texbender.files import atomic_path
-from texbender.toolkit import Channel, Inputs, check_output, parse_pixels, summary_of
+from texbender.toolkit import parse_pixels, summary_of
 
 app = typer.Typer(
     help="Texture a 3D mesh from reference pictures.",
@@ -32,10 +33,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
-MeshArgument = Annotated[
-    Path, typer.Argument(help="glTF, GLB, OBJ, FBX, USD, DAE, STL, PLY, 3MF, OFF, .blend or a zip.")
-]
 _GARBAGE_THRESHOLD = 50_000  # new objects between collections
 
 
@@ -78,17 +75,23 @@ def texture(
     ] = None,
     report: Annotated[Path | None, typer.Option(help="Write cameras, scores and warnings as JSON.")] = None,
     maps: Annotated[Path | None, typer.Option(help="Also write the maps, as PNG, to this folder.")] = None,
+    target: Target = None,
+    unit: Unit = None,
+    occlusion: Occlusion = False,
+    image_format: ImageFormat = None,
 ) -> None:
     """Texture a mesh so that it looks like the pictures."""
     points = [parse_pixels(text, 2) for text in at or []]
     boxes = [parse_pixels(text, 4) for text in box or []]
-
     masks, cameras = ([None if text == "auto" else Path(text) for text in texts or []] for texts in (mask, camera))
 
     from texbender.toolkit import paired_inputs
 
     inputs = paired_inputs(images, masks, cameras, points, boxes)
-    outputs = {"report": report, "maps": maps, "keep": keep}
+    outputs: dict[str, Any] = {"report": report, "maps": maps, "keep": keep}
+    outputs |= {"target": target, "unit": unit, "occlusion": occlusion, "image_format": image_format}
+    if target and options.up != "auto":  # without a target, the mesh comes back lying as it did
+        outputs["up"] = options.up
     with progress_bars() as show:
         session = texbender.Session(mesh, on_progress=show, on_note=print_message, **vars(options))
         session.extend(inputs)
@@ -99,46 +102,6 @@ def texture(
         print_message(summary_of(view))
     for warning in result.warnings + remarks:
         print_message(f"Warning: {warning}", "yellow")
-    print_message(f"Wrote {output}")
-
-
-@app.command()
-def render(
-    mesh: MeshArgument,
-    output: Output,
-    camera: Annotated[Path | None, typer.Option(help="A camera file, in place of the angles and size.")] = None,
-    light: Annotated[Path | None, typer.Option(help="An .exr or .hdr panorama, in place of the rig's.")] = None,
-    channel: Annotated[Channel, typer.Option(help="What to show.")] = "shaded",
-    rig: Annotated[str, typer.Option(help="preview, paper or a TOML file.")] = "preview",
-    azimuth: Annotated[float, typer.Option(help="Degrees around the mesh; 0 is its front.")] = 30.0,
-    elevation: Annotated[float, typer.Option(help="Degrees above the horizon.")] = 15.0,
-    size: Annotated[int, typer.Option(help="Width and height in pixels.")] = 512,
-    frames: Annotated[int, typer.Option(help="Frames in a turntable.")] = 36,
-    device: Device = "auto",
-) -> None:
-    """Render a still (.png) or a turntable (.gif, .mp4)."""
-    from texbender.toolkit import MOVIE_SUFFIXES, check_writer, load_asset, write_movie
-
-    asset = load_asset(mesh)
-    inputs = Inputs([mesh, *asset.side_files, *asset.missing_files, camera, light, rig])
-    check_output(output, (".png", *MOVIE_SUFFIXES), inputs)
-    check_writer(output)
-    for warning in asset.warnings:
-        print_message(f"Warning: {warning}", "yellow")
-    count = frames if output.suffix.lower() in MOVIE_SUFFIXES else 1
-    view: dict[str, Any] = {"camera": camera, "azimuth": azimuth, "elevation": elevation, "size": size}
-    pictures = []
-    with progress_bars() as show:
-        for picture in texbender.turntable(
-            asset, frames=count, channel=channel, rig=rig, light=light, device=device, **view
-        ):
-            pictures.append(picture)
-            show("render", len(pictures) / count)
-    if output.suffix.lower() in MOVIE_SUFFIXES:
-        write_movie(output, pictures)
-    else:
-        with atomic_path(output) as scratch:
-            pictures[0].save(scratch, "PNG")
     print_message(f"Wrote {output}")
 
 
@@ -184,6 +147,8 @@ def doctor() -> None:
 
 app.add_typer(dataset_app, name="dataset")
 app.add_typer(image_app, name="image")
+app.command()(render)
+app.command()(export)
 app.command()(download)
 app.command()(batch)
 app.command()(ui)

@@ -9,7 +9,7 @@ import texbender
 from texbender.apps.console import print_message, progress_bars
 from texbender.apps.export_cli import MeshArgument
 from texbender.apps.options import Device
-from texbender.renderers.channels import Channel
+from texbender.toolkit import Channel
 
 
 def render(

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from texbender.assets.gltf import Document
 from texbender.assets.loading import Asset
-from texbender.assets.obj_export import lost_in
 from texbender.assets.patch import Maps
+from texbender.exports import ExportOptions, ImageFormat, Target, Unit, Up
+from texbender.exports.saving import add_export
 from texbender.files import PathLike
 from texbender.jobs.outputs import Delivery, Inputs
 from texbender.texturing.keeping import KeptViews
 from texbender.texturing.report import Comparison, Report
-from texbender.texturing.saving import Destination, add_asset, add_maps, add_views
+from texbender.texturing.saving import Destination, add_maps, add_views
 from texbender.texturing.web_preview import with_unseen_marked, without_ktx2
 
 
@@ -32,11 +33,6 @@ class Result:
     def warnings(self) -> list[str]:
         """All that the job warned of."""
         return list(self.report["warnings"])
-
-    def losses_in(self, path: PathLike) -> list[str]:
-        """The warnings of what the format of `path` cannot hold."""
-        lost = lost_in(self.document, Path(path))
-        return [f"OBJ cannot hold the mesh's {', '.join(lost)}. Write .glb to keep them."] if lost else []
 
     def map_files(self) -> dict[str, bytes]:
         """The maps as PNG files, by name."""
@@ -63,14 +59,24 @@ class Result:
         report: PathLike | None = None,
         maps: PathLike | None = None,
         keep: PathLike | None = None,
+        target: Target | None = None,
+        up: Up | None = None,
+        unit: Unit | None = None,
+        occlusion: bool = False,
+        image_format: ImageFormat | None = None,
     ) -> list[str]:
         """Write the asset. No input is ever replaced, nor any file but `path`, `report` and those that we wrote.
 
         Args:
-            path: A .glb, .vrm, .gltf or .obj file. The last two get side files.
+            path: A .glb, .gltf, .vrm, .obj, .usdz, .3mf or .fbx file. Some formats get side files.
             report: A .json file for the report.
             maps: A folder for the maps, as PNG files.
             keep: A folder for each view's mask, camera and overlay.
+            target: What it is for: web, unity, unreal, ar or print.
+            up: The mesh's up axis, to stand it upright. With auto, it is the one in the report.
+            unit: One unit of the mesh, to give it its true size.
+            occlusion: Whether to bake an ambient occlusion map.
+            image_format: Of the maps, for the web.
 
         Returns:
             Warnings: of what the format cannot hold, and of files in `keep` that were left as they are.
@@ -79,14 +85,15 @@ class Result:
             InputError: If a path cannot or may not be written. Then no file has changed.
         """
         delivery = Delivery(Inputs(self.inputs))
-        Destination(path, report, maps, keep).check(delivery.inputs)
-        warnings = self.losses_in(path)
+        export = ExportOptions(target, self.report["up"] if up == "auto" else up, unit, occlusion, image_format)
+        Destination(path, report, maps, keep, export).check(delivery.inputs)
+        warnings = []
         if report is not None:
             delivery.add(report, self.report_file())
         if maps is not None:
             add_maps(delivery, maps, self.map_files())
         if keep is not None:
             warnings += add_views(delivery, keep, self.kept_views.files()).warnings
-        add_asset(delivery, path, self.document)
+        warnings += add_export(delivery, path, self.document, export).warnings
         delivery.write()
         return warnings

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from texbender.assets.loading import Asset, load_asset
 from texbender.errors import InputError
+from texbender.exports.saving import add_export
 from texbender.files import PathLike, writing
 from texbender.jobs.outputs import Delivery, Inputs, numbered
 from texbender.texturing.batch.job import Job
@@ -16,7 +17,7 @@ from texbender.texturing.completers import choose_model
 from texbender.texturing.inputs import Input
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.result import Result
-from texbender.texturing.saving import add_asset, add_views
+from texbender.texturing.saving import add_views
 from texbender.texturing.session.session import Session
 
 _ATTEMPTS = 3  # at a job whose inputs change while it runs
@@ -62,20 +63,20 @@ def run_one(batch: Batch, job: Job, side_files: Sequence[PathLike], protected: S
 def _save(batch: Batch, job: Job, asset: Asset, result: Result, made_from: str, others: Sequence[PathLike]) -> Record:
     delivery = Delivery(Inputs([*result.inputs, *asset.missing_files, *others]))
     target = batch.target(job)
-    warnings = result.warnings + result.losses_in(target) + _set_aside(batch, job, delivery.inputs)
+    warnings = result.warnings + _set_aside(batch, job, delivery.inputs)
     kept = {}
     if folder := batch.keep_folder(job):
         views = add_views(delivery, folder, result.kept_views.files())
         kept = {name: Written.of(delivery.data(folder / name)) for name in views.names}
         warnings += views.warnings
-    paths = add_asset(delivery, target, result.document, {batch.report(job).name: result.report_file()})
+    added = add_export(delivery, target, result.document, beside={batch.report(job).name: result.report_file()})
     record = batch.new_record(
         job,
         made_from,
-        warnings=warnings,
+        warnings=warnings + added.warnings,
         verdicts=[view["verdict"] for view in result.report["views"] if view.get("verdict")],
         faces=len(asset.mesh.faces),
-        files={path.name: Written.of(delivery.data(path)) for path in paths},
+        files={path.name: Written.of(delivery.data(path)) for path in added.paths},
         kept=kept,
     )
     delivery.add(batch.record_path(job), record.to_bytes())

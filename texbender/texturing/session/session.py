@@ -14,6 +14,7 @@ from texbender.assets.subject.names import listed
 from texbender.capture.frame import Box, Point
 from texbender.capture.inputs import CameraSource, check_frame_count
 from texbender.errors import InputError
+from texbender.exports import ExportOptions
 from texbender.files import PathLike
 from texbender.jobs.done import digest_of
 from texbender.jobs.outputs import Inputs, check_output
@@ -214,7 +215,8 @@ class Session:
 
     def check_outputs(self, path: PathLike, **more: Any) -> None:
         """Raise now the InputError that `Result.save` would raise for `path` and `more`, after the slow work."""
-        Destination(path, **more).check(Inputs(self._protected))
+        paths = {name: more.pop(name, None) for name in ("report", "maps", "keep")}
+        Destination(path, **paths, export=ExportOptions(**more)).check(Inputs(self._protected))
 
     def texture(self, *, on_step: Callable[[Preview], None] | None = None, **options: Any) -> Result:
         """Texture the mesh, and rerun only the stages that a change has affected.
