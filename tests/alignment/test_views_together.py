@@ -43,7 +43,7 @@ def test_a_turnaround_sheet_counts_as_its_views(tmp_path, backdrop):
 def test_a_mesh_of_separate_parts_is_not_taken_for_a_sheet():
     shape = trimesh.util.concatenate([box((1, 1.2, 0.6), (x, 0, 0)) for x in (-1.2, 1.2)])
     (found,) = Bench(shape).align(photograph(shape, camera_for(shape, 15), plain(RED)))
-    assert found.crop is None and found.overlap > 0.97
+    assert found.frame.crop is None and found.overlap > 0.97
 
 
 @pytest.mark.parametrize(
