@@ -18,8 +18,8 @@ from texbender.renderers.visibility import Visibility
 _SMALLEST_SPAN = 200  # smaller objects are enlarged, so that their pixels do not show as blocks
 _MOST_ZOOM = 4  # more would show no more
 _MARGIN = 0.08  # of the object's size
-_FAINT_MATTE = 0.1  # under this, a pixel is background
-_CLEAR_MATTE = 0.02  # under this, a transparent pixel's colour means nothing
+_FAINT_MASK = 0.1  # under this, a pixel is background
+_CLEAR_MASK = 0.02  # under this, a transparent pixel's colour means nothing
 _HIDDEN_RATIO = 0.3  # a mask that lies this much closer to the mesh than the mesh to it is partly hidden
 _MIXED_PIXELS = 1.5  # along a photograph's outline
 _MOST_MISFIT = 3.0  # pixels; what is further off is left to the warp
@@ -40,8 +40,8 @@ _OPENWORK_SHARE = (0.001, 0.004)  # the share of that neighbourhood that is fill
 _GAP_HALO = 5  # pixels across; those beside a gap are part backdrop
 _ENLARGED_SPAN = 300  # pixels, at least, to which a small object is enlarged by a whole factor
 _RESAMPLING_WINDOW = (7, 7)  # pixels that resampling may read around one
-_SOLID_MATTE = 0.9  # a pixel that the object covers wholly
-_HALF_MATTE = 0.6  # from here on, a partly covered pixel has all of the soft trust
+_SOLID_MASK = 0.9  # a pixel that the object covers wholly
+_HALF_MASK = 0.6  # from here on, a partly covered pixel has all of the soft trust
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ class Registered:
     raster: Raster
 
 
-def register(surface: Surface, visibility: Visibility, view: View, largest_span: int) -> Registered:
+def register(
+    surface: Surface, visibility: Visibility, view: View, largest_span: int, subsampled: bool = True
+) -> Registered:
     """Crop a picture to its object, and lay it over the mesh.
 
     Args:
@@ -64,13 +66,14 @@ def register(surface: Surface, visibility: Visibility, view: View, largest_span:
         visibility: For that mesh.
         view: The picture, with its mask, camera and any warp.
         largest_span: The most pixels across the object.
+        subsampled: As for `Raster.of`.
 
     Returns:
         The picture in register, and how far to trust each pixel.
     """
     window = _window_for(view, largest_span)
     camera = _camera_in(window, view.camera)
-    raster = Raster.of(surface, visibility, camera)
+    raster = Raster.of(surface, visibility, camera, subsampled)
     in_frame = window.reach(view.mask.shape)
     picture = _picture_in(window, view)
     mask = _resampled(view.mask, window, cv2.BORDER_CONSTANT, cv2.INTER_LINEAR)
@@ -89,7 +92,7 @@ def register(surface: Surface, visibility: Visibility, view: View, largest_span:
         trust *= 1 - surroundings.along_outline()
         like_backdrop = surroundings.like_backdrop * (mask > 0.5)
     if view.warp:
-        source, matched = _sources(view.warp, window)
+        source, matched = warp_sources(view.warp, window)
         picture = cv2.remap(picture, source, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).clip(0, 1)
         mask = cv2.remap(mask, source, None, cv2.INTER_LINEAR) * raster.cover
         trust = cv2.remap(trust, source, None, cv2.INTER_LINEAR) * matched
@@ -102,7 +105,7 @@ def register(surface: Surface, visibility: Visibility, view: View, largest_span:
 
 def _window_for(view: View, largest_span: int) -> Window:
     """A window on the object and, where that is warped, on the mesh too."""
-    bounds = bounds_of(view.mask > _FAINT_MATTE)
+    bounds = bounds_of(view.mask > _FAINT_MASK)
     if warp := view.warp:
         bounds = warp.bounds
     span = max(bounds[2:])
@@ -122,7 +125,7 @@ def _picture_in(window: Window, view: View) -> Array:
         # Whatever lies under the transparent pixels would seep in.
         mask = view.mask[part][..., None]
         sums = cv2.blur(np.dstack([rgb * mask, mask]), _RESAMPLING_WINDOW)
-        rgb = np.where(mask > _CLEAR_MATTE, rgb, sums[..., :3] / np.maximum(sums[..., 3:], 1e-6))
+        rgb = np.where(mask > _CLEAR_MASK, rgb, sums[..., :3] / np.maximum(sums[..., 3:], 1e-6))
     return _resampled(rgb, local, cv2.BORDER_REPLICATE, cv2.INTER_CUBIC)
 
 
@@ -135,8 +138,8 @@ def _resampled(image: Array, window: Window, border: int, enlarging: int) -> Arr
     return resized[: window.height, : window.width].clip(0, 1)
 
 
-def _sources(warp: Warp, window: Window) -> tuple[Array, Array]:
-    """For each of the window's pixels: where to read the picture, [h, w, 2], and how well that is known, [h, w]."""
+def warp_sources(warp: Warp, window: Window) -> tuple[Array, Array]:
+    """For each pixel of `window`: where `warp` reads the picture, [h, w, 2], and how well that is known, [h, w]."""
     grid = np.dstack(np.meshgrid(np.arange(window.width), np.arange(window.height)))
     at = warp.window.to_window(window.to_picture(grid)).astype(np.float32)
     shift, matched = (
@@ -148,7 +151,7 @@ def _sources(warp: Warp, window: Window) -> tuple[Array, Array]:
 
 def _trust(mask: Array, fringe: float) -> Array:
     if fringe < _NO_FRINGE:
-        return np.where(mask > _SOLID_MATTE, 1, _SOFT_TRUST * smoothstep(mask, _FAINT_MATTE, _HALF_MATTE)).astype(
+        return np.where(mask > _SOLID_MASK, 1, _SOFT_TRUST * smoothstep(mask, _FAINT_MASK, _HALF_MASK)).astype(
             np.float32
         )
     depth = distance_inside(mask > 0.5)
@@ -177,7 +180,7 @@ class _Surroundings:
             return length(picture - cv2.resize(sums[..., :3] / (sums[..., 3:] + 1e-9), mask.shape[::-1]))
 
         core = depth > _BAND_FADE * min(band, depth.max())
-        return cls(distance_from(mask < _FAINT_MATTE), distance_from(core), depth)
+        return cls(distance_from(mask < _FAINT_MASK), distance_from(core), depth)
 
     @property
     def like_backdrop(self) -> Array:

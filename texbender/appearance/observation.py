@@ -43,6 +43,7 @@ class Seen:
 class Observation:
     """Pictures are cropped to the object, and warped onto the mesh's outline. Each pixel has S subsamples."""
 
+    view: View  # that it was made from
     camera: Camera  # unit frame
     picture: Array  # [H, W, 3] sRGB
     mask: Array  # [H, W]
@@ -114,7 +115,7 @@ def observe(
     Args:
         surface: The mesh.
         visibility: For that mesh.
-        view: The picture, with its matte and camera.
+        view: The picture, with its mask and camera.
         largest_span: The most pixels across the object.
         known: As for `observe_all`.
 
@@ -131,31 +132,34 @@ def observe_all(
     largest_span: int,
     known: Environment | Lamps | None,
     finish: KnownFinish,
+    subsampled: bool = True,
 ) -> list[Observation]:
     """Bring pictures into register with the mesh, and take their light out.
 
     Args:
         surface: The mesh.
         visibility: For that mesh.
-        views: The pictures, each with its matte and camera.
+        views: The pictures, each with its mask and camera.
         largest_span: The most pixels across the object.
         known: What is known of the light: a panorama whose strength is to be fitted, or the lamps themselves.
         finish: What the user gave of metallic and roughness.
+        subsampled: Whether a small picture's pixels get several rays each, to tell what lies along an edge.
 
     Returns:
         An observation for each picture.
     """
-    pictures = list(in_threads(lambda view: register(surface, visibility, view, largest_span), views))
+    pictures = list(in_threads(lambda view: register(surface, visibility, view, largest_span, subsampled), views))
     separations = separate_light(surface, pictures, views, known, finish)
-    return list(in_threads(lambda pair: _observation(surface, *pair), zip(pictures, separations, strict=True)))
+    return list(in_threads(lambda own: _observation(surface, *own), zip(views, pictures, separations, strict=True)))
 
 
-def _observation(surface: Surface, registered: Registered, separation: Separation) -> Observation:
+def _observation(surface: Surface, view: View, registered: Registered, separation: Separation) -> Observation:
     unlit = separation.unlit
     usable = (registered.trust * unlit.usable).astype(np.float32)
     contrast = cv2.morphologyEx(np.log(unlit.shading), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     preference = usable * (_SHADOW_EDGE_PREFERENCE + 1 / (1 + (contrast / _SHADOW_EDGE) ** 2))
     return Observation(
+        view=view,
         camera=registered.camera,
         picture=registered.picture,
         mask=registered.mask,

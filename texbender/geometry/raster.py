@@ -26,9 +26,9 @@ class Raster:
     point_patch: Array  # [P]
 
     @classmethod
-    def of(cls, surface: Surface, visibility: Visibility, camera: Camera) -> "Raster":
-        """What `camera`, in the unit frame, sees of `surface`, which `visibility` draws."""
-        factor = 2 if max(camera.height, camera.width) < _LARGEST_SUBSAMPLED else 1
+    def of(cls, surface: Surface, visibility: Visibility, camera: Camera, subsampled: bool = True) -> "Raster":
+        """What `camera` sees of `surface`, which `visibility` draws. A small picture may be `subsampled`."""
+        factor = 2 if subsampled and max(camera.height, camera.width) < _LARGEST_SUBSAMPLED else 1
         layer = visibility.layers(camera.resized(factor * camera.width, factor * camera.height))[0]
         at = shading_points(surface.mesh, camera, [layer])
         row, column = np.divmod(layer.pixel, factor * camera.width)

@@ -12,6 +12,7 @@ from texbender.parallel import in_background
 from texbender.renderers.rays import Hits, RayCaster, ray_caster
 
 CREASE = np.radians(25)  # a sharper bend parts two smooth patches
+SMOOTH_UP_TO = np.radians(35)  # a gentler bend is shaded smoothly, as modelling tools do
 RAY_OFFSET = 1e-3  # lifts a ray's origin clear of its own surface
 # Which way a sheet faces is decided by rays from some of its faces, taken by number and by area.
 _VOTING_FACES = 20_000
@@ -34,6 +35,9 @@ class Samples:
     face: Array  # [P]
     points: Array  # [P, 3]
     normals: Array  # [P, 3], outward
+
+    def __getitem__(self, index: Array | slice) -> "Samples":
+        return Samples(self.face[index], self.points[index], self.normals[index])
 
 
 class Surface:
@@ -89,6 +93,16 @@ class Surface:
         vote = back.astype(float) - front + _OUTWARD_VOTE * dot(points, normals[face])
         return normals * np.where(np.bincount(sheet[face], vote, 2 * count)[sheet] < 0, -1, 1)[:, None]
 
+    @cached_property
+    def side(self) -> Array:
+        """[F]: for faces that lie back to back, 1 or -1: whether each is seen from along its normal, or from behind.
+
+        They share one normal. Every other face has 0, since its texels show on both its sides.
+        """
+        sign = np.sign(dot(self._wound, self.normals)).astype(np.int8)
+        has_front, has_back = (np.bincount(self._twin, sign == own, len(sign)) > 0 for own in (1, -1))
+        return sign * (has_front & has_back)[self._twin]
+
     def corner_normals(self, smooth_up_to: float) -> Array:
         """[F, 3, 3]: smoothed as a modelling tool would, across edges that bend under `smooth_up_to` radians."""
         if smooth_up_to not in self._corner_normals:
@@ -103,6 +117,13 @@ class Surface:
             weighted = (self.normals[:, None] * self._corner_angles[..., None]).reshape(-1, 3)
             self._corner_normals[smooth_up_to] = unit(sum_by(fan, weighted, fan.max() + 1))[fan].reshape(-1, 3, 3)
         return self._corner_normals[smooth_up_to]
+
+    @cached_property
+    def shading_corners(self) -> Array:
+        """[F, 3, 3] float32: the corners' outward normals in the file, or else a real object's, which has no facets."""
+        given = self.mesh.normals[self.mesh.faces]
+        side = np.sign(dot(given, self.normals[:, None]))[..., None]
+        return (given * side if side.all() else self.corner_normals(SMOOTH_UP_TO)).astype(np.float32)
 
     def opaque_triangles(self) -> tuple[Array, Array]:
         """The vertices and faces of what a camera would see: masks are subdivided, and their holes left out."""

@@ -1,0 +1,213 @@
+"""What most frames agree that the surface looks like, coarsely. Frames are levelled to that, and outvoted by it.
+
+Voting and levelling follow Waechter, Moehrle and Goesele 2014, "Let there be color!". Here the low frequencies come
+from all the frames that show a place, and the high ones from the best.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy.sparse import csc_array
+
+from texbender.arrays import Array, dot, smoothstep, unit
+from texbender.fusion.blending import BLACK, LINEAR, qualities
+from texbender.fusion.exposure import matching_gains
+from texbender.fusion.source import Source
+from texbender.geometry.surface import Samples
+from texbender.parallel import in_threads
+
+_READING_BLUR = 1.5  # map pixels
+_EXPOSURE_POINTS = 4000
+_LEAST_WEIGHT = 0.1  # for a point to tell of exposure
+# Voting.
+_MEDIAN_STEPS = 4
+_MEDIAN_SOFTNESS = 0.003  # a squared log ratio
+_TOLERANCE = 0.25  # a log ratio at which a frame half agrees; local contrast adds to it, since frames may be misplaced
+_HUE_WEIGHT = 2  # against brightness, which light changes more
+_ROUNDS = 2  # of fitting each frame's own soft light, and voting again
+_LIGHT_STIFFNESS = np.diag([2e-5, 0.02, 0.02, 0.02])  # on its level, and on its slope along the normal's three axes
+_CONTRADICTED = (0.25, 0.75)  # the share of a cell that disagrees: from no doubt to all
+_VOTE_BLUR = 0.7  # cells
+_OUTVOTED_PREFERENCE = 0.1
+# Levelling.
+_OUTVOTED_WEIGHT = 0.02
+_LEVELLING_BLUR = 1.5  # cells
+_FAR_CELLS = 11  # a cell without points follows this many around it, or else the whole frame
+_FAR_WEIGHT = 0.02
+_WHOLE_WEIGHT = 1e-4
+_GUIDE_STIFFNESS = np.diag([0.006, 0.02, 0.02, 0.02, 0])  # on slopes along depth and the normal, and on the level
+_CELL = 8  # map pixels across a cell of the grids on which votes and gains are smoothed
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What V frames show at the same P points of the surface."""
+
+    samples: Samples
+    pixel: Array  # [V, P], on each frame's maps
+    log_colour: Array  # [V, P, 3], of linear colour plus `BLACK`
+    contrast: Array  # [V, P]: how much that varies near by
+    normals: Array  # [V, P, 3], for shading
+    weight: Array  # [V, P], zero where the frame does not show the point
+
+    @classmethod
+    def of(cls, sources: Sequence[Source], samples: Samples) -> "Readings":
+        """Read the `sources` at the `samples`."""
+        found = zip(*in_threads(lambda source: _read(source, samples), sources), strict=True)
+        return cls(samples, *(np.stack(column) for column in found))
+
+
+@dataclass(frozen=True)
+class Consensus:
+    """The surface's colours under the capture's usual light, and how far each frame agrees."""
+
+    readings: Readings
+    log_colour: Array  # [P, 3]
+    agreement: Array  # [V, P], from 0 to 1
+    gains: Array  # [V, 3], that bring each frame to the common exposure
+
+    @classmethod
+    def of(cls, readings: Readings) -> "Consensus":
+        """Vote on each point of the `readings`, allowing each frame its own exposure and its own soft light."""
+        weight = readings.weight
+        some = np.s_[:, :_EXPOSURE_POINTS]
+        gains = matching_gains(np.exp(readings.log_colour[some]), weight[some] > _LEAST_WEIGHT)
+        gains /= np.median(gains, 0)
+        exposed = readings.log_colour + np.log(gains, dtype=np.float32)[:, None]
+        colour = _median(exposed, weight)
+        levelled = exposed.copy()
+        tolerance = _TOLERANCE + readings.contrast
+        agreement = _agreement(exposed - colour, 2 * tolerance)
+        shown = [np.flatnonzero(own) for own in weight]
+        for _ in range(_ROUNDS):
+            for number, at in enumerate(shown):
+                basis = np.c_[np.ones(len(at), np.float32), readings.normals[number, at]]
+                weighted = basis * (weight[number, at] * agreement[number, at])[:, None]
+                normal = weighted.T @ basis + (weighted[:, 0].sum() + 1e-4) * _LIGHT_STIFFNESS
+                light = np.linalg.solve(normal, weighted.T @ (exposed[number, at] - colour[at]))
+                levelled[number, at] = exposed[number, at] - basis @ light.astype(np.float32)
+            agreement = _agreement(levelled - colour, tolerance)
+            colour = _mean(levelled, weight * agreement)
+        return cls(readings, colour, agreement, gains)
+
+    @property
+    def trust(self) -> Array:
+        """[V, P]: each frame's weight at each point, as far as it agrees."""
+        return self.readings.weight * self.agreement
+
+    @property
+    def outvoted(self) -> Array:
+        """[V]: the share of what each frame shows that the others contradict."""
+        weight = self.readings.weight
+        return (weight * (self.agreement < 1 - _CONTRADICTED[1])).sum(1) / (weight.sum(1) + 1e-9)
+
+    @property
+    def normals(self) -> Array:
+        """[P, 3], for shading."""
+        return unit(_mean(self.readings.normals, self.readings.weight))
+
+    def levelled(self, sources: Sequence[Source], target: Array) -> list[Source]:
+        """The `sources` that were read, with gains towards the log colours `target` [P, 3]."""
+
+        def level(number: int) -> Source:
+            at = np.flatnonzero(self.readings.weight[number])
+            change = target[at] - self.readings.log_colour[number, at]
+            weight = self.agreement[number, at] + _OUTVOTED_WEIGHT
+            source = sources[number]
+            return replace(source, gain=np.exp(_guided(source, self.readings.pixel[number, at], change, weight)))
+
+        return list(in_threads(level, range(len(sources))))
+
+    def voted(self, sources: Sequence[Source]) -> list[Source]:
+        """The `sources` that were read, each less preferred where the others contradict it."""
+        voted = []
+        for source, pixel, weight, agreement in zip(
+            sources, self.readings.pixel, self.readings.weight, self.agreement, strict=True
+        ):
+            at = np.flatnonzero(weight)
+            sums = _splatted(source, pixel[at], np.c_[1 - agreement[at], np.ones(len(at))])
+            sums = cv2.GaussianBlur(sums, (0, 0), _VOTE_BLUR)
+            doubt = smoothstep(sums[..., 0] / (sums[..., 1] + 0.1), *_CONTRADICTED)
+            doubt = _enlarged(source, cv2.dilate(doubt, np.ones((3, 3), np.uint8)))
+            quality = source.quality.copy()
+            quality[..., 0] *= 1 - (1 - _OUTVOTED_PREFERENCE) * doubt
+            voted.append(replace(source, quality=quality))
+        return voted
+
+
+def _read(source: Source, samples: Samples) -> tuple[Array, ...]:
+    camera = source.camera
+    column, row, _ = camera.project(samples.points).round().T
+    pixel = (row.clip(0, camera.height - 1) * camera.width + column.clip(0, camera.width - 1)).astype(np.int32)
+    usable = source.quality[..., 1].ravel()[pixel] * (qualities([source], samples.points, samples.normals)[0] > 0)
+    normals = source.geometry.reshape(-1, 4)[pixel, 1:]
+    facing = np.abs(dot(unit(camera.position - samples.points), normals))
+    picture = source.shifted(source.small_picture())
+    blurred = cv2.GaussianBlur(cv2.LUT(picture, LINEAR), (0, 0), _READING_BLUR)
+    log_grey = np.log(cv2.cvtColor(blurred, cv2.COLOR_RGB2GRAY) + BLACK)
+    contrast = cv2.morphologyEx(log_grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).ravel()[pixel]
+    log_colour = np.log(blurred.reshape(-1, 3).take(pixel, 0) + BLACK)
+    return pixel, log_colour, contrast, normals, (usable * facing**2).astype(np.float32)
+
+
+def _mean(values: Array, weight: Array) -> Array:
+    return np.einsum("vpc,vp->pc", values, weight) / (weight.sum(0)[:, None] + np.float32(1e-20))
+
+
+def _median(values: Array, weight: Array) -> Array:
+    """[P, 3]: the weighted geometric median of `values` [V, P, 3], by Weiszfeld's algorithm."""
+    middle = _mean(values, weight)
+    for _ in range(_MEDIAN_STEPS):
+        offset = values - middle
+        middle = _mean(values, weight / np.sqrt(dot(offset, offset) + np.float32(_MEDIAN_SOFTNESS)))
+    return middle
+
+
+def _agreement(offset: Array, tolerance: Array) -> Array:
+    """[V, P]: one for no `offset` [V, P, 3] in log colour, and less beyond the `tolerance`. Hue counts the most."""
+    grey = offset @ np.full(3, 1 / 3, np.float32)
+    squared = grey * grey
+    hue = dot(offset, offset) - 3 * squared
+    return 1 / (1 + ((squared + _HUE_WEIGHT * hue) / (tolerance * tolerance)) ** 2)
+
+
+def _cells(source: Source) -> tuple[int, int]:
+    return -(-source.camera.height // _CELL), -(-source.camera.width // _CELL)
+
+
+def _splatted(source: Source, pixel: Array, values: Array) -> Array:
+    """The sums of `values` [P, C] at each `pixel` [P] of the maps, on the coarse grid."""
+    rows, columns = _cells(source)
+    row, column = np.divmod(pixel, source.camera.width)
+    cell = row // _CELL * columns + column // _CELL
+    adding = csc_array((np.ones(len(cell), np.float32), cell, np.arange(len(cell) + 1)), (rows * columns, len(cell)))
+    return (adding @ values.astype(np.float32, copy=False)).reshape(rows, columns, -1)
+
+
+def _enlarged(source: Source, grid: Array) -> Array:
+    return cv2.resize(grid, None, fx=_CELL, fy=_CELL)[: source.camera.height, : source.camera.width]
+
+
+def _guided(source: Source, pixel: Array, values: Array, weight: Array) -> Array:
+    """[h, w, 3]: a smooth map through `values` [P, 3] at each `pixel`, which may step at creases and occluding edges.
+
+    It is locally linear in depth and normal: the guided filter of He, Sun and Tang 2010.
+    """
+    if not len(pixel):
+        return np.zeros_like(source.gain)
+    middle = np.array([source.geometry.reshape(-1, 4)[pixel, 0].mean(), 0, 0, 0], np.float32)
+    guide = source.geometry - middle
+    basis = np.c_[guide.reshape(-1, 4).take(pixel, 0), np.ones(len(pixel), np.float32)]
+    products = (basis * weight[:, None])[:, :, None] * np.c_[basis, values][:, None]
+    sums = _splatted(source, pixel, products.reshape(len(pixel), -1))
+    near = cv2.GaussianBlur(sums, (0, 0), _LEVELLING_BLUR)
+    sums = near + _FAR_WEIGHT * cv2.blur(near, (_FAR_CELLS, _FAR_CELLS)) + _WHOLE_WEIGHT * sums.mean((0, 1))
+    sums = sums.reshape(*sums.shape[:2], 5, 8).astype(float)
+    normal = sums[..., :5] + sums[..., 4:, 4:5] * _GUIDE_STIFFNESS
+    slopes = np.linalg.solve(normal, sums[..., 5:]).astype(np.float32)
+    field = _enlarged(source, np.ascontiguousarray(slopes[:, :, 4]))
+    for number in range(4):
+        field += _enlarged(source, np.ascontiguousarray(slopes[:, :, number])) * guide[..., number, None]
+    return field.clip(*np.quantile(values, [0, 1]).astype(np.float32))
