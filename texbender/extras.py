@@ -34,7 +34,10 @@ EXTRAS = {
     "export": Extra("USDZ and 3MF output", {"pxr": "usd-core>=25.2", "lib3mf": "lib3mf>=2.5"}),
     "mp4": Extra("MP4 turntables", {"imageio_ffmpeg": "imageio-ffmpeg>=0.5"}),
     "train": Extra("Training", {"accelerate": "accelerate>=1.6", "tensorboard": "tensorboard>=2.18"}),
-    "metrics": Extra("Evaluation", {"skimage": "scikit-image>=0.24", "torchmetrics": "torchmetrics>=1.8"}),
+    "metrics": Extra(
+        "Evaluation",
+        {"matplotlib": "matplotlib>=3.9", "skimage": "scikit-image>=0.24", "torchmetrics": "torchmetrics>=1.8"},
+    ),
     "dask": Extra("Dask clusters", {"distributed": "dask[distributed]>=2024.1"}),
     "diffusers": Extra("Stable Diffusion", {"diffusers": "diffusers>=0.44", "sentencepiece": "sentencepiece>=0.2"}),
 }

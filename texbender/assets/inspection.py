@@ -18,7 +18,8 @@ def inspect(path: PathLike) -> dict[str, Any]:
 
     Returns:
         JSON values. `kind` is "mesh" or "picture". A picture has `width`, `height` and `alpha`. A mesh has its counts
-        and bounds, `uv_problems`, its `parts`, those that would be `left_out` or are `in_doubt`, and `warnings`.
+        and bounds, whether it is `textured` (by a map or vertex colours), `uv_problems`, its `parts`, those that would
+        be `left_out` or are `in_doubt`, and `warnings`.
     """
     if Path(path).suffix.lower() not in MESH_SUFFIXES:
         picture = load_picture(path)
@@ -37,6 +38,7 @@ def inspect(path: PathLike) -> dict[str, Any]:
         "bbox_max": mesh.bounds[1].tolist(),
         "normals": bool(mesh.normals.any()),
         "uv_sets": len(mesh.uvs),
+        "textured": bool((mesh.colours != 1).any()) or any("base_colour" in m.textures for m in mesh.materials),
         "uv_problems": [],
         **{kind: len(tree.get(kind, [])) for kind in ("nodes", "materials", "images", "skins", "animations")},
         "extensions": tree.get("extensionsUsed", []),

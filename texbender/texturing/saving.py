@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from texbender.assets.gltf import Document
 from texbender.errors import InputError
 from texbender.exports.options import ExportOptions
-from texbender.exports.saving import add_export
 from texbender.files import PathLike, located
 from texbender.jobs.done import files_of
 from texbender.jobs.outputs import Delivery, Inputs, Ledger, check_output, check_writable, numbered
@@ -107,10 +105,3 @@ def add_views(delivery: Delivery, folder: PathLike, files: Mapping[str, bytes]) 
             warnings.append(f"{Path(folder, name)} {reason}. It was left as it is, and this run's is {free}.")
     delivery.add_recorded(ledger, renamed)
     return AddedViews(list(renamed), warnings)
-
-
-def add_asset(
-    delivery: Delivery, path: PathLike, document: Document, beside: Mapping[str, bytes] | None = None
-) -> list[Path]:
-    """The paths that `add_export` gives. This stays until its last users have moved to that."""
-    return add_export(delivery, path, document, beside=beside).paths
