@@ -200,3 +200,16 @@ def test_tiles_keep_the_pictures_detail_beyond_the_working_size(mesh, monkeypatc
     error = np.abs(tiled - whole).max(2)
     assert tiled.shape == whole.shape and np.median(error[seen == 255]) <= 1 and (error[seen == 255] < 8).mean() > 0.7
     assert np.abs(tiled[seen == 0].mean(0) - whole[seen == 0].mean(0)).max() < 20
+
+
+def test_the_provenance_map_says_where_each_colour_came_from(session, tmp_path):
+    def provenance(**options):
+        result = session.texture(**options)
+        result.save(tmp_path / "out.glb", maps=tmp_path)
+        return np.asarray(Image.open(tmp_path / "provenance.png"), int), result.maps[0].seen
+
+    usual, seen = provenance()
+    assert (usual[seen == 255, 0] == 255).all() and not usual[seen == 0, 0].any()
+    assert np.abs(usual.sum(2) - 255).max() <= 1 and (usual[..., 1] > 200).mean() > 0.05
+    replaced, _ = provenance(completer=Flat(base_color=0.5))
+    assert (replaced[seen == 0] == (0, 0, 255)).all()

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -18,6 +18,8 @@ from texbender.material import CHANNELS, Material
 from texbender.parallel import in_threads
 
 CHUNK = 1 << 16  # texels handled at a time, to bound memory
+_LAYERS = 2  # faces that count in one texel
+_PROBE_SIZE = 256  # texels across the pages on which overlaps are sought
 _LEAST_WEIGHT = np.float32(1e-4)  # of an unseen point, among those that share its texel
 
 
@@ -34,7 +36,7 @@ class Canvas:
 
     @classmethod
     def over(
-        cls, surface: Surface, atlas: Atlas, priority: Array, layers: int = 2, rows: slice | None = None
+        cls, surface: Surface, atlas: Atlas, priority: Array, layers: int = _LAYERS, rows: slice | None = None
     ) -> "Canvas":
         """Find the surface point of every texel.
 
@@ -63,6 +65,18 @@ class Canvas:
         return cls(
             [page.size for page in atlas.pages], list(map(slice, ends[:-1], ends[1:])), index, face, weights, points
         )
+
+    @classmethod
+    def for_any_pictures(cls, surface: Surface, atlas: Atlas) -> "Canvas | None":
+        """The canvas of `surface` and `atlas`, or None if more faces share a texel than it can hold.
+
+        Only then does it matter which faces the pictures show best.
+        """
+        equal = np.zeros(len(surface.faces))
+        small = replace(atlas, pages=[replace(page, size=min(page.size, _PROBE_SIZE)) for page in atlas.pages])
+        probe = cls.over(surface, small, equal, _LAYERS + 1)
+        is_crowded = any(np.bincount(probe.index[span]).max(initial=0) > _LAYERS for span in probe.spans)
+        return None if is_crowded else cls.over(surface, atlas, equal)
 
     @cached_property
     def padding(self) -> list[Array]:
@@ -138,21 +152,25 @@ def weights_for(seen: Seen) -> Callable[[slice], Array]:
     return lambda span: _LEAST_WEIGHT + (seen.confidence[span] * seen.detail[span] / most_detail) ** 2
 
 
-def bake(canvas: Canvas, material: Material, seen: Seen) -> list[Maps]:
+def bake(
+    canvas: Canvas, material: Material, seen: Seen, origins_at: Callable[[slice], Array]
+) -> tuple[list[Maps], list[Array]]:
     """Make each page's maps.
 
     Args:
         canvas: The texels.
         material: At the canvas's points. Without alpha, the maps are opaque.
         seen: How well the pictures show each point.
+        origins_at: Gives [p, 2] for some of the points: the shares of their colour that are seen, and copied.
 
     Returns:
-        The maps, padded.
+        The maps, and for each page those shares as bytes [S, S, 2]. All are padded.
     """
     channels = [channel for channel in CHANNELS.values() if channel.name in material]
-    # All maps are padded together, as the columns of one image. The first is how well each texel is seen.
+    # All maps are padded together, as the columns of one image. The first three are how well each texel is seen,
+    # and its origins.
     columns = {}
-    count = 1
+    count = 3
     for texture in dict.fromkeys(channel.texture for channel in channels):
         width = max(channel.components.stop for channel in channels if channel.texture == texture)
         columns[texture] = slice(count, count + width)
@@ -162,6 +180,7 @@ def bake(canvas: Canvas, material: Material, seen: Seen) -> list[Maps]:
         shown = to_bytes(seen.confidence[part] / SURE)
         rows = np.full((len(shown), count), 255, np.uint8)
         rows[:, 0] = shown
+        rows[:, 1:3] = to_bytes(origins_at(part))
         for channel in channels:
             values = material[channel.name][part].reshape(len(rows), channel.width)
             own = rows[:, columns[channel.texture]]
@@ -169,9 +188,11 @@ def bake(canvas: Canvas, material: Material, seen: Seen) -> list[Maps]:
         return rows
 
     maps = []
+    origins = []
     for image in canvas.paint(by_chunks(encoded, len(canvas.face)), weights_for(seen)):
         image = image if image.dtype == np.uint8 else image.round().astype(np.uint8)
         planes = cv2.split(image)  # several times quicker than copying slices of its channels
         textures = {texture: cv2.merge(planes[own]) for texture, own in columns.items()}
         maps.append(Maps(textures["base_color"], textures["metallic_roughness"], planes[0]))
-    return maps
+        origins.append(cv2.merge(planes[1:3]))
+    return maps, origins

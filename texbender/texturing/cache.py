@@ -19,6 +19,10 @@ class Cache(Generic[Outcome]):
     def __contains__(self, key: Hashable) -> bool:
         return key in self._results
 
+    def clear(self) -> None:
+        """Forget every result."""
+        self._results.clear()
+
     def get(self, key: Hashable, work: Callable[[Progress], Outcome], progress: Progress) -> Outcome:
         """What `work` gives, which runs only if `key` is new. `progress` gets its warnings either way."""
         if key not in self._results:

@@ -53,6 +53,7 @@ class Textured:
 
     mesh: Mesh  # the subject's, with the new maps
     maps: list[Maps]
+    origins: list[Array]
     document: Document
     comparisons: list[Comparison]
     report: Report
@@ -67,6 +68,17 @@ class _Layout:
     priority: Array  # [F]: how well each face is seen
     canvas: Canvas
     seen: Seen
+
+
+@dataclass(frozen=True)
+class _Baked:
+    """The maps at their working size."""
+
+    subject: Subject
+    maps: list[Maps]
+    origins: list[Array]
+    enlarger: Enlarger
+    report: dict[str, Any]  # the completers' entries
 
 
 class _Same:
@@ -88,6 +100,7 @@ class Pipeline:
     def __init__(self) -> None:
         self._atlases = Cache[Atlas]()
         self._evidence = Cache[Evidence]()
+        self._canvases = Cache[Canvas | None]()
         self._layouts = Cache[_Layout]()
         self._inpaintings = Cache[Completed]()
 
@@ -113,21 +126,17 @@ class Pipeline:
             )
         with progress.stage("unwrap"):
             atlas = job.finished_atlas(progress)
-        with progress.stage("project"):
-            layout = self._layouts.get(
-                _Same(evidence, atlas), lambda own: _lay_out(job, atlas, evidence, own), progress
-            )
-        # Planning the unseen side leaves cores free for these, which baking and the check will need.
-        in_background(lambda: layout.canvas.padding)
         compare = start_comparing(match.subject.mesh, match.aligner.visibility, evidence.observations)
-        task = _task(job, layout, evidence, progress)
-        completed = self._complete(job, layout, task)
-        subject = layout.subject
+        baked = self._bake(job, atlas, evidence, progress)
+        subject = baked.subject
+        if baked.enlarger.is_needed(baked.maps):  # the full maps need the memory that these hold
+            for cache in (self._canvases, self._layouts, self._inpaintings):
+                cache.clear()
         with progress.stage("bake"):
-            maps = _bake(job, layout, evidence, completed.material, progress)
+            maps = baked.enlarger.enlarged(baked.maps, progress)
             glows = glow_changes(subject.mesh, progress.warn)
             alpha_mode = _ALPHA_MODES.get(options.alpha)
-            document = patch(subject.document, layout.atlas, maps, alpha_mode, glows, progress.warn)
+            document = patch(subject.document, baked.enlarger.atlas, maps, alpha_mode, glows, progress.warn)
         with progress.stage("check"):
             textured = subject.mesh_in(document)
             comparisons = compare(textured)
@@ -135,20 +144,74 @@ class Pipeline:
             "model": None,
             "method": "project",
             "generation": None,
-            **completed.report,
+            **baked.report,
             "completer": None if options.completer is None else type(options.completer).__name__,
             "seed": options.seed,
-            "up": task.up.round(4).tolist(),
             "left_out": subject.left_out,
-            "maps": [{"size": page.size, "uv": "new" if page.is_new else "kept"} for page in layout.atlas.pages],
+            "maps": [
+                {"size": page.size, "uv": "new" if page.is_new else "kept"} for page in baked.enlarger.atlas.pages
+            ],
             "seconds": {stage: round(seconds, 2) for stage, seconds in progress.seconds.items()},
             "warnings": progress.warnings,
             "views": describe_views(subject.mesh, match.views, comparisons),
         }
-        return Textured(textured, maps, document, comparisons, entries)
+        return Textured(textured, maps, baked.origins, document, comparisons, entries)
 
-    def _complete(self, job: Job, layout: _Layout, task: CompletionTask) -> Completed:
-        """Inpaint what no picture shows. Then the user's completer, or a model, has its say."""
+    def _bake(self, job: Job, atlas: Atlas, evidence: Evidence, progress: Progress) -> _Baked:
+        with progress.stage("project"):
+            layout = self._layouts.get(
+                _Same(evidence, atlas), lambda own: self._lay_out(job, atlas, evidence, own), progress
+            )
+        in_background(lambda: layout.canvas.padding)  # planning the unseen side leaves cores free for this
+        task = _task(job, layout, evidence, progress)
+        completed, copied = self._complete(job, layout, task)
+        mesh = layout.subject.mesh
+        uses_pictures = job.options.refine or job.model is None
+        enlarger = Enlarger(
+            surface=task.surface,
+            atlas=layout.atlas,
+            priority=layout.priority,
+            evidence=evidence if uses_pictures else None,
+            stored_alpha=mesh.stored_alpha if _keeps_alpha(mesh, job.options) else None,
+        )
+
+        def origins_at(part: slice) -> Array:
+            pictured = task.pictured(part)
+            return uses_pictures * np.column_stack([pictured, (1 - pictured) * copied[part]])
+
+        with progress.stage("bake"):
+            material = _with_files_own(completed.material, mesh, layout.canvas, job.options)
+            maps, origins = bake(layout.canvas, material, layout.seen, origins_at)
+        return _Baked(layout.subject, maps, origins, enlarger, completed.report | {"up": task.up.round(4).tolist()})
+
+    def _lay_out(self, job: Job, atlas: Atlas, evidence: Evidence, progress: Progress) -> _Layout:
+        """Parts that share their texels are separated first, if the pictures show them to differ."""
+        options = job.options
+        subject = job.match.subject
+        surface = job.match.aligner.surface
+        priority = face_priority(surface, evidence)
+        if (contested := contested_faces(surface, atlas, evidence, priority)).any():
+            document = None if options.uv == "keep" else unshared(subject.document, subject.mesh, contested)
+            outcome = "got texels of their own" if document else "look alike all the same"
+            progress.warn(
+                f"Instances or mirrored parts shared their texels, but differ in the pictures. They {outcome}."
+            )
+            if document:
+                subject = replace(subject, document=document, mesh=subject.mesh_in(document))
+                with preparing_atlas(subject.mesh, options.uv, options.texture_size, contested) as finished_atlas:
+                    atlas = finished_atlas(progress)
+        working = working_atlas(atlas)
+        canvas = self._canvases.get(
+            _Same(surface, atlas), lambda _: Canvas.for_any_pictures(surface, working), progress
+        )
+        canvas = canvas or Canvas.over(surface, working, priority)
+        return _Layout(subject, atlas, priority, canvas, read_pictures(surface, canvas, evidence))
+
+    def _complete(self, job: Job, layout: _Layout, task: CompletionTask) -> tuple[Completed, Array]:
+        """Inpaint what no picture shows. Then the user's completer, or a model, has its say.
+
+        With the answer comes [P]: how far each unseen colour in it is still a copy of a seen one.
+        """
         options = job.options
         with task.progress.stage("complete"):
             inpainter = Inpainter()
@@ -158,31 +221,16 @@ class Pipeline:
                 task.progress,
             )
             task = replace(task, earlier=inpainted)
+            copied = np.broadcast_to(inpainted.confidence, len(task.face))
             if options.completer is not None:
-                return complete_in_turn([options.completer], task)
-        return complete_in_turn([job.model], task) if job.model else inpainted
+                own = complete_in_turn([options.completer], task)
+                is_recoloured = own.material["base_color"] is not inpainted.material["base_color"]
+                return own, copied * (1 - own.confidence) if is_recoloured else copied
+        return complete_in_turn([job.model], task) if job.model else inpainted, copied
 
 
 def _never(_: Progress) -> Atlas:
     raise AssertionError("The atlas was in the cache.")
-
-
-def _lay_out(job: Job, atlas: Atlas, evidence: Evidence, progress: Progress) -> _Layout:
-    """Parts that share their texels are separated first, if the pictures show them to differ."""
-    options = job.options
-    subject = job.match.subject
-    surface = job.match.aligner.surface
-    priority = face_priority(surface, evidence)
-    if (contested := contested_faces(surface, atlas, evidence, priority)).any():
-        document = None if options.uv == "keep" else unshared(subject.document, subject.mesh, contested)
-        outcome = "got texels of their own" if document else "look alike all the same"
-        progress.warn(f"Instances or mirrored parts shared their texels, but differ in the pictures. They {outcome}.")
-        if document:
-            subject = replace(subject, document=document, mesh=subject.mesh_in(document))
-            with preparing_atlas(subject.mesh, options.uv, options.texture_size, contested) as finished_atlas:
-                atlas = finished_atlas(progress)
-    canvas = Canvas.over(surface, working_atlas(atlas), priority)
-    return _Layout(subject, atlas, priority, canvas, read_pictures(surface, canvas, evidence))
 
 
 def _task(job: Job, layout: _Layout, evidence: Evidence, progress: Progress) -> CompletionTask:
@@ -203,14 +251,14 @@ def _task(job: Job, layout: _Layout, evidence: Evidence, progress: Progress) -> 
     )
 
 
-def _bake(job: Job, layout: _Layout, evidence: Evidence, material: Material, progress: Progress) -> list[Maps]:
-    """The maps, with what no picture can tell taken from the file: its cut-outs, and the material of its glass."""
-    options = job.options
-    mesh = layout.subject.mesh
-    canvas = layout.canvas
-    material = {name: values for name, values in material.items() if name != "alpha" or options.alpha == "generate"}
-    keeps_alpha = options.alpha == "keep" and any(mesh.material_of(p).alpha_mode != "OPAQUE" for p in mesh.painted)
-    if keeps_alpha:
+def _keeps_alpha(mesh: Mesh, options: TextureOptions) -> bool:
+    return options.alpha == "keep" and any(mesh.material_of(part).alpha_mode != "OPAQUE" for part in mesh.painted)
+
+
+def _with_files_own(completed: Material, mesh: Mesh, canvas: Canvas, options: TextureOptions) -> Material:
+    """What no picture can tell comes from the file: its cut-outs, and its glass. The user's values overrule all."""
+    material = {name: values for name, values in completed.items() if name != "alpha" or options.alpha == "generate"}
+    if _keeps_alpha(mesh, options):
         material["alpha"] = mesh.stored_alpha(canvas.face, canvas.weights)
     if options.alpha != "opaque" and any(mesh.material_of(part).transmission for part in mesh.painted):
         glass = mesh.transmission(canvas.face, canvas.weights) > 0
@@ -219,12 +267,4 @@ def _bake(job: Job, layout: _Layout, evidence: Evidence, material: Material, pro
             material[name] = np.where(glass, old[:, COLUMNS[name]], material[name])
     for name, value in options.given_channels.items():
         material[name] = np.broadcast_to(np.float32(value), len(canvas.face))
-    enlarger = Enlarger(
-        surface=job.match.aligner.surface,
-        atlas=layout.atlas,
-        priority=layout.priority,
-        evidence=evidence if options.refine or job.model is None else None,
-        stored_alpha=mesh.stored_alpha if keeps_alpha else None,
-    )
-    pages = zip(bake(canvas, material, layout.seen), layout.atlas.pages, strict=True)
-    return [enlarger.enlarged(maps, page, progress) for maps, page in pages]
+    return material

@@ -4,9 +4,13 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
+
+from texbender.arrays import Array
 from texbender.assets.gltf import Document
 from texbender.assets.loading import Asset
 from texbender.assets.patch import Maps
+from texbender.assets.pictures import encode_png
 from texbender.exports import ExportOptions, ImageFormat, Target, Unit, Up
 from texbender.exports.saving import add_export
 from texbender.files import PathLike
@@ -28,6 +32,7 @@ class Result:
     comparisons: list[Comparison]  # for each picture that shows the mesh
     kept_views: KeptViews
     subject: Asset  # the textured object without any floor or collider, which `texbender.render` takes
+    origins: list[Array]  # [S, S, 2] bytes for each page: how much of each texel's colour was seen, and copied
 
     @property
     def warnings(self) -> list[str]:
@@ -36,9 +41,15 @@ class Result:
 
     def map_files(self) -> dict[str, bytes]:
         """The maps as PNG files, by name."""
-        suffixes = [f"_{number}" for number in range(len(self.maps))] if len(self.maps) > 1 else [""]
-        pages = zip(self.maps, suffixes, strict=True)
-        return {f"{name}{suffix}.png": data for page, suffix in pages for name, data in page.png.items()}
+        return _numbered([page.png for page in self.maps])
+
+    def provenance_files(self) -> dict[str, bytes]:
+        """A PNG file for each page, by name. Red is what the pictures show, green is copied, and blue is generated."""
+        pages = []
+        for maps, origins in zip(self.maps, self.origins, strict=True):
+            seen, copied = cv2.split(cv2.resize(origins, maps.base_colour.shape[:2]))
+            pages.append({"provenance": encode_png(cv2.merge([seen, copied, 255 - cv2.add(seen, copied)]))})
+        return _numbered(pages)
 
     def report_file(self) -> bytes:
         """The report, as JSON."""
@@ -70,7 +81,7 @@ class Result:
         Args:
             path: A .glb, .gltf, .vrm, .obj, .usdz, .3mf or .fbx file. Some formats get side files.
             report: A .json file for the report.
-            maps: A folder for the maps, as PNG files.
+            maps: A folder for the maps and their provenance, as PNG files.
             keep: A folder for each view's mask, camera and overlay.
             target: What it is for: web, unity, unreal, ar or print.
             up: The mesh's up axis, to stand it upright. With auto, it is the one in the report.
@@ -91,9 +102,17 @@ class Result:
         if report is not None:
             delivery.add(report, self.report_file())
         if maps is not None:
-            add_maps(delivery, maps, self.map_files())
+            add_maps(delivery, maps, self.map_files() | self.provenance_files())
         if keep is not None:
             warnings += add_views(delivery, keep, self.kept_views.files()).warnings
         warnings += add_export(delivery, path, self.document, export).warnings
         delivery.write()
         return warnings
+
+
+def _numbered(pages: list[dict[str, bytes]]) -> dict[str, bytes]:
+    """Each page's PNG files by their names, which hold the page's number if there are several."""
+    suffixes = [f"_{number}" for number in range(len(pages))] if len(pages) > 1 else [""]
+    return {
+        f"{name}{suffix}.png": data for page, suffix in zip(pages, suffixes, strict=True) for name, data in page.items()
+    }

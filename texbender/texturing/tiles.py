@@ -19,7 +19,7 @@ from texbender.progress import Progress
 from texbender.texturing.bake import Canvas, weights_for
 from texbender.texturing.projection import read_pictures
 
-WORKING_TEXELS = 1.5 * 4096**2  # in all pages. Completing takes about 150 bytes for each.
+WORKING_TEXELS = 1.5 * 4096**2  # in all pages. Completing takes about 100 bytes for each.
 TILE_TEXELS = 1 << 21
 _SMALLEST_PAGE = 16  # texels
 
@@ -43,8 +43,15 @@ class Enlarger:
     evidence: Evidence | None  # None where the pictures' own pixels are not wanted
     stored_alpha: Callable[[Array, Array], Array] | None  # the file's, at faces and barycentric weights
 
-    def enlarged(self, maps: Maps, page: Page, progress: Progress) -> Maps:
-        """The working `maps` at the size of their `page`. `progress` is told of each tile."""
+    def is_needed(self, working: list[Maps]) -> bool:
+        """Whether any of the `working` maps is smaller than its page."""
+        return any(len(maps.base_colour) < page.size for maps, page in zip(working, self.atlas.pages, strict=True))
+
+    def enlarged(self, working: list[Maps], progress: Progress) -> list[Maps]:
+        """The `working` maps at the sizes of their pages. `progress` is told of each tile."""
+        return [self._enlarged(maps, page, progress) for maps, page in zip(working, self.atlas.pages, strict=True)]
+
+    def _enlarged(self, maps: Maps, page: Page, progress: Progress) -> Maps:
         size = page.size
         if len(maps.base_colour) == size:
             return maps

@@ -255,7 +255,14 @@ class Session:
         kept = KeptViews(match.subject.mesh, match.views)
         asset = Asset(self._asset.path, done.document, done.mesh)
         return Result(
-            done.document, done.maps, copy.deepcopy(done.report), self._protected, done.comparisons, kept, asset
+            done.document,
+            done.maps,
+            copy.deepcopy(done.report),
+            self._protected,
+            done.comparisons,
+            kept,
+            asset,
+            done.origins,
         )
 
     def copy(self) -> "Session":
