@@ -45,9 +45,8 @@ def test_feedback_beats_the_open_loop_and_keeps_what_projection_knows(run, proje
     assert [-20 * np.log10(p.error) for p in previews] == pytest.approx(closed["psnr_by_step"], abs=0.02)
     # Refinement puts the picture over any model's work, so the model is judged without it.
     raw, _ = run("raw", method="feedback", refine=False)
-    print("SCORES", [score(p, c, truck_paint) for p in (raw, open_path, path, projected[0]) for c in (CAMERA, BEHIND)])
     for camera in (CAMERA, BEHIND):
-        assert score(raw, camera, truck_paint) > score(open_path, camera, truck_paint) + 3
+        assert score(raw, camera, truck_paint) > max(score(open_path, camera, truck_paint) + 8, 20)
     assert score(path, BEHIND, truck_paint) > score(projected[0], BEHIND, truck_paint) - 1
     np.testing.assert_array_equal(result.maps[0].metallic_roughness, projected[1].maps[0].metallic_roughness)
 

@@ -125,7 +125,12 @@ def test_bare_metals_are_grey_gold_or_copper():
 def test_a_labels_paper_sets_the_white_balance(paper, is_mended):
     colour = np.r_[np.tile(paper, (70, 1)), np.full((30, 3), 0.05)]
     gain = white_balance(to_srgb(colour), colour)
-    assert np.ptp(gain * paper) < 0.175 * np.ptp(paper) if is_mended else np.allclose(gain, 1)
+    balanced = gain * paper
+    if is_mended:  # it becomes neutral, and stays about as bright as its brightest channel was
+        assert balanced.min() > 0.85 * balanced.max()
+        assert 0.85 * max(paper) < balanced.mean() <= max(paper)
+    else:
+        np.testing.assert_allclose(balanced, paper)
 
 
 def test_colours_that_follow_the_modelling_are_no_print():
