@@ -10,7 +10,8 @@ from scenes import BLUE, GREEN, camera_for, degrees_off, photograph, plain, save
 
 import texbender
 from texbender.alignment.outlines import overlap_of
-from texbender.texturing.report import Comparison, describe_views
+from texbender.fusion.evidence import Evidence
+from texbender.texturing.report import describe_views
 
 SHAPE = truck()
 CAMERA = camera_for(SHAPE)
@@ -57,7 +58,7 @@ def test_a_cluttered_picture_is_cut_without_its_shadow_and_what_is_kept_can_be_p
 def test_a_small_object_in_a_corner_is_found(bench):
     small = PICTURE.resize((150, 150), Image.Resampling.LANCZOS)
     (found,) = bench.align(on_background(small, clutter((900, 680), 3), (690, 60)))
-    assert json.loads(json.dumps(describe_views(bench.mesh, [found], [Comparison(None, None, None)])))[0]["shows_mesh"]
+    assert json.loads(json.dumps(describe_views(bench.mesh, [found], Evidence([]), [])))[0]["shows_mesh"]
     assert bench.overlap(found, placed_alpha(small, (900, 680), (690, 60))) > 0.93
 
 

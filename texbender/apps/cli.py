@@ -90,7 +90,7 @@ def texture(
     inputs = paired_inputs(images, masks, cameras, points, boxes)
     outputs: dict[str, Any] = {"report": report, "maps": maps, "keep": keep}
     outputs |= {"target": target, "unit": unit, "occlusion": occlusion, "image_format": image_format}
-    if target and options.up != "auto":  # without a target, the mesh comes back lying as it did
+    if options.up != "auto":
         outputs["up"] = options.up
     with progress_bars() as show:
         session = texbender.Session(mesh, on_progress=show, on_note=print_message, **vars(options))

@@ -37,7 +37,7 @@ _TEXTURE_OPTIONS: dict[str, Any] = {
     "shortcut": Annotated[
         float | None, typer.Option(help="The time, 0 to 1, after which feedback takes one pass a step.")
     ],
-    "up": Annotated[UpChoice, typer.Option(help="The mesh's axis that points up.")],
+    "up": Annotated[UpChoice, typer.Option(help="The mesh's up axis. Naming one also stands the result upright.")],
     "uv": Annotated[UvChoice, typer.Option(help="auto keeps the file's UVs where they are usable.")],
     "alpha": Annotated[AlphaChoice, typer.Option(help="keep leaves the file's cut-outs as they are.")],
     "refine": Annotated[bool, typer.Option(help="Sharpen a model's result with the pictures' own pixels.")],

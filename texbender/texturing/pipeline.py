@@ -153,7 +153,7 @@ class Pipeline:
             ],
             "seconds": {stage: round(seconds, 2) for stage, seconds in progress.seconds.items()},
             "warnings": progress.warnings,
-            "views": describe_views(subject.mesh, match.views, comparisons),
+            "views": describe_views(subject.mesh, match.views, evidence, comparisons),
         }
         return Textured(textured, maps, baked.origins, document, comparisons, entries)
 

@@ -36,7 +36,8 @@ def face_priority(surface: Surface, evidence: Evidence) -> Array:
     """[F]: how well the pictures in `evidence` show each face of `surface`."""
     leans = np.eye(4, 3) * _PROBE_LEAN
     probes = (1 / 3 + leans) @ surface.corners / (1 + leans.sum(1, keepdims=True))
-    views = in_threads(lambda k: evidence.look_up(probes[:, k], surface.normals, surface.patch), range(4))
+    side = surface.side
+    views = in_threads(lambda k: evidence.look_up(probes[:, k], surface.normals, surface.patch, side=side), range(4))
     return np.sum([view.confidence * view.detail for view in views], 0)
 
 
@@ -44,13 +45,13 @@ def read_pictures(surface: Surface, canvas: Canvas, evidence: Evidence) -> Seen:
     """What the pictures in `evidence` show at each point of `canvas`, which lies on `surface`."""
     normals = surface.normals.astype(np.float32)
     patch = surface.patch.astype(np.int32)
-
+    side = surface.side
     count = len(canvas.face)
     seen = Seen(np.empty((count, 3), np.float32), *np.empty((2, count), np.float32))
 
     def look_up(part: slice) -> None:
         face = canvas.face[part]
-        own = evidence.look_up(canvas.points[part], normals.take(face, 0), patch.take(face))
+        own = evidence.look_up(canvas.points[part], normals.take(face, 0), patch.take(face), side=side.take(face))
         seen.colour[part] = own.colour
         seen.confidence[part] = own.confidence
         seen.detail[part] = own.detail

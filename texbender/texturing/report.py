@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -13,6 +13,7 @@ from texbender.alignment.view import MaskSource, View
 from texbender.appearance.observation import Observation
 from texbender.arrays import Array, to_bytes
 from texbender.assets.mesh import Mesh
+from texbender.fusion.evidence import Evidence, Use
 from texbender.parallel import in_background, in_threads
 from texbender.renderers.camera import Camera
 from texbender.renderers.still import Still
@@ -40,6 +41,7 @@ class ViewReport(TypedDict):
     verdict: Verdict
     doubts: list[str]
     shows_mesh: bool
+    use: dict[str, Any] | None  # what fusion took from it
     matte: MaskSource
     cut: str | None
     warped: bool
@@ -140,22 +142,26 @@ def _stride(observation: Observation) -> int:
     return math.ceil(max(observation.trust.shape) / _LARGEST_SIDE)
 
 
-def describe_views(mesh: Mesh, views: Sequence[View], comparisons: Sequence[Comparison]) -> list[ViewReport]:
+def describe_views(
+    mesh: Mesh, views: Sequence[View], evidence: Evidence, comparisons: Sequence[Comparison]
+) -> list[ViewReport]:
     """Write the report's `views`.
 
     Args:
         mesh: In whose file's frame the cameras are given.
         views: Every picture.
-        comparisons: One for each of those that shows the mesh.
+        evidence: What was made of them.
+        comparisons: One for each of its observations, which of a long capture are only a few.
 
     Returns:
         An entry for each picture.
     """
-    scores = (comparison.masked_psnr for comparison in comparisons)
-    return [_describe_view(mesh, view, next(scores) if view.shows_mesh else None) for view in views]
+    pairs = zip(evidence.observations, comparisons, strict=True)
+    scores = {id(observation.view): comparison.masked_psnr for observation, comparison in pairs}
+    return [_describe_view(mesh, view, evidence.use_of(view), scores.get(id(view))) for view in views]
 
 
-def _describe_view(mesh: Mesh, view: View, psnr: float | None) -> ViewReport:
+def _describe_view(mesh: Mesh, view: View, use: Use | None, psnr: float | None) -> ViewReport:
     crop = view.frame.crop
 
     def as_file(camera: Camera) -> dict[str, Any]:
@@ -167,6 +173,7 @@ def _describe_view(mesh: Mesh, view: View, psnr: float | None) -> ViewReport:
         "verdict": view.verdict,
         "doubts": [doubt.reason for doubt in view.doubts],
         "shows_mesh": view.shows_mesh,
+        "use": asdict(use) if use else None,
         "matte": view.mask_source,
         "cut": view.cut,
         "warped": view.warp is not None,

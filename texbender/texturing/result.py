@@ -29,7 +29,7 @@ class Result:
     maps: list[Maps]
     report: Report
     inputs: list[Path]  # which saving never replaces
-    comparisons: list[Comparison]  # for each picture that shows the mesh
+    comparisons: list[Comparison]  # for each picture that shows the mesh; of a long capture, for a few
     kept_views: KeptViews
     subject: Asset  # the textured object without any floor or collider, which `texbender.render` takes
     origins: list[Array]  # [S, S, 2] bytes for each page: how much of each texel's colour was seen, and copied
