@@ -79,11 +79,11 @@ def figure(arm_degrees=0):
     return trimesh.util.concatenate(parts), paint
 
 
-def printed(seed):
+def printed(seed, blots=900):
     """Paint with blots all over, no two sides alike."""
     random = np.random.default_rng(seed)
-    centres = random.uniform(-1, 1, (900, 3))
-    colours = random.uniform(0.05, 0.8, (900, 3))
+    centres = random.uniform(-1, 1, (blots, 3))
+    colours = random.uniform(0.05, 0.8, (blots, 3))
     return lambda points: colours[cKDTree(centres).query(points)[1]]
 
 

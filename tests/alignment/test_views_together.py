@@ -1,17 +1,12 @@
 """Sheets, and several pictures of one object."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import trimesh
-from photographs import Bench, alpha_of, figure, on_background, printed
+from photographs import Bench, figure, on_background, printed
 from PIL import Image, ImageDraw
 from scenes import BLUE, RED, box, camera_for, degrees_off, photograph, plain, score, textured, truck
 
-from texbender.alignment.aligner import turned
-from texbender.alignment.pose.model import Pose
-from texbender.alignment.together.agreement import PlacedPicture, settle_poses
 from texbender.renderers.camera import Camera
 
 
@@ -67,24 +62,24 @@ def test_pictures_of_opposite_sides_stay_apart():
 def test_cameras_are_refined_on_the_surface_that_they_share():
     """A ball's outline says nothing of how it is turned."""
     shape = trimesh.creation.icosphere(4, 0.9)
-    bench = Bench(shape)
     cameras = [camera_for(shape, azimuth) for azimuth in (0, 35)]
     pictures = [photograph(shape, camera, printed(2), smooth=True) for camera in cameras]
-    cameras = [camera.to_unit_frame(bench.mesh.centre, bench.mesh.radius) for camera in cameras]
-    members = [
-        PlacedPicture(
-            np.asarray(picture, np.float32)[..., :3] / 255,
-            alpha_of(picture).astype(np.float32),
-            Pose.of(camera),
-            1,
-            False,
-        )
-        for picture, camera in zip(pictures, cameras, strict=True)
-    ]
-    members[1] = replace(members[1], pose=Pose.of(turned(cameras[1], 2, 1.5, -1)), is_movable=True)
-    fixed, moved = settle_poses(members, bench.aligner.finder)
-    assert fixed.pose is None
-    assert np.trace(moved.pose.rotation @ cameras[1].rotation.T) > 1 + 2 * np.cos(np.radians(0.5))
+    bench = Bench(shape)
+    fixed, moved = bench.align(pictures, cameras=[cameras[0], None])
+    assert bench.degrees_off(fixed, cameras[0]) < 1e-4
+    assert bench.degrees_off(moved, cameras[1]) < 0.5
+
+
+def test_a_close_up_is_placed_by_the_detail_that_it_shares():
+    shape = truck()
+    whole = camera_for(shape, 60, size=384)
+    near = camera_for(shape, 70, size=1400).cropped(520, 560, 360, 360)
+    bench = Bench(shape)
+    _, found = bench.align([photograph(shape, camera, printed(3, 6000)) for camera in (whole, near)])
+    shown = near.project(points := shape.sample(2000))[:, :2]
+    inside = ((shown > 0) & (shown < 360)).all(1) & (points[:, 0] > 0.39)
+    assert found.shows_mesh
+    assert np.abs(bench.camera(found).project(points)[:, :2] - shown)[inside].mean() < 2
 
 
 def test_a_picture_whose_colours_contradict_an_earlier_one_is_doubted():

@@ -26,8 +26,8 @@ _UNQUESTIONED_GAP = 0.0015  # of the object's size
 
 
 def fixed_pose(pose: Pose) -> Found:
-    """A pose that the user gave, in the place of a search's result. Its fit is measured when it is judged."""
-    return Found(Fit(pose, np.nan, np.nan, np.nan), [], [])
+    """A pose that is known, in the place of a search's result. Its fit is measured when it is judged."""
+    return Found(Fit(pose, np.nan, np.nan, np.nan, np.nan), [], [])
 
 
 def assessed(frame: Frame, source: MaskSource, placing: Placing, finder: PoseFinder, given: Camera | None) -> View:
@@ -49,7 +49,9 @@ def assessed(frame: Frame, source: MaskSource, placing: Placing, finder: PoseFin
     overlay = Overlay.of(rgb, np.maximum(placing.mask, mask), finder.fine, placing.pose)
     measures = FitMeasures.of(overlay, mask)
     own = measures if placing.mended is None else FitMeasures.of(overlay, placing.mask)
-    fit = measure(placing.pose, finder.medium, fine_target(rgb, mask)) if given else placing.found.best
+    fit = placing.found.best
+    if np.isnan(fit.overlap):  # no search has measured it
+        fit = measure(placing.pose, finder.medium, fine_target(rgb, mask))
     odds = match_log_odds(own, fit, placing.tolerance != "whole") + placing.prior
     shows_mesh = given is not None or bool(odds > 0)
     doubts = doubts_about(measures, own, fit, cut_is_ours=source == "automatic")

@@ -76,6 +76,7 @@ class Selector:
         Returns:
             The alignment with its new mask and a quick pose. `searched` finishes it.
         """
+        view = view.without_lens()
         x, y = np.round(self._window.to_window(np.array(at))).clip(0, np.array(self._window.shape[::-1]) - 1)
         point = (float(x), float(y))
         regions = self._regions_at(point)
@@ -150,6 +151,7 @@ def _holds(mask: Array, point: Point) -> bool:
 
 def brushed(view: View, stroke: Stroke, finder: PoseFinder) -> View:
     """`view` after `stroke`, with a quick pose from `finder`. `searched` finishes it."""
+    view = view.without_lens()
     paint = np.zeros(view.mask.shape, np.uint8)
     points = np.round(np.array([stroke.points[0], *stroke.points]) * 2**_SUBPIXEL_BITS).astype(np.int32)
     cv2.polylines(paint, [points], False, 255, max(round(2 * stroke.radius), 1), cv2.LINE_AA, _SUBPIXEL_BITS)

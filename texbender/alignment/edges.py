@@ -96,7 +96,8 @@ class PictureEdges:
         return _shrunk(self.visible)
 
     @cached_property
-    def _lab(self) -> Array:
+    def lab(self) -> Array:
+        """[h, w, 3]: the window in CIELAB, with its noise quieted."""
         return cv2.GaussianBlur(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2Lab), (0, 0), _BLUR * self.grain) * _LAB_WEIGHTS
 
     def slopes(self, at: Array, normals: Array) -> Array:
@@ -107,7 +108,7 @@ class PictureEdges:
         across = (at[:, None] + steps[:, None] * normals[:, None]).astype(np.float32)
         tangents = (self.grain * normals[:, None, ::-1] * [1, -1]).astype(np.float32)
         colours = sum(
-            cv2.remap(self._lab, across + step * tangents, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            cv2.remap(self.lab, across + step * tangents, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
             for step in _ALONG
         )
         return length(np.diff(colours, axis=1)) / len(_ALONG)

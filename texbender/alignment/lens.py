@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from texbender.arrays import Array
+from texbender.arrays import Array, to_bytes
+from texbender.capture.frame import Frame
 from texbender.renderers.camera import Camera
 
 _GRID_STEP = 8  # pixels; distortion is smooth, so it is inverted on a grid and interpolated
@@ -11,7 +12,10 @@ _INVERSION = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.01)  # iter
 
 
 def undistorted(image: Array, camera: Camera) -> Array:
-    """`image` [H, W, ...], which `camera` took at any size, as its pinhole part would have. What that lacks is zero."""
+    """`image` [H, W, ...], which `camera` took at any size, as its pinhole part would have.
+
+    Beyond what the lens saw, a picture [H, W, C] repeats its border, and a mask [H, W] is zero.
+    """
     if camera.mirrored:
         image = cv2.flip(image, 1)
     if not camera.distortion:
@@ -19,8 +23,18 @@ def undistorted(image: Array, camera: Camera) -> Array:
     size = image.shape[1::-1]
     K = camera.resized(*size).K
     maps = cv2.initUndistortRectifyMap(K, np.array(camera.distortion), None, K, size, cv2.CV_16SC2)
-    straight = cv2.remap(image, *maps, cv2.INTER_CUBIC)
+    straight = cv2.remap(image, *maps, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE if image.ndim > 2 else 0)
     return straight if image.dtype == np.uint8 else straight.clip(0, 1, out=straight)
+
+
+def straightened(frame: Frame, camera: Camera) -> Frame:
+    """`frame` as the pinhole part of its `camera` would have taken it."""
+    if not camera.has_lens:
+        return frame
+    rgb = undistorted(frame.reduced(max(frame.size)), camera)
+    mask = None if frame.mask is None else to_bytes(undistorted(frame.mask, camera))
+    alpha, given = (mask, None) if frame.mask_source == "alpha" else (None, mask)
+    return Frame.of(rgb, alpha, frame.name, given_mask=given)
 
 
 def distorted(image: Array, camera: Camera) -> Array:

@@ -78,8 +78,7 @@ def match_log_odds(measures: FitMeasures, fit: Fit, is_partial: bool) -> float:
     Returns:
         The log odds that it shows this mesh.
     """
-    rotation = fit.pose.rotation
-    tilted = float(min(tilt(rotation), tilt(rotation[:, [0, 2, 1]]) + _Z_UP_TILT))
+    tilted = min(fit.tilt, float(tilt(fit.pose.rotation, np.eye(3)[2])) + _Z_UP_TILT)
     gap = np.sqrt(measures.gap * fit.outline_error)
     misfit = 1 - measures.overlap + _OVERLAP_FLOOR
     whole = (

@@ -1,13 +1,13 @@
 """A picture laid over the mesh: its mask, its camera, and how far to believe them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import cv2
 import numpy as np
 
-from texbender.alignment.lens import undistorted
+from texbender.alignment.lens import distorted, undistorted
 from texbender.alignment.verdict import ADVICE, Doubt, Verdict
 from texbender.alignment.warping.warp import Warp
 from texbender.arrays import Array
@@ -63,6 +63,22 @@ class View:
         return self.stored_mask() if callable(self.stored_mask) else self.stored_mask
 
     @property
+    def real_mask(self) -> Array:
+        """[H, W]: `mask` in the frame's own pixels, before its lens was undone."""
+        return distorted(self.mask, self.camera)
+
+    def without_lens(self) -> "View":
+        """The view of the frame's own pixels, on which a user's corrections are made."""
+        if not self.camera.has_lens:
+            return self
+        return replace(self, stored_mask=self.real_mask, camera=replace(self.camera, distortion=(), mirrored=False))
+
+    @property
+    def has_sure_mask(self) -> bool:
+        """Whether no doubt concerns what the mask holds."""
+        return self.shows_mesh and not any(doubt.remedy in ("point", "outline") for doubt in self.doubts)
+
+    @property
     def has_alpha(self) -> bool:
         """Whether the mask is the picture's own alpha channel."""
         return self.mask_source == "alpha"
@@ -76,9 +92,10 @@ class View:
 
     @property
     def name(self) -> str:
-        """The picture's, and its place if it is part of a sheet."""
+        """The picture's, and its place if it is part of a video or a sheet."""
         crop = self.frame.crop
-        return self.frame.name + (f" (the view at {crop[0]},{crop[1]})" if crop else "")
+        name = self.frame.name + ("" if self.frame.index is None else f" (frame {self.frame.index})")
+        return name + (f" (the view at {crop[0]},{crop[1]})" if crop else "")
 
     @property
     def warnings(self) -> list[str]:

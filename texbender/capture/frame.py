@@ -48,7 +48,7 @@ class Frame:
     index: int | None = None  # in the video that it came from
     lens: Lens = field(default_factory=Lens)
     posed: Camera | None = None  # from a pose file, in that file's own frame and scale, at `full_size`
-    memory: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # slow work that no mesh affects
+    memory: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # slow work that was done on it
 
     @classmethod
     def of(cls, rgb: Array, alpha: Array | None = None, name: str = "the picture", **hints: Any) -> "Frame":

@@ -126,6 +126,11 @@ class Camera:
         return replace(self, distortion=tuple(padded) if any(padded) else ())
 
     @property
+    def has_lens(self) -> bool:
+        """Whether its pictures differ from those of its pinhole part."""
+        return self.mirrored or bool(self.distortion)
+
+    @property
     def rotation(self) -> Array:
         """[3, 3], from the mesh's axes to the camera's."""
         return self.mesh_to_camera[:3, :3]

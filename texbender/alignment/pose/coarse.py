@@ -113,7 +113,7 @@ class Templates:
         self.rolls = np.arange(_ROLLS) * 2 * np.pi / _ROLLS
         self.turns = Rotation.from_rotvec(self.rolls[:, None] * [0, 0, 1]).as_matrix()
         self.rotations = (self.turns[None] @ np.array([p.rotation for p in self.poses])[:, None]).reshape(-1, 3, 3)
-        self.tilts = tilt(self.rotations).astype(np.float32)
+        self.tilts = tilt(self.rotations, proxy.up).astype(np.float32)
         self._flat_rotations = np.ascontiguousarray(self.rotations.reshape(-1, 9).T, np.float32)
 
     def outline_score(self, target: Target) -> float:

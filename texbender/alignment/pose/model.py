@@ -135,8 +135,11 @@ def degrees_between(a: Array, b: Array) -> Array:
     return np.degrees(np.arccos(np.clip(((a * b).sum((-1, -2)) - 1) / 2, -1, 1)))
 
 
-def tilt(rotation: Array) -> Array:
-    """How unusual `rotation` [..., 3, 3] is: 0 if upright and seen from the side or above, up to 1 if upside down."""
-    right, down, away = np.moveaxis(rotation[..., 1], -1, 0)  # where the mesh's +Y points for the camera
+def tilt(rotation: Array, up: Array | None) -> Array:
+    """How unusual `rotation` [..., 3, 3] is: 0 if upright and seen from the side or above, up to 1 if upside down.
+
+    `up` [3] is the mesh's up axis, if the user has named it; glTF's +Y is assumed otherwise.
+    """
+    right, down, away = np.moveaxis(rotation[..., 1] if up is None else rotation @ up, -1, 0)
     roll = np.abs(np.arctan2(right, -down)) * np.minimum(3 * np.hypot(right, down), 1)
     return np.minimum(np.interp(np.degrees(roll), *_TILT_BY_ROLL) + np.interp(away, *_TILT_BY_PITCH), 1)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from texbender.alignment.outlines import crossings, nearest
-from texbender.alignment.pose.model import Pose, tilt
+from texbender.alignment.pose.model import Pose
 from texbender.alignment.pose.refine import Fit, Tolerance, measure, refine
 from texbender.alignment.pose.search import ROUGH_SPAN, PoseFinder
 from texbender.alignment.pose.sketch import Proxy
@@ -53,7 +53,7 @@ class PartialFit:
     @property
     def merit(self) -> float:
         """In shares of the outline. Higher is better."""
-        doubt = _OUTSIDE_COST[self.tolerance] * self.outside + _TILT_COST * float(tilt(self.fit.pose.rotation))
+        doubt = _OUTSIDE_COST[self.tolerance] * self.outside + _TILT_COST * self.fit.tilt
         return self.shared + _EDGE_MATCH_WEIGHT * self.fit.edge_match - doubt
 
 

@@ -49,6 +49,7 @@ class Fit:
     overlap: float
     outline_error: float  # the mean gap between the outlines, as a share of the object's size
     edge_match: float  # correlation of the picture's inner edges with the mesh's
+    tilt: float  # from 0 for an upright pose to 1
 
     @property
     def data_cost(self) -> float:
@@ -59,7 +60,7 @@ class Fit:
     @property
     def cost(self) -> float:
         """The data cost, with a preference for upright poses."""
-        return self.data_cost + _TILT_COST * float(tilt(self.pose.rotation))
+        return self.data_cost + _TILT_COST * self.tilt
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ def refine(
     """
     pose = pose.into(target.window)
     for _ in range(steps):
-        if (found := matte_constraints(pose, proxy, target, tolerance, inner_weight)) is None:
+        if (found := mask_constraints(pose, proxy, target, tolerance, inner_weight)) is None:
             break
         pose, settled = gauss_newton_step(pose, *found, np.zeros(2) if slant is None else slant, free_slant)
         if settled:
@@ -141,7 +142,7 @@ def refine(
     return pose.out_of(target.window)
 
 
-def matte_constraints(
+def mask_constraints(
     pose: Pose, proxy: Proxy, target: Target, tolerance: Tolerance, inner_weight: float = _INNER_WEIGHT
 ) -> tuple[Constraints, float] | None:
     """Match the mesh's outline and creases to a target's.
@@ -219,7 +220,8 @@ def measure(pose: Pose, proxy: Proxy, target: Target) -> Fit:
     creases = cv2.resize(sketch.edges()[0], size, interpolation=cv2.INTER_AREA)
     ours = cv2.GaussianBlur(creases, (0, 0), _CREASE_BLUR)[target.interior]
     match = _correlation(ours, target.edge_strength[target.interior])
-    return Fit(pose, overlap, difference / max(len(target.outline[0]), 1) / target.span, match)
+    outline_error = difference / max(len(target.outline[0]), 1) / target.span
+    return Fit(pose, overlap, outline_error, match, float(tilt(pose.rotation, proxy.up)))
 
 
 def _correlation(a: Array, b: Array) -> float:

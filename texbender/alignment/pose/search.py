@@ -33,6 +33,7 @@ _OTHER_DEGREES = 20  # a pose this far off is another choice
 
 _LEAST_TURN_COVERAGE = 0.6  # of the surface, for a turn to suggest another pose
 _EQUIVALENT_COVERAGE = 0.97  # for two poses to look alike
+_MIRROR_COVERAGE = 0.99  # with less, a lopsided part shows which way round a picture is
 _EQUIVALENT_ERROR = 0.008  # mesh radii
 _ROUGH_TURNS = 3  # that are still tried from an exact fit
 _EXACT_SYMMETRY = 1e-5  # mesh radii; only rounding is left
@@ -72,10 +73,13 @@ class PoseFinder:
     Pictures are `rgb` [H, W, 3] and `mask` [H, W], both floats from 0 to 1.
     """
 
-    def __init__(self, surface: Surface, symmetries: Callable[[], list[Symmetry]]) -> None:
-        """`symmetries` gives those of the whole `surface`, best first. It is called only when they are needed."""
+    def __init__(self, surface: Surface, symmetries: Callable[[], list[Symmetry]], up: Array | None = None) -> None:
+        """`symmetries` gives those of the whole `surface`, best first. It is called only when they are needed.
+
+        Poses that are upright are preferred. `up` [3] says which those are, if the user has named it.
+        """
         triangles = surface.opaque_triangles()
-        self.rough, self.medium, self.fine = in_threads(lambda most: Proxy.of(*triangles, most), _PROXY_FACES)
+        self.rough, self.medium, self.fine = in_threads(lambda most: Proxy.of(*triangles, most, up), _PROXY_FACES)
         self._symmetries = symmetries
         self._templates: Callable[[], Templates] | None = None
 
@@ -99,6 +103,12 @@ class PoseFinder:
         """The rotations [3, 3] after which the mesh looks the same."""
         close = (turn for turn in self.turns if turn.error < _EQUIVALENT_ERROR)
         return [turn.linear for turn in close if turn.coverage > _EQUIVALENT_COVERAGE]
+
+    @cached_property
+    def has_mirror(self) -> bool:
+        """Whether the mesh is its own mirror image."""
+        close = (symmetry for symmetry in self._symmetries() if symmetry.error < _EQUIVALENT_ERROR)
+        return any(symmetry.mirrors and symmetry.coverage > _MIRROR_COVERAGE for symmetry in close)
 
     def turns_from(self, fit: Fit) -> list[Symmetry]:
         """The turns that may lead from `fit` to a pose that fits as well.
@@ -233,8 +243,9 @@ class PoseFinder:
 
     def _canonical(self, fit: Fit, preference: Callable[[Fit], float]) -> Fit:
         """Of the poses that an exact symmetry makes equal, the upright one that is preferred."""
-        equal = [fit, *(replace(fit, pose=fit.pose.through(turn)) for turn in self._exact_turns)]
-        return min(equal, key=lambda option: preference(option) + float(tilt(option.pose.rotation)))
+        poses = [fit.pose, *map(fit.pose.through, self._exact_turns)]
+        equal = [replace(fit, pose=pose, tilt=float(tilt(pose.rotation, self.fine.up))) for pose in poses]
+        return min(equal, key=lambda option: preference(option) + option.tilt)
 
     @cached_property
     def _exact_turns(self) -> list[Symmetry]:

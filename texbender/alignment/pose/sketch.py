@@ -63,15 +63,17 @@ class Proxy:
     vertices: Array  # [V, 3]
     faces: Array  # [F, 3]
     planes: Array  # [F, 4]: each face's normal, and the origin's height over its plane
+    up: Array | None = None  # [3], if the user has named it
 
     @classmethod
-    def of(cls, vertices: Array, faces: Array, most_faces: int) -> "Proxy":
+    def of(cls, vertices: Array, faces: Array, most_faces: int, up: Array | None = None) -> "Proxy":
         """Simplify a mesh, if need be, by merging the vertices in each cell of a grid.
 
         Args:
             vertices: [V, 3], in the unit frame.
             faces: [F, 3].
             most_faces: How many may be left.
+            up: [3], if the user has named it.
 
         Returns:
             The proxy.
@@ -89,7 +91,7 @@ class Proxy:
             cell *= _CELL_GROWTH
         normals = unit(area_vectors(points[kept]))
         planes = np.c_[normals, -dot(normals, points[kept[:, 0]])]
-        return cls(np.ascontiguousarray(points, float), np.ascontiguousarray(kept, np.uint32), planes)
+        return cls(np.ascontiguousarray(points, float), np.ascontiguousarray(kept, np.uint32), planes, up)
 
     def sketch(self, pose: Pose, width: int, height: int) -> Sketch:
         """Return the mesh drawn in `pose`, in a picture of that `width` and `height`."""

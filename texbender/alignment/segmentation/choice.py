@@ -8,7 +8,7 @@ import numpy as np
 
 from texbender.alignment.edges import PictureEdges
 from texbender.alignment.outlines import area_of
-from texbender.alignment.pose.model import Pose, tilt
+from texbender.alignment.pose.model import Pose
 from texbender.alignment.pose.refine import Fit
 from texbender.alignment.pose.search import PoseFinder
 from texbender.alignment.pose.target import Target
@@ -186,7 +186,7 @@ class Chooser:
             - _RAGGED_COST * max(_intricacy(region.mask) - mesh_intricacy, 0)
             + _MESH_SUPPORT_WEIGHT * self.edges.outline_support(cover)
             + _BREADTH_WEIGHT * min(cover.sum() / fit.pose.scale**2 / self.finder.broadest, _BROAD_ENOUGH)
-            - _TILT_COST * tilt(fit.pose.rotation)
+            - _TILT_COST * fit.tilt
         )
         return Candidate(region, fit, float(score))
 

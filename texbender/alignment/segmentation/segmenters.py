@@ -10,10 +10,12 @@ from texbender.capture.frame import Frame
 from texbender.parallel import in_background
 from texbender.progress import Progress
 
+_BORDER_SIDE = 512  # pixels, at which the backdrop is judged
+
 
 def prepare_segmenter(frame: Frame) -> None:
     """Begin to import SAM in the background, if `frame` will need it."""
-    is_cluttered = frame.mask_source is None and not has_plain_border(frame.picture.rgb)
+    is_cluttered = frame.mask_source is None and not has_plain_border(frame.reduced(_BORDER_SIDE))
     if (is_cluttered or frame.is_pointed_at) and weights.weights_on_disk():
         in_background(lambda: import_module("texbender.alignment.segmentation.sam"))
 

@@ -1,0 +1,103 @@
+"""How far to believe each camera of a reconstruction, and the reconstruction as a whole."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from texbender.alignment.multiview.bundle import all_cameras, triangulate
+from texbender.alignment.multiview.drawing import Drawing
+from texbender.alignment.multiview.growing import shared_surface
+from texbender.alignment.multiview.match_term import Transfer
+from texbender.alignment.multiview.reconstruction import Reconstruction
+from texbender.parallel import in_threads
+
+_FEWEST_MATCHES = 200
+_CONVINCING_ERROR = 0.02  # mesh radii
+_EXACT_ERROR = 0.01
+
+
+@dataclass(frozen=True)
+class Support:
+    """What speaks for one camera."""
+
+    agreement: float  # of its texture detail with its neighbours'
+    shared: float  # from 0 to 1: whether it shares enough surface with them to judge by
+    clash: float  # of that surface, what has quite another colour in them
+    matches: int  # on the object, that fit
+    outline: float  # of the mesh's outline, how much more has an edge along it than beside it
+    creases: float  # the same, of its inner lines
+    deficit: float  # from 0 to 1: how far its outline falls short of the other shots' in that
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether its texture is that of its neighbours."""
+        return self.agreement > 0.3 + 0.4 * self.deficit**2
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether the camera needs no check."""
+        return self.is_confirmed or self.outline > 0.3
+
+    @property
+    def is_contradicted(self) -> bool:
+        """Whether the camera is more likely wrong than right."""
+        return self.agreement < 0.15 + 0.4 * self.deficit**2 and self.outline < 0.15
+
+
+@dataclass(frozen=True)
+class ShapeFit:
+    """How well the points that the shots share lie on the mesh. This tells a right registration from a wrong one."""
+
+    matches: int  # with enough parallax to tell
+    error: float  # mesh radii by which these typically miss the mesh
+
+    @property
+    def merit(self) -> float:
+        """About how many of them lie on the mesh."""
+        return self.matches / (1 + (self.error / _CONVINCING_ERROR) ** 2)
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether there are too few matches to tell."""
+        return self.matches < _FEWEST_MATCHES
+
+    @property
+    def is_convincing(self) -> bool:
+        """Whether only the right registration would fit this well."""
+        return not self.is_silent and self.error < _CONVINCING_ERROR
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether a better registration is not worth seeking."""
+        return not self.is_silent and self.error < _EXACT_ERROR
+
+
+def shape_fit(model: Reconstruction) -> ShapeFit:
+    """How well the matches of `model` lie on the mesh."""
+    transfer = triangulate(model)
+    if transfer is None or not len(right := transfer.matches[transfer.is_right]):
+        return ShapeFit(0, np.inf)
+    transfer = Transfer.of(model.scene, all_cameras(model), right)
+    return ShapeFit(int(transfer.is_telling.sum()), transfer.mesh_error)
+
+
+def supports(model: Reconstruction, shots: Collection[int]) -> dict[int, Support]:
+    """What speaks for the cameras of `shots` in `model`."""
+    numbers = sorted(model.cameras)
+    drawings = dict(zip(numbers, in_threads(lambda number: Drawing.of(model, number), numbers), strict=True))
+    counts = np.zeros(len(model.scene.shots), int)
+    if transfer := triangulate(model):
+        right = transfer.is_right & transfer.is_on_object
+        counts = np.bincount(transfer.matches.shots[right].ravel(), minlength=len(counts))
+
+    usual = float(np.median([drawing.on_edges[0] for drawing in drawings.values()]))
+
+    def support(number: int) -> Support:
+        shared = shared_surface(model, number, drawings)
+        deficit = drawings[number].outline_deficit(usual)
+        return Support(
+            shared.agreement, shared.evidence, shared.clash, int(counts[number]), *drawings[number].on_edges, deficit
+        )
+
+    return dict(zip(shots, in_threads(support, shots), strict=True))

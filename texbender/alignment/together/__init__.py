@@ -1,1 +1,0 @@
-"""Make several pictures of one object agree on its print: the pattern on its surface, without the shading."""
