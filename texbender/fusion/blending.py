@@ -9,7 +9,6 @@ from texbender.appearance.observation import Seen
 from texbender.arrays import Array, compiled, to_linear
 from texbender.fusion.source import Source
 
-BLACK = 0.01  # linear; gains act on colour plus this, since the darkest pixels are mostly noise and flare
 FROM_BEHIND = 0.02  # of its quality is left to a picture that shows the other of two faces that lie back to back
 SHARPEST = 0.75  # the least quality in a blend that is quick and sharp, but noisier
 
@@ -19,7 +18,9 @@ _DEPTH_TOLERANCE = 2.0  # map pixel widths, on a surface that faces the camera
 _LEAST_FACING = 0.15  # cosine; the tolerance grows as the surface turns away, but no further than this
 _OTHER_SIDE = -0.3  # a cosine between normals, under which a pixel shows the other side of a thin wall
 _OTHER_SLOPE = 1e-3  # the weight of a pixel across a crease, when corrections are interpolated
-_GRAZING = (0.1, 0.4)  # the cosine to the camera, from no confidence to full
+_FACET = 0.9  # a cosine; a face this near to the shading normal follows that, so that blends show no facets
+_FACET_GAIN = 0.2  # about the most that this adds to its cosine to the camera
+_GRAZING = (0.05, 0.3)  # the cosine to the camera, from no confidence to full
 _TABLE_STEPS = 8  # to each level of a byte
 _LINEAR = to_linear(np.arange(255 * _TABLE_STEPS + 1) / (255 * _TABLE_STEPS)).astype(np.float32)
 LINEAR = _LINEAR[::_TABLE_STEPS].copy()  # of each byte
@@ -65,7 +66,7 @@ def blend(
         maps = source.geometry, source.quality, source.gain, source.shift
         _add(*source.optics, maps, source.picture, _LINEAR, query, best, quality, sums, least)
     colour = sums[:, :3] / np.maximum(sums[:, 3:4], np.float32(1e-12))
-    return Seen(colour.clip(0), sums[:, 4].copy(), best)
+    return Seen(colour, sums[:, 4].copy(), best)
 
 
 def _query(points: Array, normals: Array, slack: Array | float, side: Array | int) -> tuple[Array, ...]:
@@ -124,14 +125,15 @@ def _rate(
     height, width, _ = geometry.shape
     for i in range(len(points)):
         x, y, depth, cosine = _locate(projection, optics, points, normals, i)
-        detail = abs(cosine) * focal * sharp_pixels / depth * (FROM_BEHIND if side[i] * cosine < 0 else 1.0)
-        if not (detail > least * best[i] and 0 <= x < width - 1 and 0 <= y < height - 1):
+        detail = focal * sharp_pixels / depth * (FROM_BEHIND if side[i] * cosine < 0 else 1.0)
+        if not (detail * (abs(cosine) + _FACET_GAIN) > least * best[i] and 0 <= x < width - 1 and 0 <= y < height - 1):
             continue
         tolerance = _DEPTH_TOLERANCE * depth / focal / max(abs(cosine), _LEAST_FACING) + 2 * slack[i]
         preference = 0.0
         for corner in range(4):
-            row, column, weight, _ = _corner(geometry, normals, i, x, y, depth, tolerance, corner)
-            preference += weight * quality[row, column, 0]
+            row, column, weight, alike = _corner(geometry, normals, i, x, y, depth, tolerance, corner)
+            facing = quality[row, column, 2] if alike > _FACET else abs(cosine)
+            preference += weight * quality[row, column, 0] * min(facing, abs(cosine) + _FACET_GAIN)
         rated[i] = detail * preference
         best[i] = max(best[i], rated[i])
 
@@ -174,9 +176,9 @@ def _add(
         y = (y + down / total + 0.5) * zoom_y - 0.5
         red, green, blue = _bicubic(picture, x, y)
         weight = (rated[i] / best[i]) ** _SELECTIVITY - least**_SELECTIVITY
-        sums[i, 0] += weight * ((_decoded(linear, red) + BLACK) * red_gain / total - BLACK)
-        sums[i, 1] += weight * ((_decoded(linear, green) + BLACK) * green_gain / total - BLACK)
-        sums[i, 2] += weight * ((_decoded(linear, blue) + BLACK) * blue_gain / total - BLACK)
+        sums[i, 0] += weight * _decoded(linear, red) * red_gain / total
+        sums[i, 1] += weight * _decoded(linear, green) * green_gain / total
+        sums[i, 2] += weight * _decoded(linear, blue) * blue_gain / total
         sums[i, 3] += weight
         facing = min(max((abs(cosine) - _GRAZING[0]) / (_GRAZING[1] - _GRAZING[0]), 0.0), 1.0)
         sums[i, 4] = max(sums[i, 4], usable * facing * facing * (3 - 2 * facing))

@@ -11,7 +11,7 @@ from texbender.arrays import Array
 from texbender.fusion.blending import SHARPEST, blend, shares
 from texbender.fusion.consensus import Consensus, Readings
 from texbender.fusion.selection import covering, resolution
-from texbender.fusion.shading import Shading
+from texbender.fusion.shading import Shading, without_sheen
 from texbender.fusion.sharpness import edge_energies, energies_at, relative_blur
 from texbender.fusion.source import Source
 from texbender.fusion.warping import matching_shifts
@@ -31,6 +31,7 @@ class FusedCapture:
 
     sources: list[Source]
     observations: list[Observation]  # of a few key frames, with the fused base colours
+    sheen: float  # linear; the surroundings' even reflection, which is left in the sources
     gains: Array  # [V, 3], which brought the frames to one exposure
     outvoted: Array  # [V]: the share of what each shows that the others contradict
 
@@ -68,17 +69,17 @@ class FusedCapture:
             return None
         consensus = Consensus.of(Readings.of(sources, samples))
         sources = _with_blur(sources, few, consensus.trust[:, :_FEW_POINTS])
-        shifts = matching_shifts(consensus.voted(consensus.levelled(sources, consensus.log_colour)))
+        shifts = matching_shifts(consensus.voted(consensus.levelled(sources)))
         sources = [replace(source, shift=shift) for source, shift in zip(sources, shifts, strict=True)]
         consensus = Consensus.of(Readings.of(sources, samples))
         blur = np.array([[source.blur] for source in sources])
         keys = covering(consensus.trust[:, :_FEW_POINTS] / blur, _KEY_VIEWS)
         observations = observe([sources[number].view for number in keys])
         shading = Shading.fitted(surface, consensus, keys, observations)
-        sources = consensus.voted(consensus.levelled(sources, consensus.log_colour - shading.log_light))
+        sources = consensus.voted(consensus.levelled(sources, shading.log_light))
         observations = [own.exposed(gain) for own, gain in zip(observations, shading.gains, strict=True)]
-        observations = list(in_threads(lambda own: _recoloured(own, sources), observations))
-        return cls(sources, observations, consensus.gains, consensus.outvoted)
+        observations = list(in_threads(lambda own: _recoloured(own, sources, shading.sheen), observations))
+        return cls(sources, observations, shading.sheen, consensus.gains, consensus.outvoted)
 
     @property
     def blur(self) -> Array:
@@ -87,7 +88,8 @@ class FusedCapture:
 
     def look_up(self, points: Array, normals: Array, patch: Array, slack: Array | float, side: Array | int) -> Seen:
         """Read each point from the frames that show it best. See `Evidence.look_up`."""
-        return blend(self.sources, points, normals, slack, side)
+        seen = blend(self.sources, points, normals, slack, side)
+        return replace(seen, colour=without_sheen(seen.colour, self.sheen))
 
     def shares(self, samples: Samples, patch: Array) -> Array:
         """[V, P]: each frame's part in the colour of the `samples`, whichever their `patch`."""
@@ -102,11 +104,13 @@ def _with_blur(sources: Sequence[Source], samples: Samples, weights: Array) -> l
     return [replace(source, blur=float(own)) for source, own in zip(sources, blur, strict=True)]
 
 
-def _recoloured(observation: Observation, sources: Sequence[Source]) -> Observation:
+def _recoloured(observation: Observation, sources: Sequence[Source], sheen: float) -> Observation:
     """The `observation` with the base colours of all the `sources`, from which patterns are copied to unseen sides."""
     is_shown = observation.patch[..., 0] >= 0
     placement = observation.geometry[is_shown, 0]
     seen = blend(sources, placement[:, :3], placement[:, 3:], least=SHARPEST)
     albedo = observation.albedo.copy()
-    albedo[is_shown, :3] = np.where(seen.confidence[:, None] > 0, seen.colour, albedo[is_shown, :3])
+    albedo[is_shown, :3] = np.where(
+        seen.confidence[:, None] > 0, without_sheen(seen.colour, sheen), albedo[is_shown, :3]
+    )
     return replace(observation, albedo=albedo)

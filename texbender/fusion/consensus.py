@@ -12,11 +12,13 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from texbender.arrays import Array, dot, smoothstep, unit
-from texbender.fusion.blending import BLACK, LINEAR, qualities
+from texbender.fusion.blending import LINEAR, qualities
 from texbender.fusion.exposure import matching_gains
 from texbender.fusion.source import Source
 from texbender.geometry.surface import Samples
 from texbender.parallel import in_threads
+
+BLACK = 0.005  # linear; added before a logarithm, since the darkest pixels are mostly noise and flare
 
 _READING_BLUR = 1.5  # map pixels
 _EXPOSURE_POINTS = 4000
@@ -47,8 +49,8 @@ class Readings:
 
     samples: Samples
     pixel: Array  # [V, P], on each frame's maps
-    log_colour: Array  # [V, P, 3], of linear colour plus `BLACK`
-    contrast: Array  # [V, P]: how much that varies near by
+    colour: Array  # [V, P, 3] linear
+    contrast: Array  # [V, P]: how much its logarithm varies near by
     normals: Array  # [V, P, 3], for shading
     weight: Array  # [V, P], zero where the frame does not show the point
 
@@ -64,7 +66,7 @@ class Consensus:
     """The surface's colours under the capture's usual light, and how far each frame agrees."""
 
     readings: Readings
-    log_colour: Array  # [P, 3]
+    log_colour: Array  # [P, 3], of linear colour plus `BLACK`
     agreement: Array  # [V, P], from 0 to 1
     gains: Array  # [V, 3], that bring each frame to the common exposure
 
@@ -73,9 +75,9 @@ class Consensus:
         """Vote on each point of the `readings`, allowing each frame its own exposure and its own soft light."""
         weight = readings.weight
         some = np.s_[:, :_EXPOSURE_POINTS]
-        gains = matching_gains(np.exp(readings.log_colour[some]), weight[some] > _LEAST_WEIGHT)
-        gains /= np.median(gains, 0)
-        exposed = readings.log_colour + np.log(gains, dtype=np.float32)[:, None]
+        gains = matching_gains(readings.colour[some], weight[some] > _LEAST_WEIGHT)
+        gains = (gains / np.median(gains, 0)).astype(np.float32)
+        exposed = np.log(readings.colour * gains[:, None] + BLACK)
         colour = _median(exposed, weight)
         levelled = exposed.copy()
         tolerance = _TOLERANCE + readings.contrast
@@ -108,12 +110,14 @@ class Consensus:
         """[P, 3], for shading."""
         return unit(_mean(self.readings.normals, self.readings.weight))
 
-    def levelled(self, sources: Sequence[Source], target: Array) -> list[Source]:
-        """The `sources` that were read, with gains towards the log colours `target` [P, 3]."""
+    def levelled(self, sources: Sequence[Source], log_light: Array | float = 0.0) -> list[Source]:
+        """The `sources` that were read, with gains that take them to the consensus, less any `log_light` [P, 3]."""
+        target = self.log_colour - log_light
 
         def level(number: int) -> Source:
             at = np.flatnonzero(self.readings.weight[number])
-            change = target[at] - self.readings.log_colour[number, at]
+            gain = self.gains[number]
+            change = target[at] - np.log(self.readings.colour[number, at] * gain + BLACK) + np.log(gain)
             weight = self.agreement[number, at] + _OUTVOTED_WEIGHT
             source = sources[number]
             return replace(source, gain=np.exp(_guided(source, self.readings.pixel[number, at], change, weight)))
@@ -143,13 +147,12 @@ def _read(source: Source, samples: Samples) -> tuple[Array, ...]:
     pixel = (row.clip(0, camera.height - 1) * camera.width + column.clip(0, camera.width - 1)).astype(np.int32)
     usable = source.quality[..., 1].ravel()[pixel] * (qualities([source], samples.points, samples.normals)[0] > 0)
     normals = source.geometry.reshape(-1, 4)[pixel, 1:]
-    facing = np.abs(dot(unit(camera.position - samples.points), normals))
+    facing = source.quality.reshape(-1, 3)[pixel, 2]
     picture = source.shifted(source.small_picture())
     blurred = cv2.GaussianBlur(cv2.LUT(picture, LINEAR), (0, 0), _READING_BLUR)
     log_grey = np.log(cv2.cvtColor(blurred, cv2.COLOR_RGB2GRAY) + BLACK)
     contrast = cv2.morphologyEx(log_grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).ravel()[pixel]
-    log_colour = np.log(blurred.reshape(-1, 3).take(pixel, 0) + BLACK)
-    return pixel, log_colour, contrast, normals, (usable * facing**2).astype(np.float32)
+    return pixel, blurred.reshape(-1, 3).take(pixel, 0), contrast, normals, (usable * facing**2).astype(np.float32)
 
 
 def _mean(values: Array, weight: Array) -> Array:

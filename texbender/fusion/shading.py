@@ -11,17 +11,23 @@ import numpy as np
 
 from texbender.appearance.observation import Observation
 from texbender.arrays import Array, sphere_directions
-from texbender.fusion.blending import BLACK
-from texbender.fusion.consensus import Consensus
+from texbender.fusion.consensus import BLACK, Consensus
 from texbender.geometry.surface import RAY_OFFSET, Samples, Surface
 
 _DIRECTIONS = 24  # in which each point looks for the sky
 _BOUNCE = 0.3  # of the light that the mesh keeps from a point comes back from the mesh
 _LEAST_WEIGHT = 0.05
-_STIFFNESS = 0.003  # against the mean squared misfit in log shading
+_STIFFNESS = 0.001  # against the mean squared misfit in log shading
 _TOLERANCE = 0.2  # a log ratio
 _ROUNDS = 4  # of reweighting
-_TINT = 0.3  # of the shading's own colour is believed
+_DARKEST = 0.003  # linear
+_SHEENS = 0.0, 0.01, 0.02, 0.03  # that are tried; paint reflects 4% of the light head on
+_MOST_SHEEN = 0.9  # of a dark colour
+_DARK = 0.02  # the quantile of base colour that must not pass black
+_BRIGHT = 0.99  # and the one that must not pass white
+_WHITE = 0.9  # linear; finer detail than the consensus shows goes beyond it
+_MOST_POINTS = 8000
+_TINT = 0.6  # of the shading's own colour is believed
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Shading:
     """The light on the fused surface."""
 
     log_light: Array  # [P, 3], at the consensus's points
+    sheen: float  # linear base colour that the even reflection of the surroundings adds
     gains: Array  # [K, 3], that bring each key frame's own base colours to the surface's
 
     @classmethod
@@ -50,23 +57,45 @@ class Shading:
         seen = [own.look_up(samples.points, samples.normals, surface.patch[samples.face]) for own in observations]
         weight = np.array([own.confidence for own in seen]) * consensus.trust[list(keys)]
         key, at = np.nonzero(weight > _LEAST_WEIGHT)
+        key, at = (own[:: len(own) // _MOST_POINTS + 1] for own in (key, at))
         if not len(at):
-            return cls(np.zeros_like(consensus.log_colour), np.ones((len(keys), 3)))
-        found = consensus.log_colour[at] - np.log(np.array([own.colour for own in seen])[key, at] + BLACK)
+            return cls(np.zeros_like(consensus.log_colour), 0.0, np.ones((len(keys), 3)))
+        base = np.array([own.colour for own in seen])[key, at]
         weight = weight[key, at] / weight[key, at].sum()
         basis = _shape_basis(surface, samples, consensus.normals, consensus.trust.sum(0) > 0)
         basis -= weight @ basis[at]
         design = np.c_[np.eye(len(keys))[key], basis[at]]
-        stiffness = np.diag([1e-9] * len(keys) + [_STIFFNESS] * basis.shape[1])
-        misfit = np.zeros(len(at))
-        for _ in range(_ROUNDS):
-            weighted = design.T * (weight / (1 + (misfit / _TOLERANCE) ** 2))
-            solved = np.linalg.solve(weighted @ design + stiffness, weighted @ found)
-            misfit = np.abs(design @ solved - found).mean(1)
-        levels, slopes = np.split(solved, [len(keys)])
+        lit = (np.exp(consensus.log_colour[at]) - BLACK).clip(_DARKEST)
+        fits = [_fitted(design, len(keys), weight, lit, (base + sheen).clip(_DARKEST)) for sheen in _SHEENS]
+        best = int(np.argmin([cost for cost, _ in fits]))
+        levels, slopes = np.split(fits[best][1], [len(keys)])
         level = weight @ levels[key]
         shade = basis @ (_TINT * slopes + (1 - _TINT) * slopes.mean(1, keepdims=True))
-        return cls((level + shade).astype(np.float32), np.exp(levels - level))
+        colour = lit / np.exp(level + shade[at])
+        sheen = min(_SHEENS[best], _MOST_SHEEN * np.quantile(colour.min(1), _DARK))
+        dimming = max(np.quantile(colour.max(1), _BRIGHT) / _WHITE, 1)
+        level += np.log(dimming)
+        return cls((level + shade).astype(np.float32), float(sheen / dimming), np.exp(levels - level))
+
+
+def without_sheen(colour: Array, sheen: float) -> Array:
+    """Linear `colour` less the `sheen`. What is darker than that fades to black, and keeps its detail."""
+    return colour - np.float32(sheen) * np.tanh(_MOST_SHEEN * colour / np.float32(sheen)) if sheen else colour
+
+
+def _fitted(design: Array, keys: int, weight: Array, lit: Array, base: Array) -> tuple[float, Array]:
+    """The cost and the coefficients of the log shading that takes colours from `base` to `lit` [P, 3]."""
+    found = np.log(lit / base)
+    stiffness = np.diag([1e-9] * keys + [_STIFFNESS] * (design.shape[1] - keys))
+    # The ratio of dark channels is mostly noise and reflection.
+    weights = weight[:, None] * lit / (lit + np.quantile(lit, 0.5))
+    misfit = np.zeros_like(found)
+    for _ in range(_ROUNDS):
+        robust = weights / (1 + (misfit / _TOLERANCE) ** 2)
+        weighted = design.T * robust.T[:, None]
+        solved = np.linalg.solve(weighted @ design + stiffness, weighted @ found.T[..., None])[..., 0].T
+        misfit = design @ solved - found
+    return float((weights * np.abs(misfit - misfit.mean(1, keepdims=True))).sum()), solved
 
 
 def _shape_basis(surface: Surface, samples: Samples, normals: Array, is_seen: Array) -> Array:

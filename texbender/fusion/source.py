@@ -18,6 +18,7 @@ from texbender.renderers.visibility import Visibility
 _MAP_PIXELS = 400**2
 _SPAN_RADII = 1.6  # mesh radii that a typical object spans
 _WORTH_REDUCING = 0.75  # a zoom nearer to one would blur more than it saves
+_LENS_SIDE = 512  # pixels, at which the field of a distorted lens is drawn
 _MARGIN = 0.03  # of the object's size
 _DEPTH_STEP = 6.0  # map pixel widths between neighbours' depths, from which one surface hides another
 # Map pixels from an outline, an occluding edge or the picture's border. A camera or a mesh that is slightly off shows
@@ -25,6 +26,7 @@ _DEPTH_STEP = 6.0  # map pixel widths between neighbours' depths, from which one
 _USABLE_DISTANCE = (0.5, 2.5)
 _PREFERRED_DISTANCE = (0.0, 12.0)
 _EDGE_PREFERENCE = 0.35
+_ON_EDGE = 0.3  # how usable a pixel is where the mesh hides itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Source:
     camera: Camera  # unit frame, at the size of the maps
     picture: Array  # [H, W, 3] sRGB bytes, cropped to the mesh
     geometry: Array  # depth, which is zero on the background, and the outward shading normal
-    quality: Array  # how much to prefer each pixel to other frames', and how usable it is, both from 0 to 1
+    quality: Array  # from 0 to 1: how much to prefer each pixel to other frames', how usable it is, and its cosine
     gain: Array  # on linear colour, from the picture to the fused surface
     shift: Array  # map pixels from where the camera shows a point to where the picture does
     blur: float = 1.0  # the width of its edges, over that of the capture's sharp frames
@@ -72,7 +74,9 @@ class Source:
         if view.mask_source != "mesh":
             shown = on_maps.crop(view.mask.astype(np.float32, copy=False))
         elif view.camera.distortion:
-            shown = on_maps.crop(in_picture(view.camera).astype(np.float32))
+            small = Window.whole((view.camera.height, view.camera.width), _LENS_SIDE)
+            reached = in_picture(view.camera.resized(small.width, small.height)).astype(np.float32)
+            shown = Window(on_maps.corner * small.zoom, on_maps.zoom / small.zoom, *size).crop(reached)
         if view.warp:
             at, matched = warp_sources(view.warp, on_maps)
             shown = cv2.remap(shown, at, None, cv2.INTER_LINEAR) * matched
@@ -154,9 +158,11 @@ def _geometry(surface: Surface, visibility: Visibility, camera: Camera) -> Array
 def _quality(camera: Camera, geometry: Array, is_shown: Array) -> Array:
     depth = np.ascontiguousarray(geometry[..., 0])
     step = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
-    is_clear = is_shown & (depth > 0) & (step < _DEPTH_STEP * depth / np.float32(camera.K[0, 0]))
-    is_clear[[0, -1]] = is_clear[:, [0, -1]] = False
-    distance = cv2.distanceTransform(is_clear.view(np.uint8), cv2.DIST_L2, 3)
-    usable = smoothstep(distance, *_USABLE_DISTANCE)
+    is_object = is_shown & (depth > 0)
+    is_object[[0, -1]] = is_object[:, [0, -1]] = False
+    is_clear = is_object & (step < _DEPTH_STEP * depth / np.float32(camera.K[0, 0]))
+    inside, distance = (cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 3) for mask in (is_object, is_clear))
+    usable = smoothstep(inside, *_USABLE_DISTANCE) * np.where(is_clear, 1, np.float32(_ON_EDGE))
     preference = _EDGE_PREFERENCE + (1 - _EDGE_PREFERENCE) * smoothstep(distance, *_PREFERRED_DISTANCE)
-    return np.dstack([preference * usable, usable]).astype(np.float32)
+    facing = np.abs(np.einsum("chw,hwc->hw", camera.ray_grid(slice(None)).astype(np.float32), geometry[..., 1:]))
+    return np.dstack([preference * usable, usable, facing]).astype(np.float32)

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from texbender.arrays import LUMINANCE, Array, smoothstep, to_bytes
-from texbender.fusion.blending import BLACK, LINEAR, SHARPEST, blend
+from texbender.fusion.blending import LINEAR, SHARPEST, blend
 from texbender.fusion.source import Source, pixel_grid
 from texbender.parallel import in_threads
 
@@ -33,16 +33,15 @@ def matching_shifts(sources: Sequence[Source]) -> list[Array]:
 
 
 def _shift_onto(sources: Sequence[Source], source: Source) -> Array:
-    own = (cv2.LUT(source.shifted(source.picture), LINEAR) + BLACK) * source.gain - BLACK
-    own = own @ LUMINANCE
+    own = (cv2.LUT(source.shifted(source.picture), LINEAR) * source.gain) @ LUMINANCE
     is_usable = source.quality[..., 1] > 0
     pixel = np.flatnonzero(is_usable)
     if min(own.shape) < _SMALLEST_SIDE or not len(pixel):
         return source.shift
     fused = own.copy()
     fused.ravel()[pixel] = blend(sources, *source.surface_at(pixel), least=SHARPEST).colour @ LUMINANCE
-    white = max(float(np.quantile(fused.ravel()[pixel[::16]], _WHITE)), BLACK)
-    own, fused = (to_bytes(np.sqrt(grey.clip(0) / white)) for grey in (own, fused))
+    white = max(float(np.quantile(fused.ravel()[pixel[::16]], _WHITE)), 1e-4)
+    own, fused = (to_bytes(np.sqrt(grey / white)) for grey in (own, fused))
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     search.setFinestScale(1)
     search.setVariationalRefinementIterations(0)

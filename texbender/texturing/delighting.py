@@ -1,17 +1,28 @@
 """The stage that takes the light out of the aligned pictures."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
 
 from texbender.alignment.aligner import Aligner
 from texbender.alignment.view import View
 from texbender.appearance.metallic_roughness import KnownFinish
-from texbender.appearance.observation import observe_all
+from texbender.appearance.observation import Observation, observe_all
+from texbender.capture.frame import Frame
+from texbender.capture.window import bounds_of
+from texbender.fusion.capture import FusedCapture
 from texbender.fusion.evidence import Evidence
 from texbender.renderers.lighting import Environment
 from texbender.texturing.options import TextureOptions
 
 _SPAN_PER_TEXEL = 0.75  # one side of an object fills at most this share of the maps' width
 _LEAST_SPAN = 512  # pixels
+_MOST_PICTURES = 6  # that are de-lit one by one; more are fused as a capture
+_KEY_SPAN = 384  # pixels across the object, in the frames of a capture whose light is estimated
+_WORTH_REDUCING = 0.5  # a zoom
 
 
 def gather_evidence(
@@ -31,5 +42,29 @@ def gather_evidence(
     span = max(int(_SPAN_PER_TEXEL * options.texture_size), _LEAST_SPAN)
     used = [view for view in views if view.shows_mesh]
     finish = KnownFinish(options.metallic, options.roughness)
-    observations = observe_all(aligner.surface, aligner.visibility, used, span, environment, finish)
-    return Evidence.matched(aligner.surface, observations, finish)
+    surface = aligner.surface
+    visibility = aligner.visibility
+    if len(used) <= _MOST_PICTURES:
+        return Evidence.matched(surface, observe_all(surface, visibility, used, span, environment, finish), finish)
+
+    def observe_keys(keys: list[View]) -> list[Observation]:
+        small = [_reduced(view) for view in keys]
+        observations = observe_all(surface, visibility, small, _KEY_SPAN, environment, finish, subsampled=False)
+        return [replace(observation, view=view) for observation, view in zip(observations, keys, strict=True)]
+
+    fused = FusedCapture.of(surface, visibility, used, span, observe_keys)
+    return Evidence.captured(surface, fused, finish) if fused else Evidence([], finish)
+
+
+def _reduced(view: View) -> View:
+    """`view` with its mask drawn, and in no more pixels than its light is estimated at."""
+    mask = view.mask
+    zoom = _KEY_SPAN / max(*bounds_of(mask)[2:], 1)
+    if zoom > _WORTH_REDUCING or view.warp:
+        return replace(view, stored_mask=mask)
+    rgb = view.reduced(math.ceil(zoom * max(mask.shape)))
+    size = rgb.shape[1::-1]
+    mask = cv2.resize(mask, size, interpolation=cv2.INTER_AREA)
+    camera = replace(view.camera.resized(*size), distortion=(), mirrored=False)
+    frame = Frame.of(rgb, name=view.name, given_mask=np.full(mask.shape, 255, np.uint8))
+    return replace(view, frame=frame, stored_mask=mask, camera=camera)
