@@ -53,4 +53,4 @@ def camera_file(camera: Camera) -> bytes:
 
 def picture_mask(view: View) -> Array:
     """[H, W] bytes: `view`'s mask, on the pixels of the user's picture."""
-    return cv2.resize(distorted(to_bytes(view.mask), view.camera), view.frame.full_size)
+    return cv2.resize(to_bytes(view.real_mask), view.frame.full_size)

@@ -46,7 +46,7 @@ class ViewReport(TypedDict):
     cut: str | None
     warped: bool
     camera: dict[str, Any]  # as a camera file has it
-    silhouette_iou: float
+    silhouette_iou: float | None  # None where the mask is only the mesh's silhouette
     masked_psnr: float | None
     rivals: list[RivalReport]
 
@@ -178,7 +178,7 @@ def _describe_view(mesh: Mesh, view: View, use: Use | None, psnr: float | None) 
         "cut": view.cut,
         "warped": view.warp is not None,
         "camera": as_file(view.camera),
-        "silhouette_iou": round(float(view.overlap), 4),
+        "silhouette_iou": None if view.mask_source == "mesh" else round(float(view.overlap), 4),
         "masked_psnr": psnr,
         "rivals": [
             {

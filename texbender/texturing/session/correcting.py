@@ -7,7 +7,7 @@ import numpy as np
 
 from texbender.alignment import clicking
 from texbender.alignment.aligner import Aligner, turned
-from texbender.alignment.lens import distorted, undistorted
+from texbender.alignment.lens import undistorted
 from texbender.alignment.segmentation.closeup import is_something
 from texbender.alignment.view import View
 from texbender.arrays import Array
@@ -46,9 +46,7 @@ class Corrector:
                 frame.memory["selector"] = clicking.Selector(frame.rgb, segmenter)
         with self.progress.stage("matte"):
             selector: clicking.Selector = frame.memory["selector"]
-            return self._with_mask(
-                selector.clicked(self._as_taken(), self._working(point), intent, self.aligner.finder)
-            )
+            return self._with_mask(selector.clicked(self.view, self._working(point), intent, self.aligner.finder))
 
     def boxed(self, box: Box) -> Change:
         """A `box` around the object."""
@@ -61,7 +59,7 @@ class Corrector:
         frame = replace(self.view.frame, given_mask=mask, at=None, box=None)
         assert frame.mask is not None
         with self.progress.stage("matte"):
-            view = replace(self._as_taken(), stored_mask=frame.mask, mask_source="mask", cut=None)
+            view = replace(self.view.without_lens(), stored_mask=frame.mask, mask_source="mask", cut=None)
             correction, draft = self._with_mask(clicking.roughly_placed(view, self.aligner.finder))
         return replace(correction, mask=StoredMask(mask)), draft
 
@@ -75,7 +73,7 @@ class Corrector:
         frame = self.view.frame
         stroke = clicking.Stroke(list(map(self._working, path)), radius * frame.size[0] / frame.full_size[0], adds)
         with self.progress.stage("matte"):
-            return self._with_mask(clicking.brushed(self._as_taken(), stroke, self.aligner.finder))
+            return self._with_mask(clicking.brushed(self.view, stroke, self.aligner.finder))
 
     def refitted(self, start: Camera | None = None) -> Change:
         """The best pose near `start`, or near the present one."""
@@ -109,7 +107,7 @@ class Corrector:
         correction = replace(self.entry.standing, mask=StoredMask(picture_mask(draft)), cut=draft.cut)
         if correction.camera is not None:
             camera = self.view.camera
-            mask = undistorted(distorted(draft.mask, draft.camera), camera)
+            mask = undistorted(draft.real_mask, camera)
             draft = self.aligner.moved(replace(draft, stored_mask=mask, camera=camera), camera)
         return correction, draft
 
@@ -123,12 +121,6 @@ class Corrector:
 
     def _poses(self) -> tuple[Camera, ...]:
         return self.entry.standing.poses or tuple(map(self._in_file_frame, self.view.candidates))
-
-    def _as_taken(self) -> View:
-        """The view with its lens's distortion left in, so that the user's points need no conversion."""
-        camera = self.view.camera
-        pinhole = replace(camera, distortion=(), mirrored=False)
-        return replace(self.view, camera=pinhole, stored_mask=distorted(self.view.mask, camera))
 
     def _with_lens(self, camera: Camera) -> Camera:
         return replace(camera, distortion=self.view.camera.distortion, mirrored=self.view.camera.mirrored)
