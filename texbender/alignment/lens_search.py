@@ -5,7 +5,7 @@ from dataclasses import replace
 from texbender.alignment.lens import undistorted
 from texbender.alignment.multiview.bundle import adjust
 from texbender.alignment.multiview.reconstruction import Reconstruction, Scene
-from texbender.alignment.multiview.seeds import with_usual_lens
+from texbender.alignment.multiview.seeds import with_lens, with_usual_lens
 from texbender.alignment.multiview.shot import Shot, reduced_mask
 from texbender.alignment.pose.model import Pose
 from texbender.alignment.pose.refine import Fit, measure
@@ -18,11 +18,12 @@ from texbender.renderers.camera import Camera
 # Outline errors, as shares of the object's size.
 _EXACT = 0.001  # leaves nothing for a lens to explain
 _EXPLAINED = 0.003  # a lens that leaves more has only bent the picture towards some other shape
-_LEAST_GAIN = 0.6  # of the straight lens's error, at most, is left
+_LEAST_GAIN = 0.75  # of the straight lens's error, at most, is left
 _TRIAL_POSES = 10  # for a quick look at the mirror image
 _MIRROR_MARGIN = 0.2  # nats by which that must lead, to get a full search
 _CLOSE_PERSPECTIVE = 0.33  # a camera within three radii; from further off, an object spans too little of a lens
-_ROUNDS = 6  # of bundle adjustment
+_FISHEYE = (-0.3, 0.1)  # k1 and k2, from which the fit starts: an equidistant lens, as on action cameras
+_ROUNDS = 7  # of bundle adjustment
 _REACH = 3.0  # pixels of a drawing
 
 
@@ -68,7 +69,9 @@ def _distorted(frame: Frame, mask: Array, fit: Fit, scene: Scene) -> Camera | No
         return None
     shot = Shot.of(frame)
     model = Reconstruction(replace(scene, shots=[shot]), masks={0: reduced_mask(mask, shot.rgb)}, fits_distortion=True)
-    model.cameras[0] = with_usual_lens(model, 0, shot.fitting(fit.pose.camera(*frame.size)))
+    straight = shot.fitting(fit.pose.camera(*frame.size))
+    uncropped = with_usual_lens(model, 0, straight)
+    model.cameras[0] = with_lens(model, 0, straight, uncropped.with_distortion(_FISHEYE))
     for _ in range(_ROUNDS):
         adjust(model, [0], _REACH)
     return model.cameras[0].resized(*frame.size)
