@@ -1,7 +1,7 @@
 """Spread NumPy and compiled work over threads. Results never depend on how many there are."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -27,7 +27,7 @@ def thread_count() -> int:
     return max(min(int(asked) if asked.isdigit() else available_cores(), _MOST_THREADS), 1)
 
 
-def in_threads(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+def in_threads(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Generator[Outcome, None, None]:
     """Yield `function` of each of the `items`, in their order."""
     items = list(items)
     count = min(thread_count(), len(items))

@@ -1,5 +1,7 @@
 """What the command line prints. Users' text is never read as markup."""
 
+import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -54,6 +56,9 @@ def counting_bar(unit: str) -> Iterator[Callable[[int, int], None]]:
 @contextmanager
 def progress_bars() -> Iterator[Listener]:
     """Yields a listener for one job, which draws a bar for each stage on a terminal, and nothing elsewhere."""
+    if os.environ.get("TEXBENDER_PROGRESS") == "json":  # for a program that runs this one
+        yield lambda stage, fraction: print(json.dumps({"stage": stage, "fraction": round(fraction, 3)}), flush=True)
+        return
     columns = TextColumn("{task.description:<10}"), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=_errors, disable=not _errors.is_terminal) as bars:
         tasks: dict[str, TaskID] = {}

@@ -1,6 +1,7 @@
 """Pictures and masks in, as the viewer of the file would see them; PNG out."""
 
 import io
+import re
 import threading
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import numpy as np
 from PIL import Image, ImageCms, ImageOps
 
 from texbender.arrays import Array, to_bytes
+from texbender.assets.colour_tags import UNSPECIFIED, ColourTags
 from texbender.assets.limits import check_limit
 from texbender.errors import InputError
 from texbender.extras import optional_library
@@ -21,6 +23,7 @@ PictureSource = PathLike | Image.Image | Array
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".tga")
 _PILLOW_LIMIT = threading.Lock()
 _KTX2_SIZE_OFFSET = 20  # bytes into the header, where width and height stand
+_AVIF_HEADER = 1 << 16  # bytes, within which its properties stand
 _LEVELS_PER_BYTE = 257  # of a 16-bit channel
 _LEAST_CUT_OUT = 0.002  # of the pixels; with fewer transparent ones, alpha only rounds the corners
 _INVERTED_BORDER = 0.9  # of a mask's border; with more of it white, the background is
@@ -95,6 +98,9 @@ def open_image(data: bytes) -> Image.Image:
     check_limit(image.width * image.height, "pixels")
     if image.format == "EPS":  # Pillow would hand it to Ghostscript
         raise Image.UnidentifiedImageError
+    if image.format == "AVIF" and (nclx := re.search(rb"colrnclx\0(.)\0(.)", data[:_AVIF_HEADER], re.DOTALL)):
+        # Pillow does not report this box. The keys are those under which pillow-heif does.
+        image.info["nclx_profile"] = {"color_primaries": nclx[1][0], "transfer_characteristics": nclx[2][0]}
     return image
 
 
@@ -202,7 +208,11 @@ def _image_of(array: Array) -> Image.Image:
 
 def _in_srgb(image: Image.Image) -> Array | None:
     """[H, W, 3] bytes: `image` converted from the colour space that it is tagged with. None if it needs no change."""
-    if not image.info.get("icc_profile") or image.mode == "I;16":
+    if not image.info.get("icc_profile"):
+        nclx = image.info.get("nclx_profile") or {}
+        tags = ColourTags(nclx.get("color_primaries", UNSPECIFIED), nclx.get("transfer_characteristics", UNSPECIFIED))
+        return None if tags.is_srgb else tags.in_srgb(np.asarray(to_rgba(image))[..., :3])
+    if image.mode == "I;16":
         return None
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))

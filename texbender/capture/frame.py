@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import cv2
@@ -47,6 +48,7 @@ class Frame:
     crop: Bounds | None = None  # where `picture` lies in the sheet that it was cut from
     index: int | None = None  # in the video that it came from
     lens: Lens = field(default_factory=Lens)
+    path: Path | None = None  # of the picture or the video
     posed: Camera | None = None  # from a pose file, in that file's own frame and scale, at `full_size`
     memory: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # slow work that was done on it
 
@@ -209,7 +211,7 @@ def _is_blank(picture: AnyPicture) -> bool:
     return has_one_colour(picture.at_least((1, 1))) and has_one_colour(picture.rgb)
 
 
-def has_one_colour(rgb: Array) -> bool:
-    """Whether the bytes `rgb` [H, W, 3] are all but the same everywhere."""
+def has_one_colour(pixels: Array) -> bool:
+    """Whether the bytes `pixels` [H, W, ...] are all but the same everywhere."""
     # One axis at a time is fifty times quicker than both at once.
-    return bool((rgb.max(0).max(0) - rgb.min(0).min(0)).max() < _BLANK_RANGE)
+    return bool((pixels.max(0).max(0) - pixels.min(0).min(0)).max() < _BLANK_RANGE)

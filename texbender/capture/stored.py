@@ -42,7 +42,9 @@ class StoredPicture:
         with reading_picture(name):
             image = open_image(data)
             self.lens = lens_of(image)
-            self.orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+            # HEIC's decoder turns the picture itself, and moves the tag.
+            tagged = image.getexif().get(ExifTags.Base.Orientation, 1)
+            self.orientation = image.info.get("original_orientation") or tagged
         self._is_jpeg = isinstance(image, JpegImagePlugin.JpegImageFile)
         # Decoding once now finds a damaged file before any slow step.
         if self._is_jpeg:
@@ -56,10 +58,11 @@ class StoredPicture:
         self._hold_if_room(data)
 
     @classmethod
-    def open(cls, path: PathLike) -> "StoredPicture":
-        """The picture in the file at `path`. One that cannot be read raises an InputError."""
+    def open(cls, path: PathLike, name: str | None = None) -> "StoredPicture":
+        """The picture in the file at `path`, called `name` if one is given. A damaged one raises an InputError."""
         file = Path(path)
-        return cls(str(path), read_bytes(path), file.absolute() if file.is_file() else None)  # a pipe is read but once
+        lasting = file.absolute() if file.is_file() else None  # a pipe can be read only once
+        return cls(name or str(path), read_bytes(path), lasting)
 
     @property
     def data(self) -> bytes:

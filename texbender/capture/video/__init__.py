@@ -1,0 +1,1 @@
+"""A video's key frames, upright and in sRGB."""
