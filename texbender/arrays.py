@@ -5,12 +5,8 @@ H and W image rows and columns, C channels, L lights or levels, B batch items.
 """
 
 import math
-import os
-import stat
-import tempfile
 from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -37,26 +33,9 @@ def compiled(function: Function) -> Function:
     The first job waits for that, and the wait doubles if the loop allocates, slices or calls NumPy's array functions.
     So a kernel works on scalars, fills arrays that its caller made, and is always called with the same types.
     """
-    import numba
+    from texbender.kernel_cache import cached_kernel  # it imports numba
 
-    jit = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True, forceinline=True)
-    try:
-        return cast(Function, jit(cache=True)(function))
-    except RuntimeError:  # neither the package nor the home folder can be written, as in a container
-        numba.config.CACHE_DIR = _private_cache()
-        return cast(Function, jit(cache=bool(numba.config.CACHE_DIR))(function))
-
-
-def _private_cache() -> str:
-    """A temporary folder that only this user can write, or "". numba runs what it finds there."""
-    try:
-        folder = Path(tempfile.gettempdir(), f"texbender-cache-{os.getuid()}")
-        folder.mkdir(stat.S_IRWXU, exist_ok=True)
-        found = folder.lstat()
-    except (OSError, AttributeError):  # Windows has no user ids, and always has a cache folder
-        return ""
-    is_private = found.st_uid == os.getuid() and found.st_mode == stat.S_IFDIR | stat.S_IRWXU
-    return str(folder) if is_private and os.access(folder, os.W_OK) else ""
+    return cast(Function, cached_kernel(function))
 
 
 def dot(a: Array, b: Array) -> Array:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath
 
 from texbender.errors import InputError, OutputError, lack_of_room
+from texbender.interrupts import check_interrupt, uninterrupted
 
 PathLike = str | os.PathLike[str]
 
@@ -86,9 +87,11 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
+            check_interrupt()
             scratch.replace(target)
         finally:
-            scratch.unlink(missing_ok=True)
+            with uninterrupted():
+                scratch.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -107,9 +110,12 @@ def atomic_folder(path: PathLike, replace: bool = False) -> Iterator[Path]:
         try:
             scratch.mkdir(parents=True)
             yield scratch
-            _move_into(scratch, target)
+            with uninterrupted():
+                check_interrupt()
+                _move_into(scratch, target)
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            with uninterrupted():
+                shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _move_into(source: Path, target: Path) -> None:
@@ -129,7 +135,8 @@ def write_bytes(path: PathLike, data: bytes) -> None:
 def write_files(files: Mapping[Path, bytes]) -> None:
     """Write several `files`, given as bytes by path, in the mapping's order.
 
-    All are on the disk before any takes its place, so a full disk leaves the earlier versions whole.
+    All are on the disk before any takes its place, so a full disk leaves the earlier versions whole. An interrupt
+    leaves all the earlier versions, or all the new ones.
     """
     with ExitStack() as stack:
         for path, data in reversed(list(files.items())):  # the stack renames them last in, first out
@@ -137,3 +144,5 @@ def write_files(files: Mapping[Path, bytes]) -> None:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
+        with uninterrupted():
+            stack.close()

@@ -108,7 +108,9 @@ def start_python(arguments: Sequence[str], variables: dict[str, str], **streams:
         The process.
     """
     # A host such as Blender or ComfyUI adds its packages to sys.path as it runs.
-    paths = [*(str(path) for path in sys.path if path), str(Path(__file__).parents[1])]
+    paths = [str(path) for path in sys.path if path]
+    if (root := str(Path(__file__).parents[1])) not in paths:
+        paths.insert(0, root)
     environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join(paths)}
     with uninterrupted():
         child = subprocess.Popen([sys.executable, "-P", *arguments], env=environment, **streams)

@@ -1,19 +1,26 @@
 """Spread NumPy and compiled work over threads. Results never depend on how many there are."""
 
 import os
-from collections.abc import Callable, Generator, Iterable
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from texbender.interrupts import uninterrupted
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _MOST_THREADS = 8  # with more, they mostly wait for Python's lock
 _CHUNK_ROWS = 1 << 14  # NumPy's temporary arrays for this many points stay in the processor's cache
+
+_blas_lock = threading.Lock()
+_blas_blocks: set[object] = set()  # that are running now
+_blas_limit = ExitStack()
 
 
 def available_cores() -> int:
@@ -51,14 +58,27 @@ def in_background(work: Callable[[], Outcome]) -> Callable[[], Outcome]:
     return future.result
 
 
-def single_threaded_blas() -> AbstractContextManager[object]:
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
     """A block within which NumPy's and SciPy's matrix products run on the calling thread alone. torch's do not.
 
-    BLAS's own threads spin while ours work, and their number changes how sums are rounded.
+    BLAS's own threads spin while ours work, and their number changes how sums are rounded. The setting is the whole
+    process's, so where blocks overlap, the first to start makes it and the last to end undoes it.
     """
     import scipy.linalg  # noqa: F401  (its copy of BLAS must be loaded, to be found)
 
-    return ThreadpoolController().select(prefix=["libscipy_openblas"]).limit(limits=1)
+    block = object()
+    try:
+        with uninterrupted(), _blas_lock:
+            if not _blas_blocks:
+                _blas_limit.enter_context(ThreadpoolController().select(prefix=["libscipy_openblas"]).limit(limits=1))
+            _blas_blocks.add(block)
+        yield
+    finally:
+        with uninterrupted(), _blas_lock:
+            _blas_blocks.discard(block)
+            if not _blas_blocks:
+                _blas_limit.close()
 
 
 def slices(count: int, size: int = _CHUNK_ROWS) -> list[slice]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from texbender.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from texbender.alignment.segmentation.weights import fetch_weights, weights_on_disk
     from texbender.alignment.verdict import Remedy, Verdict
     from texbender.assets.loading import Asset
     from texbender.assets.movies import best_movie_suffix, write_movie
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
     from texbender.evaluation.scores import error_map
     from texbender.jobs.outputs import Inputs, check_output
     from texbender.jobs.tables import read_table
+    from texbender.models.hub import fetch_trellis2
     from texbender.models.paper_import import import_adapter
+    from texbender.models.pipeline_file import flow_size
     from texbender.renderers.channels import Channel
     from texbender.renderers.lighting import Environment, map_directions, studio
     from texbender.renderers.rig import RenderSettings, Rig
@@ -46,6 +49,9 @@ __all__ = [
     "check_output",
     "choose_model",
     "error_map",
+    "fetch_trellis2",
+    "fetch_weights",
+    "flow_size",
     "import_adapter",
     "load_bundle",
     "load_picture",
@@ -55,6 +61,7 @@ __all__ = [
     "read_table",
     "studio",
     "summary_of",
+    "weights_on_disk",
     "write_movie",
 ]
 
@@ -77,6 +84,9 @@ _HOMES = {
     "check_output": "jobs.outputs",
     "choose_model": "texturing.completers",
     "error_map": "evaluation.scores",
+    "fetch_trellis2": "models.hub",
+    "fetch_weights": "alignment.segmentation.weights",
+    "flow_size": "models.pipeline_file",
     "import_adapter": "models.paper_import",
     "load_bundle": "texturing.bundles",
     "load_picture": "assets.pictures",
@@ -86,6 +96,7 @@ _HOMES = {
     "read_table": "jobs.tables",
     "studio": "renderers.lighting",
     "summary_of": "texturing.wording",
+    "weights_on_disk": "alignment.segmentation.weights",
     "write_movie": "assets.movies",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

@@ -3,7 +3,9 @@
 import errno
 import json
 
+import numpy as np
 import pytest
+import safetensors.numpy
 from mirror import serving
 from photographs import clutter, on_background
 from scenes import camera_for, degrees_off, photograph, save, truck, truck_paint
@@ -13,7 +15,8 @@ from texbender.alignment.segmentation import weights
 from texbender.alignment.segmentation.segmenters import load_segmenter
 from texbender.progress import Progress
 
-FILES = {f"/{weights.REPOSITORY}/resolve/{weights.REVISION}/{name}": name.encode() * 99 for name in weights.FILES}
+CONTENTS = {weights.CONFIG_FILE: b'{"a": 1}', weights.WEIGHTS_FILE: safetensors.numpy.save({"a": np.ones(999)})}
+FILES = {f"/{weights.REPOSITORY}/resolve/{weights.REVISION}/{name}": data for name, data in CONTENTS.items()}
 
 
 def test_the_weights_download_once(tmp_path):
@@ -21,6 +24,23 @@ def test_the_weights_download_once(tmp_path):
         for _ in range(2):
             assert mirror.run("download", "matte").returncode == 0
             assert sorted(mirror.fetched) == sorted(FILES)
+
+
+def test_damaged_weights_are_downloaded_again(tmp_path):
+    whole = CONTENTS[weights.WEIGHTS_FILE]
+    damages = [
+        (weights.CONFIG_FILE, b""),
+        (weights.WEIGHTS_FILE, whole[:-9]),
+        (weights.WEIGHTS_FILE, whole[:-1] + b"x"),
+    ]
+    with serving(FILES, tmp_path, weights.REVISION) as mirror:
+        mirror.run("download", "matte")
+        for name, data in damages:
+            (link,) = tmp_path.rglob(name)
+            link.write_bytes(data)
+            assert mirror.run("download", "matte").returncode == 0
+            assert link.read_bytes() == CONTENTS[name]
+        assert len(mirror.fetched) == len(FILES) + len(damages)
 
 
 def test_without_the_weights_the_job_runs_by_grabcut_and_says_so(tmp_path):

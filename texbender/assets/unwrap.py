@@ -1,12 +1,9 @@
 """Make a new UV atlas in the background, within a time limit."""
 
 import importlib.util
-import os
 import subprocess
-import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +12,8 @@ from texbender.assets import xatlas_worker
 from texbender.assets.box_unwrap import box_unwrap
 from texbender.assets.topology import Hinges, area_vectors, weld
 from texbender.assets.uv_check import signed_areas
+from texbender.errors import InputError
+from texbender.interrupts import STOP_SIGNALS, end_child, start_python
 from texbender.progress import Progress
 
 TIME_LIMIT_SECONDS = 120.0  # after which box projection takes over
@@ -24,6 +23,7 @@ _DENSE_PIECE_FACES = 3000
 _DENSE_FACES = 120_000  # from which a mesh is cut into those smaller pieces
 _XATLAS_SCALE = 1000  # it ignores faces under an absolute area
 _POLL_SECONDS = 0.05
+_WINDOWS_CTRL_C = 0xC000013A  # an exit status
 _MOST_LEFT_OUT = 0.01  # of the area; xatlas always drops a few slivers
 _XATLAS_PAGE = 1024  # about how many texels across it packs for
 _SMOOTH_BEND = np.radians(8)  # between neighbouring faces
@@ -44,7 +44,8 @@ class Unwrapping:
         self.faces = faces[distinct]
         self.size = size
         self.corner = (faces[:, :, None] == self.faces[self.twin][:, None, :]).argmax(2)
-        self.folder = tempfile.TemporaryDirectory(prefix="texbender-")
+        # The child's files have no names, so that nothing is left of them, however the job ends.
+        self.answer = tempfile.TemporaryFile()  # noqa: SIM115
         self.deadline = time.monotonic() + TIME_LIMIT_SECONDS
         self.child = self._start() if importlib.util.find_spec("xatlas") else None
 
@@ -53,7 +54,7 @@ class Unwrapping:
 
     def __exit__(self, *_: object) -> None:
         self._stop()
-        self.folder.cleanup()
+        self.answer.close()
 
     def result(self, progress: Progress) -> Array:
         """Wait for the UVs [F, 3, 2], and return them. `progress` is warned if xatlas failed."""
@@ -64,22 +65,20 @@ class Unwrapping:
         return uv[self.twin[:, None], self.corner]
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        source = Path(self.folder.name, "mesh.npz")
-        target = Path(self.folder.name, "uv.npy")
         piece = _pieces(self.vertices[self.faces].mean(1))
         padding = max(1, _XATLAS_PAGE // self.size)
         is_smooth = piece.any() and _is_smooth(self.vertices, self.faces)
         vertices = self.vertices * _XATLAS_SCALE
-        np.savez(source, vertices=vertices, faces=self.faces, piece=piece, padding=padding, is_smooth=is_smooth)
-        command = [sys.executable, "-P", xatlas_worker.__file__, str(source), str(target)]
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # it needs none, and they spin as NumPy loads
-        silent = subprocess.DEVNULL
-        return subprocess.Popen(command, env=environment, stdin=silent, stdout=silent, stderr=silent)
+        with tempfile.TemporaryFile() as job:
+            np.savez(job, vertices=vertices, faces=self.faces, piece=piece, padding=padding, is_smooth=is_smooth)
+            job.seek(0)
+            one_thread = {"OPENBLAS_NUM_THREADS": "1"}  # it needs none, and they spin as NumPy loads
+            script = xatlas_worker.__file__
+            return start_python([script], one_thread, stdin=job, stdout=self.answer, stderr=subprocess.DEVNULL)
 
     def _stop(self) -> None:
         if self.child:
-            self.child.kill()
-            self.child.wait()
+            end_child(self.child)
 
     def _from_xatlas(self, progress: Progress) -> Array | str:
         """The UVs, or why there are none."""
@@ -92,9 +91,14 @@ class Unwrapping:
                 return f"did not finish in {TIME_LIMIT_SECONDS:.0f} s"
             progress.advance(1 - left / TIME_LIMIT_SECONDS)
             time.sleep(_POLL_SECONDS)
-        if self.child.returncode:
-            return f"failed (exit status {self.child.returncode})"
-        uv = np.load(Path(self.folder.name, "uv.npy"))
+        if (status := self.child.returncode) == _WINDOWS_CTRL_C or -status in STOP_SIGNALS:
+            raise InputError("The job was interrupted while it unwrapped the mesh.")
+        if status == xatlas_worker.OUT_OF_MEMORY:
+            raise MemoryError
+        if status:
+            return f"failed (exit status {status})"
+        self.answer.seek(0)
+        uv = np.load(self.answer)
         area = length(area_vectors(self.vertices[self.faces]))
         if not np.isfinite(uv).all() or area[signed_areas(uv) == 0].sum() > _MOST_LEFT_OUT * area.sum():
             return "left part of the surface out"

@@ -1,22 +1,24 @@
-"""Run xatlas on the pieces in one file. It is a child process because it cannot be interrupted, and may crash.
+"""Run xatlas on a mesh's pieces. It is a child process because it cannot be interrupted, and may crash.
 
 It is run as a script, and imports nothing of TexBender's.
 """
 
 import sys
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+OUT_OF_MEMORY = 12  # an exit status
+
 _MOST_STRETCH = 1.01  # L², of a piece that is flattened whole; xatlas's own charts have about as much
 _LEAST_DENSITY = 0.5  # of the mean texels per area, on any face of such a piece
 _LONGEST_RIM = 1500  # edges; a longer one is ragged, and slow to test
 
 
-def main(source: str, target: str) -> None:
+def main(source: BinaryIO, target: BinaryIO) -> None:
     """Unwrap the mesh in the .npz file `source`, and write its UVs [F, 3, 2] to the .npy file `target`."""
     import xatlas
 
@@ -46,6 +48,8 @@ def main(source: str, target: str) -> None:
     for number, own in enumerate(members):
         _, triangles, uv = atlas[number]
         corner_uv[own] = uv[triangles]
+    sys.stdout.flush()
+    target.seek(0)  # over whatever a library has printed
     np.save(target, corner_uv)
 
 
@@ -121,4 +125,7 @@ def _crosses_itself(edges: Array) -> bool:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    try:
+        main(sys.stdin.buffer, sys.stdout.buffer)
+    except MemoryError:
+        sys.exit(OUT_OF_MEMORY)

@@ -8,17 +8,16 @@ import pickle
 import queue
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import IO, Any
 
 import psutil
 
-from texbender.errors import InputError, OutputError, plain_disk_errors
+from texbender.errors import InputError, OutputError, plain_errors
+from texbender.interrupts import end_child, start_python
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _WATCH_SECONDS = 0.1  # between looks at a child's clock and memory
@@ -77,17 +76,12 @@ class Sandbox:
             for process in _process_tree(child.pid):
                 with suppress(psutil.Error):
                     process.kill()
-            child.wait()
+            end_child(child)
 
     def _start(self) -> None:
         # One thread each, so that results do not depend on the number of workers.
-        paths = os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
-        self.child = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": paths, "HF_HUB_DISABLE_PROGRESS_BARS": "1"},
-        )
+        variables = _ONE_THREAD | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+        self.child = start_python(["-m", __name__], variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.replies = queue.Queue()
         threading.Thread(target=_relay, args=(self.child.stdout, self.replies), daemon=True).start()
 
@@ -149,7 +143,7 @@ def _serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     for function, arguments in iter(requests.get, None):
         try:
-            with plain_disk_errors():
+            with plain_errors():
                 answer = function(*arguments)
         except OutputError as error:
             answer = OutputError(str(error))

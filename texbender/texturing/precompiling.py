@@ -13,6 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from texbender.interrupts import end_child, start_python
 from texbender.parallel import thread_count
 
 KERNELS_FILE = Path(__file__).with_name("kernels.json")
@@ -28,10 +29,8 @@ def precompiling() -> Iterator[None]:
     count = min(thread_count() - 1, _MOST_HELPERS, len(missing))
     with ExitStack() as helpers:
         for number in range(count):
-            command = [sys.executable, "-P", "-m", __name__, *missing[number::count]]
-            silent = subprocess.DEVNULL
-            child = helpers.enter_context(subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent))
-            helpers.callback(child.kill)
+            streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            helpers.callback(end_child, start_python(["-m", __name__, *missing[number::count]], {}, **streams))
         yield
 
 

@@ -107,7 +107,7 @@ def _matched(frames: Sequence[Frame], entries: list[PosedImage]) -> dict[int, Po
             raise ValueError(f"{frame.name} could be its {ranked[0][1].name} or its {ranked[1][1].name}")
         if ranked:
             claims[ranked[0][1]].append((ranked[0][0], name, number))
-    matched = {}
+    matched: dict[int, PosedImage] = {}
     for entry, rivals in claims.items():
         best = max(rivals)[0]
         names = sorted({name for likeness, name, _ in rivals if likeness == best})

@@ -70,8 +70,8 @@ def _degrees_between(before: Array, after: Array, side: int) -> float:
     _, on_plane = cv2.findHomography(before, after, cv2.RANSAC, _OFF_PLANE, maxIters=_PLANE_TRIES)
     if on_plane is not None and (off_plane := on_plane[:, 0] == 0).sum() >= _PATCH:
         turn = max(_turn_and_zoom(before[off_plane], after[off_plane])[0], _PLANE_WEIGHT * turn)
-    shift = length(np.median(after - before, 0)) / side
-    return float(max(turn, _DEGREES_PER_ZOOM * zoom, _DEGREES_PER_SHIFT * shift))
+    shift = float(length(np.median(after - before, 0))) / side
+    return max(turn, _DEGREES_PER_ZOOM * zoom, _DEGREES_PER_SHIFT * shift)
 
 
 def _turn_and_zoom(before: Array, after: Array) -> tuple[float, float]:
