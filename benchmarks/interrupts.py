@@ -41,7 +41,7 @@ def write_inputs(folder: Path) -> list[str]:
     Image.fromarray(np.uint8(128 + 100 * np.sin(40 * rays))).save(folder / "picture.png")
     Image.fromarray(mask).save(folder / "mask.png")
     (folder / "camera.json").write_text(json.dumps(camera.to_json()))
-    options = f"--mask mask.png --camera camera.json --texture-size {SIDE} --model projection"
+    options = f"--mask mask.png --camera camera.json --texture-size {SIDE} --method project"
     return f"texture ball.glb picture.png {options} -o out/out.glb --report out/report.json".split()
 
 

@@ -54,6 +54,7 @@ def entries_in(folder: Path) -> list[Entry]:
     elif inner := next(iter(_folders_named(folder, _PICTURE_FOLDERS[:1])), None):
         # A project keeps its frames in images/. What lies beside that is the video they came from, or a preview.
         files = max(files, files_in(inner), key=lambda found: sum(map(_is_picture, found)))
+    _refuse_placeholders(files[0].parent if files else folder)
     pictures = [file for file in files if _is_picture(file)]
     masks = _companions(pictures, pictures, _MASK_NAMES) | _masks_of_same_name(pictures)
     pictures = [file for file in pictures if file not in masks]
@@ -75,6 +76,17 @@ def companions_in(folder: Path, pictures: list[Path], suffixes: tuple[str, ...])
     named = _companions(files, pictures, (*_MASK_NAMES, r"(.+)[._ -]camera", r"(.+)"))
     by_name = {name: file for file, name in named.items()}
     return {picture: by_name[name] for picture in pictures for name in _names_of(picture) if name in by_name}
+
+
+def files_near(folder: Path) -> list[Path]:
+    """Every file that may be read when `folder` is given as pictures, as masks or as cameras."""
+    files = [
+        file
+        for inner in [folder, *_folders_named(folder, _PICTURE_FOLDERS + _MASK_FOLDERS)]
+        for file in files_in(inner)
+    ]
+    is_cameras = not any(_is_picture(file) or is_video(file) for file in files)
+    return [file for file in files if _is_picture(file) or is_video(file) or (is_cameras and file.suffix == ".json")]
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -132,6 +144,13 @@ def _heif_twins(pictures: list[Path]) -> list[Path]:
     """The HEIC files that were also exported as JPEG, which is quicker to decode and needs no extra."""
     exported = {folded(file.stem) for file in pictures if file.suffix.lower() in _JPEG_SUFFIXES}
     return [file for file in pictures if file.suffix.lower() in _HEIF_SUFFIXES and folded(file.stem) in exported]
+
+
+def _refuse_placeholders(folder: Path) -> None:
+    """iCloud leaves a hidden stub for a file that it has taken off the disk, so the picture would just be missing."""
+    for stub in sorted(folder.glob(".*.icloud")):
+        if _is_picture(original := folder / stub.stem[1:]) or is_video(original):
+            raise InputError(f"{original} is in iCloud, and not on this disk. Download the folder first.")
 
 
 def _why_empty(folder: Path, files: list[Path]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from texbender.assets.pictures import PICTURE_SUFFIXES, AnyPicture, PictureSource, load_mask, load_picture
-from texbender.capture.folders import companions_in, entries_in, is_video
+from texbender.capture.folders import companions_in, entries_in, files_near, is_video
 from texbender.capture.frame import Box, Frame, Point
 from texbender.capture.lens import Lens, lens_of
 from texbender.capture.stored import StoredMask, StoredPicture
@@ -71,7 +71,7 @@ def files_of(source: object) -> list[Path]:
         return []
     if not os.path.isdir(source):
         return [Path(source)]
-    return [path for entry in entries_in(Path(source)) for path in (entry.path, entry.mask) if path]
+    return files_near(Path(source))
 
 
 def check_frame_count(count: int) -> None:
