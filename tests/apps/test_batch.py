@@ -229,7 +229,7 @@ def test_kept_masks_can_be_edited_and_passed_back(batch):
 
 
 def test_a_batch_takes_every_option_of_texture_and_shows_each_verdict(batch, monkeypatch):
-    one_job = {"mesh", "images", "mask", "camera", "at", "box", "report", "maps"}
+    one_job = {"mesh", "images", "mask", "camera", "at", "box", "poses", "report", "maps"}
     one_job |= {"target", "unit", "occlusion", "image_format"}  # `export` converts a batch's results
     taken = inspect.signature(batch_cli.batch).parameters.keys()
     assert inspect.signature(cli.texture).parameters.keys() - one_job <= taken

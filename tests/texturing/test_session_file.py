@@ -128,3 +128,19 @@ def test_damage_anywhere_is_harmless_or_a_plain_error(saved, tmp_path_factory, p
     else:
         session.save(path)
         assert path.read_bytes() == saved.path.read_bytes()
+
+
+def test_poses_are_stored_and_their_file_is_protected(saved, tmp_path):
+    photograph(SHAPE, CAMERAS[0], truck_paint).save(tmp_path / "side.png")
+    frame = {"file_path": "side.png", "transform_matrix": np.eye(4).tolist()}
+    (tmp_path / "transforms.json").write_text(json.dumps({"camera_angle_x": 0.7, "frames": [frame]}))
+    session = texbender.Session.load(saved.path)
+    session.add(tmp_path / "side.png")
+    session.set_poses(tmp_path / "transforms.json")
+    with pytest.raises(texbender.InputError, match="one of the inputs"):
+        session.check_outputs(tmp_path / "out.glb", report=tmp_path / "transforms.json")
+    session.save(tmp_path / "posed.texbender")
+    texbender.Session.load(tmp_path / "posed.texbender").save(tmp_path / "again.texbender")
+    with zipfile.ZipFile(tmp_path / "again.texbender") as archive:
+        views = json.loads(archive.read("session.json"))["views"]
+    assert [view["posed"] is not None for view in views] == [False, False, True]

@@ -22,7 +22,8 @@ from texbender.apps.options import with_texture_options
 from texbender.apps.render_cli import render
 from texbender.apps.training_cli import train
 from texbender.apps.ui_cli import ui
-from texbender.errors import InputError, plain_disk_errors
+from texbender.errors import InputError, plain_errors
+from texbender.interrupts import interruptible
 from texbender.toolkit import parse_pixels, summary_of
 
 app = typer.Typer(
@@ -33,6 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+_INTERRUPTED = 130  # the exit status that shells give for Ctrl-C
 _GARBAGE_THRESHOLD = 50_000  # new objects between collections
 
 
@@ -70,6 +72,9 @@ def texture(
     box: Annotated[
         list[str] | None, typer.Option(metavar="X0,Y0,X1,Y1", help="Around the object. Once for each picture.")
     ] = None,
+    poses: Annotated[
+        Path | None, typer.Option(help="A COLMAP model or a transforms.json for the pictures, in any frame and scale.")
+    ] = None,
     keep: Annotated[
         Path | None, typer.Option(help="Write each view's mask, camera and overlay to this folder.")
     ] = None,
@@ -95,6 +100,8 @@ def texture(
     with progress_bars() as show:
         session = texbender.Session(mesh, on_progress=show, on_note=print_message, **vars(options))
         session.extend(inputs)
+        if poses is not None:
+            session.set_poses(poses)
         session.check_outputs(output, **outputs)
         result = session.texture()
     remarks = result.save(output, **outputs)
@@ -162,8 +169,10 @@ def main() -> None:
     gc.set_threshold(_GARBAGE_THRESHOLD)
     atexit.register(gc.freeze)
     try:
-        with plain_disk_errors():
+        with interruptible(), plain_errors():
             app(prog_name="texbender")
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
     except InputError as error:
         print_message(f"Error: {error}", "red")
         sys.exit(2)

@@ -28,6 +28,7 @@ def texture(
     cameras: CameraSource | Sequence[CameraSource | None] | None = None,
     at: Point | Sequence[Point | None] | None = None,
     box: Box | Sequence[Box | None] | None = None,
+    poses: PathLike | None = None,
     light: PathLike | None = None,
     only: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
@@ -61,6 +62,7 @@ def texture(
         cameras: For each picture, its known camera, or None.
         at: For each picture, a pixel (x, y) on the object, or None.
         box: For each picture, a box (x0, y0, x1, y1) around the object, or None.
+        poses: A COLMAP model or a transforms.json for the pictures, in any frame and scale.
         light: The pictures' known lighting, as an .exr or .hdr panorama.
         only: Names or patterns of the nodes or materials to texture.
         exclude: Names or patterns of those to leave as they are.
@@ -95,4 +97,6 @@ def texture(
     inputs = paired_inputs(images, masks, cameras, at, box)
     session = Session(mesh, on_progress=on_progress, on_note=on_note, **vars(options))
     session.extend(inputs)
+    if poses is not None:
+        session.set_poses(poses)
     return session.texture(on_step=on_step)

@@ -1,7 +1,7 @@
 """What a job is given: pictures, folders and videos, each with its hints."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -33,10 +33,10 @@ class Input:
         """Every file that it stands for, its pictures' first."""
         return [file for part in (self.source, self.mask, self.camera) for file in files_of(part)]
 
-    def frames(self) -> list[Frame]:
-        """Its frames, read and checked."""
+    def frames(self, advance: Callable[[float], None] = lambda _: None) -> list[Frame]:
+        """Its frames, read and checked. `advance` is told how much of a video has been read."""
         camera = checked_camera(self.camera) if isinstance(self.camera, Camera) else self.camera
-        return frames_in(self.source, mask=self.mask, camera=camera, at=self.at, box=self.box)
+        return frames_in(self.source, mask=self.mask, camera=camera, at=self.at, box=self.box, advance=advance)
 
 
 def checked_camera(source: CameraSource) -> Camera:

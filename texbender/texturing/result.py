@@ -11,9 +11,11 @@ from texbender.assets.gltf import Document
 from texbender.assets.loading import Asset
 from texbender.assets.patch import Maps
 from texbender.assets.pictures import encode_png
+from texbender.errors import plain_errors
 from texbender.exports import ExportOptions, ImageFormat, Target, Unit, Up
 from texbender.exports.saving import add_export
 from texbender.files import PathLike
+from texbender.interrupts import interruptible
 from texbender.jobs.outputs import Delivery, Inputs
 from texbender.texturing.keeping import KeptViews
 from texbender.texturing.report import Comparison, Report
@@ -95,18 +97,19 @@ class Result:
         Raises:
             InputError: If a path cannot or may not be written. Then no file has changed.
         """
-        delivery = Delivery(Inputs(self.inputs))
-        export = ExportOptions(target, self.report["up"] if up == "auto" else up, unit, occlusion, image_format)
-        Destination(path, report, maps, keep, export).check(delivery.inputs)
-        warnings = []
-        if report is not None:
-            delivery.add(report, self.report_file())
-        if maps is not None:
-            add_maps(delivery, maps, self.map_files() | self.provenance_files())
-        if keep is not None:
-            warnings += add_views(delivery, keep, self.kept_views.files()).warnings
-        warnings += add_export(delivery, path, self.document, export).warnings
-        delivery.write()
+        with interruptible(), plain_errors():
+            delivery = Delivery(Inputs(self.inputs))
+            export = ExportOptions(target, self.report["up"] if up == "auto" else up, unit, occlusion, image_format)
+            Destination(path, report, maps, keep, export).check(delivery.inputs)
+            warnings = []
+            if report is not None:
+                delivery.add(report, self.report_file())
+            if maps is not None:
+                add_maps(delivery, maps, self.map_files() | self.provenance_files())
+            if keep is not None:
+                warnings += add_views(delivery, keep, self.kept_views.files()).warnings
+            warnings += add_export(delivery, path, self.document, export).warnings
+            delivery.write()
         return warnings
 
 

@@ -26,7 +26,7 @@ from texbender.apps.viewer.outcomes import Outcome, Texturer
 from texbender.apps.viewer.resources import SharedResources
 from texbender.apps.viewer.scene import Scene
 from texbender.apps.viewer.uploads import Uploads
-from texbender.errors import InputError, plain_disk_errors
+from texbender.errors import InputError, plain_errors
 
 Tab = Literal["alignment", "result"]
 
@@ -237,7 +237,7 @@ class Workspace:
         try:
             with self._lock:
                 job.advance("start", 0)
-            with plain_disk_errors():
+            with plain_errors():
                 work(job)
         except StoppedError:
             pass

@@ -13,9 +13,11 @@ from texbender.assets.subject.carving import Subject
 from texbender.assets.subject.names import listed
 from texbender.capture.frame import Box, Point
 from texbender.capture.inputs import CameraSource, check_frame_count
-from texbender.errors import InputError
+from texbender.capture.poses import pose_files, with_poses
+from texbender.errors import InputError, plain_errors
 from texbender.exports import ExportOptions
 from texbender.files import PathLike
+from texbender.interrupts import interruptible
 from texbender.jobs.done import digest_of
 from texbender.jobs.outputs import Inputs, check_output
 from texbender.parallel import in_threads, single_threaded_blas
@@ -161,7 +163,7 @@ class Session:
         """`add` several `inputs`, under any `names`, and read them side by side. If one is bad, none is added."""
         check_frame_count(len(self._entries) + len(inputs))
         with self._working() as progress, progress.stage("load"):
-            found = list(in_threads(Input.frames, inputs))
+            found = list(in_threads(lambda given: given.frames(progress.advance), inputs))
         entries = list(self._entries)
         number = self._next_number
         for given, frames, name in zip(inputs, found, names or [None] * len(inputs), strict=True):
@@ -171,6 +173,17 @@ class Session:
         check_frame_count(len(entries))
         self._entries = tuple(entries)
         self._next_number = number
+
+    def set_poses(self, path: PathLike) -> None:
+        """Give the pictures that were added their poses, from the COLMAP model or the transforms.json at `path`."""
+        with self._working() as progress, progress.stage("load"):
+            posed = with_poses([entry.given for entry in self._entries], path)
+            if unposed := [frame.name for frame in posed if frame.posed is None]:
+                progress.note(f"{path} has no pose for {listed(unposed)}, so those are searched for.")
+        self._entries = tuple(replace(entry, given=frame) for entry, frame in zip(self._entries, posed, strict=True))
+        self._pose_files = tuple(file.absolute() for file in pose_files(path))
+        self._states = {}
+        self._undos = {}
 
     def remove(self, what: SessionView | PictureSource) -> None:
         """Remove `what`: one view, or all that was added from one path, image or name."""
@@ -232,7 +245,7 @@ class Session:
         if not self._entries:
             raise InputError("Give at least one picture.")
         chosen = self._options
-        with precompiling(), self._working() as progress, ExitStack() as unwrapping:
+        with self._working() as progress, precompiling(), ExitStack() as unwrapping:
             with progress.stage("load"):
                 for warning in self._asset.warnings:
                     progress.warn(warning)
@@ -276,7 +289,8 @@ class Session:
     def save(self, path: PathLike) -> None:
         """Write the mesh, the pictures, the corrections and the options to one .texbender file at `path`."""
         check_output(path, (storage.SUFFIX,), Inputs(self.files))
-        storage.write(path, self._asset, self._entries, self._options)
+        with self._working():
+            storage.write(path, self._asset, self._entries, self._options)
 
     @classmethod
     def load(
@@ -367,7 +381,7 @@ class Session:
         elif self._shape.knows(self._entries):
             self._take_states(self._shape.aligned(self._entries, Progress()))
         else:
-            with precompiling(), self._working() as progress:
+            with self._working() as progress, precompiling():
                 self._take_states(self._shape.aligned(self._entries, progress))
         return self._states
 
@@ -391,7 +405,7 @@ class Session:
 
     @contextmanager
     def _working(self) -> Iterator[Progress]:
-        with single_threaded_blas():
+        with interruptible(), plain_errors(), single_threaded_blas():
             yield Progress(self.on_progress, self.on_note, self._seconds)
 
 
