@@ -27,10 +27,11 @@ _LEAST_WEIGHT = 0.1  # for a point to tell of exposure
 _MEDIAN_STEPS = 4
 _MEDIAN_SOFTNESS = 0.003  # a squared log ratio
 _TOLERANCE = 0.25  # a log ratio at which a frame half agrees; local contrast adds to it, since frames may be misplaced
+_SPREADS = 2.5  # where all frames differ, as on relief under a moving light, it is this many times their usual offset
 _HUE_WEIGHT = 2  # against brightness, which light changes more
 _ROUNDS = 2  # of fitting each frame's own soft light, and voting again
 _LIGHT_STIFFNESS = np.diag([2e-5, 0.02, 0.02, 0.02])  # on its level, and on its slope along the normal's three axes
-_CONTRADICTED = (0.25, 0.75)  # the share of a cell that disagrees: from no doubt to all
+_CONTRADICTED = (0.3, 0.75)  # the share of a cell that disagrees: from no doubt to all
 _VOTE_BLUR = 0.7  # cells
 _OUTVOTED_PREFERENCE = 0.1
 # Levelling.
@@ -90,7 +91,8 @@ class Consensus:
                 normal = weighted.T @ basis + (weighted[:, 0].sum() + 1e-4) * _LIGHT_STIFFNESS
                 light = np.linalg.solve(normal, weighted.T @ (exposed[number, at] - colour[at]))
                 levelled[number, at] = exposed[number, at] - basis @ light.astype(np.float32)
-            agreement = _agreement(levelled - colour, tolerance)
+            offset = levelled - colour
+            agreement = _agreement(offset, np.maximum(tolerance, _SPREADS * _spread(offset, weight)))
             colour = _mean(levelled, weight * agreement)
         return cls(readings, colour, agreement, gains)
 
@@ -166,6 +168,12 @@ def _median(values: Array, weight: Array) -> Array:
         offset = values - middle
         middle = _mean(values, weight / np.sqrt(dot(offset, offset) + np.float32(_MEDIAN_SOFTNESS)))
     return middle
+
+
+def _spread(offset: Array, weight: Array) -> Array:
+    """[P]: the usual size of the frames' `offset` [V, P, 3] in log colour. It is a geometric mean, to ignore a few."""
+    logs = np.log(dot(offset, offset) / 3 + np.float32(_MEDIAN_SOFTNESS))
+    return np.exp(_mean(logs[..., None], weight)[:, 0] / 2)
 
 
 def _agreement(offset: Array, tolerance: Array) -> Array:

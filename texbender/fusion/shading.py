@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from texbender.appearance.metallic_roughness import FinishVotes
 from texbender.appearance.observation import Observation
-from texbender.arrays import Array, sphere_directions
+from texbender.arrays import Array, smoothstep, sphere_directions
 from texbender.fusion.consensus import BLACK, Consensus
 from texbender.geometry.surface import RAY_OFFSET, Samples, Surface
 
@@ -23,6 +24,7 @@ _ROUNDS = 4  # of reweighting
 _DARKEST = 0.003  # linear
 _SHEENS = 0.0, 0.01, 0.02, 0.03  # that are tried; paint reflects 4% of the light head on
 _MOST_SHEEN = 0.9  # of a dark colour
+_GLOSSY_TO_MATTE = 0.4, 0.75  # roughness
 _DARK = 0.02  # the quantile of base colour that must not pass black
 _BRIGHT = 0.99  # and the one that must not pass white
 _WHITE = 0.9  # linear; finer detail than the consensus shows goes beyond it
@@ -73,6 +75,7 @@ class Shading:
         shade = basis @ (_TINT * slopes + (1 - _TINT) * slopes.mean(1, keepdims=True))
         colour = lit / np.exp(level + shade[at])
         sheen = min(_SHEENS[best], _MOST_SHEEN * np.quantile(colour.min(1), _DARK))
+        sheen *= _glossiness(surface, observations)
         dimming = max(np.quantile(colour.max(1), _BRIGHT) / _WHITE, 1)
         level += np.log(dimming)
         return cls((level + shade).astype(np.float32), float(sheen / dimming), np.exp(levels - level))
@@ -81,6 +84,16 @@ class Shading:
 def without_sheen(colour: Array, sheen: float) -> Array:
     """Linear `colour` less the `sheen`. What is darker than that fades to black, and keeps its detail."""
     return colour - np.float32(sheen) * np.tanh(_MOST_SHEEN * colour / np.float32(sheen)) if sheen else colour
+
+
+def _glossiness(surface: Surface, observations: Sequence[Observation]) -> float:
+    """From 0 to 1: how surely the key frames show glossy paint. On anything else, a fitted sheen is mostly error."""
+    own = [observation.votes for observation in observations if observation.votes]
+    if not own:
+        return 0.0
+    votes = FinishVotes.joined(own)
+    metallic, roughness = votes.finish_at(surface, votes.places).T
+    return float(votes.area @ ((1 - metallic) * (1 - smoothstep(roughness, *_GLOSSY_TO_MATTE))))
 
 
 def _fitted(design: Array, keys: int, weight: Array, lit: Array, base: Array) -> tuple[float, Array]:

@@ -21,12 +21,11 @@ _WORTH_REDUCING = 0.75  # a zoom nearer to one would blur more than it saves
 _LENS_SIDE = 512  # pixels, at which the field of a distorted lens is drawn
 _MARGIN = 0.03  # of the object's size
 _DEPTH_STEP = 6.0  # map pixel widths between neighbours' depths, from which one surface hides another
-# Map pixels from an outline, an occluding edge or the picture's border. A camera or a mesh that is slightly off shows
-# something else there, so the nearest pixels are not used, and the next ones only where no other frame does better.
+# A camera or a mesh that is slightly off shows something else beside an edge. So the map pixels nearest to the outline
+# or the picture's border are not used, and those near that or an occluding edge are less preferred.
 _USABLE_DISTANCE = (0.5, 2.5)
 _PREFERRED_DISTANCE = (0.0, 12.0)
-_EDGE_PREFERENCE = 0.35
-_ON_EDGE = 0.3  # how usable a pixel is where the mesh hides itself
+_EDGE_PREFERENCE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +161,7 @@ def _quality(camera: Camera, geometry: Array, is_shown: Array) -> Array:
     is_object[[0, -1]] = is_object[:, [0, -1]] = False
     is_clear = is_object & (step < _DEPTH_STEP * depth / np.float32(camera.K[0, 0]))
     inside, distance = (cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 3) for mask in (is_object, is_clear))
-    usable = smoothstep(inside, *_USABLE_DISTANCE) * np.where(is_clear, 1, np.float32(_ON_EDGE))
+    usable = smoothstep(inside, *_USABLE_DISTANCE)
     preference = _EDGE_PREFERENCE + (1 - _EDGE_PREFERENCE) * smoothstep(distance, *_PREFERRED_DISTANCE)
     facing = np.abs(np.einsum("chw,hwc->hw", camera.ray_grid(slice(None)).astype(np.float32), geometry[..., 1:]))
     return np.dstack([preference * usable, usable, facing]).astype(np.float32)

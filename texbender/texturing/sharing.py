@@ -1,7 +1,7 @@
-"""Instances and mirrored halves share their texels. That is kept, unless the pictures show them in other colours."""
+"""Instances, mirrored halves and doubled faces share texels. That is kept, unless the pictures show them to differ."""
 
 import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,13 +15,20 @@ from texbender.geometry.surface import Surface
 from texbender.texturing.bake import Canvas
 from texbender.texturing.projection import read_pictures
 
-_CHECK_SIZE = 128  # texels across the pages on which sharers are compared
-_LAYERS = 8  # sharers of one texel that are compared
+
+@dataclass(frozen=True)
+class _Check:
+    size: int  # texels across the pages on which sharers are compared
+    layers: int  # sharers of one texel that are compared
+    least_share: float  # of the compared texels must clash
+
+
+_WHOLE = _Check(size=128, layers=8, least_share=0.3)  # for parts of another colour
+_MARKS = _Check(size=384, layers=2, least_share=0.005)  # for a word or an emblem
 _OTHER_HUE = 0.1  # distance between chromaticities
 _OTHER_TONE = 0.35  # between square roots of linear colours; less may be light that was not quite removed
 _DARK_FLOOR = 0.05  # added to each channel, since the hue of near black is noise
 _LEAST_TEXELS = 12  # that clash, for a primitive to be contested
-_LEAST_SHARE = 0.3  # of those that were compared
 _MOST_COPIES = 500  # of a mesh; with more instances, the file would swell
 
 
@@ -35,26 +42,66 @@ def contested_faces(surface: Surface, atlas: Atlas, evidence: Evidence, priority
         priority: [F], how well each face is seen.
 
     Returns:
-        [F]: true on all their faces.
+        [F]: 0 on all other faces. On theirs it is 1, or 2 for the back one of two that lie back to back.
     """
-    small = replace(atlas, pages=[replace(page, size=_CHECK_SIZE) for page in atlas.pages])
-    canvas = Canvas.over(surface, small, priority, _LAYERS)
-    seen = read_pictures(surface, canvas, evidence)
     placements = surface.mesh.placements
     numbers = {primitive: number for number, primitive in enumerate({p.primitive for p in placements})}
     primitive = np.repeat(
         [numbers[p.primitive] for p in placements], [p.faces.stop - p.faces.start for p in placements]
     )
-    page = np.repeat(np.arange(len(canvas.spans)), [span.stop - span.start for span in canvas.spans])
-    sure = np.flatnonzero(seen.confidence > SURE)
-    _, first, texel = np.unique((page * _CHECK_SIZE**2 + canvas.index)[sure], return_index=True, return_inverse=True)
-    differs = _differ(seen.colour[sure], seen.colour[sure[first[texel]]])
-    owner = primitive[canvas.face[sure[first]]]
-    compared = np.bincount(owner, np.bincount(texel) > 1, len(numbers))
-    clashing = np.bincount(owner, np.bincount(texel, differs) > 0, len(numbers))
-    contested = (clashing >= _LEAST_TEXELS) & (clashing > _LEAST_SHARE * compared)
-    contested[primitive[canvas.face[sure[differs & contested[owner[texel]]]]]] = True
-    return contested[primitive]
+    contested = np.zeros(len(numbers), bool)
+    for check in _WHOLE, _MARKS:
+        shared = _SharedTexels.of(surface, atlas, evidence, priority, check)
+        differs = _differ(shared.first, shared.other) if check is _WHOLE else shared.marks_differ()
+        first, other = primitive[shared.first_face], primitive[shared.other_face]
+        compared, clashing = (_texel_counts(shared.texel[at], first[at], len(numbers)) for at in (np.s_[:], differs))
+        found = (clashing >= _LEAST_TEXELS) & (clashing > check.least_share * compared)
+        contested |= found
+        contested[other[differs & found[first]]] = True
+        if (contested | (compared < _LEAST_TEXELS)).all():
+            break
+    return contested[primitive] * np.where(surface.side < 0, 2, 1)
+
+
+@dataclass(frozen=True)
+class _SharedTexels:
+    """P pairs of points that share a texel, and that the pictures both show. The first is the texel's best seen."""
+
+    size: int  # of the pages
+    texel: Array  # [P], numbered through all pages
+    first_face: Array  # [P]
+    other_face: Array
+    first: Array  # [P, 3] linear
+    other: Array
+
+    @classmethod
+    def of(cls, surface: Surface, atlas: Atlas, evidence: Evidence, priority: Array, check: _Check) -> "_SharedTexels":
+        small = replace(atlas, pages=[replace(page, size=check.size) for page in atlas.pages])
+        canvas = Canvas.over(surface, small, priority, check.layers)
+        seen = read_pictures(surface, canvas, evidence)
+        page = np.repeat(np.arange(len(canvas.spans)), [span.stop - span.start for span in canvas.spans])
+        sure = np.flatnonzero(seen.confidence > SURE)
+        texel = page * check.size**2 + canvas.index
+        _, best, within = np.unique(texel[sure], return_index=True, return_inverse=True)
+        first = sure[best[within]]
+        first, other = first[first != sure], sure[first != sure]
+        faces = canvas.face[first], canvas.face[other]
+        return cls(check.size, texel[other], *faces, seen.colour[first], seen.colour[other])
+
+    def marks_differ(self) -> Array:
+        """[P]: whether either point has a colour that the other lacks, even one texel away. Each texel has one pair."""
+        around = (self.size * np.arange(-1, 2)[:, None] + np.arange(-1, 2)).reshape(-1, 1) + self.texel
+        found = np.searchsorted(self.texel, around).clip(0, len(self.texel) - 1)
+        is_inside = (self.texel[found] == around).all(0)
+        differs = np.zeros(len(self.texel), bool)
+        for own, other in (self.first, self.other), (self.other, self.first):
+            differs |= _differ(own, own.clip(other[found].min(0), other[found].max(0)))
+        return differs & is_inside
+
+
+def _texel_counts(texel: Array, primitive: Array, count: int) -> Array:
+    """[count]: how many distinct texels each primitive has, among pairs with these `texel` and `primitive` [P]."""
+    return np.bincount(primitive[np.unique(texel, return_index=True)[1]], minlength=count)
 
 
 def _differ(a: Array, b: Array) -> Array:
