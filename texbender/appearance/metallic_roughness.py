@@ -70,6 +70,10 @@ class FinishVotes:
         """A copy with base colours multiplied by `gain` [3]."""
         return replace(self, places=replace(self.places, colour=self.places.colour * gain))
 
+    def towards_metal(self, odds: float) -> "FinishVotes":
+        """A copy with these log `odds` of metal added everywhere."""
+        return replace(self, odds=self.odds + odds * (np.arange(self.odds.shape[1]) == 0))
+
     def finish_at(self, surface: Surface, places: Places) -> Array:
         """[N, 2]: metallic and roughness, at seen and unseen `places` of `surface` alike."""
         odds = self._pooled(surface, places)

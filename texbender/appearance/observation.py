@@ -103,6 +103,16 @@ class Observation:
         return np.dstack([self.albedo, self.usable])
 
 
+def seen_finish(surface: Surface, observations: Sequence[Observation]) -> tuple[float, float]:
+    """The mean metallic and roughness of what photographs among the `observations` show of `surface`, or else matte."""
+    own = [observation.votes for observation in observations if observation.votes]
+    if not own:
+        return 0.0, MATTE_ROUGHNESS
+    votes = FinishVotes.joined(own)
+    metallic, roughness = (votes.area @ votes.finish_at(surface, votes.places)).tolist()
+    return metallic, roughness
+
+
 def observe(
     surface: Surface,
     visibility: Visibility,

@@ -23,6 +23,8 @@ _MOST_SOURCES = 40
 _POINTS = 30_000  # on which frames are compared
 _FEW_POINTS = 4000  # of those, for what is found once for each frame
 _KEY_VIEWS = 4  # whose light is estimated
+# Log odds. Paint looks the same from every side, but for a few highlights. Metal is all reflection.
+_METAL_BY_VIEW_DEPENDENCE = (0.3, 0.5, 0.7), (-2.0, 0.0, 3.0)
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class FusedCapture:
     """The V frames that were chosen, warped onto each other and levelled to the surface's base colours."""
 
     sources: list[Source]
+    ranked: list[View]  # theirs, in the order of what each adds to those before
     observations: list[Observation]  # of a few key frames, with the fused base colours
     sheen: float  # linear; the surroundings' even reflection, which is left in the sources
     gains: Array  # [V, 3], which brought the frames to one exposure
@@ -73,13 +76,17 @@ class FusedCapture:
         sources = [replace(source, shift=shift) for source, shift in zip(sources, shifts, strict=True)]
         consensus = Consensus.of(Readings.of(sources, samples))
         blur = np.array([[source.blur] for source in sources])
-        keys = covering(consensus.trust[:, :_FEW_POINTS] / blur, _KEY_VIEWS)
+        ranking = covering(consensus.trust[:, :_FEW_POINTS] / blur, len(sources))
+        keys = ranking[:_KEY_VIEWS]
         observations = observe([sources[number].view for number in keys])
+        odds = float(np.interp(consensus.view_dependence, *_METAL_BY_VIEW_DEPENDENCE))
+        observations = [replace(own, votes=own.votes and own.votes.towards_metal(odds)) for own in observations]
         shading = Shading.fitted(surface, consensus, keys, observations)
         sources = consensus.voted(consensus.levelled(sources, shading.log_light))
         observations = [own.exposed(gain) for own, gain in zip(observations, shading.gains, strict=True)]
         observations = list(in_threads(lambda own: _recoloured(own, sources, shading.sheen), observations))
-        return cls(sources, observations, shading.sheen, consensus.gains, consensus.outvoted)
+        ranked = [sources[number].view for number in ranking]
+        return cls(sources, ranked, observations, shading.sheen, consensus.gains, consensus.outvoted)
 
     @property
     def blur(self) -> Array:

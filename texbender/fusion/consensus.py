@@ -21,7 +21,7 @@ from texbender.parallel import in_threads
 BLACK = 0.005  # linear; added before a logarithm, since the darkest pixels are mostly noise and flare
 
 _READING_BLUR = 1.5  # map pixels
-_EXPOSURE_POINTS = 4000
+_FEW_POINTS = 4000  # are enough for what is found once for each frame
 _LEAST_WEIGHT = 0.1  # for a point to tell of exposure
 # Voting.
 _MEDIAN_STEPS = 4
@@ -34,6 +34,11 @@ _LIGHT_STIFFNESS = np.diag([2e-5, 0.02, 0.02, 0.02])  # on its level, and on its
 _CONTRADICTED = (0.3, 0.75)  # the share of a cell that disagrees: from no doubt to all
 _VOTE_BLUR = 0.7  # cells
 _OUTVOTED_PREFERENCE = 0.1
+_MISPLACED = (0.2, 0.5)  # the share of a frame that is outvoted: from no doubt about the rest of it to all
+# View dependence.
+_PLAIN = 0.25  # a contrast, under which a misplaced frame shows the same colour anyway
+_FLARE = 0.015  # linear
+_STRAYING = 0.9  # a quantile
 # Levelling.
 _OUTVOTED_WEIGHT = 0.02
 _LEVELLING_BLUR = 1.5  # cells
@@ -70,12 +75,15 @@ class Consensus:
     log_colour: Array  # [P, 3], of linear colour plus `BLACK`
     agreement: Array  # [V, P], from 0 to 1
     gains: Array  # [V, 3], that bring each frame to the common exposure
+    view_dependence: (
+        float  # a log ratio: how far plain surface strays from the consensus, beyond what soft light explains
+    )
 
     @classmethod
     def of(cls, readings: Readings) -> "Consensus":
         """Vote on each point of the `readings`, allowing each frame its own exposure and its own soft light."""
         weight = readings.weight
-        some = np.s_[:, :_EXPOSURE_POINTS]
+        some = np.s_[:, :_FEW_POINTS]
         gains = matching_gains(readings.colour[some], weight[some] > _LEAST_WEIGHT)
         gains = (gains / np.median(gains, 0)).astype(np.float32)
         exposed = np.log(readings.colour * gains[:, None] + BLACK)
@@ -94,7 +102,7 @@ class Consensus:
             offset = levelled - colour
             agreement = _agreement(offset, np.maximum(tolerance, _SPREADS * _spread(offset, weight)))
             colour = _mean(levelled, weight * agreement)
-        return cls(readings, colour, agreement, gains)
+        return cls(readings, colour, agreement, gains, _view_dependence(readings, levelled[some]))
 
     @property
     def trust(self) -> Array:
@@ -129,8 +137,13 @@ class Consensus:
     def voted(self, sources: Sequence[Source]) -> list[Source]:
         """The `sources` that were read, each less preferred where the others contradict it."""
         voted = []
-        for source, pixel, weight, agreement in zip(
-            sources, self.readings.pixel, self.readings.weight, self.agreement, strict=True
+        for source, pixel, weight, agreement, misplaced in zip(
+            sources,
+            self.readings.pixel,
+            self.readings.weight,
+            self.agreement,
+            smoothstep(self.outvoted, *_MISPLACED),
+            strict=True,
         ):
             at = np.flatnonzero(weight)
             sums = _splatted(source, pixel[at], np.c_[1 - agreement[at], np.ones(len(at))])
@@ -138,7 +151,7 @@ class Consensus:
             doubt = smoothstep(sums[..., 0] / (sums[..., 1] + 0.1), *_CONTRADICTED)
             doubt = _enlarged(source, cv2.dilate(doubt, np.ones((3, 3), np.uint8)))
             quality = source.quality.copy()
-            quality[..., 0] *= 1 - (1 - _OUTVOTED_PREFERENCE) * doubt
+            quality[..., 0] *= 1 - (1 - _OUTVOTED_PREFERENCE) * np.maximum(doubt, misplaced)
             voted.append(replace(source, quality=quality))
         return voted
 
@@ -168,6 +181,16 @@ def _median(values: Array, weight: Array) -> Array:
         offset = values - middle
         middle = _mean(values, weight / np.sqrt(dot(offset, offset) + np.float32(_MEDIAN_SOFTNESS)))
     return middle
+
+
+def _view_dependence(readings: Readings, log_colour: Array) -> float:
+    weight, contrast = (values[:, :_FEW_POINTS] for values in (readings.weight, readings.contrast))
+    is_plain = (weight > _LEAST_WEIGHT) & (contrast < _PLAIN)
+    is_plain &= is_plain.sum(0) > 1
+    if not is_plain.any():
+        return 0.0
+    grey = np.log(np.exp(log_colour) + _FLARE).mean(2, keepdims=True)
+    return float(np.quantile(np.abs(grey - _mean(grey, weight * is_plain))[is_plain], _STRAYING))
 
 
 def _spread(offset: Array, weight: Array) -> Array:

@@ -36,6 +36,8 @@ def matching_gains(colours: Array, is_shown: Array) -> Array:
         [V, 3], whose geometric mean is one.
     """
     count = len(colours)
+    if count < 2:
+        return np.ones((count, 3))
     pairs = list(combinations(range(count), 2))
     ratios = np.zeros((len(pairs), 3))
     weights = np.full(len(pairs), _UNCHANGED_WEIGHT)
@@ -45,12 +47,12 @@ def matching_gains(colours: Array, is_shown: Array) -> Array:
             some = shared[:_MOST_COMPARED]
             ratios[number] = _log_ratio(colours[a, some], colours[b, some])
             weights[number] = len(shared) / is_shown.shape[1]
-    group = components(count, *np.reshape(pairs, (-1, 2))[weights > _UNCHANGED_WEIGHT].T)
+    group = components(count, *np.array(pairs)[weights > _UNCHANGED_WEIGHT].T)
     for number, (a, b) in enumerate(pairs):
         if group[a] != group[b] and (gain := _gain_by_hue(colours[a, is_shown[a]], colours[b, is_shown[b]])):
             ratios[number] = np.log(gain)
             weights[number] = _HUE_WEIGHT
-    differences = np.array([np.eye(count)[b] - np.eye(count)[a] for a, b in pairs]).reshape(-1, count)
+    differences = np.array([np.eye(count)[b] - np.eye(count)[a] for a, b in pairs])
     misfit = np.zeros(len(pairs))
     for _ in range(_ROUNDS):
         root = np.sqrt(weights / (1 + (misfit / _TOLERANCE) ** 2))[:, None]

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from texbender.appearance.metallic_roughness import FinishVotes
-from texbender.appearance.observation import Observation
+from texbender.appearance.observation import Observation, seen_finish
 from texbender.arrays import Array, smoothstep, sphere_directions
 from texbender.fusion.consensus import BLACK, Consensus
 from texbender.geometry.surface import RAY_OFFSET, Samples, Surface
@@ -88,12 +87,8 @@ def without_sheen(colour: Array, sheen: float) -> Array:
 
 def _glossiness(surface: Surface, observations: Sequence[Observation]) -> float:
     """From 0 to 1: how surely the key frames show glossy paint. On anything else, a fitted sheen is mostly error."""
-    own = [observation.votes for observation in observations if observation.votes]
-    if not own:
-        return 0.0
-    votes = FinishVotes.joined(own)
-    metallic, roughness = votes.finish_at(surface, votes.places).T
-    return float(votes.area @ ((1 - metallic) * (1 - smoothstep(roughness, *_GLOSSY_TO_MATTE))))
+    metallic, roughness = seen_finish(surface, observations)
+    return (1 - metallic) * (1 - float(smoothstep(np.array(roughness), *_GLOSSY_TO_MATTE)))
 
 
 def _fitted(design: Array, keys: int, weight: Array, lit: Array, base: Array) -> tuple[float, Array]:

@@ -7,10 +7,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from texbender.alignment.aligner import Aligner
+from texbender.alignment.aligner import MOST_FEW, Aligner
 from texbender.alignment.view import View
 from texbender.appearance.metallic_roughness import KnownFinish
-from texbender.appearance.observation import Observation, observe_all
+from texbender.appearance.observation import Observation, observe_all, seen_finish
 from texbender.capture.frame import Frame
 from texbender.capture.window import bounds_of
 from texbender.fusion.capture import FusedCapture
@@ -20,7 +20,8 @@ from texbender.texturing.options import TextureOptions
 
 _SPAN_PER_TEXEL = 0.75  # one side of an object fills at most this share of the maps' width
 _LEAST_SPAN = 512  # pixels
-_MOST_PICTURES = 6  # that are de-lit one by one; more are fused as a capture
+_MOSTLY_METAL = 0.6  # of the seen surface
+_ALL_METAL = 0.85
 _KEY_SPAN = 384  # pixels across the object, in the frames of a capture whose light is estimated
 _WORTH_REDUCING = 0.5  # a zoom
 
@@ -44,7 +45,7 @@ def gather_evidence(
     finish = KnownFinish(options.metallic, options.roughness)
     surface = aligner.surface
     visibility = aligner.visibility
-    if len(used) <= _MOST_PICTURES:
+    if len(used) <= MOST_FEW:
         return Evidence.matched(surface, observe_all(surface, visibility, used, span, environment, finish), finish)
 
     def observe_keys(keys: list[View]) -> list[Observation]:
@@ -53,7 +54,17 @@ def gather_evidence(
         return [replace(observation, view=view) for observation, view in zip(observations, keys, strict=True)]
 
     fused = FusedCapture.of(surface, visibility, used, span, observe_keys)
-    return Evidence.captured(surface, fused, finish) if fused else Evidence([], finish)
+    if fused is None:
+        return Evidence([], finish)
+    metallic = seen_finish(surface, fused.observations)[0] if finish.metallic is None else finish.metallic
+    if metallic < _MOSTLY_METAL:
+        return Evidence.captured(surface, fused, finish)
+    # A metal's frames agree on nothing until their reflections are out, so the best few are de-lit one by one.
+    if finish.metallic is None and metallic > _ALL_METAL:
+        finish = replace(finish, metallic=1.0)
+    best = fused.ranked[:MOST_FEW]
+    observations = observe_all(surface, visibility, best, span, environment, finish, subsampled=False)
+    return Evidence.matched(surface, observations, finish)
 
 
 def _reduced(view: View) -> View:
