@@ -2,7 +2,7 @@
 
     python benchmarks/reading.py VIDEO FOLDER
 
-From the short VIDEO it makes 100 pictures of 12 megapixels and two minutes of 4K video in FOLDER, unless they are there.
+From the short VIDEO it makes 100 pictures of 12 megapixels and two minutes of 4K video in FOLDER, if need be.
 Each is then read in a process of its own, which asks for every frame at 1,024 pixels and at full size. This needs the
 `mp4` extra, and Linux or macOS.
 """

@@ -64,6 +64,15 @@ def test_an_interrupt_that_a_library_catches_replaces_no_output(tmp_path, number
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"out.glb": b"good"}
 
 
+def test_an_interrupted_run_can_still_write_its_records(tmp_path):
+    with pytest.raises(Terminated), interruptible():
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            write_bytes(tmp_path / "records.csv", b"so far")
+    assert (tmp_path / "records.csv").read_bytes() == b"so far"
+
+
 def test_an_interrupt_between_two_renames_waits_for_the_second(tmp_path, monkeypatch):
     rename = Path.replace
     monkeypatch.setattr(Path, "replace", lambda *paths: (rename(*paths), signal.raise_signal(signal.SIGTERM)))

@@ -71,8 +71,11 @@ def interruptible() -> Iterator[None]:
 
 
 def check_interrupt() -> None:
-    """Raise the interrupt that has come within `interruptible`, if any has, even though something caught it."""
-    if _received:
+    """Raise the interrupt that has come within `interruptible`, if any has, even though something caught it.
+
+    Code that is cleaning up after it is let through, so that a run can still record how far it came.
+    """
+    if _received and not isinstance(sys.exception(), KeyboardInterrupt | SystemExit | GeneratorExit):
         raise _exception_for(_received[0])
 
 
