@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from texbender.arrays import Array, length
+from texbender.arrays import Array, label_rows, length
 from texbender.assets.mesh import Mesh, Placement
 from texbender.assets.topology import area_vectors
 from texbender.assets.unwrap import Unwrapping
@@ -52,7 +52,8 @@ def preparing_atlas(
         mesh: With the file's UVs.
         mode: Whether those are kept.
         size: The largest page's width in texels.
-        renew: [F], if given. Materials with one of these faces get new UVs, however good theirs are.
+        renew: [F], if given. Materials with a face that is not 0 here get new UVs, however good theirs are. Faces with
+            different numbers share no texels, even if they lie back to back.
 
     Returns:
         A block that gives a function, which waits for the atlas.
@@ -75,6 +76,8 @@ def _start(
     distinct = first_instances(plan.new)
     counts = [p.faces.stop - p.faces.start for p in distinct]
     group = np.repeat(np.arange(len(distinct)), counts)
+    if renew is not None:
+        group = label_rows(np.c_[group, renew[faces_of(distinct)].astype(int)])[1]
     faces = mesh.faces[faces_of(distinct)]
     unwrapping = unwrappings.enter_context(Unwrapping(mesh.unit_vertices, faces, group, pages[-1].size))
 

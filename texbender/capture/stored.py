@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin
 
@@ -19,6 +20,7 @@ from texbender.files import PathLike, read_bytes
 
 _MOST_HELD = 300_000_000  # bytes of files, in all; later ones are read from the disk again when they are needed
 _JPEG_REDUCTIONS = 8, 4, 2  # that its decoder offers, at a fraction of the cost
+_THUMBNAIL_SIZE = 32, 32
 _ON_ITS_SIDE = 5, 6, 7, 8  # EXIF orientations that swap width and height
 
 _holding = threading.Lock()
@@ -50,11 +52,13 @@ class StoredPicture:
         if self._is_jpeg:
             self.size = (image.height, image.width) if self.orientation in _ON_ITS_SIDE else image.size
             self.has_alpha = False
-            self._decoded(_JPEG_REDUCTIONS[0])
+            decoded = self._decoded(_JPEG_REDUCTIONS[0])
         else:
-            whole = self._decoded(1)
-            self.size = whole.size
-            self.has_alpha = whole.has_alpha
+            decoded = self._decoded(1)
+            self.size = decoded.size
+            self.has_alpha = decoded.has_alpha
+        # Each copy of a frame checks again that it is not blank, which must not cost a decoding.
+        self._thumbnail = cv2.resize(decoded.rgb, _THUMBNAIL_SIZE, interpolation=cv2.INTER_NEAREST)
         self._hold_if_room(data)
 
     @classmethod
@@ -87,10 +91,12 @@ class StoredPicture:
 
     def at_least(self, size: tuple[int, int]) -> Array:
         """[h, w, 3] sRGB bytes: the whole picture at the cheapest size that is no less than `size`."""
+        if size == (1, 1):
+            return self._thumbnail
         for reduction in _JPEG_REDUCTIONS if self._is_jpeg else ():
             # With a remainder, the last row or column would be a part of a pixel, and shift all the others.
             fits = (own % reduction == 0 and own >= reduction * side for own, side in zip(self.size, size, strict=True))
-            if all(fits) or size == (1, 1):
+            if all(fits):
                 return self._decoded(reduction).rgb
         return self.rgb
 
