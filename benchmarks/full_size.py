@@ -112,6 +112,7 @@ def networks(folder: Path) -> Iterator[Figure]:
     subject = Subject(random_model(folder, 512, "cpu"))
     matrix = torch.randn(4096, 4096)
     model = subject.model
+    model.dit.compute_dtype = model.decoder.compute_dtype = None  # the dense rate is float32's
     rate = 2 * 4096**3 / seconds_of(lambda: matrix @ matrix, 4)
     velocity = model.velocity(Condition(subject.tokens, subject.x, torch.randn(1, _IMAGE_TOKENS, 1024)))
     _read_weights(model.dit, model.decoder)
@@ -138,6 +139,35 @@ def networks(folder: Path) -> Iterator[Figure]:
         least=1.4,
         detail=f"{seen:.0f} s, peak {peak[0]:.1f} GB",
     )
+
+
+@torch.no_grad()
+def bfloat16(folder: Path, resolution: int = 512) -> Iterator[Figure]:
+    """One guided step at this `resolution` in bfloat16, against float32, in CPU time."""
+    subject = Subject(random_model(folder, resolution, "cpu"), resolution)
+    model = subject.model
+    condition = Condition(subject.tokens, subject.x, torch.randn(1, _IMAGE_TOKENS, 1024))
+    decode = model.decoder_for(subject.voxels, [subject.view.sampler])
+    _read_weights(model.dit, model.decoder)
+    works = {
+        "transformer": lambda: model.velocity(condition)(subject.x, torch.zeros(1), NULL),
+        "decoder's gradient": lambda: subject.gradient(decode),
+    }
+    total = {torch.float32: 0.0, torch.bfloat16: 0.0}
+    for name, work in works.items():
+        found = {}
+        seconds = {}
+        for dtype in total:
+            model.dit.compute_dtype = model.decoder.compute_dtype = dtype
+            start = time.process_time()
+            found[dtype] = work().flatten()
+            seconds[dtype] = time.process_time() - start
+            total[dtype] += seconds[dtype]
+        cosine = float(torch.cosine_similarity(*(x.double() for x in found.values()), 0))
+        detail = f"{cosine:.5f}; {seconds[torch.float32]:.1f} s in float32, {seconds[torch.bfloat16]:.1f} s in bfloat16"
+        yield Figure(f"Cosine of the {name} in bfloat16", cosine, "", least=0.999, detail=detail)
+    faster = total[torch.float32] / total[torch.bfloat16]
+    yield Figure("A guided step in bfloat16, faster", faster, "×", least=3, detail=f"{len(subject.tokens):,} tokens")
 
 
 @torch.no_grad()

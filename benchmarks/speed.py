@@ -17,6 +17,7 @@ PARTS = {
     "startup": whole_command.startup,
     "render": rendering.prepared_view,
     "model": full_size.networks,
+    "bfloat16": full_size.bfloat16,
     "memory": full_size.recomputing,
     "scaling": whole_command.scaling,
     "viewer": whole_command.viewer_memory,

@@ -14,9 +14,15 @@ if TYPE_CHECKING:
     from texbender.assets.movies import best_movie_suffix, write_movie
     from texbender.assets.pictures import load_picture
     from texbender.datasets.layout import MANIFEST_FILE
+    from texbender.datasets.sources.unsplash import fetch_unsplash
+    from texbender.evaluation.images import evaluate_images
     from texbender.evaluation.report import PAGE_FILE
     from texbender.evaluation.scores import error_map
+    from texbender.evaluation.self_test import self_test
+    from texbender.imaging.run import run_image_model
+    from texbender.jobs.done import files_of
     from texbender.jobs.outputs import Inputs, check_output
+    from texbender.jobs.presets import copy_presets, presets
     from texbender.jobs.tables import read_table
     from texbender.models.hub import fetch_trellis2
     from texbender.models.paper_import import import_adapter
@@ -29,6 +35,8 @@ if TYPE_CHECKING:
     from texbender.texturing.inputs import paired_inputs
     from texbender.texturing.options import AlphaChoice, Method, UpChoice, UvChoice
     from texbender.texturing.wording import parse_pixels, summary_of
+    from texbender.training.loop import Status
+    from texbender.training.spiral import run_spiral
 
 __all__ = [
     "MANIFEST_FILE",
@@ -42,15 +50,20 @@ __all__ = [
     "Remedy",
     "RenderSettings",
     "Rig",
+    "Status",
     "UpChoice",
     "UvChoice",
     "Verdict",
     "best_movie_suffix",
     "check_output",
     "choose_model",
+    "copy_presets",
     "error_map",
+    "evaluate_images",
     "fetch_trellis2",
+    "fetch_unsplash",
     "fetch_weights",
+    "files_of",
     "flow_size",
     "import_adapter",
     "load_bundle",
@@ -58,7 +71,11 @@ __all__ = [
     "map_directions",
     "paired_inputs",
     "parse_pixels",
+    "presets",
     "read_table",
+    "run_image_model",
+    "run_spiral",
+    "self_test",
     "studio",
     "summary_of",
     "weights_on_disk",
@@ -77,15 +94,20 @@ _HOMES = {
     "Remedy": "alignment.verdict",
     "RenderSettings": "renderers.rig",
     "Rig": "renderers.rig",
+    "Status": "training.loop",
     "UpChoice": "texturing.options",
     "UvChoice": "texturing.options",
     "Verdict": "alignment.verdict",
     "best_movie_suffix": "assets.movies",
     "check_output": "jobs.outputs",
     "choose_model": "texturing.completers",
+    "copy_presets": "jobs.presets",
     "error_map": "evaluation.scores",
+    "evaluate_images": "evaluation.images",
     "fetch_trellis2": "models.hub",
+    "fetch_unsplash": "datasets.sources.unsplash",
     "fetch_weights": "alignment.segmentation.weights",
+    "files_of": "jobs.done",
     "flow_size": "models.pipeline_file",
     "import_adapter": "models.paper_import",
     "load_bundle": "texturing.bundles",
@@ -93,7 +115,11 @@ _HOMES = {
     "map_directions": "renderers.lighting",
     "paired_inputs": "texturing.inputs",
     "parse_pixels": "texturing.wording",
+    "presets": "jobs.presets",
     "read_table": "jobs.tables",
+    "run_image_model": "imaging.run",
+    "run_spiral": "training.spiral",
+    "self_test": "evaluation.self_test",
     "studio": "renderers.lighting",
     "summary_of": "texturing.wording",
     "weights_on_disk": "alignment.segmentation.weights",

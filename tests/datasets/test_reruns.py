@@ -11,9 +11,9 @@ from PIL import Image
 from scenes import box, save
 
 import texbender
-from texbender.assets.export import files_for
 from texbender.assets.loading import load_asset
 from texbender.datasets.sources.unsplash import fetch_unsplash
+from texbender.exports.conversion import files_for
 
 
 @pytest.fixture

@@ -144,7 +144,7 @@ def import_adapter(
 @app.command()
 def doctor() -> None:
     """Say what is installed, what can run, and what to do about the rest."""
-    from texbender.apps.doctor import examine
+    from texbender.diagnosis import examine
 
     findings = list(examine())
     for finding in findings:

@@ -17,8 +17,7 @@ from texbender.apps.evaluation_cli import (
 from texbender.apps.options import Device
 from texbender.apps.training_cli import training_display
 from texbender.files import atomic_path
-from texbender.jobs.done import files_of
-from texbender.jobs.outputs import Inputs, check_output
+from texbender.toolkit import Inputs, check_output, files_of
 
 image_app = typer.Typer(help="The paper's 2D tasks.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -43,7 +42,7 @@ def run(
     device: Device = "auto",
 ) -> None:
     """Apply a trained model to a picture of any size."""
-    from texbender.imaging.run import run_image_model
+    from texbender.toolkit import run_image_model
 
     check_output(output, (".png",), Inputs([picture, *files_of(model)]))
     with counting_bar("steps") as show:
@@ -82,7 +81,7 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Score models of one task side by side."""
-    from texbender.evaluation.images import evaluate_images
+    from texbender.toolkit import evaluate_images
 
     with counting_bar("pictures") as show:
         summary = evaluate_images(
@@ -110,7 +109,7 @@ def spiral(
     seed: Seed = 0,
 ) -> None:
     """Train the paper's toy problem, and draw its Figure 1."""
-    from texbender.training.spiral import run_spiral
+    from texbender.toolkit import run_spiral
 
     with training_display() as report:
         metrics = run_spiral(output, steps, seed, report)
@@ -127,7 +126,7 @@ def unsplash(
     limit: Count = None,
 ) -> None:
     """Download Unsplash Lite's photographs, with captions and a split."""
-    from texbender.datasets.sources.unsplash import fetch_unsplash
+    from texbender.toolkit import fetch_unsplash
 
     with counting_bar("photographs") as show:
         kept, failed = fetch_unsplash(tables, output, width, limit, show)

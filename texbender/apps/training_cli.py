@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import texbender
+from texbender import toolkit
 from texbender.apps.console import counting_bar, print_message
 
 if TYPE_CHECKING:
-    from texbender.training.loop import Status
+    from texbender.toolkit import Status
 
 
 def train(
@@ -40,11 +41,9 @@ def presets(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to copy into.")] = Path(),
 ) -> None:
     """List the configs, data recipes and rigs that ship with TexBender, or copy some to change them."""
-    from texbender.jobs import presets as shipped
-
     if name is None:
-        print(*shipped.presets(), sep="\n")
-    for path in shipped.copy_presets(name, output) if name else ():
+        print(*toolkit.presets(), sep="\n")
+    for path in toolkit.copy_presets(name, output) if name else ():
         print_message(f"Wrote {path}")
 
 

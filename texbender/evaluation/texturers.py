@@ -109,11 +109,17 @@ def in_latent_space(
     Returns:
         A frame for each camera, and the analysis if the method asks for it.
     """
+    gradient = model.adapter.feedback if model.adapter and method.method == "feedback" else "clean"
+    levels = [len(level) for level in scene.example.voxels.pyramid(model.decoder.config.halvings)]
+    model.recompute(budget.Workload(model, levels, gradient).fit_into(budget.free_bytes(model.device)))
+    return budget.retried_with_less(model, lambda: _sampled(scene, model, method, seed))
+
+
+def _sampled(
+    scene: Scene, model: TextureModel, method: MethodSettings, seed: int
+) -> tuple[list[Frame], dict[str, float]]:
     voxels = scene.example.voxels
     tokens, shape, _ = scene.example.latents
-    gradient = model.adapter.feedback if model.adapter and method.method == "feedback" else "clean"
-    levels = [len(level) for level in voxels.pyramid(model.decoder.config.halvings)]
-    model.recompute(budget.Workload(model, levels, gradient).recomputing_within(budget.free_bytes(model.device)))
     condition = Condition(tokens, shape, model.encode_image(to_bytes(scene.truth[0].straight().cpu().numpy())))
     given = replace(scene.views[0], target=scene.truth[0].colour)
     operator = RenderOperator(model.decoder_for(voxels, [given.sampler]), [given])

@@ -50,9 +50,12 @@ def attention(q: Tensor, k: Tensor, v: Tensor, query_sizes: Sizes, key_sizes: Si
 
 def _within_item(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     q, k, v = (x.transpose(0, 1) for x in (q, k, v))
-    if q.is_cpu and v.dtype == torch.bfloat16 and q.shape[0] * q.shape[1] * k.shape[1] <= _MOST_SCORES:
+    heads_at_once = _MOST_SCORES // (q.shape[1] * k.shape[1])
+    keeps_scores = torch.is_grad_enabled() and q.requires_grad
+    if q.is_cpu and v.dtype == torch.bfloat16 and heads_at_once >= (len(q) if keeps_scores else 1):
         # torch's fused kernel does not use a CPU's bfloat16 units, and takes two to three times as long.
-        return ((q * q.shape[2] ** -0.5 @ k.mT).softmax(2) @ v).transpose(0, 1)
+        groups = zip(*(x.split(heads_at_once) for x in (q * q.shape[2] ** -0.5, k, v)), strict=True)
+        return torch.cat([(queries @ keys.mT).softmax(2) @ values for queries, keys, values in groups]).transpose(0, 1)
     return F.scaled_dot_product_attention(q[None], k[None], v[None])[0].transpose(0, 1)
 
 

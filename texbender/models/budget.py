@@ -1,9 +1,12 @@
 """What a job will need, from the counts of voxels and tokens alone, before anything large is allocated."""
 
+import gc
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import psutil
 import torch
@@ -15,6 +18,7 @@ from texbender.models.layers import Recomputing
 from texbender.models.networks import Networks
 
 Gradient = Literal["clean", "x_t"] | None
+Made = TypeVar("Made")
 
 _NEIGHBOURS = 14  # of the 27 that a voxel of a surface could have
 _CHILDREN = 4  # of the 8 that a voxel of a surface could have
@@ -60,20 +64,36 @@ class Workload:
     levels: list[int]  # voxels at each level, from the finest to the tokens
     gradient: Gradient  # how far back the render error is carried at each step
 
-    def bytes_needed(self, recomputing: Recomputing = Recomputing.BLOCKS) -> float:
-        """Return what it needs beyond what is allocated already, with this `recomputing`: by default, the most."""
-        footprint = self._footprint
-        activations = self._value_bytes(torch.float16) * self._decoder_values(recomputing)
-        activations += self._value_bytes(torch.bfloat16) * self._dit_values(recomputing)
-        overhead = 0 if self.model.own else footprint.overhead_bytes
-        tables = footprint.index_bytes * sum(self.levels)
-        return self.model.unloaded_bytes() + activations + tables + overhead
+    def bytes_needed(self, recomputing: Recomputing | None = None) -> float:
+        """Return what it needs beyond what is allocated already, with this `recomputing`.
+
+        By default it is the least that it can do with: recomputing all, and on a GPU with the encoders taking turns.
+        """
+        model = self.model
+        overhead = 0 if model.own else self._footprint.overhead_bytes
+        held = model.unloaded_bytes() + self._footprint.index_bytes * sum(self.levels) + overhead
+        what = Recomputing.BLOCKS if recomputing is None else recomputing
+        sampling = self._value_bytes(torch.float16) * self._decoder_values(what)
+        sampling += self._value_bytes(torch.bfloat16) * self._dit_values(what)
+        could_take_turns = recomputing is None and model.device.type == "cuda" and not model.own
+        if not (model.takes_turns or could_take_turns):
+            return held + sampling
+        encoders = model.encoder_bytes()
+        encoding = max(encoders) + self._value_bytes(torch.float16) * self._largest_block_values()
+        return held - (0 if model.takes_turns else sum(encoders)) + max(sampling, encoding)
 
     def recomputing_within(self, free: float) -> Recomputing:
         """Return the least recomputing that leaves the job comfortably inside `free` bytes, or else all that helps."""
         most = Recomputing.BLOCKS if self.gradient == "x_t" else Recomputing.HIDDEN_LAYERS
         fitting = (what for what in Recomputing if self.bytes_needed(what) <= _COMFORTABLE_SHARE * free)
         return next(fitting, most)
+
+    def fit_into(self, free: float) -> Recomputing:
+        """Return `recomputing_within(free)`; and if that still leaves the job tight, make the encoders take turns."""
+        recomputing = self.recomputing_within(free)
+        if self.bytes_needed(recomputing) > _COMFORTABLE_SHARE * free:
+            self.model.take_turns()
+        return recomputing
 
     @property
     def _footprint(self) -> _Footprint:
@@ -84,11 +104,16 @@ class Workload:
         computed = None if self.model.own else checkpoints.compute_dtype(stored, self.model.device)
         return (computed or torch.float32).itemsize
 
+    def _largest_block_values(self) -> float:
+        """Of the decoder, or of the encoder that mirrors it, with nothing kept for a gradient."""
+        sizes = zip(self.levels[::-1], self._config(Decoder).model_channels, strict=True)
+        return _DECODER_TEMPORARIES * max(count * width for count, width in sizes)
+
     def _decoder_values(self, recomputing: Recomputing) -> float:
         decoder = self._config(Decoder)
         footprint = self._footprint
         stages = list(zip(self.levels[::-1], decoder.model_channels, decoder.num_blocks, strict=True))
-        temporaries = _DECODER_TEMPORARIES * max(count * width for count, width, _ in stages)
+        temporaries = self._largest_block_values()
         if not self.gradient:
             return temporaries
         each = footprint.kept + (footprint.hidden if recomputing == Recomputing.NOTHING else 0)
@@ -126,6 +151,22 @@ class Workload:
 
     def _config(self, kind: type[Encoder] | type[Decoder]) -> AutoencoderConfig:
         return checkpoints.read_autoencoder_config(self.model.stems[kind])
+
+
+def retried_with_less(model: Networks, work: Callable[[], Made], on_retry: Callable[[str], None] | None = None) -> Made:
+    """Return what `work` makes. If a GPU runs out of memory, it starts again, with `model` saving all that it can.
+
+    `on_retry` is then told so.
+    """
+    with suppress(torch.OutOfMemoryError):  # leaving this drops the traceback, which holds the first try's tensors
+        return work()
+    if on_retry:
+        on_retry(f"{model.device} ran out of memory, so the model starts again in a slower way that needs less.")
+    model.recompute(Recomputing.BLOCKS)
+    model.take_turns()
+    gc.collect()
+    torch.cuda.empty_cache()
+    return work()
 
 
 def recomputing_to_train(model: Networks, tokens: int) -> Recomputing:

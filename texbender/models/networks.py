@@ -1,11 +1,11 @@
 """A checkpoint's networks and its adapter: checked early, read on first use or in the background, and then kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import get_args
 
 import torch
 from torch import Tensor
@@ -28,6 +28,9 @@ from texbender.models.pipeline_file import (
     read_pipeline,
 )
 from texbender.voxels.sparse import Voxels
+
+_ENCODERS = ("shape_encoder", "image_encoder")
+_LEAST_BFLOAT16_WIDTH = 512  # channels; a narrower network gains too little to pay for the lost digits
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Networks:
         self.resolution = resolution
         self.device = device
         self.halves_on_cpu = False  # set before the DiT is read, to run its blocks in bfloat16
+        self.takes_turns = False  # see `take_turns`
         self.config = read_pipeline(folder)
         self.size = flow_size(resolution)
         self.own = self.config.texbender
@@ -89,7 +93,7 @@ class Networks:
     @cached_property
     def shape_encoder(self) -> Encoder:
         """From the dual grid to the shape latent."""
-        return checkpoints.load(Encoder, self.stems[Encoder], self.device)
+        return checkpoints.load(Encoder, self.stems[Encoder], self.device).to(self._encoders_home)
 
     @cached_property
     def texture_encoder(self) -> Encoder:
@@ -101,6 +105,8 @@ class Networks:
         """From the texture latent to voxels' attributes."""
         decoder = checkpoints.load(Decoder, self.stems[Decoder], self.device)
         decoder.recompute(Recomputing.NOTHING if self.own else Recomputing.HIDDEN_LAYERS)
+        if self.takes_bfloat16_on_cpu:
+            decoder.compute_dtype = torch.bfloat16
         return decoder
 
     @cached_property
@@ -111,12 +117,19 @@ class Networks:
             dit.float().compute_dtype = None
         if self.adapter_folder is not None:
             (adapters.merge_adapter if self._merges_adapter else adapters.load_adapter)(dit, self.adapter_folder)
-        if self.halves_on_cpu and self.device.type == "cpu":
+        if self.takes_bfloat16_on_cpu or (self.halves_on_cpu and self.device.type == "cpu"):
             dit.compute_dtype = torch.bfloat16
             for layer in dit.blocks.modules():
                 if isinstance(layer, torch.nn.Linear):
                     layer.bfloat16()
         return dit
+
+    @cached_property
+    def takes_bfloat16_on_cpu(self) -> bool:
+        """Whether its transformer and decoder do. The encoders run only once, so they keep float32."""
+        if self.own or not speedups.in_use("bfloat16", self.device):
+            return False
+        return checkpoints.read_dit_config(self.stems[DiT]).model_channels >= _LEAST_BFLOAT16_WIDTH
 
     @property
     def _merges_adapter(self) -> bool:
@@ -132,7 +145,27 @@ class Networks:
         wanted = checkpoints.read_dit_config(self.stems[DiT]).cond_channels
         if encoder.width != wanted:
             raise InputError(f"This DINOv3 has {encoder.width} channels, but {self.name} needs the one with {wanted}.")
-        return encoder.to(self.device)
+        return encoder.to(self._encoders_home)
+
+    def take_turns(self) -> None:
+        """From now on keep the shape and image encoders in the host's memory, and on the GPU only while each runs."""
+        self.takes_turns = self.device.type == "cuda" and not self.own
+        for name in _ENCODERS:
+            if name in vars(self):
+                getattr(self, name).to(self._encoders_home)
+
+    @property
+    def _encoders_home(self) -> torch.device:
+        return torch.device("cpu") if self.takes_turns else self.device
+
+    @contextmanager
+    def running(self, encoder: torch.nn.Module) -> Iterator[None]:
+        """Inside, the shape or image `encoder` is on the device."""
+        try:
+            encoder.to(self.device)
+            yield
+        finally:
+            encoder.to(self._encoders_home)
 
     @property
     def adapter_name(self) -> str | None:
@@ -164,15 +197,23 @@ class Networks:
         return adapters.latent_digest_of(*(layer.weight for layer in layers))
 
     def unloaded_bytes(self) -> int:
-        """The size of the weights that `load` has yet to read."""
-        networks = {"shape_encoder": Encoder, "decoder": Decoder, "dit": DiT}
-        files = {name: Path(f"{self.stems[kind]}.safetensors") for name, kind in networks.items()}
-        sizes = [path.stat().st_size for name, path in files.items() if name not in vars(self) and path.exists()]
-        if self.adapter_folder is not None and "dit" not in vars(self):
-            sizes += [path.stat().st_size for path in Path(self.adapter_folder).glob("*.safetensors")]
-        if not self.own and "image_encoder" not in vars(self):
-            sizes.append((hub.fetch_dino(self.config, self.dinov3) / "model.safetensors").stat().st_size)
-        return sum(sizes)
+        """The size of the weights that `load` has yet to put on the device."""
+        names = {"decoder", "dit", *(() if self.takes_turns else _ENCODERS)} - vars(self).keys()
+        return sum(map(self._weight_bytes, names))
+
+    def encoder_bytes(self) -> list[int]:
+        """The sizes of the networks that can take turns."""
+        return list(map(self._weight_bytes, _ENCODERS))
+
+    def _weight_bytes(self, name: str) -> int:
+        if name == "image_encoder":
+            files = [] if self.own else [hub.fetch_dino(self.config, self.dinov3) / "model.safetensors"]
+        else:
+            kind = {"shape_encoder": Encoder, "decoder": Decoder, "dit": DiT}[name]
+            files = [Path(f"{self.stems[kind]}.safetensors")]
+        if name == "dit" and self.adapter_folder is not None:
+            files += Path(self.adapter_folder).glob("*.safetensors")
+        return sum(path.stat().st_size for path in files if path.exists())
 
     def load(self) -> None:
         """Read all that texturing needs now."""
@@ -206,7 +247,8 @@ class Networks:
             return torch.zeros(shape, device=self.device)
 
         with torch.cuda.device_of(voxel.coords), torch.no_grad():
-            self.shape_encoder(zeros(1, self.shape_encoder.config.in_channels), voxel)
+            if not self.takes_turns:
+                self.shape_encoder(zeros(1, self.shape_encoder.config.in_channels), voxel)
             image = zeros(1, 1, self.dit.config.cond_channels)
             latent = self.dit(zeros(1, self.dit.input_layer.in_features), voxel, zeros(1), image)
             with torch.enable_grad():
@@ -230,5 +272,6 @@ class Networks:
     @property
     def speedups(self) -> list[str]:
         """Those in use on this model's device. A small model samples in float32, which takes no Triton kernel."""
-        names: tuple[speedups.Speedup, ...] = ("graph",) if self.is_coarse else get_args(speedups.Speedup)
-        return [name for name in names if speedups.in_use(name, self.device)]
+        names: tuple[speedups.Speedup, ...] = ("graph",) if self.is_coarse else ("convolution", "norms", "graph")
+        in_use: list[str] = [name for name in names if speedups.in_use(name, self.device)]
+        return in_use + ["bfloat16"] * self.takes_bfloat16_on_cpu

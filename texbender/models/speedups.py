@@ -1,4 +1,4 @@
-"""Which of the faster ways on CUDA are in use. TEXBENDER_SPEEDUPS lists them, with commas between."""
+"""Which of the faster ways are in use. TEXBENDER_SPEEDUPS lists them, with commas between."""
 
 import os
 from functools import cache
@@ -7,13 +7,13 @@ from typing import Literal, get_args
 
 import torch
 
-from texbender.devices import is_ampere_or_later
+from texbender.devices import has_bfloat16, is_ampere_or_later
 from texbender.errors import InputError
 
-Speedup = Literal["convolution", "norms", "graph"]
+Speedup = Literal["convolution", "norms", "graph", "bfloat16"]
 VARIABLE = "TEXBENDER_SPEEDUPS"
 TRIAL_TOLERANCE = 0.03  # relative; half precision alone stays under a third of this
-_DEFAULT = "convolution"  # the others have never run on a GPU
+_DEFAULT = "convolution,bfloat16"  # the others have never run on a GPU
 
 
 def wanted() -> list[str]:
@@ -29,6 +29,8 @@ def in_use(speedup: Speedup, device: torch.device) -> bool:
 
     Under TRITON_INTERPRET=1 the kernels run on a CPU too, very slowly.
     """
+    if speedup == "bfloat16":  # a GPU always computes in half precision
+        return device.type == "cpu" and speedup in wanted() and has_bfloat16(device)
     if speedup == "graph":
         return device.type == "cuda" and speedup in wanted()
     can_run = device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"

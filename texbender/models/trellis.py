@@ -83,13 +83,15 @@ class TextureModel(Networks):
         """Return the finest voxels, the tokens, and the raw shape latent [N, C] of a dual `grid`."""
         coords, offsets, flags = (torch.as_tensor(x).to(self.device) for x in (grid.coords, grid.offsets, grid.flags))
         voxels = Voxels.single(coords)
-        posterior = self.shape_encoder(shape_features(offsets, flags), voxels)
+        with self.running(self.shape_encoder):
+            posterior = self.shape_encoder(shape_features(offsets, flags), voxels)
         return voxels, posterior.voxels, posterior.mean
 
     @torch.no_grad()
     def encode_image(self, rgba: Array, frame: Box | None = None) -> Tensor:
         """Return the tokens [1, M, C] of the picture `rgba`, framed by `frame` as in `pixels_of`."""
-        return self.image_encoder(self.pixels_of(rgba, frame))
+        with self.running(self.image_encoder):
+            return self.image_encoder(self.pixels_of(rgba, frame))
 
     def pixels_of(self, rgba: Array, frame: Box | None = None) -> Tensor:
         """Frame a picture as in training.

@@ -120,7 +120,7 @@ class _Flow:
         self.fits_to_memory = loop.activation_checkpointing == "auto"
         if loop.activation_checkpointing:
             model.recompute(Recomputing.BLOCKS)
-        if loop.precision == "float32":
+        if loop.precision == "float32" or (loop.precision == "auto" and model.device.type == "cpu"):
             model.dit.compute_dtype = model.decoder.compute_dtype = None
         elif model.is_coarse and loop.uses_bfloat16(model.device):
             model.dit.compute_dtype = torch.bfloat16
