@@ -107,6 +107,15 @@ def test_doctor_passes_and_names_each_extra(installed):
     assert len(commands) == len(EXTRAS)
 
 
+def test_the_presets_ship_in_the_wheel(installed):
+    copied = installed.python("-c", "from texbender.toolkit import copy_presets; copy_presets('configs/paper')")
+    assert copied.returncode == 0, copied.stderr
+    assert (installed.work / "configs/paper/table4.toml").read_bytes() == (
+        ROOT / "configs/paper/table4.toml"
+    ).read_bytes()
+    assert installed.texbender(f"render {EXAMPLE}.glb -o still.png --size 16 --rig mini").returncode == 0
+
+
 def test_the_viewer_and_the_data_set_builder_need_no_extra(installed):
     done = installed.python("-c", "import texbender.apps.viewer.page; from texbender import build_dataset")
     assert done.returncode == 0, done.stderr

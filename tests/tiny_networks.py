@@ -2,6 +2,7 @@
 
 import string
 
+import numpy as np
 import torch
 import transformers
 
@@ -83,3 +84,36 @@ def write_depth(folder):
     network.head.conv3.weight.data.abs_()  # or its last ReLU may give a flat map
     network.save_pretrained(folder)
     return folder
+
+
+def write_inception(path):
+    """FID's Inception, in its file's layout, with four channels in each layer."""
+    square = [(1, 1), (3, 3), (3, 3)]
+    seven = [(1, 1), (1, 7), (7, 1)]
+    ends = {"branch1x1": [(1, 1)], "branch_pool": [(1, 1)]}
+    five = ends | {"branch5x5": [(1, 1), (5, 5)], "branch3x3dbl": square}
+    six = ends | {"branch7x7": seven, "branch7x7dbl": [(1, 1), (7, 1), (1, 7), (7, 1), (1, 7)]}
+    blocks = {"5b": (4, five), "5c": (16, five), "5d": (16, five)}
+    blocks |= {"6a": (16, {"branch3x3": [(3, 3)], "branch3x3dbl": square}), "6b": (24, six)}
+    blocks |= {name: (16, six) for name in ("6c", "6d", "6e")}
+    blocks |= {"7a": (16, {"branch3x3": square[:2], "branch7x7x3": [*seven, (3, 3)]})}
+    layers = {"Conv2d_1a_3x3": (3, 3, 3), "Conv2d_3b_1x1": (4, 1, 1)}
+    layers |= {f"Conv2d_{name}_3x3": (4, 3, 3) for name in ("2a", "2b", "4a")}
+    for name in ("7b", "7c"):
+        blocks[name] = 24, ends | {"branch3x3dbl": square[:2]}
+        layers[f"Mixed_{name}.branch3x3_1"] = 24, 1, 1
+        for fork in ("branch3x3_2", "branch3x3dbl_3"):
+            layers |= {f"Mixed_{name}.{fork}a": (4, 1, 3), f"Mixed_{name}.{fork}b": (4, 3, 1)}
+    for name, (inputs, branches) in blocks.items():
+        for branch, kernels in branches.items():
+            for number, kernel in enumerate(kernels, 1):
+                suffix = f"_{number}" if len(kernels) > 1 else ""
+                layers[f"Mixed_{name}.{branch}{suffix}"] = inputs if number == 1 else 4, *kernel
+    random = np.random.default_rng(0)
+    weights = {}
+    for name, shape in layers.items():
+        weights[f"{name}.conv.weight"] = random.normal(size=(4, *shape)) * (2 / np.prod(shape)) ** 0.5
+        weights |= {f"{name}.bn.{part}": random.uniform(0.8, 1.2, 4) for part in ("weight", "running_var")}
+        weights |= {f"{name}.bn.{part}": random.uniform(-0.1, 0.1, 4) for part in ("bias", "running_mean")}
+    torch.save({name: torch.tensor(values).float() for name, values in weights.items()}, path)
+    return path

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from texbender.datasets.sources.unsplash import fetch_unsplash
     from texbender.evaluation.images import evaluate_images
     from texbender.evaluation.report import PAGE_FILE
+    from texbender.evaluation.reproduction.run import experiments, paper_needs, reproduce
     from texbender.evaluation.scores import error_map
     from texbender.evaluation.self_test import self_test
     from texbender.imaging.run import run_image_model
@@ -60,6 +61,7 @@ __all__ = [
     "copy_presets",
     "error_map",
     "evaluate_images",
+    "experiments",
     "fetch_trellis2",
     "fetch_unsplash",
     "fetch_weights",
@@ -70,9 +72,11 @@ __all__ = [
     "load_picture",
     "map_directions",
     "paired_inputs",
+    "paper_needs",
     "parse_pixels",
     "presets",
     "read_table",
+    "reproduce",
     "run_image_model",
     "run_spiral",
     "self_test",
@@ -104,6 +108,7 @@ _HOMES = {
     "copy_presets": "jobs.presets",
     "error_map": "evaluation.scores",
     "evaluate_images": "evaluation.images",
+    "experiments": "evaluation.reproduction.run",
     "fetch_trellis2": "models.hub",
     "fetch_unsplash": "datasets.sources.unsplash",
     "fetch_weights": "alignment.segmentation.weights",
@@ -114,9 +119,11 @@ _HOMES = {
     "load_picture": "assets.pictures",
     "map_directions": "renderers.lighting",
     "paired_inputs": "texturing.inputs",
+    "paper_needs": "evaluation.reproduction.run",
     "parse_pixels": "texturing.wording",
     "presets": "jobs.presets",
     "read_table": "jobs.tables",
+    "reproduce": "evaluation.reproduction.run",
     "run_image_model": "imaging.run",
     "run_spiral": "training.spiral",
     "self_test": "evaluation.self_test",

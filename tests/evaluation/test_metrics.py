@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy import linalg, ndimage, stats
+from tiny_networks import write_inception
 
-from texbender.evaluation import metrics, perceptual
+from texbender.evaluation import inception, metrics, perceptual
 from texbender.evaluation.textures import evaluation_camera
 
 CPU = torch.device("cpu")
@@ -101,3 +102,11 @@ def test_clip_runs_in_its_real_class_and_is_unavailable_without_weights(tmp_path
     made = perceptual.embedder("clip", CPU)(torch.rand(2, 3, 48, 48))
     perceptual.embedder.cache_clear()
     assert made.shape == (2, 512) and torch.allclose(made.norm(dim=1), torch.ones(2))
+
+
+def test_fids_features_are_pytorch_fids(tmp_path, monkeypatch):
+    monkeypatch.setenv(inception.VARIABLE, str(write_inception(tmp_path / "inception.pth")))
+    picture = (0.37 * torch.arange(3 * 40 * 40.0).view(1, 3, 40, 40)).sin() / 2 + 0.5
+    by_branch = inception.load_inception(CPU)(picture).view(6, 4).sum(1)
+    # From pytorch-fid 0.3.0's own modules, given the same weights.
+    np.testing.assert_allclose(by_branch, [0.86875, 0.14883, 0.11329, 0.19426, 0.8859, 0.48138], atol=1e-4)

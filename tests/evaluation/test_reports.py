@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import trimesh
 from faults import run_in_this_process
+from tiny_networks import write_inception
 
 import texbender
-from texbender.evaluation import perceptual, run, texturers
+from texbender.evaluation import inception, perceptual, run, texturers
 from texbender.models import bundled
 
 
@@ -18,7 +19,9 @@ def mini_set(toy_meshes, tmp_path_factory):
     return folder
 
 
-def test_methods_side_by_side_and_a_rerun_redoes_only_what_changed(tiny_set, conformance, tmp_path):
+def test_methods_side_by_side_and_a_rerun_redoes_only_what_changed(tiny_set, conformance, tmp_path, monkeypatch):
+    monkeypatch.setenv(inception.VARIABLE, str(write_inception(tmp_path / ".inception.pth")))
+    run_in_this_process(monkeypatch)
     calls = []
     learned = ["dinov2", "fid"]
     options = {"model": str(conformance / "tiny"), "dinov3": conformance / "tiny_dinov3", "views": 2, "workers": 1}
@@ -28,7 +31,7 @@ def test_methods_side_by_side_and_a_rerun_redoes_only_what_changed(tiny_set, con
     assert first["settings"]["reference"] == "latent"
     assert first["compared"] == 2 and guidance["difference_from_baseline"]["masked_psnr"]["mean"] > 0
     missing = perceptual.unavailable(learned)
-    assert ("fid" in first["unavailable"], "fid" in guidance["mean"]) == ("fid" in missing, "fid" not in missing)
+    assert guidance["mean"]["fid"] > 0 and guidance["mean"]["network_calls"] == 12 and guidance["std"]["ssim"] > 0
     assert ("frechet_dinov2" in guidance["mean"]) == ("dinov2" not in missing)
     with (tmp_path / "per_item.csv").open() as table:
         column = [float(row["mv_masked_psnr"]) for row in csv.DictReader(table) if row["method"] == "guidance"]
@@ -101,7 +104,8 @@ def test_a_dask_cluster_gives_the_same_scores(mini_set, tmp_path, monkeypatch):
     run_in_this_process(monkeypatch)
     here = texbender.evaluate(mini_set, tmp_path / "here", **options)
     assert there["compared"] == 2
-    assert there["methods"]["open-loop"]["mean"] == pytest.approx(here["methods"]["open-loop"]["mean"], rel=1e-3)
+    ours, theirs = (summary["methods"]["open-loop"]["mean"] | {"seconds": 0} for summary in (here, there))
+    assert theirs == pytest.approx(ours, rel=1e-3)
 
 
 def test_scores_that_are_damaged_or_whose_file_changed_meanwhile_are_made_again(

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -11,7 +12,14 @@ from texbender.flow.analysis import correction_of, shortcut_similarity
 from texbender.flow.batch import FIXED, Batch
 from texbender.flow.feedback import FeedbackKind, Mismatch, SquaredError, look_ahead, signal_of
 from texbender.flow.guidance import FlowChef
-from texbender.flow.objectives import AlignmentObjective, Draw, FeedbackObjective, StandardObjective, draw_for
+from texbender.flow.objectives import (
+    AlignmentObjective,
+    Draw,
+    FeedbackObjective,
+    SinglePassObjective,
+    StandardObjective,
+    draw_for,
+)
 from texbender.flow.sampler import ClosedLoop, Descent, sample
 from texbender.flow.schedule import Path, sampling_times
 
@@ -257,3 +265,17 @@ def test_a_network_trained_with_feedback_follows_it_and_the_analysis_shows_that(
     similarity = shortcut_similarity(steps, operator, kind, FIXED)
     assert similarity["gradient"].shape == (5, 200)
     torch.testing.assert_close(similarity["gradient"], similarity["residual"])
+
+
+def test_a_single_pass_trains_on_the_feedback_that_two_passes_would_make():
+    network = Network()
+    x_1 = points()
+    draw = replace(draw_for(x_1, PATH, torch.manual_seed(0)), chance=torch.ones(5))
+    arguments = network, first_coordinate(x_1), PATH, draw
+    objective = SinglePassObjective(KINDS[3])
+    first, second = (objective(*arguments).total for _ in range(2))
+    assert len(network.calls) == 2 and first.requires_grad and second.requires_grad
+    torch.testing.assert_close(first, StandardObjective()(*arguments).total)
+    torch.testing.assert_close(second, FeedbackObjective(KINDS[3])(*arguments).total)
+    with pytest.raises(ValueError, match="second pass"):
+        SinglePassObjective(KINDS[1])

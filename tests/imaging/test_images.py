@@ -9,6 +9,7 @@ import pytest
 import torch
 from mirror import serving
 from PIL import Image
+from safetensors.torch import load_file
 from scenes import EXAMPLE
 from tiny_networks import write_depth, write_hed, write_stable_diffusion
 
@@ -50,10 +51,11 @@ def networks(tmp_path_factory):
     }
 
 
-def train(pictures, folder, operator, mode, **task):
+def train(pictures, folder, operator, mode, loop=None, **task):
     task = {"operator": operator, "objective.mode": mode, "sampling_steps": 2} | task
     changes = {f"task.{key}": value for key, value in task.items()} | {"loop.steps": 3, "loop.batch": 2}
     changes |= {"task.data": {"folder": str(pictures), "split": "train", "size": 32}, "loop.warmup_steps": 0}
+    changes |= {f"loop.{key}": value for key, value in (loop or {}).items()}
     return texbender.train(
         ROOT / "configs/images/small/jpeg-standard.toml", output=folder, changes=changes, device="cpu"
     )
@@ -98,6 +100,9 @@ def test_stable_diffusion_trains_saves_reloads_and_samples(pictures, networks, t
     )
     assert first.size == (50, 30) and first.tobytes() == again.tobytes() != other.tobytes()
     assert len(list(Path(networks["sd3"]["text_cache"]).iterdir())) == 2
+    if mode == "standard":
+        plain, strong = (run_image_model(export, PICTURE.resize((4, 4)), caption="a toy", cfg=w) for w in (1, 9))
+        assert plain.tobytes() != strong.tobytes()
 
 
 def test_a_fresh_feedback_model_equals_stable_diffusion(networks):
@@ -153,6 +158,35 @@ def test_any_size_is_enlarged_and_scored_both_ways(pictures, tmp_path):
     summary = evaluate_images(pictures, tmp_path / "report", models=exports, size=32, metrics=[], workers=1)
     assert summary["compared"] == 2 and list(summary["methods"])[2] == "bicubic"
     assert all(m["mean"]["psnr_operator"] > m["mean"]["psnr_original"] for m in summary["methods"].values())
+
+
+def test_a_pixel_model_starts_from_bicubic_and_one_stored_without_the_new_keys_from_blocks(pictures, tmp_path):
+    export = train(pictures, tmp_path / "run", "super-resolution", "standard", loop={"learning_rate": 1e-9})
+    small = PICTURE.resize((12, 8))
+    smooth = np.asarray(run_image_model(export, small, temperature=0, device="cpu"), float)
+    assert np.abs(smooth - np.asarray(small.resize((96, 64), Image.Resampling.BICUBIC))).mean() < 1.5
+    config = json.loads((export / "image_model.json").read_text())
+    del config["network"]["from_first_guess"], config["temperature"], config["condition_dropout"]
+    (export / "image_model.json").write_text(json.dumps(config))
+    blocks = run_image_model(export, small, temperature=0, device="cpu")
+    assert blocks.tobytes() == small.resize((96, 64), Image.Resampling.NEAREST).tobytes()
+    assert ImageModel.load(export, CPU).config.temperature == 1
+    with pytest.raises(texbender.InputError, match="condition_dropout"):
+        run_image_model(export, small, cfg=3, device="cpu")
+
+
+def test_single_pass_training_resumes_to_the_same_weights(pictures, tmp_path):
+    def weights(name, steps):
+        loop = {"steps": steps, "visits": 2, "micro_batches": 2, "decay_share": 0, "sheet_items": 0}
+        export = train(pictures, tmp_path / name, "sobel", "combined-clean", loop, **{"objective.single_pass": True})
+        return load_file(export / "image_model.safetensors")
+
+    weights("halves", 2)
+    whole = weights("whole", 4)
+    torch.testing.assert_close(weights("halves", 4), whole, rtol=0, atol=0)
+    assert whole["feedback.gradient.weight"].any() and whole["feedback.residual.weight"].any()
+    with pytest.raises(texbender.InputError, match="multiples of visits"):
+        weights("odd", 3)
 
 
 def test_the_spiral_writes_its_panels_and_shares(tmp_path):

@@ -14,13 +14,15 @@ from texbender import TextureOptions
 from texbender.apps.batch_cli import batch
 from texbender.apps.console import print_message, progress_bars
 from texbender.apps.dataset_cli import dataset_app
+from texbender.apps.doctor import doctor
 from texbender.apps.download_cli import download
 from texbender.apps.evaluation_cli import evaluate
 from texbender.apps.export_cli import ImageFormat, MeshArgument, Occlusion, Output, Target, Unit, export
 from texbender.apps.image_cli import image_app
 from texbender.apps.options import with_texture_options
 from texbender.apps.render_cli import render
-from texbender.apps.training_cli import train
+from texbender.apps.reproduce_cli import reproduce
+from texbender.apps.training_cli import presets, train
 from texbender.apps.ui_cli import ui
 from texbender.errors import InputError, plain_errors
 from texbender.interrupts import interruptible
@@ -141,17 +143,6 @@ def import_adapter(
     print_message(f"Wrote {output}")
 
 
-@app.command()
-def doctor() -> None:
-    """Say what is installed, what can run, and what to do about the rest."""
-    from texbender.diagnosis import examine
-
-    findings = list(examine())
-    for finding in findings:
-        print(f"{'yes' if finding.usable else 'no':<4}{finding.topic:<22}{finding.detail}")
-    raise typer.Exit(any(finding.essential and not finding.usable for finding in findings))
-
-
 app.add_typer(dataset_app, name="dataset")
 app.add_typer(image_app, name="image")
 app.command()(render)
@@ -161,6 +152,9 @@ app.command()(batch)
 app.command()(ui)
 app.command()(train)
 app.command()(evaluate)
+app.command()(reproduce)
+app.command()(presets)
+app.command()(doctor)
 
 
 def main() -> None:

@@ -34,6 +34,10 @@ def run(
     degrade: Annotated[bool, typer.Option("--degrade", help="Make the condition from a clean picture.")] = False,
     caption: Annotated[str, typer.Option(help="What the picture shows, for Stable Diffusion.")] = "",
     steps: Annotated[int | None, typer.Option(help="Sampling steps; by default, the model's.")] = None,
+    temperature: Annotated[
+        float | None, typer.Option(help="From 0, the smoothest, to 1; by default, the model's.")
+    ] = None,
+    cfg: Annotated[float, typer.Option(help="Classifier-free guidance; 1 is none.")] = 1.0,
     w: Annotated[float, typer.Option(help="Above 1, feedback counts for more.")] = 1.0,
     t_thresh: Annotated[float, typer.Option(help="After this time, skip the look-ahead.")] = 1.0,
     guidance: Annotated[float | None, typer.Option(help="Steer an open-loop model at this rate, such as 1.")] = None,
@@ -56,6 +60,8 @@ def run(
             on_progress=show,
             seed=seed,
             steps=steps,
+            temperature=temperature,
+            cfg=cfg,
             w=w,
             t_thresh=t_thresh,
             guidance=guidance,

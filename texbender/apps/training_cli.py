@@ -47,6 +47,11 @@ def presets(
         print_message(f"Wrote {path}")
 
 
+def status_line(status: "Status") -> str:
+    """Return a run's `status` as one line."""
+    return f"Step {status.step}: " + ", ".join(f"{name} {value:.4g}" for name, value in sorted(status.curves.items()))
+
+
 @contextmanager
 def training_display() -> Iterator[Callable[["Status"], None]]:
     """Show a progress bar, and yield the function that prints each status under it."""
@@ -54,8 +59,7 @@ def training_display() -> Iterator[Callable[["Status"], None]]:
 
         def report(status: "Status") -> None:
             show(status.step, status.steps)
-            curves = ", ".join(f"{name} {value:.4g}" for name, value in sorted(status.curves.items()))
-            print_message(f"Step {status.step}: {curves}")
+            print_message(status_line(status))
             if status.failures:
                 print_message(f"Warning: {len(status.failures)} renders failed, such as {status.failures[0]}", "yellow")
 

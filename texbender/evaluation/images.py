@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
@@ -19,21 +18,24 @@ from texbender.datasets.images import Photograph, list_photographs
 from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.evaluation import metrics, perceptual
+from texbender.evaluation.analysis import ANALYSIS_LEGEND, analysed
 from texbender.evaluation.report import Heading
 from texbender.evaluation.runner import run_benchmark
 from texbender.evaluation.scores import (
+    COST_LEGEND,
     FRECHET_NAMES,
     REFERENCE,
     Scores,
     embedded,
     error_map,
     frechet_features,
+    measured_cost,
     strip_of,
 )
 from texbender.extras import require_extra
 from texbender.files import PathLike
+from texbender.flow import Batch, Step
 from texbender.imaging.model import GRID, ImageModel, Sampling
-from texbender.imaging.operators import SCALE
 from texbender.imaging.run import as_batch
 from texbender.jobs.done import contents_of
 from texbender.jobs.presets import file_or_preset
@@ -48,8 +50,10 @@ _LEGEND = {
     "delta_operator": f"The share of depths within a factor of 1.25, {_SIDES['operator']}.",
     "fid": "FID against the originals (lower is better).",
     "frechet_dinov2": "Fréchet distance on DINOv2-S features against the originals (lower is better). It is not FID.",
+    **COST_LEGEND,
+    **ANALYSIS_LEGEND,
 }
-_PROTOCOL = 2  # raised when a metric's definition changes, so that stored scores are made again
+_PROTOCOL = 3  # raised when a metric's definition changes, so that stored scores are made again
 _DEPTH_RATIO = 1.25  # the customary δ: depths within this factor count as equal
 _PICTURE_SECONDS = 3600  # after which one picture's worker is taken to hang
 _WITHOUT_MODEL = {"super-resolution": "bicubic", "jpeg": "untouched JPEG"}
@@ -59,6 +63,7 @@ class ImageMethod(Sampling):
     """A model's export folder, and how to sample it."""
 
     model: Path
+    analyse: bool = False  # the paper's §5.4 and Figure 6
 
 
 class ImageEvaluation(Config):
@@ -154,7 +159,9 @@ class ImageBenchmark:
 
         @torch.no_grad()
         def score(name: str) -> Scores:
-            picture = original if name == REFERENCE else self._restored(name, y, item)
+            method = self.settings.methods.get(name)
+            picture, known = self._generated(method, y, item) if method else (operator.first_guess(y), Scores())
+            picture = original if name == REFERENCE else picture
             made = {"operator": _pixels(operator.H(picture)), "original": _pixels(picture)}
             values = {} if name == REFERENCE else self._values(made, wanted, operator.restores)
             if values and wanted_lpips is not None:
@@ -163,21 +170,25 @@ class ImageBenchmark:
             tiles = []
             for side in ("original", "operator"):
                 tiles += [made[side], error_map(made[side], wanted[side])]
-            return Scores(values, self._features(picture, device), strip_of(tiles))
+            return Scores(values | known.values, self._features(picture, device), strip_of(tiles), curves=known.curves)
 
         return score
 
     def _model_for(self, method: ImageMethod) -> ImageModel:
         return _model(method.model, self.settings.operator, self.device, repr(contents_of(method.model)))
 
-    def _restored(self, name: str, y: Tensor, item: int) -> Tensor:
-        """What a method makes of the condition."""
-        if method := self.settings.methods.get(name):
+    def _generated(self, method: ImageMethod, y: Tensor, item: int) -> tuple[Tensor, Scores]:
+        """What a model makes of the condition, and the scores that need no reference."""
+        model = self._model_for(method)
+        steps: list[Step] = []
+        with measured_cost(model.network.core, model.device) as cost:
             caption = self.photographs[item].caption
-            return self._model_for(method).generate(y, caption, method, self.settings.seed + item)
-        if name == "bicubic":
-            return F.interpolate(y[..., ::SCALE, ::SCALE], scale_factor=SCALE, mode="bicubic").clamp(0, 1)
-        return y
+            keep = steps.append if method.analyse else None
+            picture = model.generate(y, caption, method, self.settings.seed + item, on_step=keep)
+        if not (method.analyse and model.config.feedback):
+            return picture, Scores(cost)
+        values, curves = analysed(steps, model.error_against(y), model.config.feedback, Batch())
+        return picture, Scores(cost | values, curves=curves)
 
     def _features(self, picture: Tensor, device: torch.device) -> dict[str, Array]:
         """For the Fréchet distances. FID takes the picture as the paper's clean-fid would."""
@@ -199,9 +210,9 @@ class ImageBenchmark:
     def _map_values(self, made: Array, wanted: Array) -> dict[str, float]:
         """For edges and depth."""
         values = {"mae_operator": float(np.abs(made - wanted).mean())}
-        if self.task == "edges":
+        if self.task in ("edges", "sobel"):
             values["mse_operator"] = float(np.square(made - wanted).mean())
-        if self.task == "depth":
+        if self.task in ("depth", "shading"):
             larger = np.maximum(made, wanted) + 1e-6
             smaller = np.minimum(made, wanted) + 1e-6
             values["delta_operator"] = float((larger < _DEPTH_RATIO * smaller).mean())
@@ -244,7 +255,9 @@ def evaluate_images(
     chosen = _chosen(models, config, settings)
     photographs = list_photographs(Path(folder).absolute(), chosen.split)[: chosen.count]
     where = resolve_device("cpu" if scheduler else device)
-    tasks = {_checked_task(method, chosen.operator, photographs, where) for method in chosen.methods.values()}
+    tasks = {
+        _checked_task(method, chosen.operator, chosen.size, photographs, where) for method in chosen.methods.values()
+    }
     if len(tasks) > 1:
         raise InputError(f"The models are for different tasks: {', '.join(sorted(tasks))}.")
     benchmark = ImageBenchmark(photographs, chosen, tasks.pop(), perceptual.unavailable(chosen.metrics), device)
@@ -254,22 +267,25 @@ def evaluate_images(
 
 def _chosen(models: Sequence[PathLike], config: PathLike | None, settings: dict[str, Any]) -> ImageEvaluation:
     """With paths made absolute, since a cluster's workers start elsewhere."""
-    if not (models or config):
+    if not (models or config or settings.get("methods")):
         raise InputError("Say what to evaluate, with --model or --config.")
     changes = {key: value for key, value in settings.items() if value is not None}
     written = changes
     if config:
         written = dict(read_config(ImageEvaluation, file_or_preset(config, "configs"), "evaluation config", changes))
     methods = written.get("methods", {}) | {str(model): ImageMethod(model=Path(model)) for model in models}
-    methods = {name: method.model_copy(update={"model": method.model.absolute()}) for name, method in methods.items()}
-    return validated(ImageEvaluation, written | {"methods": methods})
+    chosen = validated(ImageEvaluation, written | {"methods": methods})
+    absolute = {name: own.model_copy(update={"model": own.model.absolute()}) for name, own in chosen.methods.items()}
+    return chosen.model_copy(update={"methods": absolute})
 
 
 def _checked_task(
-    method: ImageMethod, operator: str | None, photographs: list[Photograph], device: torch.device
+    method: ImageMethod, operator: str | None, size: int, photographs: list[Photograph], device: torch.device
 ) -> str:
     """The name of the method's operator. Its model is loaded, so that a fault shows before any worker starts."""
     model = ImageModel.load(method.model, device, operator)
     model.steering(torch.zeros(0), method)
-    model.network.prepare([photograph.caption for photograph in photographs])
+    if method.analyse and not (model.config.feedback and method.t_thresh == 1 and size <= model.network.tile):
+        raise InputError(f"analyse needs a model with feedback, t_thresh = 1, and a size up to {model.network.tile}.")
+    model.network.prepare([photograph.caption for photograph in photographs] + [""] * (method.cfg != 1))
     return model.operator.name

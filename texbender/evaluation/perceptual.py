@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from texbender.evaluation import inception
 from texbender.models.image_encoder import standardised
 
 Learned = Literal["lpips", "clip", "fid", "dinov2"]
@@ -21,7 +22,6 @@ DINOV2 = "facebook/dinov2-small"
 _CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
 _CLIP_SPREAD = (0.26862954, 0.26130258, 0.27577711)
 _VGG_STAGES = (0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)  # the convolutions' numbers in `features`
-_INCEPTION_SIDE = 299  # pixels
 _DINOV2_PATCH = 14  # pixels
 _DINOV2_MOST_PATCHES = 16  # along a side: 224 pixels, as in its own evaluations
 _BATCH = 16  # pictures at once, which bounds memory
@@ -86,19 +86,16 @@ def _dinov2(device: torch.device) -> Embedder:
 
 
 def _fid(device: torch.device) -> Embedder:
-    from pytorch_fid.inception import InceptionV3
-
-    network = InceptionV3().to(device).eval()
-    return lambda pictures: network(pictures)[0].flatten(1)
+    return inception.load_inception(device)
 
 
 def resized_as_clean_fid(pictures: Tensor) -> Tensor:
     """`pictures` [B, 3, H, W] as clean-fid hands them to Inception: rounded to bytes, and resized as Pillow does.
 
-    pytorch-fid's own resizing does not smooth, so it aliases a large picture. It leaves one of this size alone.
+    The network's own resizing does not smooth, so it aliases a large picture. It leaves one of this size alone.
     """
     rounded = (255 * pictures).round() / 255
-    return F.interpolate(rounded, _INCEPTION_SIDE, mode="bicubic", antialias=True).clamp(0, 1)
+    return F.interpolate(rounded, inception.SIDE, mode="bicubic", antialias=True).clamp(0, 1)
 
 
 @cache
@@ -124,8 +121,7 @@ def unavailable(names: Iterable[Learned]) -> dict[Learned, str]:
         try:
             embedder(name, torch.device("cpu"))
         except Exception as error:  # a missing package, or whatever the hub's HTTP library raises
-            advice = " It needs `pip install pytorch-fid`." if name == "fid" and isinstance(error, ImportError) else ""
             cause = " ".join(str(error).split())[:_LONGEST_CAUSE].rstrip(".")
-            reasons[name] = f"{type(error).__name__}: {cause}.{advice}"
+            reasons[name] = f"{type(error).__name__}: {cause}."
     embedder.cache_clear()
     return reasons

@@ -45,6 +45,7 @@ class _Tally:
     compared: int = 0
     values: dict[str, dict[str, list[float]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
     features: dict[str, dict[str, list[Array]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+    curves: dict[str, dict[str, list[Any]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
 
     def add(self, by_method: dict[str, Scores]) -> None:
         self.compared += 1
@@ -53,9 +54,11 @@ class _Tally:
                 self.values[method][name].append(value)
             for name, vectors in scores.features.items():
                 self.features[method][name].append(vectors)
+            for name, curve in scores.curves.items():
+                self.curves[method][name].append(curve)
 
     def summary(self, heading: Heading, method: str) -> dict[str, Any]:
-        """The method's entry in metrics.json: its means, and its paired differences from the baseline."""
+        """The method's entry in metrics.json: its means and spreads, and its paired differences from the baseline."""
         own = self.values[method]
         baseline = {} if method == heading.baseline else self.values[heading.baseline]
         means = {name: float(np.mean(column)) for name, column in own.items()}
@@ -63,7 +66,13 @@ class _Tally:
             if len(made := np.concatenate(parts)) > 1:
                 means[name] = frechet_distance(made, np.concatenate(self.features[REFERENCE][name]))
         differences = {n: paired_difference(np.array(own[n]), np.array(baseline[n])) for n in own if n in baseline}
-        return {"settings": heading.methods[method], "mean": means, "difference_from_baseline": differences}
+        return {
+            "settings": heading.methods[method],
+            "mean": means,
+            "std": {name: float(np.std(column, ddof=1)) for name, column in own.items() if len(column) > 1},
+            "difference_from_baseline": differences,
+            "curves": {name: np.mean(curves, 0).tolist() for name, curves in self.curves[method].items()},
+        }
 
 
 def write_report(folder: Path, heading: Heading, results: Iterable[tuple[str, dict[str, Scores]]]) -> dict[str, Any]:
@@ -100,6 +109,7 @@ def write_report(folder: Path, heading: Heading, results: Iterable[tuple[str, di
         "compared": tally.compared,
         "baseline": heading.baseline,
         "reference": heading.reference,
+        "sheet_columns": heading.sheet_columns,
         "unavailable": heading.unavailable,
         "methods": {method: tally.summary(heading, method) for method in heading.methods},
         "failures": failures,

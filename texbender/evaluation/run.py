@@ -25,7 +25,7 @@ def evaluate(
     output: PathLike,
     *,
     config: PathLike | None = None,
-    methods: Sequence[str] = (),
+    methods: Sequence[str] | Mapping[str, Any] = (),
     adapter: PathLike | None = None,
     glbs: Sequence[PathLike] = (),
     workers: int | None = None,
@@ -41,7 +41,7 @@ def evaluate(
         dataset: A folder made by `build_dataset`.
         output: The report's folder.
         config: A .toml file of methods and settings, or a preset's name.
-        methods: Any of open-loop, guidance, feedback and project.
+        methods: Any of open-loop, guidance, feedback and project; or by name, entries as in a config's [methods].
         adapter: An adapter's folder: for feedback if that is among `methods`, and otherwise for each that runs a model.
         glbs: Folders of other tools' results.
         workers: How many local processes. By default one for each core, as memory allows, or one on a GPU.
@@ -71,7 +71,7 @@ def evaluate(
 
 def _merged_settings(
     config: PathLike | None,
-    methods: Sequence[str],
+    methods: Sequence[str] | Mapping[str, Any],
     adapter: PathLike | None,
     glbs: Sequence[PathLike],
     settings: Mapping[str, Any],
@@ -81,6 +81,9 @@ def _merged_settings(
     named: dict[str, Any] = {
         name: {"method": name, "adapter": adapter if name in adapted else None} for name in methods
     }
+    if isinstance(methods, Mapping):
+        adapted = set()
+        named = dict(methods)
     named |= {str(folder): {"method": "files", "folder": folder} for folder in glbs}
     if adapter and not adapted:
         raise InputError("--adapter needs a --method that runs a model. In a config, each method names its own.")

@@ -1,7 +1,9 @@
 """What one method made of one item, and how that is kept between runs."""
 
 import json
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +17,10 @@ from texbender.evaluation.perceptual import Learned, embedder
 
 REFERENCE = "reference"
 FRECHET_NAMES: dict[Learned, str] = {"fid": "fid", "dinov2": "frechet_dinov2"}
+COST_LEGEND = {
+    "seconds": "The time to make one result, without loading the model or scoring.",
+    "network_calls": "Forward passes of the flow's network, for one result.",
+}
 _TILE = 128  # pixels, of each picture in a contact sheet
 _LARGEST_ERROR = 0.3  # RMS over RGB from 0 to 1, at which an error map is brightest; more would hide small errors
 
@@ -27,10 +33,11 @@ class Scores:
     features: dict[str, Array] = field(default_factory=dict)  # [pictures, C], by the name of their Fréchet distance
     strip: Array | None = None  # its row in the item's contact sheet
     failure: str | None = None
+    curves: dict[str, list[float]] = field(default_factory=dict)  # each has a value for each time in "t"
 
     def save(self, path: Path) -> None:
         """Write them to the .npz file at `path`."""
-        facts = np.array(json.dumps({"values": self.values, "failure": self.failure}))
+        facts = np.array(json.dumps({"values": self.values, "failure": self.failure, "curves": self.curves}))
         save_arrays(path, facts=facts, **self.features, **({} if self.strip is None else {"strip": self.strip}))
 
     @classmethod
@@ -39,7 +46,23 @@ class Scores:
         arrays = load_arrays(path)
         facts = json.loads(str(arrays.pop("facts")))
         strip = arrays.pop("strip", None)
-        return cls(facts["values"], arrays, strip, facts["failure"])
+        return cls(facts["values"], arrays, strip, facts["failure"], facts.get("curves", {}))
+
+
+@contextmanager
+def measured_cost(network: torch.nn.Module | None, device: torch.device) -> Iterator[dict[str, float]]:
+    """Yield COST_LEGEND's values for the work inside, in which any `network` is called on `device`."""
+    cost = {"seconds": 0.0, "network_calls": 0.0}
+
+    def count(*_: object) -> None:
+        cost["network_calls"] += 1
+
+    start = time.perf_counter()
+    with network.register_forward_hook(count) if network is not None else nullcontext():
+        yield cost
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    cost["seconds"] = time.perf_counter() - start
 
 
 def embedded(name: Learned, pictures: Sequence[Array], device: torch.device) -> torch.Tensor:

@@ -61,8 +61,10 @@ def _steers(model: str, device: torch.device, on_note: Callable[[str], None] | N
         device=str(device),
         on_note=on_note,
     ).report
-    curve = report["generation"]["psnr_by_step"]
-    last = report["generation"]["psnr_before_refinement"]
+    generation = report["generation"]
+    assert generation is not None
+    curve = generation["psnr_by_step"]
+    last = generation["psnr_before_refinement"]
     if None in curve:
         return False, f"The render error overflowed in {curve.count(None)} of {len(curve)} steps."
     detail = f"With {report['method']}, the example's match went from {curve[0]:.1f} to {last:.1f} dB"

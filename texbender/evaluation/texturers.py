@@ -1,12 +1,11 @@
 """Each way to texture an asset for evaluation. All end in frames from the same cameras."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import torch
 import trimesh
 
 from texbender.arrays import to_bytes
@@ -16,11 +15,12 @@ from texbender.assets.scene import flatten
 from texbender.datasets.loading import Example
 from texbender.devices import has_bfloat16
 from texbender.errors import InputError
+from texbender.evaluation.analysis import analysed
 from texbender.evaluation.metrics import psnr
 from texbender.evaluation.registration import registered
+from texbender.evaluation.scores import measured_cost
 from texbender.evaluation.settings import MethodSettings
 from texbender.files import write_bytes
-from texbender.flow.analysis import correction_of, shortcut_similarity
 from texbender.flow.feedback import FeedbackKind
 from texbender.flow.sampler import Descent, Step
 from texbender.models import budget
@@ -32,7 +32,6 @@ from texbender.renderers.view import Frame
 from texbender.texturing.api import texture
 from texbender.texturing.operator import PictureView, RenderOperator
 
-_ANALYSED_TIMES = (0.1, 0.9)  # as in the paper's §5.4
 _TEXTURE_SIZES = (512, 2048)  # the least and the most; between them, twice a view's side
 
 
@@ -80,6 +79,15 @@ def cached_model(
     return model
 
 
+@dataclass(frozen=True)
+class Made:
+    """A method's result, and what is known of it without the reference."""
+
+    frames: list[Frame]
+    values: dict[str, float] = field(default_factory=dict)
+    curves: dict[str, list[float]] = field(default_factory=dict)
+
+
 def configured(model: TextureModel, method: MethodSettings) -> TextureModel:
     """Return `model`, loaded, with the steps and classifier-free guidance that `method` sets."""
     model.load()
@@ -95,9 +103,7 @@ def _descent(model: TextureModel, method: MethodSettings) -> Descent:
     return Descent(rate, (method.largest_move or usual.largest_move) if method.polyak else None)
 
 
-def in_latent_space(
-    scene: Scene, model: TextureModel, method: MethodSettings, seed: int
-) -> tuple[list[Frame], dict[str, float]]:
+def in_latent_space(scene: Scene, model: TextureModel, method: MethodSettings, seed: int) -> Made:
     """Texture an asset as the paper does: with the true camera and light, and no baking.
 
     Args:
@@ -107,7 +113,7 @@ def in_latent_space(
         seed: Of the noise.
 
     Returns:
-        A frame for each camera, and the analysis if the method asks for it.
+        The result, with the analysis if the method asks for it.
     """
     gradient = model.adapter.feedback if model.adapter and method.method == "feedback" else "clean"
     levels = [len(level) for level in scene.example.voxels.pyramid(model.decoder.config.halvings)]
@@ -115,9 +121,7 @@ def in_latent_space(
     return budget.retried_with_less(model, lambda: _sampled(scene, model, method, seed))
 
 
-def _sampled(
-    scene: Scene, model: TextureModel, method: MethodSettings, seed: int
-) -> tuple[list[Frame], dict[str, float]]:
+def _sampled(scene: Scene, model: TextureModel, method: MethodSettings, seed: int) -> Made:
     voxels = scene.example.voxels
     tokens, shape, _ = scene.example.latents
     condition = Condition(tokens, shape, model.encode_image(to_bytes(scene.truth[0].straight().cpu().numpy())))
@@ -125,27 +129,20 @@ def _sampled(
     operator = RenderOperator(model.decoder_for(voxels, [given.sampler]), [given])
     steering = model.steering(method.method, operator, method.w, method.t_thresh, _descent(model, method))
     steps: list[Step] = []
-    attributes = model.decode(model.sample(condition, model.noise(tokens, seed), steering, steps.append), voxels)
+    with measured_cost(model.dit, model.device) as cost:
+        attributes = model.decode(model.sample(condition, model.noise(tokens, seed), steering, steps.append), voxels)
     if not attributes.isfinite().all() or any(step.signal and step.signal.failed.any() for step in steps):
         raise InputError("The model or its render error gave values that are not finite.")
-    analysis = {}
-    if method.analyse:
-        batch = model.path(tokens).batch
-        earliest, latest = _ANALYSED_TIMES
-        corrections = [correction_of(step, batch) for step in steps if earliest <= step.t <= latest]
-        similarity = shortcut_similarity(steps, operator, FeedbackKind("clean"), batch)["gradient"]
-        analysis = {
-            "correction_cosine": float(torch.cat([c.cosine for c in corrections]).mean()),
-            "correction_share_along": float(torch.cat([c.share_along for c in corrections]).mean()),
-            "shortcut_cosine_early": float(similarity[: len(similarity) // 2].mean()),
-            "shortcut_cosine_late": float(similarity[len(similarity) // 2 :].mean()),
-        }
-    return [view.render(attributes) for view in scene.views], analysis
+    frames = [view.render(attributes) for view in scene.views]
+    if not method.analyse:
+        return Made(frames, cost)
+    values, curves = analysed(steps, operator, FeedbackKind("clean"), model.path(tokens).batch)
+    return Made(frames, cost | values, curves)
 
 
 def as_a_user_would(
     scene: Scene, model: TextureModel | None, method: MethodSettings, give_camera: bool, seed: int
-) -> list[Frame]:
+) -> Made:
     """Texture an asset through `texture`, which recovers the light.
 
     Args:
@@ -156,23 +153,24 @@ def as_a_user_would(
         seed: The job's.
 
     Returns:
-        A frame for each camera.
+        The result.
     """
     assert method.method != "files"
-    result = texture(
-        scene.inputs / "mesh.glb",
-        scene.inputs / "image.png",
-        cameras=scene.cameras[0] if give_camera else None,
-        model=model or "auto",
-        method=method.method,
-        feedback_weight=method.w if method.method == "feedback" else None,
-        shortcut=method.t_thresh if method.t_thresh < 1 else None,
-        refine=method.refine or model is None,
-        seed=seed,
-        texture_size=int(np.clip(2 * scene.cameras[0].width, *_TEXTURE_SIZES)),
-        device=str(scene.example.device),
-    )
-    return frames_of(scene, flatten(result.document))
+    with measured_cost(model.dit if model else None, scene.example.device) as cost:
+        result = texture(
+            scene.inputs / "mesh.glb",
+            scene.inputs / "image.png",
+            cameras=scene.cameras[0] if give_camera else None,
+            model=model or "auto",
+            method=method.method,
+            feedback_weight=method.w if method.method == "feedback" else None,
+            shortcut=method.t_thresh if method.t_thresh < 1 else None,
+            refine=method.refine or model is None,
+            seed=seed,
+            texture_size=int(np.clip(2 * scene.cameras[0].width, *_TEXTURE_SIZES)),
+            device=str(scene.example.device),
+        )
+    return Made(frames_of(scene, flatten(result.document)), cost)
 
 
 def frames_of(scene: Scene, textured: Mesh) -> list[Frame]:

@@ -18,9 +18,10 @@ from texbender.datasets.originals import load_original, original_files
 from texbender.devices import resolve_device
 from texbender.errors import InputError
 from texbender.evaluation import metrics, perceptual, texturers
+from texbender.evaluation.analysis import ANALYSIS_LEGEND
 from texbender.evaluation.registration import registered
 from texbender.evaluation.report import Heading
-from texbender.evaluation.scores import REFERENCE, Scores, embedded, error_map, frechet_features, strip_of
+from texbender.evaluation.scores import COST_LEGEND, REFERENCE, Scores, embedded, error_map, frechet_features, strip_of
 from texbender.evaluation.settings import EvaluationSettings, MethodSettings
 from texbender.jobs.done import contents_of
 from texbender.models import bundled, hub
@@ -40,17 +41,15 @@ _LEGEND = {
     **{f"mv_{name}": f"{text}, on the other views." for name, text in _ON_ONE_VIEW.items()},
     "fid": "FID over the other views (lower is better).",
     "frechet_dinov2": "Fréchet distance on DINOv2-S features of the other views (lower is better). It is not FID.",
-    "correction_cosine": "Cosine between the learned correction and the way down the error, for t from 0.1 to 0.9.",
-    "correction_share_along": "The share of the correction's energy that lies along that way.",
-    "shortcut_cosine_early": "Cosine between a step's feedback and the shortcut's, over the first half of the steps.",
-    "shortcut_cosine_late": "The same, over the second half.",
+    **COST_LEGEND,
+    **ANALYSIS_LEGEND,
 }
 _REFERENCES = {
     "source": "each source asset, with its own textures",
     "latent": "each asset's true latent, decoded, as in the paper",
 }
 _SHEET_VIEWS = 3
-_PROTOCOL = 3  # raised whenever the same settings would score differently, so that stored scores are made anew
+_PROTOCOL = 4  # raised whenever the same settings would score differently, so that stored scores are made anew
 _LATENT_ONLY = {"rate", "largest_move", "polyak", "analyse"}
 # The paper's cameras for the other views.
 _CAMERA_SEED = 42
@@ -233,17 +232,15 @@ class TextureBenchmark:
         @torch.no_grad()
         def score(name: str) -> Scores:
             if name == REFERENCE:
-                return judge.scores(scene.truth, None)
+                return judge.scores(texturers.Made(scene.truth), is_reference=True)
             method = self.settings.methods[name]
             seed = self.settings.seed + item
             if path := self._file(method, item):
-                return judge.scores(texturers.frames_of(scene, load_asset(path).mesh), {})
+                return judge.scores(texturers.Made(texturers.frames_of(scene, load_asset(path).mesh)))
             model = None if method.method == "project" else texturers.configured(self.model_for(method), method)
             if model and not self.goes_through_texture(method):
-                return judge.scores(*texturers.in_latent_space(scene, model, method, seed))
-            return judge.scores(
-                texturers.as_a_user_would(scene, model, method, self.settings.cameras == "true", seed), {}
-            )
+                return judge.scores(texturers.in_latent_space(scene, model, method, seed))
+            return judge.scores(texturers.as_a_user_would(scene, model, method, self.settings.cameras == "true", seed))
 
         return score
 
@@ -262,15 +259,15 @@ class _Judge:
         chosen: dict[perceptual.Learned, list[Array]] = {"lpips": pictures[: self.lpips_count], "clip": pictures}
         return {name: embedded(name, some, self.device) for name, some in chosen.items() if name in self.learned}
 
-    def scores(self, frames: list[Frame], values: dict[str, float] | None) -> Scores:
-        """`values` are any that are known already, or None for the reference itself."""
+    def scores(self, result: texturers.Made, is_reference: bool = False) -> Scores:
+        frames = result.frames
         pictures = [frame.colour.cpu().numpy() for frame in frames]
         if not np.isfinite(pictures).all():
             raise InputError("A render has values that are not finite.")
         pairs = list(zip(self.truth, pictures, strict=True))
         strip = strip_of([tile for true, made in pairs[: 1 + _SHEET_VIEWS] for tile in (made, error_map(made, true))])
         features = frechet_features(pictures[1:], self.learned, self.device)
-        if values is None:
+        if is_reference:
             return Scores({}, features, strip)
         alphas = [frame.alpha.cpu().numpy() for frame in frames]
         by_view = {
@@ -280,7 +277,6 @@ class _Judge:
         for name, made in self._embedded(pictures).items():
             true = self.embeddings[name]
             by_view[name] = ((made - true).square_() if name == "lpips" else made * true).sum(1).tolist()
-        values = values | {name: column[0] for name, column in by_view.items()}
-        return Scores(
-            values | {f"mv_{n}": float(np.mean(column[1:])) for n, column in by_view.items()}, features, strip
-        )
+        values = {name: column[0] for name, column in by_view.items()}
+        values |= {f"mv_{name}": float(np.mean(column[1:])) for name, column in by_view.items()}
+        return Scores(values | result.values, features, strip, curves=result.curves)

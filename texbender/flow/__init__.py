@@ -25,6 +25,7 @@ from texbender.flow.objectives import (
     FeedbackObjective,
     Loss,
     Objective,
+    SinglePassObjective,
     StandardObjective,
     draw_for,
 )
@@ -52,6 +53,7 @@ __all__ = [
     "Operator",
     "Path",
     "Signal",
+    "SinglePassObjective",
     "SquaredError",
     "StandardObjective",
     "Steering",

@@ -2,13 +2,23 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from texbender.flow.feedback import NULL, FeedbackKind, Operator, Velocity, look_ahead, nulled, require_gradients
+from texbender.flow.feedback import (
+    NULL,
+    FeedbackKind,
+    Operator,
+    Signal,
+    Velocity,
+    look_ahead,
+    nulled,
+    require_gradients,
+    signal_of,
+)
 from texbender.flow.schedule import Path
 
 
@@ -102,6 +112,30 @@ class FeedbackObjective:
             _, signal = look_ahead(velocity, operator, self.kind, path, x_t, draw.t)
         v = velocity(x_t, draw.t, nulled(signal.feedback, draw.chance < self.p_un, path.batch))
         return Loss(*_regression(v, path, draw), signal.loss, signal.failed)
+
+
+@dataclass
+class SinglePassObjective:
+    """Feedback training with one pass a step, which the paper's §6 leaves open. One of these serves one draw.
+
+    The first call trains with null feedback, and so is also the look-ahead. Later calls, on the same draw, train with
+    the feedback that was cached from it.
+    """
+
+    kind: FeedbackKind
+    _signal: Signal | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.kind.gradient == "x_t":
+            raise ValueError("A gradient by x_t takes a second pass through the network. Take it by the estimate.")
+
+    def __call__(self, velocity: Velocity, operator: Operator, path: Path, draw: Draw) -> Loss:
+        x_t = path.at(draw.noise, draw.x_1, draw.t)
+        if self._signal is not None:
+            return Loss(*_regression(velocity(x_t, draw.t, self._signal.feedback), path, draw))
+        v = velocity(x_t, draw.t, NULL)
+        self._signal = signal_of(operator, self.kind, path.batch, path.clean_estimate(x_t, draw.t, v.detach()))
+        return Loss(*_regression(v, path, draw), self._signal.loss, self._signal.failed)
 
 
 def draw_for(x_1: Tensor, path: Path, generator: torch.Generator) -> Draw:

@@ -8,14 +8,14 @@ from typing import Annotated, Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from safetensors.torch import save_file
 from torch import Tensor
 
 from texbender.configs import Config, read_versioned
 from texbender.errors import InputError
 from texbender.flow.feedback import FeedbackKind
-from texbender.flow.guidance import FlowChef
+from texbender.flow.guidance import ClassifierFree, FlowChef
 from texbender.flow.sampler import ClosedLoop, OpenLoop, Steering, Step, sample
 from texbender.flow.schedule import Path as FlowPath
 from texbender.flow.schedule import sampling_times
@@ -41,12 +41,16 @@ class ImageModelConfig(Config):
     network: Network
     feedback: FeedbackKind | None
     sampling_steps: PositiveInt
+    temperature: NonNegativeFloat = 1.0  # that it samples at by default
+    condition_dropout: float = 0.0  # that it was trained with
 
 
 class Sampling(Config):
     """How to sample. `w` and `t_thresh` are the paper's, for a model that was trained with feedback."""
 
     steps: PositiveInt | None = None
+    temperature: NonNegativeFloat | None = None  # scales the noise; by default, the model's
+    cfg: float = 1.0  # classifier-free guidance: against no caption, or for the pixel model, no condition
     w: float = 1.0
     t_thresh: float = Field(default=1.0, ge=0, le=1)
     guidance: PositiveFloat | None = None  # FlowChef's rate, as a multiple of Polyak's step, for an open-loop model
@@ -65,7 +69,7 @@ class ImageModel:
         self.operator: ImageOperator = load_operator(self.config.operator, self.config.operator_weights, self.device)
         if self.config.feedback and self.config.feedback.gradient:
             self.operator.require_gradients("First-order feedback")
-        self.network = self.config.network.build(self.config.feedback, self.operator.restores, self.device)
+        self.network = self.config.network.build(self.config.feedback, self.operator, self.device)
 
     @classmethod
     def load(cls, folder: Path, device: torch.device, operator: str | None = None) -> "ImageModel":
@@ -108,6 +112,8 @@ class ImageModel:
             raise InputError("w and t_thresh are for models trained with feedback, and guidance is for the others.")
         if sampling.t_thresh < 1 and sampling.w != 1:
             raise InputError("A t_thresh below 1 needs w = 1.")
+        if sampling.cfg != 1 and self.config.network.kind == "pixels" and not self.config.condition_dropout:
+            raise InputError("cfg needs a pixel model that was trained with condition_dropout.")
         if sampling.guidance:
             self.operator.require_gradients("Guidance")
             largest_move = sampling.largest_move if sampling.polyak else None
@@ -122,6 +128,7 @@ class ImageModel:
         sampling: Sampling = Sampling(),  # noqa: B008
         seed: int = 0,
         on_progress: Callable[[int, int], None] | None = None,
+        on_step: Callable[[Step], None] | None = None,
     ) -> Tensor:
         """Sample a picture. A large one is done in overlapping tiles, which share their noise.
 
@@ -131,6 +138,7 @@ class ImageModel:
             sampling: The steps and the steering.
             seed: For the noise.
             on_progress: Called with how many steps have ended, and how many there are in all tiles.
+            on_step: Shown each step.
 
         Returns:
             The picture, [1, 3, H, W], from 0 to 1.
@@ -139,17 +147,21 @@ class ImageModel:
         y = padded_to_grid(y.to(self.device))
         latent_shape = self.network.latent_shape(y.shape[2], y.shape[3])
         noise = torch.randn(1, *latent_shape, generator=torch.Generator().manual_seed(seed))
+        noise *= self.config.temperature if sampling.temperature is None else sampling.temperature
         reduction = y.shape[2] // latent_shape[1]
         times = sampling_times(sampling.steps or self.config.sampling_steps, self.network.time_shift)
         tiles = list(product(*(_tile_spans(side, self.network.tile) for side in y.shape[2:])))
-        on_step = _step_watcher(len(tiles) * (len(times) - 1), on_progress)
+        watch = _step_watcher(len(tiles) * (len(times) - 1), on_progress, on_step)
         weighted_sum = torch.zeros_like(y)
         total_weight = torch.zeros_like(y[:, :1])
         for rows, columns in tiles:
             tile = y[..., rows, columns]
             start = noise[..., _downscaled(rows, reduction), _downscaled(columns, reduction)].to(self.device)
             velocity = self.network.velocity(tile, [caption])
-            x_1 = sample(velocity, start, times, FlowPath(), self.steering(tile, sampling), on_step)
+            steering = self.steering(tile, sampling)
+            if sampling.cfg != 1:
+                steering = ClassifierFree(steering, self.network.velocity(tile, [caption], [True]), sampling.cfg)
+            x_1 = sample(velocity, start, times, FlowPath(), steering, watch)
             weight = _blending_weight(tile)
             weighted_sum[..., rows, columns] += weight * self.network.decode(x_1, tile)
             total_weight[..., rows, columns] += weight
@@ -162,19 +174,23 @@ def padded_to_grid(pictures: Tensor) -> Tensor:
     return F.pad(pictures, (0, -width % GRID, 0, -height % GRID), "replicate")
 
 
-def _step_watcher(total: int, on_progress: Callable[[int, int], None] | None) -> Callable[[Step], None]:
+def _step_watcher(
+    total: int, on_progress: Callable[[int, int], None] | None, on_step: Callable[[Step], None] | None
+) -> Callable[[Step], None]:
     """Counts the sampler's steps, and stops it at one that failed."""
     done = 0
 
-    def on_step(step: Step) -> None:
+    def watch(step: Step) -> None:
         nonlocal done
         done += 1
         if not step.v.isfinite().all() or (step.signal and step.signal.failed.any()):
             raise InputError("The model or its operator gave values that are not finite.")
         if on_progress:
             on_progress(done, total)
+        if on_step:
+            on_step(step)
 
-    return on_step
+    return watch
 
 
 def _tile_spans(side: int, tile: int) -> list[slice]:

@@ -17,7 +17,7 @@ from texbender.errors import InputError
 from texbender.flow.feedback import Mismatch
 from texbender.imaging.annotators import load_depth, load_edges
 
-BUILT_IN = ("super-resolution", "jpeg", "edges", "depth")
+BUILT_IN = ("super-resolution", "jpeg", "edges", "depth", "sobel", "shading")
 SCALE = 8  # the paper's factor of super-resolution
 JPEG_QUALITY = 10  # the paper's, out of 100
 _PROBE_SHAPE = (2, 3, 32, 32)  # of the pictures on which a user's operator is tried
@@ -34,7 +34,13 @@ class ImageOperator:
     @property
     def restores(self) -> bool:
         """Whether its output is a worse copy of the picture, and not a map of something else."""
-        return self.name not in ("edges", "depth")
+        return self.name not in ("edges", "depth", "sobel", "shading")
+
+    def first_guess(self, y: Tensor) -> Tensor:
+        """The pictures that the conditions `y` give with no model: a bicubic enlargement, or else `y` itself."""
+        if self.name != "super-resolution":
+            return y
+        return F.interpolate(y[..., ::SCALE, ::SCALE], scale_factor=SCALE, mode="bicubic").clamp(0, 1)
 
     def require_gradients(self, purpose: str) -> None:
         """Raise an InputError unless it has gradients. `purpose` starts the message, as in "Guidance"."""
@@ -80,6 +86,20 @@ def _through_jpeg(pixels: np.ndarray) -> np.ndarray:
     return np.asarray(Image.open(file))
 
 
+def sobel_edges(pictures: Tensor) -> Tensor:
+    """The strength of the edges in `pictures`, from 0 to 1, by Sobel's filter. It needs no weights, unlike HED."""
+    across = pictures.new_tensor([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]])
+    grey = F.pad(pictures.mean(1, keepdim=True), (1, 1, 1, 1), "replicate")
+    slopes = F.conv2d(grey, torch.stack([across, across.T])[:, None]).float()
+    return (slopes.square().sum(1, keepdim=True) + 1e-6).sqrt().tanh().expand_as(pictures)
+
+
+def shading(pictures: Tensor) -> Tensor:
+    """The brightness of `pictures`, blurred. Like depth it is a smooth map with no colour, but it needs no weights."""
+    coarse = F.avg_pool2d(pictures.mean(1, keepdim=True), SCALE)
+    return F.interpolate(coarse, scale_factor=SCALE, mode="bilinear").expand_as(pictures)
+
+
 def load_operator(name: str, weights: Path | None, device: torch.device) -> ImageOperator:
     """Make an operator ready.
 
@@ -96,6 +116,10 @@ def load_operator(name: str, weights: Path | None, device: torch.device) -> Imag
             return ImageOperator(name, downsampled)
         case "jpeg":
             return ImageOperator(name, compressed, differentiable=False)
+        case "sobel":
+            return ImageOperator(name, sobel_edges)
+        case "shading":
+            return ImageOperator(name, shading)
         case "edges":
             return ImageOperator(name, load_edges(weights, device))
         case "depth":

@@ -10,10 +10,14 @@ from torch import Tensor, nn
 
 from texbender.configs import Config
 from texbender.flow.feedback import Feedback, FeedbackKind, Velocity
+from texbender.imaging.operators import ImageOperator
 
 _PATCH = 4  # pixels along a patch's side
 _PICTURE_SPREAD = 0.25  # the standard deviation of a photograph's values, which run from 0 to 1
 _DETAIL_SPREAD = 0.08  # and of what a degraded copy lacks
+_DETAIL_REACH = 4  # pixels; a condition's fine detail is its difference from the mean this far around
+_DETAIL_GAIN = 25.0  # which brings that to about unit spread
+_COLOUR_GAIN = 0.5
 _TIME_FREQUENCIES = 8  # sinusoids that encode the time; a few are enough for so small a network
 _FREQUENCY_RATIO = 1.6  # from each to the next, so that the fastest turns about four times between noise and clean
 
@@ -24,10 +28,11 @@ class PixelSettings(Config):
     kind: Literal["pixels"] = "pixels"
     width: PositiveInt = 64
     blocks: PositiveInt = 2
+    from_first_guess: bool = False  # generate the residual of the operator's first guess, and read its fine detail
 
-    def build(self, feedback: FeedbackKind | None, restores: bool, device: torch.device) -> "PixelFlow":
-        """A new network on `device` that takes `feedback`. `restores` says that its condition is a degraded copy."""
-        return PixelFlow(self, feedback, restores).to(device)
+    def build(self, feedback: FeedbackKind | None, operator: ImageOperator, device: torch.device) -> "PixelFlow":
+        """A new network on `device` that takes `feedback`, and inverts `operator`."""
+        return PixelFlow(self, feedback, operator).to(device)
 
 
 class _Block(nn.Module):
@@ -49,9 +54,10 @@ class PixelFlow(nn.Module):
     time_shift = 1.0
     unused: Sequence[nn.Module] = ()
 
-    def __init__(self, settings: PixelSettings, feedback: FeedbackKind | None, restores: bool) -> None:
+    def __init__(self, settings: PixelSettings, feedback: FeedbackKind | None, operator: ImageOperator) -> None:
         super().__init__()
-        self.restores = restores
+        self.operator = operator
+        self.from_first_guess = settings.from_first_guess
         width = settings.width
         patch_values = 3 * _PATCH**2
         signals = [name for name in ("gradient", "residual") if feedback and getattr(feedback, name)]
@@ -69,13 +75,34 @@ class PixelFlow(nn.Module):
         for weight in (*self.exit.parameters(), *self.feedback.parameters()):
             nn.init.zeros_(weight)
 
+    @property
+    def core(self) -> nn.Module:
+        """A layer that runs once in each call of the network."""
+        return self.entry
+
     def encode(self, pictures: Tensor, y: Tensor) -> Tensor:
         """The flow's clean values, of about unit spread, for `pictures` whose condition is `y`."""
-        return (pictures - y) / _DETAIL_SPREAD if self.restores else (pictures - 0.5) / _PICTURE_SPREAD
+        return (
+            (pictures - self._base(y)) / _DETAIL_SPREAD
+            if self.operator.restores
+            else (pictures - 0.5) / _PICTURE_SPREAD
+        )
 
     def decode(self, x_1: Tensor, y: Tensor) -> Tensor:
         """The pictures that the clean values `x_1` stand for, under the condition `y`."""
-        return y + _DETAIL_SPREAD * x_1 if self.restores else 0.5 + _PICTURE_SPREAD * x_1
+        return self._base(y) + _DETAIL_SPREAD * x_1 if self.operator.restores else 0.5 + _PICTURE_SPREAD * x_1
+
+    def _base(self, y: Tensor) -> Tensor:
+        return self.operator.first_guess(y) if self.from_first_guess else y
+
+    def _condition(self, y: Tensor) -> Tensor:
+        """The residual follows from fine detail, which is so faint beside the colours that it would be learnt last."""
+        base = self._base(y)
+        colours = (base - 0.5) / _PICTURE_SPREAD
+        if not self.from_first_guess:
+            return colours
+        blurred = F.avg_pool2d(F.pad(base, [_DETAIL_REACH] * 4, "replicate"), 2 * _DETAIL_REACH + 1, 1)
+        return _COLOUR_GAIN * colours + _DETAIL_GAIN * (base - blurred)
 
     def latent_shape(self, height: int, width: int) -> tuple[int, int, int]:
         """The channels, rows and columns of the flow's values, for a picture of this `height` and `width`."""
@@ -84,13 +111,16 @@ class PixelFlow(nn.Module):
     def prepare(self, captions: Sequence[str], checkpointing: bool = False) -> None:
         """Do nothing: it reads no `captions`, and is too small to gain from `checkpointing`."""
 
-    def velocity(self, y: Tensor, captions: Sequence[str]) -> Velocity:
-        """The velocity under the condition `y` [B, 3, H, W]. `captions` are not read."""
+    def velocity(self, y: Tensor, captions: Sequence[str], is_blind: Sequence[bool] = ()) -> Velocity:
+        """The velocity under the condition `y` [B, 3, H, W], which is blank where `is_blind`. `captions` are unread."""
+        condition = self._condition(y)
+        if any(is_blind):
+            condition = condition * (1 - y.new_tensor(is_blind).view(-1, 1, 1, 1))
 
         def towards_clean(x_t: Tensor, t: Tensor, feedback: Feedback) -> Tensor:
             phase = t[:, None] * _FREQUENCY_RATIO ** torch.arange(_TIME_FREQUENCIES, device=t.device)
             timing = self.timing(torch.cat([phase.sin(), phase.cos()], 1))
-            hidden = self.entry(_patches(torch.cat([x_t, (y - 0.5) / _PICTURE_SPREAD], 1)))
+            hidden = self.entry(_patches(torch.cat([x_t, condition], 1)))
             signals = [_rms_normalised(getattr(feedback, name), x_t) for name in self.feedback]
             for layer, signal in zip(self.feedback.values(), signals, strict=True):
                 hidden = hidden + layer(_patches(signal))

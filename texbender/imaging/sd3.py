@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from texbender.errors import InputError
 from texbender.extras import optional_library
 from texbender.flow.feedback import Feedback, FeedbackKind, Velocity
 from texbender.imaging.captions import TextEmbeddings
+from texbender.imaging.operators import ImageOperator
 from texbender.models import hub
 
 REPOSITORY = "stabilityai/stable-diffusion-3.5-large"
@@ -41,8 +43,10 @@ class StableDiffusionSettings(Config):
     controlnet_layers: PositiveInt = 19
     text_cache: Path | None = None
 
-    def build(self, feedback: FeedbackKind | None, restores: bool, device: torch.device) -> "ControlledDiffusion":
-        """A new network on `device` that takes `feedback`. It is the same whether or not the operator `restores`."""
+    def build(
+        self, feedback: FeedbackKind | None, operator: ImageOperator, device: torch.device
+    ) -> "ControlledDiffusion":
+        """A new network on `device` that takes `feedback`. It is the same for any `operator`."""
         return ControlledDiffusion(self, feedback, device)
 
 
@@ -107,6 +111,11 @@ class ControlledDiffusion(nn.Module):
         self.to(device)
 
     @property
+    def core(self) -> nn.Module:
+        """A layer that runs once in each call of the network."""
+        return self.transformer
+
+    @property
     def unused(self) -> list[nn.Module]:
         """The transformer's last block takes no control, so a ControlNet block that only it would read never trains."""
         layers = self.transformer.config.num_layers
@@ -143,8 +152,9 @@ class ControlledDiffusion(nn.Module):
             for network in (self.transformer, self.controlnet, self.vae):
                 network.enable_gradient_checkpointing()
 
-    def velocity(self, y: Tensor, captions: Sequence[str]) -> Velocity:
-        """The latents' velocity under the condition `y` [B, 3, H, W], with one of `captions` for each picture."""
+    def velocity(self, y: Tensor, captions: Sequence[str], is_blind: Sequence[bool] = ()) -> Velocity:
+        """The latents' velocity under `y` [B, 3, H, W], and each picture's of `captions`, unless it `is_blind`."""
+        captions = ["" if blind else caption for caption, blind in zip_longest(captions, is_blind)]
         condition = self.encode(y)
         tokens, pooled = self.text.of(captions)
 

@@ -16,7 +16,7 @@ from texbender.flow.feedback import Feedback, Mismatch, Velocity
 PITCH = 2.0  # the radius gained in each radian
 SIGMA = 0.12  # the points' scatter about the curve
 QUARTERS = 4
-_HIDDEN = 64  # channels
+WIDTH = 64  # channels
 _TIME_FREQUENCIES = 8  # a sine and a cosine of each make the 16 features of time
 _STATISTICS_POINTS = 200_000  # drawn to fit the normalisation
 
@@ -24,7 +24,7 @@ _LONGEST_PERIOD = 10_000  # of the sinusoidal time embedding, as is usual
 _CURVE_POINTS = 4000  # so that neighbours are much closer than SIGMA
 _FAR_AWAY = 1e9  # where a point that is not finite counts as lying
 
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # told apart by colour-blind readers too
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # told apart by colour-blind readers too
 _CANVAS = 800  # pixels; halved at the end, which smooths the dots
 _VIEW_CORNER = (-8.5, -12.5)  # the lower left of the part of the plane that is drawn
 _VIEW_SIDE = 23.0
@@ -73,13 +73,13 @@ class BandLoss:
 class SpiralNetwork(nn.Module):
     """A perceptron of three layers, which may also take the loss's gradient."""
 
-    def __init__(self, takes_feedback: bool) -> None:
+    def __init__(self, takes_feedback: bool, width: int = WIDTH) -> None:
         super().__init__()
-        self.timing = nn.Linear(2 * _TIME_FREQUENCIES, _HIDDEN)
-        self.quarter = nn.Embedding(QUARTERS, _HIDDEN)
-        self.entry = nn.Linear(2 + _HIDDEN, _HIDDEN)
-        self.rest = nn.Sequential(nn.SiLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.SiLU(), nn.Linear(_HIDDEN, 2))
-        self.feedback = nn.Parameter(torch.zeros(2, _HIDDEN)) if takes_feedback else None
+        self.timing = nn.Linear(2 * _TIME_FREQUENCIES, width)
+        self.quarter = nn.Embedding(QUARTERS, width)
+        self.entry = nn.Linear(2 + width, width)
+        self.rest = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 2))
+        self.feedback = nn.Parameter(torch.zeros(2, width)) if takes_feedback else None
 
     def velocity(self, quarter: Tensor) -> Velocity:
         """The velocity of points that are each asked to lie in their `quarter` [N]."""
@@ -118,7 +118,7 @@ def panel(title: str, points: Tensor, quarter: Tensor) -> Image.Image:
         canvas.circle(pixel_of(0, 0), band * np.pi * scale, outline="#cccccc", width=2)
     drawn = points[:_DRAWN_POINTS].nan_to_num().clamp(-_DRAWN_REACH, _DRAWN_REACH)
     for (x, y), asked in zip(drawn.tolist(), quarter.tolist(), strict=False):
-        canvas.circle(pixel_of(x, y), 2, fill=_COLOURS[asked])
+        canvas.circle(pixel_of(x, y), 2, fill=COLOURS[asked])
     figures = ", ".join(f"{share:.1%} {name.replace('_', ' ')}" for name, share in accuracy(points, quarter).items())
     canvas.text(
         _CAPTION_CORNER, f"{title}\n{figures}", "black", font_size=_CAPTION_SIZE, stroke_width=4, stroke_fill="white"

@@ -15,7 +15,6 @@ from texbender.datasets.loading import Dataset
 from texbender.devices import sent_to
 from texbender.errors import InputError
 from texbender.flow.feedback import Mismatch
-from texbender.flow.objectives import Draw
 from texbender.flow.sampler import ClosedLoop, OpenLoop
 from texbender.models import adapters, budget, bundled, hub, small
 from texbender.models.dit import DiT, DiTConfig
@@ -25,7 +24,7 @@ from texbender.models.pipeline_file import CorrectingSettings, Guidance
 from texbender.models.trellis import Condition, TextureModel, load_model
 from texbender.training.batched import BatchedSource
 from texbender.training.data import DataSettings, MicroBatch, Source
-from texbender.training.modes import ObjectiveSettings, feedback_kind
+from texbender.training.modes import BatchObjective, ObjectiveSettings, feedback_kind
 from texbender.training.rendered import RenderedSource
 from texbender.training.settings import LoopSettings
 from texbender.training.sheets import sheet_items, sheet_of
@@ -88,7 +87,7 @@ class AdapterSettings(_FlowSettings):
 @dataclass(frozen=True)
 class _Prepared:
     micro_batch: MicroBatch
-    draw: Draw
+    objective: BatchObjective
     is_shown: Tensor  # [B]: 0 where the picture is dropped
 
 
@@ -109,6 +108,7 @@ class _Flow:
     def __init__(self, settings: _FlowSettings, loop: LoopSettings, model: TextureModel) -> None:
         self.settings = settings
         self.model = model
+        settings.objective.check(loop)
         data = settings.data
         self.source: Source
         if data.batched:
@@ -129,10 +129,10 @@ class _Flow:
     def prepare(self, samples: list[Sample]) -> _Prepared:
         objective = self.settings.objective
         micro_batch = self.source.micro_batch(samples, renders=objective.mode != "standard")
-        draw = objective.draw(samples, list(micro_batch.x_1.split(list(micro_batch.tokens.sizes))))
+        own = BatchObjective(objective, samples, list(micro_batch.x_1.split(list(micro_batch.tokens.sizes))))
         chances = torch.tensor([sample.random(_DROPOUT_STREAM).random() for sample in samples])
         return _Prepared(
-            micro_batch, draw, sent_to((chances >= self.settings.image_dropout).float(), micro_batch.x_1.device)
+            micro_batch, own, sent_to((chances >= self.settings.image_dropout).float(), micro_batch.x_1.device)
         )
 
     def loss(self, batch: _Prepared) -> Outcome:
@@ -143,9 +143,7 @@ class _Flow:
         velocity = self.model.velocity(Condition(micro_batch.tokens, micro_batch.shape, image, micro_batch.fill))
         operator = _Averaged(micro_batch) if self.settings.averages_error else micro_batch.errors
         path = self.model.path(micro_batch.tokens)
-        return Outcome.of(
-            self.settings.objective.loss(self.network, velocity, operator, path, batch.draw), micro_batch.names
-        )
+        return Outcome.of(batch.objective.loss(self.network, velocity, operator, path), micro_batch.names)
 
     def sheet(self, shown: int) -> Array:
         """Rows: the picture, the model's texture from there, and from elsewhere the truth and the model's."""

@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import torch
@@ -46,8 +47,8 @@ def parts_from(
     """
 
     def groups() -> Iterable[tuple[list[Sample], int, bool]]:
-        for step in range(first_step, settings.steps):
-            samples = samples_at(step, settings.batch, len(task.costs), settings.seed)
+        for number in range(first_step // settings.visits, settings.steps // settings.visits):
+            samples = samples_at(number, settings.batch, len(task.costs), settings.seed)
             total = sum(task.costs[sample.index] for sample in samples)
             own = balanced(samples, task.costs, max(settings.micro_batches, processes))[process::processes]
             yield from ((group, total, group is own[-1]) for group in own)
@@ -62,7 +63,19 @@ def parts_from(
     threads = settings.loader_threads
     if threads is None:  # on a CPU they would only take cores from the step
         threads = 0 if device.type == "cpu" else min(available_cores(), _MOST_THREADS)
-    return _ahead(prepared, groups(), threads)
+    return _revisited(_ahead(prepared, groups(), threads), settings.visits)
+
+
+def _revisited(parts: Generator[StepPart, None, None], visits: int) -> Generator[StepPart, None, None]:
+    """Each step's parts, so many times running. They are prepared only once."""
+    with closing(parts):
+        kept: list[StepPart] = []
+        for part in parts:
+            yield part
+            kept += [part] * (visits > 1)
+            if part.is_last:
+                yield from (replace(own, seed=own.seed + visit) for visit in range(1, visits) for own in kept)
+                kept = []
 
 
 def _ahead(function: Callable[[Item], Made], items: Iterable[Item], threads: int) -> Generator[Made, None, None]:

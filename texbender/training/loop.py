@@ -96,7 +96,7 @@ def run(
         state.load(folder / CHECKPOINT_FILE)
     failures: list[str] = []
     skipped_in_a_row = 0
-    first_step = state.step
+    checked_step = state.step + settings.visits - 1  # a first visit may have no feedback to train its weights on
     with (
         closing(Journal(folder, state.step)) if accelerator.is_main_process else nullcontext() as journal,
         closing(
@@ -108,7 +108,7 @@ def run(
             _draw_sheet(task, state, journal, on_note)
         while state.step < settings.steps:
             started = time.perf_counter()
-            curves, failed = _accumulate(task, parts, state, accelerator, checks=state.step == first_step)
+            curves, failed = _accumulate(task, parts, state, accelerator, checks=state.step == checked_step)
             skipped_before = state.skipped_steps
             norm = state.advance()
             state.seconds += time.perf_counter() - started

@@ -10,9 +10,18 @@ from torch import Tensor, nn
 
 from texbender.configs import Config
 from texbender.devices import sent_to
+from texbender.errors import InputError
 from texbender.flow.feedback import FeedbackKind, Operator, Velocity
-from texbender.flow.objectives import AlignmentObjective, Draw, FeedbackObjective, Loss, StandardObjective
+from texbender.flow.objectives import (
+    AlignmentObjective,
+    Draw,
+    FeedbackObjective,
+    Loss,
+    SinglePassObjective,
+    StandardObjective,
+)
 from texbender.flow.schedule import Path
+from texbender.training.settings import LoopSettings
 from texbender.training.task import Sample
 
 Mode = Literal[
@@ -43,35 +52,62 @@ class ObjectiveSettings(Config):
     alignment_after: float = Field(default=0.3, ge=0, lt=1)
     times: Literal["uniform", "logit-normal"] = "uniform"
     time_shift: PositiveFloat = 1.0  # above 1, more times are drawn near the noise
+    single_pass: bool = False  # take feedback from the batch's first visit, in place of a look-ahead
 
-    def draw(self, samples: list[Sample], x_1: list[Tensor]) -> Draw:
-        """Return noise and times for the `samples`, given each one's `x_1`: rows of a packed batch, or [1, ...]."""
-        generators = [sample.generator() for sample in samples]
-        noise = torch.cat([torch.randn(x.shape, generator=g) for x, g in zip(x_1, generators, strict=True)])
-        u, chance = torch.stack([torch.rand(2, generator=generator) for generator in generators]).T
-        if self.times == "logit-normal":
+    def check(self, loop: LoopSettings) -> None:
+        """Raise an InputError unless these settings suit the `loop`."""
+        kind = feedback_kind(self.mode)
+        if self.single_pass and not (kind and kind.gradient != "x_t" and loop.visits > 1):
+            raise InputError("single_pass needs loop.visits of 2 or more, and a mode with feedback that is not by x_t.")
+
+
+class BatchObjective:
+    """The objective on one prepared micro-batch, which the loop may visit several times running."""
+
+    def __init__(self, settings: ObjectiveSettings, samples: list[Sample], x_1: list[Tensor]) -> None:
+        """`x_1` has each of the `samples`' data: rows of a packed batch, or [1, ...]."""
+        self.settings = settings
+        self.kind = feedback_kind(settings.mode)
+        self.single_pass = SinglePassObjective(self.kind) if self.kind and settings.single_pass else None
+        self.generators = [sample.generator() for sample in samples]
+        self.shapes = [x.shape for x in x_1]
+        self.x_1 = torch.cat(x_1).float()
+        self.draw = self._drawn()
+        self.is_visited = False
+
+    def _drawn(self) -> Draw:
+        noise = torch.cat(
+            [torch.randn(shape, generator=g) for shape, g in zip(self.shapes, self.generators, strict=True)]
+        )
+        u, chance = torch.stack([torch.rand(2, generator=generator) for generator in self.generators]).T
+        if self.settings.times == "logit-normal":
             u = torch.special.ndtri(u).sigmoid()
-        clean = torch.cat(x_1).float()
-        t = u / (u + self.time_shift * (1 - u))
-        return Draw(clean, *(sent_to(values, clean.device) for values in (noise, t, chance)))
+        t = u / (u + self.settings.time_shift * (1 - u))
+        return Draw(self.x_1, *(sent_to(values, self.x_1.device) for values in (noise, t, chance)))
 
-    def loss(self, network: nn.Module, velocity: Velocity, operator: Operator, path: Path, draw: Draw) -> Loss:
-        """Score one batch in this mode.
+    def loss(self, network: nn.Module, velocity: Velocity, operator: Operator, path: Path) -> Loss:
+        """Score the next visit.
 
         Args:
             network: Its dropout is turned off for the look-ahead.
             velocity: Calls that network.
             operator: Compares a clean estimate with each item's observation.
             path: The flow's path, with the batch's layout.
-            draw: The batch's data and random numbers.
 
         Returns:
             The loss.
         """
-        if kind := feedback_kind(self.mode):
-            return FeedbackObjective(kind, self.p_un)(velocity, operator, path, draw, lambda: _evaluating(network))
-        if self.mode == "alignment":
-            return AlignmentObjective(self.alignment_weight, self.alignment_after)(velocity, operator, path, draw)
+        settings = self.settings
+        if self.single_pass:
+            return self.single_pass(velocity, operator, path, self.draw)
+        draw = self._drawn() if self.is_visited else self.draw
+        self.is_visited = True
+        if self.kind:
+            objective = FeedbackObjective(self.kind, settings.p_un)
+            return objective(velocity, operator, path, draw, lambda: _evaluating(network))
+        if settings.mode == "alignment":
+            alignment = AlignmentObjective(settings.alignment_weight, settings.alignment_after)
+            return alignment(velocity, operator, path, draw)
         return StandardObjective()(velocity, operator, path, draw)
 
 

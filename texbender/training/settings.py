@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from texbender.configs import Config
 from texbender.devices import has_bfloat16
@@ -15,6 +15,7 @@ class LoopSettings(Config):
     steps: PositiveInt = 25_000
     batch: PositiveInt = 16  # over all processes
     micro_batches: PositiveInt = 1  # the batch is cut into this many, and at least one for each process
+    visits: PositiveInt = 1  # steps running that take the same batch, which is prepared only once
     learning_rate: PositiveFloat = 1e-4
     warmup_steps: NonNegativeInt = 0
     decay_share: float = Field(default=0, ge=0, le=1)  # the last part of the run, in which the rate falls to zero
@@ -30,6 +31,12 @@ class LoopSettings(Config):
     log_every: PositiveInt = 50
     sheet_every: PositiveInt = 1000  # and at the end; a sheet costs as much as dozens of steps
     sheet_items: NonNegativeInt = 8
+
+    @model_validator(mode="after")
+    def _saves_between_batches(self) -> "LoopSettings":
+        if self.save_every % self.visits or self.steps % self.visits:  # or resuming would lose a batch's feedback
+            raise ValueError("steps and save_every must be multiples of visits")
+        return self
 
     def uses_bfloat16(self, device: torch.device) -> bool:
         """Whether the run computes in bfloat16 on `device`."""
