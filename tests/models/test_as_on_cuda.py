@@ -61,11 +61,18 @@ def test_a_job_gives_the_cpus_colours_in_half_precision(two_steps, tmp_path):
         assert (model.dit.compute_dtype, model.decoder.compute_dtype) == (torch.bfloat16, torch.float16)
 
 
-def test_encoders_that_take_turns_rest_on_the_host(two_steps, tmp_path):
+def test_a_job_that_runs_out_of_memory_starts_again_with_its_encoders_on_the_host(two_steps, tmp_path):
+    def needs_much(decoder, arguments):
+        if not decoder.blocks[0][0].recomputes_hidden:
+            raise torch.OutOfMemoryError
+
+    notes = []
     with fake_cuda(capability=(7, 5)):
         model = two_steps("cuda")
-        model.take_turns()
-        assert colours(model, tmp_path, "open-loop").std() > 0 and model.dit.compute_dtype is None
+        model.load()
+        model.decoder.register_forward_pre_hook(needs_much)
+        assert colours(model, tmp_path, "open-loop", on_note=notes.append).std() > 0
+        assert model.dit.compute_dtype is None and sum("ran out of memory" in note for note in notes) == 1
         assert all(p.is_cpu for encoder in (model.shape_encoder, model.image_encoder) for p in encoder.parameters())
 
 

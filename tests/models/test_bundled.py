@@ -5,8 +5,10 @@ import shutil
 import numpy as np
 import pytest
 from scenes import camera_for, photograph, score, textured, truck, truck_paint
+from typer.testing import CliRunner
 
 import texbender
+from texbender.apps.cli import app
 from texbender.datasets.loading import Dataset
 from texbender.evaluation.settings import EvaluationSettings
 from texbender.evaluation.textures import TextureBenchmark
@@ -99,3 +101,10 @@ def test_a_data_set_finds_its_encoder_by_digest(toy_meshes, tmp_path):
 def test_they_are_small_and_have_their_card():
     assert sum(path.stat().st_size for path in bundled.MINI.rglob("*") if path.is_file()) < 25e6
     assert "CC BY" in (bundled.MINI / "README.md").read_text("utf-8")
+
+
+def test_the_self_test_textures_the_example(monkeypatch):
+    monkeypatch.setattr("texbender.models.hub.missing_files", lambda *_: ["texturing_pipeline.json"])
+    done = CliRunner().invoke(app, ["doctor", "--test", "--device", "cpu"])
+    report = done.output.partition("Self-test")[2]
+    assert done.exit_code == 0 and report.count("\nok ") == 6 and "the example's match went from" in report, done.output

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from texbender.errors import InputError
 from texbender.flow.feedback import NULL, Feedback
-from texbender.models import checkpoints
+from texbender.models import checkpoints, networks, speedups
 from texbender.models.adapters import (
     AdapterConfig,
     attach,
@@ -244,3 +244,18 @@ def test_warming_up_runs_every_network_and_changes_none(tiny):
     assert calls == networks
     assert all(weight.grad is None for network in networks for weight in network.parameters())
     assert torch.equal(velocity_of(model), before)
+
+
+@pytest.mark.parametrize(("setting", "dtype"), [("bfloat16", torch.bfloat16), ("none", None)])
+def test_a_wide_model_takes_a_cpus_bfloat16_unless_that_is_turned_off(tiny, monkeypatch, setting, dtype):
+    monkeypatch.setenv(speedups.VARIABLE, setting)
+    monkeypatch.setattr(speedups, "has_bfloat16", lambda device: True)
+    assert tiny().dit.compute_dtype is None  # it is too narrow to gain
+    monkeypatch.setattr(networks, "_LEAST_BFLOAT16_WIDTH", 1)
+    model = tiny()
+    assert (model.dit.compute_dtype, model.decoder.compute_dtype, model.shape_encoder.compute_dtype) == (
+        dtype,
+        dtype,
+        None,
+    )
+    assert ("bfloat16" in model.speedups) == bool(dtype)

@@ -1,5 +1,7 @@
 """The whole job with the miniature checkpoint. Its weights are random, so its own textures are noise."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import OpenEXR
 import pytest
@@ -14,6 +16,7 @@ from texbender.models.adapters import AdapterConfig, attach, dit_digest, save_ad
 from texbender.models.layers import Recomputing
 from texbender.renderers.lighting import map_directions
 from texbender.texturing.generation import data_set_frame
+from texbender.texturing.operator import RenderOperator, spread_out
 
 SHAPE = truck()
 CAMERA = camera_for(SHAPE, size=128)
@@ -185,3 +188,27 @@ def test_feedbacks_options_are_refused_where_they_mean_nothing(model, picture, t
 def test_feedback_without_an_adapter_is_refused(model, picture, tmp_path):
     with pytest.raises(texbender.InputError, match="needs an --adapter"):
         textured(tmp_path, SHAPE, picture, model=model, method="feedback")
+
+
+def test_each_step_renders_four_of_many_views_and_all_take_turns(tiny, tmp_path, monkeypatch):
+    cameras = [camera_for(SHAPE, azimuth=20 + 60 * number, size=48) for number in range(6)]
+    pictures = [photograph(SHAPE, camera, truck_paint) for camera in cameras]
+    model = tiny(resolution=32)
+    model.sampler = model.sampler.model_copy(update={"steps": 2})
+    rendered = []
+    error = RenderOperator.error
+    monkeypatch.setattr(
+        RenderOperator, "error", lambda own, x: rendered.append(set(map(id, own.views))) or error(own, x)
+    )
+    textured(tmp_path, SHAPE, pictures, cameras=cameras, model=model, method="guidance")
+    first, second, at_the_end = rendered
+    assert len(first) == 4 and not first & second and first | second == at_the_end
+
+
+def test_a_long_capture_is_steered_by_twelve_views_far_apart():
+    frames = [
+        SimpleNamespace(camera=texbender.Camera.orbit(np.zeros(3), 3, angle, 0, 30, 8), angle=angle)
+        for angle in range(360)
+    ]
+    angles = [frame.angle for frame in spread_out(frames)]
+    assert len(angles) == 12 and sorted(angles[:4]) == [0, 90, 180, 270] and np.diff(sorted(angles)).min() > 20

@@ -250,7 +250,12 @@ class TextureModel(Networks):
         )
 
     def sample(
-        self, condition: Condition, noise: Tensor, steering: Steering, on_step: Callable[[Step], None] | None = None
+        self,
+        condition: Condition,
+        noise: Tensor,
+        steering: Steering,
+        on_step: Callable[[Step], None] | None = None,
+        steps_differ: bool = False,
     ) -> Tensor:
         """Run the flow, by the checkpoint's own sampler settings.
 
@@ -259,13 +264,14 @@ class TextureModel(Networks):
             noise: [tokens, C], to start from.
             steering: Decides each step.
             on_step: Shown each step.
+            steps_differ: Whether the operator changes between steps, so that a CUDA graph of one cannot serve.
 
         Returns:
             The normalised texture latent [tokens, C].
         """
         times = schedule.sampling_times(self.sampler.steps, self.sampler.rescale_t)
-        takes_shortcut = isinstance(steering, ClosedLoop) and steering.t_thresh < 1
-        if speedups.in_use("graph", self.device) and self.sampler.guidance_strength == 1 and not takes_shortcut:
+        steps_differ |= isinstance(steering, ClosedLoop) and steering.t_thresh < 1
+        if speedups.in_use("graph", self.device) and self.sampler.guidance_strength == 1 and not steps_differ:
             steering = Captured(steering)
         return sample(
             self.velocity(condition),

@@ -16,13 +16,14 @@ from texbender.errors import InputError
 from texbender.flow.sampler import Step
 from texbender.geometry.surface import Surface
 from texbender.material import ATTRIBUTE_COUNT, COLUMNS
+from texbender.models import budget
 from texbender.models.image_encoder import Box
 from texbender.models.trellis import Condition
 from texbender.progress import Progress
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
 from texbender.texturing.fill import ProjectedVoxels, Projection
-from texbender.texturing.operator import PictureView, RenderOperator, VoxelField
+from texbender.texturing.operator import PictureView, RenderOperator, VoxelField, spread_out
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.planning import Plan
 from texbender.texturing.preview import Preview
@@ -44,7 +45,7 @@ class Generated:
 
 @dataclass(frozen=True)
 class Generation:
-    """The model is conditioned on the `reference` picture, and steered by all `observations` and the `projection`."""
+    """The model is conditioned on the `reference` picture, and steered by the `observations` and the `projection`."""
 
     plan: Plan
     surface: Surface
@@ -59,10 +60,14 @@ class Generation:
 @torch.no_grad()
 def generate(job: Generation, progress: Progress) -> Generated:
     """Return the model's material for `job`. `progress` times the stages, and is told of each step."""
+    job.plan.model.recompute(job.plan.recomputing)
+    return budget.retried_with_less(job.plan.model, lambda: _generated(job, progress), progress.note)
+
+
+def _generated(job: Generation, progress: Progress) -> Generated:
     plan = job.plan
     model = plan.model
     mesh = job.surface.mesh
-    model.recompute(plan.recomputing)
     with progress.stage("voxelise"):
         grid = dual_grid(to_model_frame(mesh.vertices, mesh.bounds), mesh.faces, model.resolution, plan.occupancy)
     with progress.stage("encode"):
@@ -74,17 +79,20 @@ def generate(job: Generation, progress: Progress) -> Generated:
         condition = Condition(tokens, shape, image, model.read_projection(projected.material, voxels))
         finished = _finisher(job, projected)
         operator = _operator(job, projected, condition, finished)
+    in_turn = operator.in_turns()
     steps: list[Step] = []
 
     def record(step: Step) -> None:
         steps.append(step)
+        in_turn.advance()
         progress.advance(len(steps) / (model.sampler.steps + 1))
         if job.on_step and operator.views:
             job.on_step(_preview(operator, steps, model.sampler.steps))
 
     with progress.stage("sample"):
-        steering = model.steering(plan.method, operator, job.options.feedback_weight, job.options.shortcut)
-        latent = model.sample(condition, model.noise(tokens, job.options.seed), steering, record)
+        steering = model.steering(plan.method, in_turn, job.options.feedback_weight, job.options.shortcut)
+        noise = model.noise(tokens, job.options.seed)
+        latent = model.sample(condition, noise, steering, record, steps_differ=len(in_turn.groups) > 1)
         attributes = finished(model.decode(latent, voxels, condition.fill))
         if not attributes.isfinite().all():
             raise InputError(
@@ -133,7 +141,8 @@ def _operator(
     model = job.plan.model
     field = projected.splat.field
     with_alpha = job.options.alpha == "generate"
-    views = [PictureView.of(field, job.visibility, seen, with_alpha, model.view_size) for seen in job.observations]
+    steering = spread_out(job.observations)
+    views = [PictureView.of(field, job.visibility, seen, with_alpha, model.view_size) for seen in steering]
     # A large model knows better than spreading does what the unseen side may look like.
     hints = projected.hints(sum(view.covered_pixels for view in views), with_spread=model.is_coarse) if views else None
     reads_all = hints is not None and bool(hints.weight.any())

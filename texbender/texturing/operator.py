@@ -1,7 +1,7 @@
 """The operator H: decode the latent, and render it with each picture's recovered camera and light."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.spatial import cKDTree
 from torch import Tensor
 
 from texbender.appearance.observation import Observation
-from texbender.arrays import Array
+from texbender.arrays import Array, unit
 from texbender.assets.mesh import Mesh
 from texbender.flow.feedback import Mismatch
 from texbender.renderers.rig import RenderSettings
@@ -20,6 +20,8 @@ from texbender.voxels.frame import to_grid, to_model_frame
 from texbender.voxels.sparse import Trilinear, Voxels
 
 _LARGEST_SIDE = 512  # pixels, as the paper renders
+_VIEWS_A_STEP = 4
+_MOST_VIEWS = 12  # that steer a model, so that each has a quarter or more of the steps
 _HOLE_BELOW = 0.05  # the matte, where the picture shows only backdrop
 # The recovered light casts its own shadows, and was fitted to the picture's sRGB values.
 _AS_RECOVERED = RenderSettings(supersampling=2, occlusion_samples=0, tone="srgb")
@@ -151,7 +153,49 @@ class RenderOperator:
         """Return the error of `attributes` [N, 6] against the pictures alone."""
         return torch.stack([view.error(attributes) for view in self.views]).sum()
 
+    def in_turns(self) -> "ViewsInTurn":
+        """Return an operator that estimates this one from a few of its views at each step."""
+        groups = [self.views[first : first + _VIEWS_A_STEP] for first in range(0, len(self.views), _VIEWS_A_STEP)]
+        return ViewsInTurn(self, groups)
+
     def psnr(self, error: Tensor) -> float:
         """Return the pictures' summed `error` as a PSNR, in dB."""
         values = sum(3 * view.weight.sum() + 1e-6 for view in self.views)
         return round(-10 * float(torch.log10(error.sum() / values + 1e-8)), 2)
+
+
+@dataclass
+class ViewsInTurn:
+    """The render error of one group of views, scaled to stand for all. `advance` moves on to the next group."""
+
+    whole: RenderOperator
+    groups: list[list[PictureView]]
+    turn: int = 0
+    differentiable: bool = True
+
+    def __call__(self, x_1: Tensor) -> Mismatch:
+        if len(self.groups) == 1:
+            return self.whole(x_1)
+        views = self.groups[self.turn % len(self.groups)]
+        attributes = self.whole.decode(x_1)
+        all_weight, own_weight = (sum(view.weight.sum() + 1e-6 for view in some) for some in (self.whole.views, views))
+        error = (all_weight / own_weight * replace(self.whole, views=views).error(attributes))[None]
+        hints = self.whole.hints
+        return Mismatch(error + hints.error(attributes), observed=error) if hints else Mismatch(error)
+
+    def advance(self) -> None:
+        """Take the next group from now on."""
+        self.turn += 1
+
+
+def spread_out(observations: list[Observation]) -> list[Observation]:
+    """Return the few `observations` that steer: the first, then each time the one that is farthest round from those."""
+    if len(observations) <= _VIEWS_A_STEP:
+        return observations
+    directions = unit(np.array([observation.camera.position for observation in observations]))
+    chosen = [0]
+    while len(chosen) < min(len(observations), _MOST_VIEWS):
+        nearness = (directions @ directions[chosen].T).max(1)
+        nearness[chosen] = np.inf
+        chosen.append(int(nearness.argmin()))
+    return [observations[number] for number in chosen]

@@ -121,7 +121,7 @@ def _plan_for(model: TextureModel, options: TextureOptions, mesh: Mesh, progress
         progress.warn(
             f"This model was made for a resolution of {model.native_resolution}; at {model.resolution} it may do worse."
         )
-    return Plan(model, method, occupancy, workload, workload.recomputing_within(free))
+    return Plan(model, method, occupancy, workload, workload.fit_into(free))
 
 
 def without_steering(plan: Plan, asked: Method, progress: Progress) -> Plan:
