@@ -1,6 +1,8 @@
+import base64
 import copy
 import csv
 import inspect
+import io
 import json
 import os
 import shutil
@@ -13,6 +15,7 @@ import numpy as np
 import OpenEXR
 import pytest
 from faults import run_in_this_process, snapshot, textured_obj
+from lxml import html
 from PIL import Image
 from scenes import BLUE, RED, box, camera_for, photograph, plain, save
 
@@ -23,6 +26,7 @@ from texbender.jobs.folders import input_files
 from texbender.texturing import completers
 from texbender.texturing.batch import worker
 from texbender.texturing.batch.folder import jobs_in_folder
+from texbender.texturing.batch.table import jobs_in_table
 from texbender.texturing.options import TextureOptions
 
 SHAPE = box((1, 0.6, 0.3))
@@ -48,11 +52,11 @@ def textured_once():
     run_job = worker.run_job
     results = {}
 
-    def remembered(asset, pictures, options):
+    def remembered(asset, pictures, options, poses):
         files = [asset.path, *asset.side_files, *(file for picture in pictures for file in picture.files)]
         key = tuple((file.suffix, file.read_bytes()) for file in files), pictures[0].source.name
         if key not in results:
-            results[key] = run_job(asset, pictures, options)
+            results[key] = run_job(asset, pictures, options, poses)
         return replace(results[key], inputs=files, report=copy.deepcopy(results[key].report))
 
     return remembered
@@ -131,6 +135,7 @@ def test_a_job_is_done_until_an_input_or_a_setting_changes(batch):
         "chair.glb",
         "chair.glb.json",
         "results.csv",
+        "results.html",
     ]
 
 
@@ -230,13 +235,12 @@ def test_kept_masks_can_be_edited_and_passed_back(batch):
 
 def test_a_batch_takes_every_option_of_texture_and_shows_each_verdict(batch, monkeypatch):
     one_job = {"mesh", "images", "mask", "camera", "at", "box", "poses", "report", "maps"}
-    one_job |= {"target", "unit", "occlusion", "image_format"}  # `export` converts a batch's results
     taken = inspect.signature(batch_cli.batch).parameters.keys()
     assert inspect.signature(cli.texture).parameters.keys() - one_job <= taken
     run_job = worker.run_job
     seen = []
 
-    def watched(asset, pictures, options):
+    def watched(asset, pictures, options, poses):
         seen.append((pictures, options))
         without_points = [replace(picture, at=None) for picture in pictures]  # a cut-out picture takes none
         result = run_job(asset, without_points, TextureOptions(method="project", texture_size=64))
@@ -302,3 +306,72 @@ def test_a_folders_files_go_to_the_mesh_and_the_picture_that_they_are_named_afte
     for job, text in zip(jobs_in_folder(tmp_path, input_files(tmp_path), ".glb"), wanted, strict=True):
         found = " ".join("+".join(file.name for file in picture.files) for picture in job.pictures)
         assert job.failure.startswith(text) if job.failure else found == text
+
+
+def test_a_row_sets_any_option_and_only_its_own_job_is_redone(batch, monkeypatch):
+    run_job = worker.run_job
+    seen = []
+    monkeypatch.setattr(worker, "run_job", lambda *job: seen.append(job[2]) or run_job(*job))
+    header = "mesh;image;camera;output;Metallic;--texture-size;except;refine;up;for;format\n"
+    start = "in/chair.glb;in/chair.png;in/chair_camera.json"
+    table = f"{header}{start};a;;;;;;;\n{start};b;0,5;128;leg, left | arm*;No;Z;ar;\n{start};c;;;;;;unity;OBJ\n"
+    Path("jobs.csv").write_text(table)
+    assert batch("jobs.csv", metallic=1)[1] == ["a.glb", "b.usdz", "c.obj"]
+    own = {"metallic": 0.5, "texture_size": 128, "exclude": ("leg, left", "arm*"), "refine": False, "up": "z"}
+    assert seen[0] == seen[2] == TextureOptions(method="project", texture_size=64, metallic=1)
+    assert seen[1] == replace(seen[0], **own)
+    np.testing.assert_allclose(np.ptp(load_asset("out/b.usdz").mesh.bounds, axis=0), [1, 0.3, 0.6], atol=1e-5)
+    assert Path("out/c_MaskMap.png").exists()
+    assert batch("jobs.csv", metallic=1)[1] == []
+    assert batch("jobs.csv", metallic=0)[1] == ["a.glb", "c.obj"]
+    Path("jobs.csv").write_text(table.replace("unity", "unreal"))
+    assert batch("jobs.csv", metallic=0)[1] == ["c.obj"]
+    assert Path("out/T_c_ORM.png").exists() and not Path("out/c_MaskMap.png").exists()
+
+
+def test_a_rows_pictures_may_be_a_folder_or_a_video(batch):
+    Path("shots").mkdir()
+    shutil.copy("in/chair.png", "shots/1.png")
+    Path("jobs.csv").write_text("mesh,pictures_front,video\nin/chair.glb,shots,\nother.glb,,walk.MOV\n")
+    assert [[own.source.name for own in job.pictures] for job in jobs_in_table(Path("jobs.csv"), ".glb")] == [
+        ["shots"],
+        ["walk.MOV"],
+    ]
+    assert batch("jobs.csv")[1] == ["chair.glb"] and is_red("out/chair.glb")
+    assert batch("jobs.csv")[1] == []
+    photograph(SHAPE, CAMERA, plain(BLUE)).save("shots/1.png")
+    assert batch("jobs.csv")[1] == ["chair.glb"] and not is_red("out/chair.glb")
+
+
+def test_the_page_shows_each_job_with_the_doubtful_ones_first(batch, monkeypatch):
+    add_job("in/x<b>#1", BLUE)
+    add_job("in/z")
+    Path("in/z.glb").write_text("broken")
+    run_job = worker.run_job
+
+    def judged(asset, pictures, options, poses):
+        result = run_job(asset, pictures, options, poses)
+        result.report["views"][0]["verdict"] = "sure" if asset.path.stem == "chair" else "check"
+        return result
+
+    def articles(name="results.html"):
+        return html.fromstring(Path("out", name).read_bytes()).findall(".//article")
+
+    def tile_colours(article):
+        strip = np.asarray(Image.open(io.BytesIO(base64.b64decode(article.find("img").get("src").partition(",")[2]))))
+        return [
+            "rgb"[tile[len(strip) // 2].mean(0).argmax()] for tile in np.hsplit(strip, strip.shape[1] // len(strip))
+        ]
+
+    monkeypatch.setattr(worker, "run_job", judged)
+    batch()
+    failed, doubtful, sure = articles()
+    assert "z.glb" in failed.text_content() and tile_colours(failed) == ["r"]
+    assert doubtful.find(".//a").text == "x<b>#1.glb" and doubtful.find(".//a").get("href") == "./x%3Cb%3E%231.glb"
+    assert tile_colours(doubtful) == ["b"] * 5 and tile_colours(sure) == ["r"] * 5
+
+    for preview in Path("out/.records").glob("*.jpg"):  # as in a folder that an earlier release left
+        preview.unlink()
+    Path("out/results.html").write_text("my notes")
+    assert batch()[1] == [] and Path("out/results.html").read_text() == "my notes"
+    assert tile_colours(articles("results_2.html")[2]) == ["r"] * 5

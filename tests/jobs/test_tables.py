@@ -50,7 +50,13 @@ def test_any_spelling_of_a_job_gives_the_clean_tables(tmp_path, text):
         ("Jobs\nmesh,image,image1\na.glb,a.png,b.png", 2, "image and image1"),
         ("mesh,image,matte\na.glb,a.png,m.png", 1, "matte, which would be ignored"),
         ("mesh,image,ouptut\na.glb,a.png,b", 1, "name it output"),
-        ("mesh,image,metallic\na.glb,a.png,1", 1, "option of the whole batch"),
+        ("mesh,image,workers\na.glb,a.png,1", 1, "option of the whole batch"),
+        ("mesh,image,metalic\na.glb,a.png,1", 1, "name it metallic"),
+        ("mesh,image,metallic\na.glb,a.png,1\nb.glb,b.png,2", 3, "from 0 to 1"),
+        ("mesh,image,metallic\na.glb,a.png,shiny", 2, "not a number"),
+        ("mesh,image,refine\na.glb,a.png,perhaps", 2, "yes or no"),
+        ("mesh,image,for\na.glb,a.png,Anna", 2, "must be one of web"),
+        ("mesh,image,format\na.glb,a.png,stl", 2, "wrong format"),
         ("mesh,image\n\na.glb,a.png,b.png", 3, "'b.png' in column 3"),
         ("mesh,image,mask_back\na.glb,a.png,m.png", 2, "mask_back, but no image"),
         ("mesh,image,at,seed\na.glb,a.png,120,45", 2, "needs quotes"),
@@ -70,7 +76,7 @@ def test_each_picture_has_its_own_point_and_box_and_unused_columns_are_named(tmp
     text = 'mesh,image,at,image2,box2,seed,output,owner\na.glb,a.png,"120,45",b.png,1 2 30 40,7.0,sub/,me'
     (job,) = jobs(tmp_path, text, notes.append)
     assert [(p.at, p.box) for p in job.pictures] == [((120, 45), None), (None, (1, 2, 30, 40))]
-    assert (job.seed, job.name) == (7, "sub/a.glb") and "owner" in notes[0]
+    assert (job.own_options["seed"], job.name) == (7, "sub/a.glb") and "owner" in notes[0]
 
 
 def test_only_a_tilde_alone_means_the_home_folder(tmp_path):

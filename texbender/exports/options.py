@@ -36,14 +36,18 @@ class ExportOptions:
     occlusion: bool = False
     image_format: ImageFormat | None = None
 
-    def check(self, path: PathLike) -> None:
-        """Raise an InputError unless these options suit the format of `path`, and its library is installed."""
+    def check_choices(self) -> None:
+        """Raise an InputError if an option has a value that is none of its choices."""
         choices = {"target": Target, "unit": Unit, "image_format": ImageFormat}
         if isinstance(self.up, str):
             choices["up"] = Up
         for name, choice in choices.items():
             if (value := getattr(self, name)) not in (None, *get_args(choice)):
                 raise InputError(f"{name} must be one of {', '.join(get_args(choice))}, not {value}.")
+
+    def check(self, path: PathLike) -> None:
+        """Raise an InputError unless these options suit the format of `path`, and its library is installed."""
+        self.check_choices()
         suffix = Path(path).suffix.lower()
         if suffix not in (suffixes := TARGET_SUFFIXES[self.target] if self.target else OUTPUT_SUFFIXES):
             purpose = f" for {self.target}" if self.target else ""

@@ -14,7 +14,7 @@ from texbender.jobs.done import files_of
 from texbender.jobs.outputs import Delivery, Inputs, Ledger, check_output, check_writable, numbered
 from texbender.texturing.options import TextureOptions
 
-_MAP_NAME = re.compile(r"(base_color|metallic_roughness)(_\d+)?\.png", re.IGNORECASE)
+_MAP_NAME = re.compile(r"(base_color|metallic_roughness|provenance)(_\d+)?\.png", re.IGNORECASE)
 _VIEW_NAME = re.compile(r"view\d+_[a-z]+(_\d+)?\.(png|json)", re.IGNORECASE)
 
 
@@ -53,7 +53,12 @@ class Destination:
         if self.maps is not None:
             ledger = Ledger.read(self.maps, "maps")
             present = os.listdir(ledger.folder) if ledger.folder.is_dir() else []
-            names = {"base_color.png", "metallic_roughness.png", *filter(_MAP_NAME.fullmatch, present)}
+            names = {
+                "base_color.png",
+                "metallic_roughness.png",
+                "provenance.png",
+                *filter(_MAP_NAME.fullmatch, present),
+            }
             _require_free(Delivery(inputs), ledger, sorted(names))
 
 

@@ -1,8 +1,10 @@
 """One job of a batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from texbender.texturing.batch.settings import Settings
 from texbender.texturing.inputs import Input
 
 
@@ -14,8 +16,9 @@ class Job:
     pictures: tuple[Input, ...]  # their parts are paths
     name: str  # of the result, relative to the output folder
     is_named: bool = False  # the user chose `name`
-    seed: int | None = None  # by default, the batch's
+    own_options: dict[str, Any] = field(default_factory=dict, compare=False)  # those that its row sets, by name
     failure: str = ""  # why it cannot run
+    settings: Settings = field(default_factory=Settings, compare=False)  # those, and the batch's other options
 
     @property
     def files(self) -> list[Path]:

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -16,11 +16,11 @@ from texbender.configs import Config
 from texbender.files import PathLike
 from texbender.jobs.done import contents_of, digest_of, fingerprint
 from texbender.texturing.batch.job import Job
+from texbender.texturing.batch.settings import changed_options
 from texbender.texturing.options import TextureOptions
 
 RECORD_FOLDER = ".records"
 _KEY_DIGITS = 24  # hexadecimal; part of the stored format, since they name the records
-_FILE_OPTIONS = ("light", "model", "adapter", "dinov3")  # these count by their files' bytes, and not by their paths
 _FORMAT_1_COMMAND_OPTIONS = (
     *("model", "adapter", "resolution", "dinov3", "method"),
     *("uv", "alpha", "refine", "seed", "texture_size"),
@@ -67,8 +67,6 @@ class Batch:
     source: Path  # the table or folder of jobs
     folder: Path
     keep: Path | None
-    options: TextureOptions
-    settings: str  # a fingerprint of the options, and of the files that they name
 
     def target(self, job: Job) -> Path:
         """The path of `job`'s result."""
@@ -86,8 +84,15 @@ class Batch:
 
     def record_path(self, job: Job) -> Path:
         """The path of `job`'s record."""
-        key = hashlib.sha256(job.name.encode(errors="replace")).hexdigest()[:_KEY_DIGITS]
-        return self.folder / RECORD_FOLDER / f"{key}.json"
+        return self._stored(job.name, ".json")
+
+    def preview_path(self, name: str, is_done: bool = True) -> Path:
+        """The path of the preview of the job whose result has this `name`. One that failed has its picture alone."""
+        return self._stored(name, ".jpg" if is_done else ".failed.jpg")
+
+    def _stored(self, name: str, suffix: str) -> Path:
+        key = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:_KEY_DIGITS]
+        return self.folder / RECORD_FOLDER / f"{key}{suffix}"
 
     def read_record(self, job: Job) -> Record | None:
         """The record of `job`, or None if it is absent or damaged."""
@@ -95,14 +100,11 @@ class Batch:
             return Record.model_validate(json.loads(self.record_path(job).read_bytes()))
         return None
 
-    def seed(self, job: Job) -> int:
-        """The seed for `job`: its own, or else the batch's."""
-        return self.options.seed if job.seed is None else job.seed
-
     def fingerprint(self, job: Job, side_files: Iterable[PathLike]) -> str:
         """A digest of all that decides `job`'s result: the settings, and the bytes of its files and `side_files`."""
         hints = [[picture.mask is None, picture.camera is None, picture.at, picture.box] for picture in job.pictures]
-        return fingerprint([self.settings, self.seed(job), hints], [*job.files, self.options.light, *side_files])
+        options = job.settings.options
+        return fingerprint([job.settings.digest, options.seed, hints], [*job.files, options.light, *side_files])
 
     def places(self, path: Path) -> tuple[str, ...]:
         """The real `path`, and the same from the output folder.
@@ -132,42 +134,26 @@ def images_fingerprint(job: Job) -> str:
     return fingerprint(None, [file for picture in job.pictures for file in files_of(picture.source)])
 
 
-def _changed_options(options: TextureOptions) -> dict[str, Any]:
-    values = {field.name: getattr(options, field.name) for field in fields(options)}
-    return {name: value for name, value in values.items() if value != getattr(TextureOptions(), name)}
-
-
-def settings_fingerprint(options: TextureOptions, model_folder: Path | None) -> str:
-    """A digest of `options`, and of the weights in `model_folder` and in the folders that they name.
-
-    Options at their defaults are left out, so that a new option makes nothing stale.
-    """
-    left_out = (*_FILE_OPTIONS, "device", "seed")
-    changed = {name: value for name, value in _changed_options(options).items() if name not in left_out}
-    return fingerprint([changed, contents_of(model_folder, options.adapter, options.dinov3)])
-
-
-def format_1_fingerprints(
-    job: Job, side_files: Iterable[str], options: TextureOptions, given: Mapping[str, Any]
-) -> list[str]:
+def format_1_fingerprints(job: Job, side_files: Iterable[str], given: Mapping[str, Any]) -> list[str]:
     """Recompute a job's fingerprint as format 1 did, to see whether an old record still holds.
 
     Args:
         job: The job.
         side_files: Those of its mesh.
-        options: The batch's options.
-        given: The same, as the caller spelled them, on which format 1's fingerprint depended.
+        given: The batch's options, as the caller spelled them, on which format 1's fingerprint depended.
 
     Returns:
         What `texture_many` would have stored, and what the command would have. None of them, if format 1 could not do
         the job.
     """
-    if any(picture.at or picture.box for picture in job.pictures):
+    has_later_options = job.own_options.keys() - {"seed"} or changed_options(job.settings.export)
+    if has_later_options or any(picture.at or picture.box for picture in job.pictures):
         return []
+    options = TextureOptions.of(given)
     spellings = [dict(given)]
-    if _changed_options(options).keys() <= {*_FORMAT_1_COMMAND_OPTIONS, "device"}:
+    if changed_options(options).keys() <= {*_FORMAT_1_COMMAND_OPTIONS, "device"}:
         spellings.append({name: getattr(options, name) for name in _FORMAT_1_COMMAND_OPTIONS})
     parts: list[Any] = [getattr(picture, role) for role in ("source", "mask", "camera") for picture in job.pictures]
     digests = contents_of(job.mesh, *parts, *side_files, given.get("adapter"), given.get("model"))
-    texts = [repr((sorted(spelling.items()), job.seed, digests)) for spelling in spellings]
+    texts = [repr((sorted(spelling.items()), job.own_options.get("seed"), digests)) for spelling in spellings]
     return [hashlib.sha256(text.encode()).hexdigest() for text in texts]

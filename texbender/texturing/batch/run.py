@@ -4,11 +4,10 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from texbender.assets.export import OUTPUT_SUFFIXES
 from texbender.errors import InputError
 from texbender.files import PathLike, located, write_bytes
 from texbender.jobs.folders import BATCH, claim_folder, input_files, working_in
@@ -16,16 +15,16 @@ from texbender.jobs.isolation import TaskError
 from texbender.jobs.outputs import Inputs, check_output, check_writable
 from texbender.jobs.tables import as_cell, read_table, write_table
 from texbender.jobs.workers import Workers, default_count
-from texbender.renderers.lighting import Environment
 from texbender.texturing.batch.folder import jobs_in_folder
 from texbender.texturing.batch.job import Job
 from texbender.texturing.batch.mesh_facts import MeshFacts, open_meshes, store_facts
-from texbender.texturing.batch.records import RECORD_FOLDER, Batch, settings_fingerprint
+from texbender.texturing.batch.page import write_page
+from texbender.texturing.batch.previews import preview_from_files
+from texbender.texturing.batch.records import RECORD_FOLDER, Batch
+from texbender.texturing.batch.settings import FILE_OPTIONS, Settings, default_suffix
 from texbender.texturing.batch.status import JobStatus, job_statuses
 from texbender.texturing.batch.table import jobs_in_table
 from texbender.texturing.batch.worker import run_one
-from texbender.texturing.completers import choose_model
-from texbender.texturing.options import TextureOptions
 from texbender.texturing.saving import option_files
 
 RESULTS_FILE = "results.csv"
@@ -39,7 +38,7 @@ def texture_many(
     jobs: PathLike,
     output: PathLike,
     *,
-    file_format: str = "glb",
+    file_format: str | None = None,
     keep: PathLike | None = None,
     device: str = "auto",
     workers: int | None = None,
@@ -51,14 +50,15 @@ def texture_many(
 
     Args:
         jobs: A CSV table of jobs, or a folder of meshes with their pictures. docs/batches.md describes both.
-        output: The folder for the results, their reports and results.csv.
-        file_format: glb, gltf, obj or vrm, for each result whose name does not say.
+        output: The folder for the results, their reports, results.csv and results.html.
+        file_format: glb, gltf, vrm, obj, usdz, 3mf or fbx, for each result whose name does not say. By default it
+            is glb, or the usual one for `target`.
         keep: A folder that gets a subfolder for each job, with each view's mask, camera and overlay.
         device: auto, cpu, cuda, cuda:N or mps.
         workers: How many processes run jobs. By default one for each core, as memory allows, or one on a GPU.
         on_progress: Called with how many jobs have ended, and how many there are to do.
         on_note: Called with anything worth reading before the jobs start.
-        **options: Any of `texture`'s that do not belong to one picture.
+        **options: Any of `texture`'s that do not belong to one picture, and `export`'s. A row may overrule them.
 
     Returns:
         These jobs' rows of results.csv: mesh, output, failure, warnings and verdict.
@@ -66,55 +66,67 @@ def texture_many(
     Raises:
         InputError: Before any job runs, for a bad table or option, or a result that would destroy a file.
     """
-    if (suffix := f".{file_format}") not in OUTPUT_SUFFIXES:
-        raise InputError(f"The format must be one of {', '.join(s[1:] for s in OUTPUT_SUFFIXES)}, not {file_format}.")
+    suffix = default_suffix(file_format, options.get("target"))
     if workers is not None and workers < 1:
         raise InputError("workers must be 1 or more.")
-    chosen = _texture_options(options | {"device": device})
+    settle = _Settler(options | {"device": device})
     source = located(jobs)
     files = input_files(source) if source.is_dir() else None
-    listed = jobs_in_table(source, suffix, on_note) if files is None else jobs_in_folder(source, files, suffix)
+    if files is None:
+        listed = settle(jobs_in_table(source, suffix, on_note))
+    else:
+        listed = settle(jobs_in_folder(source, files, suffix))
     if not listed:
         raise InputError(f"{jobs} has no meshes.")
-    model = choose_model(chosen)  # its weights are read by the workers, but a bad name shows now
-    settings = settings_fingerprint(chosen, model.folder if model else None)
-    keep_folder = Path(os.path.realpath(keep)) if keep else None
-    batch = Batch(source, Path(os.path.realpath(output)), keep_folder, chosen, settings)
+    batch = Batch(source, Path(os.path.realpath(output)), Path(os.path.realpath(keep)) if keep else None)
     _check_outputs(batch, listed, Inputs(_input_paths(batch, listed, {})))
     claim_folder(output, BATCH)
-    resolution = max(model.resolution if model else 0, _PROJECTION_MEMORY_AS_RESOLUTION)
-    pool = Workers(workers or default_count(resolution, device, None), None, _JOB_SECONDS, None)
+    resolution = max(_PROJECTION_MEMORY_AS_RESOLUTION, *(job.settings.resolution for job in listed))
+    devices = {job.settings.options.device for job in listed}
+    pool = Workers(workers or min(default_count(resolution, own, None) for own in devices), None, _JOB_SECONDS, None)
     with working_in(output, BATCH) as folder:
         (folder / RECORD_FOLDER).mkdir(exist_ok=True)
         mesh_facts = open_meshes([job.mesh for job in listed], pool, folder / RECORD_FOLDER / _FACTS_FILE)
         if files is not None:  # only now is it known which pictures are textures
             side_files = Inputs(path for facts in mesh_facts.values() for path in facts.side_files)
-            listed = jobs_in_folder(source, files, suffix, side_files)
-        _check_outputs(batch, listed, Inputs(_input_paths(batch, listed, mesh_facts)))
+            listed = settle(jobs_in_folder(source, files, suffix, side_files))
+        inputs = Inputs(_input_paths(batch, listed, mesh_facts))
+        _check_outputs(batch, listed, inputs)
         statuses = job_statuses(batch, listed, mesh_facts, pool, options)
         _store(batch, mesh_facts, statuses)
         statuses |= _run(batch, statuses, mesh_facts, pool, on_progress)
-        return _write_results(batch, statuses)
+        _add_missing_previews(batch, statuses, pool)
+        return _write_results(batch, statuses, inputs)
 
 
-def _texture_options(given: dict[str, Any]) -> TextureOptions:
-    known = [field.name for field in fields(TextureOptions)]
-    if unknown := sorted(given.keys() - set(known)):
-        raise InputError(f"A batch has no option {unknown[0]}. Its options are {', '.join(known)}.")
-    options = TextureOptions.of(given)
-    if not isinstance(options.model, str | os.PathLike):
-        raise InputError("Each worker loads the model itself, so give its name or folder, and not a loaded model.")
-    if options.completer is not None:
-        raise InputError("A batch runs in other processes, so it takes no completer. Call texture for each mesh.")
-    if options.light is not None:
-        Environment.load(options.light)  # or every job would fail alike
-    return options
+class _Settler:
+    """Gives jobs their settings. Those of equal rows are worked out once, since that reads any weights."""
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        self.given = given
+        self.known: dict[tuple[Any, ...], Settings] = {(): Settings.of(given)}
+
+    def __call__(self, jobs: Sequence[Job]) -> list[Job]:
+        return [replace(job, settings=self._settings(job)) for job in jobs]
+
+    def _settings(self, job: Job) -> Settings:
+        own = dict(job.own_options)
+        seed = own.pop("seed", None)
+        if (key := tuple(own.items())) not in self.known:
+            try:
+                self.known[key] = Settings.of(self.given | own)
+            except InputError as error:
+                raise InputError(f"The row for {job.name} cannot run. {error}") from error
+        settings = self.known[key]
+        return settings if seed is None else replace(settings, options=replace(settings.options, seed=seed))
 
 
 def _input_paths(batch: Batch, jobs: Sequence[Job], mesh_facts: Mapping[Path, MeshFacts]) -> list[PathLike]:
     """Every path that the batch reads, or would if it were there."""
     named = [path for facts in mesh_facts.values() for path in (*facts.side_files, *facts.missing_files)]
-    return [batch.source, *option_files(batch.options), *(file for job in jobs for file in job.files), *named]
+    options = {tuple(map(job.own_options.get, FILE_OPTIONS)): job.settings.options for job in jobs}
+    from_options = [file for own in options.values() for file in option_files(own)]
+    return [batch.source, *from_options, *(file for job in jobs for file in job.files), *named]
 
 
 def _check_outputs(batch: Batch, jobs: Sequence[Job], inputs: Inputs) -> None:
@@ -131,6 +143,7 @@ def _check_outputs(batch: Batch, jobs: Sequence[Job], inputs: Inputs) -> None:
     for job in jobs:
         if any(str(parent).casefold() in targets for parent in located(batch.target(job)).parents):
             raise InputError(f"{job.name} would lie inside another job's result. Name it otherwise in `output`.")
+        job.settings.export.check(batch.target(job))
         check_output(batch.target(job), None, inputs)
         check_output(batch.report(job), None, inputs)
         if folder := batch.keep_folder(job):
@@ -173,8 +186,20 @@ def _run(
     return ended
 
 
-def _write_results(batch: Batch, statuses: Mapping[Job, JobStatus]) -> list[dict[str, str]]:
-    """Write results.csv, and return these jobs' rows. It keeps those of other tables' results that are still there."""
+def _add_missing_previews(batch: Batch, statuses: Mapping[Job, JobStatus], pool: Workers) -> None:
+    """Make those of the jobs that failed, and of results that an earlier release left."""
+    calls = []
+    for job, status in statuses.items():
+        batch.preview_path(job.name, is_done=False).unlink(missing_ok=True)
+        if job.pictures and not batch.preview_path(job.name, status.record is not None).exists():
+            calls.append((batch, job, status.record is not None))
+    for (_, job, is_done), preview in pool.map(preview_from_files, calls):
+        if not isinstance(preview, TaskError):  # as when the picture itself is what failed
+            write_bytes(batch.preview_path(job.name, is_done), preview)
+
+
+def _write_results(batch: Batch, statuses: Mapping[Job, JobStatus], inputs: Inputs) -> list[dict[str, str]]:
+    """Write results.csv and the page, and return these jobs' rows. Other tables' results stay, while they are there."""
     rows = []
     for job, status in statuses.items():
         record = status.record
@@ -188,11 +213,14 @@ def _write_results(batch: Batch, statuses: Mapping[Job, JobStatus]) -> list[dict
             }
         )
     names = {as_cell(job.name) for job in statuses}
-    earlier = []
+    earlier = {}
     with suppress(InputError):
         for row in read_table(batch.folder / RESULTS_FILE, ["output"]):
             name = row.get("output", "")
-            if name not in names and any(os.path.isfile(batch.folder / n) for n in (name, name.removeprefix("'"))):
-                earlier.append(row)
-    write_table(batch.folder / RESULTS_FILE, _COLUMNS, [*earlier, *rows])
+            found = [own for own in (name, name.removeprefix("'")) if os.path.isfile(batch.folder / own)]
+            if found and name not in names:
+                earlier[found[0]] = dict.fromkeys(_COLUMNS, "") | row | {"output": found[0]}
+    write_table(batch.folder / RESULTS_FILE, _COLUMNS, [*earlier.values(), *rows])
+    previews = [batch.preview_path(job.name, status.record is not None) for job, status in statuses.items()]
+    write_page(batch.folder, [*earlier.values(), *rows], [*map(batch.preview_path, earlier), *previews], inputs)
     return rows

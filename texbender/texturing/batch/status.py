@@ -75,7 +75,7 @@ def job_statuses(
             _refuse_users_files(batch, job)
             statuses[job] = JobStatus()
         elif record.format_version == 1:
-            is_same = record.fingerprint in format_1_fingerprints(job, facts.side_files, batch.options, given)
+            is_same = record.fingerprint in format_1_fingerprints(job, facts.side_files, given)
             statuses[job] = _migrated(batch, job, record, facts, result) if is_same else JobStatus()
         else:
             statuses[job] = _status(batch, job, record, facts, changed[job], result)

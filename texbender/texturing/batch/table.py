@@ -1,31 +1,32 @@
 """The jobs in a CSV table."""
 
 import difflib
+import os
 import re
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from texbender.assets.export import OUTPUT_SUFFIXES
 from texbender.assets.pictures import PICTURE_SUFFIXES
+from texbender.capture.folders import VIDEO_SUFFIXES
 from texbender.errors import InputError
+from texbender.exports.options import OUTPUT_SUFFIXES, TARGET_SUFFIXES
 from texbender.files import written_path
 from texbender.jobs.tables import Row, Table, load_table
 from texbender.texturing.batch.job import Job
+from texbender.texturing.batch.row_options import OPTION_COLUMNS, options_in
+from texbender.texturing.batch.settings import default_suffix
 from texbender.texturing.inputs import Input
-from texbender.texturing.options import TextureOptions
 from texbender.texturing.wording import parse_pixels
 
-_JOB_ROLES = ("mesh", "output", "seed")
 _PICTURE_ROLES = ("image", "mask", "camera", "at", "box")
 _SYNONYMS = {"picture": "image", "photo": "image", "meshes": "mesh"}
 _FILLERS = ("path", "file", "filename", "name")  # words that add nothing to a column's name
 _MESH_COLUMNS = ("mesh", "mesh_path", "mesh_file", "mesh_filename")
-_OPTIONS = {field.name for field in fields(TextureOptions)} | {"except", "keep", "format"}
+_BATCH_OPTIONS = ("keep", "workers")
 _PIXEL_COUNTS = {"at": 2, "box": 4}  # how many numbers each takes
+_SHORTEST_MATCHED = 6  # letters of an option's name; too many words are one letter from a shorter one
 _LEAST_LIKENESS = 0.8  # difflib's ratio, from which a column's name is taken for a typing error
-_WHOLE_NUMBER = re.compile(r"(\d{1,19})([.,]00?)?")  # a spreadsheet may add decimals; 1,000 is not 1
 
 
 class _Column(NamedTuple):
@@ -35,12 +36,16 @@ class _Column(NamedTuple):
 
 def _meaning(name: str) -> _Column | None:
     """What a column holds, by a name such as mask, mask_path, mask2 or back_mask. None if it is none of ours."""
+    if name in OPTION_COLUMNS:
+        return _Column(name)
     words = [word for word in re.findall(r"\d+|[^\W\d_]+", name) if word not in _FILLERS]
     singular = [_SYNONYMS.get(word) or _SYNONYMS.get(word.removesuffix("s"), word.removesuffix("s")) for word in words]
-    if name in _MESH_COLUMNS or singular in (["output"], ["seed"]):
+    if name in _MESH_COLUMNS or singular in (["output"], ["seed"], ["format"]):
         return _Column(singular[0])
     # In image_mask, the word that says more is the role.
     role = next((role for role in reversed(_PICTURE_ROLES) if role in singular), None)
+    if role is None and "video" in singular:  # video and image may stand side by side
+        role = "image"
     if role is None:
         return None
     rest = [word for word, plain in zip(words, singular, strict=True) if plain not in (role, "image")]
@@ -97,19 +102,24 @@ def _is_remark(table: Table, name: str, column: _Column) -> bool:
         return False
     if column.role in _PIXEL_COUNTS:
         return _Column("image", column.view) not in map(_meaning, table.columns)
-    return not any(map(_names_a_file, table.cells(name)))
+    return not any(_names_a_file(cell) or _names_a_folder(cell, table) for cell in table.cells(name))
 
 
 def _names_a_file(cell: str) -> bool:
-    return cell.lower().endswith((*PICTURE_SUFFIXES, ".json"))
+    return cell.lower().endswith((*PICTURE_SUFFIXES, *VIDEO_SUFFIXES, ".json"))
+
+
+def _names_a_folder(cell: str, table: Table) -> bool:
+    return os.path.isdir(written_path(cell, table.path.parent))
 
 
 def _check_unused_column(table: Table, name: str) -> None:
     """Notes may stand in a table. A column that was meant to change the results may not be passed over."""
-    if name in _OPTIONS:
+    if name in _BATCH_OPTIONS:
         raise table.error(f"has the column {name}, but that is an option of the whole batch. Remove or rename it.")
-    roles = [*_JOB_ROLES, *_PICTURE_ROLES]
+    roles = ["mesh", "output", "seed", *_PICTURE_ROLES]
     long_roles = [role for role in roles if role != "at"]  # too many words are one letter from that
+    long_roles += [option for option in OPTION_COLUMNS if len(option) >= _SHORTEST_MATCHED]
     near = difflib.get_close_matches(name, long_roles, n=1, cutoff=_LEAST_LIKENESS)
     if near or any(map(_names_a_file, table.cells(name))):
         raise table.error(
@@ -134,10 +144,12 @@ def _job(row: Row, columns: dict[_Column, str], views: list[str], suffix: str) -
             pictures.append(Input(values.pop("image"), **values))
     if not pictures:
         raise row.error("names no image.")
+    options = options_in(row, {column.role: name for column, name in columns.items() if column.role in OPTION_COLUMNS})
+    suffix = _suffix(row, cells.get(_Column("format")), options.get("target"), suffix)
     output = cells.get(_Column("output"), "").replace("\\", "/")
     is_named = bool(PurePosixPath(output).name) and not output.endswith("/")
     name = _result_name(row, output if is_named else f"{output or '.'}/{mesh.stem}{suffix}", suffix, output)
-    return Job(mesh, tuple(pictures), name, is_named, _seed(row, cells.get(_Column("seed"))))
+    return Job(mesh, tuple(pictures), name, is_named, options)
 
 
 def _value(row: Row, role: str, text: str) -> Any:
@@ -149,12 +161,14 @@ def _value(row: Row, role: str, text: str) -> Any:
         raise row.error(f"has a wrong `{role}`: {error} Between commas, it needs quotes or spaces.") from error
 
 
-def _seed(row: Row, text: str | None) -> int | None:
-    if text is None:
-        return None
-    if not (match := _WHOLE_NUMBER.fullmatch(text)):
-        raise row.error(f"has the seed {text}, which is not a whole number in plain digits.")
-    return int(match[1])
+def _suffix(row: Row, file_format: str | None, target: str | None, of_batch: str) -> str:
+    """That of the row's own format; else the batch's, unless the row's `target` cannot be written in that."""
+    if file_format is None and (target is None or of_batch in TARGET_SUFFIXES[target]):
+        return of_batch
+    try:
+        return default_suffix(file_format and file_format.lower().lstrip("."), target)
+    except InputError as error:
+        raise row.error(f"has a wrong format: {error}") from error
 
 
 def _result_name(row: Row, text: str, suffix: str, written: str) -> str:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from typing import Any
 
 from texbender.assets.loading import Asset, load_asset
 from texbender.errors import InputError
@@ -11,6 +11,7 @@ from texbender.exports.saving import add_export
 from texbender.files import PathLike, writing
 from texbender.jobs.outputs import Delivery, Inputs, numbered
 from texbender.texturing.batch.job import Job
+from texbender.texturing.batch.previews import preview_of
 from texbender.texturing.batch.records import Batch, Record, Written
 from texbender.texturing.batch.status import unproven_files
 from texbender.texturing.completers import choose_model
@@ -21,13 +22,18 @@ from texbender.texturing.saving import add_views
 from texbender.texturing.session.session import Session
 
 _ATTEMPTS = 3  # at a job whose inputs change while it runs
+_loaded: dict[tuple[object, ...], Any] = {}  # at most one model, by what it was loaded from
 
 
-@lru_cache(1)
-def _with_model(batch: Batch) -> TextureOptions:
-    if (model := choose_model(batch.options)) is None:
-        return batch.options
-    return replace(batch.options, model=model, adapter=None, resolution=None, dinov3=None)
+def _with_model(options: TextureOptions) -> TextureOptions:
+    """`options` with their model loaded. The last job's serves again, unless this one names another."""
+    if (model := choose_model(options)) is None:
+        return options
+    key = model.folder, model.resolution, options.adapter, options.dinov3, options.device
+    if key not in _loaded:
+        _loaded.clear()
+        _loaded[key] = model
+    return replace(options, model=_loaded[key], adapter=None, resolution=None, dinov3=None)
 
 
 def run_job(asset: Asset, inputs: Sequence[Input], options: TextureOptions) -> Result:
@@ -41,7 +47,7 @@ def run_one(batch: Batch, job: Job, side_files: Sequence[PathLike], protected: S
     """Texture a mesh, and write the result with its record.
 
     Args:
-        batch: The settings and the folder.
+        batch: Where it is written.
         job: What to texture.
         side_files: Those that the mesh was last seen to have.
         protected: Inputs of other jobs that lie where this one writes.
@@ -49,7 +55,7 @@ def run_one(batch: Batch, job: Job, side_files: Sequence[PathLike], protected: S
     Returns:
         The record.
     """
-    options = replace(_with_model(batch), seed=batch.seed(job))
+    options = _with_model(job.settings.options)
     for _ in range(_ATTEMPTS):
         before = batch.fingerprint(job, side_files)
         asset = load_asset(job.mesh)
@@ -69,7 +75,9 @@ def _save(batch: Batch, job: Job, asset: Asset, result: Result, made_from: str, 
         views = add_views(delivery, folder, result.kept_views.files())
         kept = {name: Written.of(delivery.data(folder / name)) for name in views.names}
         warnings += views.warnings
-    added = add_export(delivery, target, result.document, beside={batch.report(job).name: result.report_file()})
+    beside = {batch.report(job).name: result.report_file()}
+    added = add_export(delivery, target, result.document, job.settings.export, beside)
+    delivery.add(batch.preview_path(job.name), preview_of(result))
     record = batch.new_record(
         job,
         made_from,
