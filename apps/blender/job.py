@@ -85,7 +85,7 @@ class Job:
         target = _object(self.target_id)
         if meshes.topology(target) != topology:
             raise JobError(f"The faces or UVs of {target.name} were edited meanwhile, so the texture would not fit.")
-        uv_name = meshes.shown_uvs(target.data).name if new_uvs is None else meshes.add_uvs(target.data, new_uvs)
+        uv_name = meshes.painted_uvs(target.data).name if new_uvs is None else meshes.add_uvs(target.data, new_uvs)
         materials.apply(target, result, names, uv_name)
 
     def _object_mode(self) -> Iterator[None]:

@@ -20,11 +20,16 @@ def shown_uvs(mesh: Any) -> Any:
     return next((layer for layer in mesh.uv_layers if layer.active_render), None)
 
 
+def painted_uvs(mesh: Any) -> Any:
+    """The UV map to paint through: the last that was added here, or else the one that is shown. None if it has none."""
+    return next((layer for layer in reversed(mesh.uv_layers) if layer.name.startswith(_NAME)), shown_uvs(mesh))
+
+
 def topology(target: Any) -> bytes:
     """A digest that changes if the faces or the UVs of the object `target` do."""
     corners = np.empty(len(target.data.loops), np.int32)
     target.data.loops.foreach_get("vertex_index", corners)
-    layer = shown_uvs(target.data)
+    layer = painted_uvs(target.data)
     return hashlib.sha256(corners.tobytes() + (_values(layer).tobytes() if layer else b"")).digest()
 
 
@@ -68,8 +73,8 @@ def export(target: Any, path: Path, new_uvs: np.ndarray | None = None) -> list[s
     copy = target.copy()
     copy.data = target.data.copy()
     with _alone(copy):
-        shown = shown_uvs(copy.data)
-        first = add_uvs(copy.data, new_uvs) if new_uvs is not None else shown and shown.name
+        own = painted_uvs(copy.data)
+        first = add_uvs(copy.data, new_uvs) if new_uvs is not None else own and own.name
         graph = bpy.context.evaluated_depsgraph_get()
         mesh = bpy.data.meshes.new_from_object(
             copy.evaluated_get(graph), preserve_all_data_layers=True, depsgraph=graph

@@ -243,7 +243,7 @@ def test_a_batch_takes_every_option_of_texture_and_shows_each_verdict(batch, mon
     def watched(asset, pictures, options, poses):
         seen.append((pictures, options))
         without_points = [replace(picture, at=None) for picture in pictures]  # a cut-out picture takes none
-        result = run_job(asset, without_points, TextureOptions(method="project", texture_size=64))
+        result = run_job(asset, without_points, TextureOptions(method="project", texture_size=64), poses)
         result.report["views"] = [{"verdict": "sure"}, {"verdict": "not used"}]
         return result
 
@@ -341,6 +341,19 @@ def test_a_rows_pictures_may_be_a_folder_or_a_video(batch):
     assert batch("jobs.csv")[1] == []
     photograph(SHAPE, CAMERA, plain(BLUE)).save("shots/1.png")
     assert batch("jobs.csv")[1] == ["chair.glb"] and not is_red("out/chair.glb")
+
+
+def test_a_rows_poses_are_passed_on_and_count_as_an_input(batch, monkeypatch):
+    run_job = worker.run_job
+    seen = []
+    monkeypatch.setattr(worker, "run_job", lambda *job: seen.append(job[3]) or run_job(*job[:3], None))
+    Path("jobs.csv").write_text(
+        "mesh,image,camera,poses\nin/chair.glb,in/chair.png,in/chair_camera.json,transforms.json"
+    )
+    for frames, made in (("[]", ["chair.glb"]), ("[]", []), ("[{}]", ["chair.glb"])):
+        Path("transforms.json").write_text(f'{{"frames": {frames}}}')
+        assert batch("jobs.csv")[1] == made
+    assert seen == [Path("transforms.json").resolve()] * 2
 
 
 def test_the_page_shows_each_job_with_the_doubtful_ones_first(batch, monkeypatch):

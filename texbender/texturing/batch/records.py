@@ -146,7 +146,7 @@ def format_1_fingerprints(job: Job, side_files: Iterable[str], given: Mapping[st
         What `texture_many` would have stored, and what the command would have. None of them, if format 1 could not do
         the job.
     """
-    has_later_options = job.own_options.keys() - {"seed"} or changed_options(job.settings.export)
+    has_later_options = job.own_options.keys() - {"seed"} or job.poses or changed_options(job.settings.export)
     if has_later_options or any(picture.at or picture.box for picture in job.pictures):
         return []
     options = TextureOptions.of(given)

@@ -36,7 +36,7 @@ class _Column(NamedTuple):
 
 def _meaning(name: str) -> _Column | None:
     """What a column holds, by a name such as mask, mask_path, mask2 or back_mask. None if it is none of ours."""
-    if name in OPTION_COLUMNS:
+    if name in (*OPTION_COLUMNS, "poses"):
         return _Column(name)
     words = [word for word in re.findall(r"\d+|[^\W\d_]+", name) if word not in _FILLERS]
     singular = [_SYNONYMS.get(word) or _SYNONYMS.get(word.removesuffix("s"), word.removesuffix("s")) for word in words]
@@ -149,7 +149,8 @@ def _job(row: Row, columns: dict[_Column, str], views: list[str], suffix: str) -
     output = cells.get(_Column("output"), "").replace("\\", "/")
     is_named = bool(PurePosixPath(output).name) and not output.endswith("/")
     name = _result_name(row, output if is_named else f"{output or '.'}/{mesh.stem}{suffix}", suffix, output)
-    return Job(mesh, tuple(pictures), name, is_named, options)
+    poses = written_path(cells[_Column("poses")], row.path.parent) if _Column("poses") in cells else None
+    return Job(mesh, tuple(pictures), name, is_named, options, poses)
 
 
 def _value(row: Row, role: str, text: str) -> Any:

@@ -36,10 +36,12 @@ def _with_model(options: TextureOptions) -> TextureOptions:
     return replace(options, model=_loaded[key], adapter=None, resolution=None, dinov3=None)
 
 
-def run_job(asset: Asset, inputs: Sequence[Input], options: TextureOptions) -> Result:
-    """`asset`, textured from `inputs` with `options`."""
+def run_job(asset: Asset, inputs: Sequence[Input], options: TextureOptions, poses: PathLike | None = None) -> Result:
+    """`asset`, textured from `inputs` with `options`, and from the `poses` in that file or folder."""
     session = Session(asset, **vars(options))
     session.extend(inputs)
+    if poses is not None:
+        session.set_poses(poses)
     return session.texture()
 
 
@@ -59,7 +61,7 @@ def run_one(batch: Batch, job: Job, side_files: Sequence[PathLike], protected: S
     for _ in range(_ATTEMPTS):
         before = batch.fingerprint(job, side_files)
         asset = load_asset(job.mesh)
-        result = run_job(asset, job.pictures, options)
+        result = run_job(asset, job.pictures, options, job.poses)
         side_files = asset.side_files
         if batch.fingerprint(job, side_files) == before:
             return _save(batch, job, asset, result, before, protected)
