@@ -101,10 +101,10 @@ def _extra(name: str) -> Finding:
 
 def _segmenter() -> Finding:
     try:
-        folder = weights_on_disk()
+        folder = weights_on_disk(thoroughly=True)
     except InputError as error:
         return Finding("SAM 2.1", False, str(error))
-    absent = "Not on disk; the first photograph without a mask fetches it. Or run: texbender download matte"
+    absent = "Not on disk, or damaged; the first photograph that needs it fetches it. Or: texbender download matte"
     return Finding("SAM 2.1", folder is not None, "On disk; it cuts objects out of photographs." if folder else absent)
 
 

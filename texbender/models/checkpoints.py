@@ -1,5 +1,6 @@
 """Microsoft's checkpoint layout, read strictly: a missing, unexpected or misshapen tensor is an error."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -85,9 +86,9 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, SafetensorError) as error:
-        raise InputError(
-            f"Cannot read {path}: {error}. If it was downloaded, delete it and download it again."
-        ) from error
+        # In the hub's cache the path is only a link, and a new download would find the damaged file again.
+        real = os.path.realpath(path)
+        raise InputError(f"Cannot read {path}: {error}. If it was downloaded, delete {real} and try again.") from error
 
 
 def check_tensors(wanted: Mapping[str, Tensor | nn.Parameter], found: Mapping[str, Tensor], path: Path) -> None:

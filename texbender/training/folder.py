@@ -11,7 +11,7 @@ from accelerate.utils import gather_object
 from pydantic import BaseModel
 
 from texbender.devices import resolve_device
-from texbender.errors import InputError, plain_disk_errors
+from texbender.errors import InputError, plain_errors
 from texbender.extras import require_extra
 from texbender.files import read_bytes, write_bytes
 from texbender.jobs.folders import TRAINING_RUN, claim_folder, working_in
@@ -72,7 +72,7 @@ def train_task(
         raise InputError(f"A batch of {loop_settings.batch} is too small for {accelerator.num_processes} processes.")
     real_folder = claim_folder(folder, TRAINING_RUN)
     config = cast(BaseModel, settings)
-    with plain_disk_errors(), ExitStack() as stack:
+    with plain_errors(), ExitStack() as stack:
         if accelerator.is_main_process:
             stack.enter_context(working_in(folder, TRAINING_RUN))
         if where.type == "cpu":
