@@ -7,6 +7,7 @@ from texbender.lazy import on_first_use
 
 if TYPE_CHECKING:
     from texbender.assets.inspection import inspect
+    from texbender.assets.subject.parts import MeshPart
     from texbender.completion.completer import Completed, Completer, CompletionTask
     from texbender.datasets.build import build_dataset
     from texbender.datasets.loading import Dataset
@@ -35,6 +36,7 @@ __all__ = [
     "CompletionTask",
     "Dataset",
     "InputError",
+    "MeshPart",
     "Preview",
     "Report",
     "Result",
@@ -61,6 +63,7 @@ _HOMES = {
     "Completer": "completion.completer",
     "CompletionTask": "completion.completer",
     "Dataset": "datasets.loading",
+    "MeshPart": "assets.subject.parts",
     "Preview": "texturing.preview",
     "Report": "texturing.report",
     "Result": "texturing.result",

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from texbender.texturing.bundles import load_bundle
     from texbender.texturing.completers import choose_model
     from texbender.texturing.inputs import paired_inputs
-    from texbender.texturing.options import AlphaChoice, Method, UpChoice, UvChoice
+    from texbender.texturing.options import AlphaChoice, ExistingChoice, Method, UpChoice, UvChoice
     from texbender.texturing.wording import parse_pixels, summary_of
     from texbender.training.loop import Status
     from texbender.training.spiral import run_spiral
@@ -46,6 +46,7 @@ __all__ = [
     "Asset",
     "Channel",
     "Environment",
+    "ExistingChoice",
     "Inputs",
     "Method",
     "Remedy",
@@ -91,6 +92,7 @@ _HOMES = {
     "Asset": "assets.loading",
     "Channel": "renderers.channels",
     "Environment": "renderers.lighting",
+    "ExistingChoice": "texturing.options",
     "Inputs": "jobs.outputs",
     "MANIFEST_FILE": "datasets.layout",
     "Method": "texturing.options",

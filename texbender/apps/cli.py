@@ -57,11 +57,11 @@ def _options(
 @with_texture_options
 def texture(
     mesh: MeshArgument,
-    images: Annotated[
-        list[Path], typer.Argument(help="Pictures of the object, folders of them or videos; the best first.")
-    ],
     output: Output,
     options: TextureOptions,
+    images: Annotated[
+        list[Path] | None, typer.Argument(help="Pictures of the object, folders of them or videos; the best first.")
+    ] = None,
     mask: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="White on the object. Once for each picture.")
     ] = None,
@@ -121,7 +121,14 @@ def inspect(
 ) -> None:
     """Say what is in a mesh or a picture."""
     facts = texbender.inspect(file)
-    print(json.dumps(facts) if as_json else "\n".join(f"{key}: {json.dumps(value)}" for key, value in facts.items()))
+    if as_json:
+        print(json.dumps(facts))
+        return
+    for key, value in facts.items():
+        is_table = key == "shells" and value
+        print(
+            f"{key}:", *([f"\n  {json.dumps(row)}" for row in value] if is_table else [f" {json.dumps(value)}"]), sep=""
+        )
 
 
 @app.command()

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from texbender import TextureOptions
-from texbender.toolkit import AlphaChoice, Method, UpChoice, UvChoice
+from texbender.toolkit import AlphaChoice, ExistingChoice, Method, UpChoice, UvChoice
 
 Model = Annotated[str, typer.Option(help="auto, mini, trellis2, or a checkpoint folder.")]
 Adapter = Annotated[Path | None, typer.Option(help="A LoRA adapter's folder.")]
@@ -23,6 +23,13 @@ _TEXTURE_OPTIONS: dict[str, Any] = {
     "only": Annotated[list[str] | None, typer.Option(metavar="NAME", help="Texture just these nodes or materials.")],
     "exclude": Annotated[
         list[str] | None, typer.Option("--except", metavar="NAME", help="Leave these nodes or materials.")
+    ],
+    "existing": Annotated[
+        ExistingChoice,
+        typer.Option(help="The mesh's own texture: match recolours it where no picture sees; keep leaves it there."),
+    ],
+    "fill": Annotated[
+        list[str] | None, typer.Option(metavar="PART=COLOUR|PICTURE", help="Give a part a colour, or a tiled swatch.")
     ],
     "metallic": Annotated[float | None, typer.Option(help="From 0 to 1, in place of what is estimated.")],
     "roughness": Annotated[float | None, typer.Option(help="From 0 to 1, in place of what is estimated.")],

@@ -63,6 +63,27 @@ class Mesh:
         """The placements that get a new look."""
         return [placement for placement in self.placements if not placement.kept]
 
+    @property
+    def is_painted(self) -> Array:
+        """[F]: whether each face gets a new look."""
+        flags = np.zeros(len(self.faces), bool)
+        for placement in self.painted:
+            flags[placement.faces] = True
+        return flags
+
+    @property
+    def face_nodes(self) -> Array:
+        """[F]: each face's node."""
+        return np.repeat([p.node for p in self.placements], [p.faces.stop - p.faces.start for p in self.placements])
+
+    @cached_property
+    def is_textured(self) -> bool:
+        """Whether it has a look of its own: a base colour map, or colours that vary between vertices or materials."""
+        materials = [self.material_of(placement) for placement in self.placements]
+        has_map = any("base_colour" in material.textures for material in materials)
+        has_several = len({material.base_colour[:3].tobytes() for material in materials}) > 1
+        return has_map or has_several or bool((self.colours[:, :3] != self.colours[:1, :3]).any())
+
     def material_of(self, placement: Placement) -> Material:
         """The material that all of `placement`'s faces have."""
         return self.materials[self.face_material[placement.faces.start]]

@@ -11,7 +11,7 @@ from texbender.arrays import Array
 from texbender.assets.atlas import Atlas, Page
 from texbender.assets.glow import Change
 from texbender.assets.gltf import Document, Json
-from texbender.assets.materials import CLAMP, REPEAT, TEXTURE_TRANSFORM, variants_of
+from texbender.assets.materials import CLAMP, NEAREST, REPEAT, SPECULAR_GLOSSINESS, TEXTURE_TRANSFORM, variants_of
 from texbender.assets.pictures import encode_png
 from texbender.assets.prune import prune
 from texbender.assets.repainting import repaint
@@ -32,6 +32,9 @@ class Maps:
     base_colour: Array  # [S, S, 3 or 4], sRGB
     metallic_roughness: Array  # [S, S, 3]: roughness in green, metallic in blue
     seen: Array | None = None  # [S, S]: 255 where a picture shows the surface, and 0 where it was invented
+    keeps_finish: bool = False  # materials keep their own metallic and roughness, where glTF can hold those
+    is_touch_up: bool = False  # most of the old look is still there, so their sheen and tints stay too
+    is_pixel_art: bool = False  # texels are magnified as squares
 
     @cached_property
     def png(self) -> dict[str, bytes]:
@@ -61,13 +64,16 @@ def patch(
     document = original.copy()
     glows = glows or {}
     with settings_in_materials(document):
-        _separate_materials(document, atlas)
+        supplied = _separate_materials(document, atlas)
         repainted: set[int] = set()
         for page, images in zip(atlas.pages, maps, strict=True):
-            textures = _add_textures(document, images.png, atlas.corner_uv[page.faces])
+            textures = _add_textures(document, images.png, atlas.corner_uv[page.faces], images.is_pixel_art)
             primitives = [document.primitive(placement.primitive) for placement in first_instances(page.placements)]
             for number in sorted({primitive["material"] for primitive in primitives}):
-                repaint(document, document.json["materials"][number], textures, alpha_mode, glows.get(number))
+                material = document.json["materials"][number]
+                is_plain = number not in supplied and SPECULAR_GLOSSINESS not in material.get("extensions", {})
+                own = textures[:1] if images.keeps_finish and is_plain else textures
+                repaint(document, material, own, alpha_mode, glows.get(number), images.is_touch_up)
                 repainted.add(number)
             for primitive in primitives:
                 _retire_vertex_colours(primitive)
@@ -113,8 +119,11 @@ def _move_to_page(document: Document, atlas: Atlas, page: Page, done: list[int],
     move_to_atlas(parts, page.size, done, _animated_references(document.json), warn)
 
 
-def _separate_materials(document: Document, atlas: Atlas) -> None:
-    """Give each painted primitive a material, and copy those that are shared by users who will need different edits."""
+def _separate_materials(document: Document, atlas: Atlas) -> list[int]:
+    """Give each painted primitive a material, and copy those that are shared by users who will need different edits.
+
+    Returns the materials that were made for primitives that had none.
+    """
     page_of = {p.primitive: number for number, page in enumerate(atlas.pages) for p in page.placements}
     supplied: dict[int, int] = {}
     users: dict[int, dict[tuple[int, int], list[Json]]] = defaultdict(lambda: defaultdict(list))
@@ -138,12 +147,13 @@ def _separate_materials(document: Document, atlas: Atlas) -> None:
             duplicate = document.add("materials", copy.deepcopy(document.json["materials"][material]))
             for holder in groups[key]:
                 holder["material"] = duplicate
+    return list(supplied.values())
 
 
-def _add_textures(document: Document, files: Mapping[str, bytes], uv: Array) -> list[int]:
+def _add_textures(document: Document, files: Mapping[str, bytes], uv: Array, is_pixel_art: bool = False) -> list[int]:
     """Add the PNG `files`, by name, as textures that will be read at `uv`."""
     wrap = CLAMP if uv.min() >= 0 and uv.max() <= 1 else REPEAT
-    filters = {"magFilter": _LINEAR, "minFilter": _LINEAR_MIPMAP_LINEAR}
+    filters = {"magFilter": NEAREST if is_pixel_art else _LINEAR, "minFilter": _LINEAR_MIPMAP_LINEAR}
     sampler = document.add("samplers", filters | {"wrapS": wrap, "wrapT": wrap})
     images = [
         document.add("images", {"name": name, "mimeType": "image/png", "bufferView": document.add_view(data)})

@@ -23,33 +23,36 @@ _TOO_DARK = 0.01  # linear luminance
 
 
 def repaint(
-    document: Document, material: Json, textures: list[int], alpha_mode: str | None, glow: Change | None
+    document: Document,
+    material: Json,
+    textures: list[int],
+    alpha_mode: str | None,
+    glow: Change | None,
+    is_touch_up: bool = False,
 ) -> None:
     """Edit `material` in place.
 
     Args:
         document: The file that holds it.
         material: Its JSON.
-        textures: The new base colour and metallic-roughness textures.
+        textures: The new base colour texture, and then any new metallic-roughness one.
         alpha_mode: Replaces its own, if given.
         glow: What happens to its emission, if anything.
+        is_touch_up: Whether the new map is mostly the old one, so that coloured layers still suit it.
     """
-    colour, finish = textures
+    colour, *finish = textures
     extensions = material.get("extensions", {})
     pbr = material.setdefault("pbrMetallicRoughness", {})
     if MTOON in extensions:
         _repaint_mtoon(document, extensions[MTOON], pbr, colour)
     if VRM_SETTINGS_KEY in material:
         _repaint_vrm0(document, material[VRM_SETTINGS_KEY], colour, glow)
-    _recolour_layers(extensions, colour)
+    if not is_touch_up:
+        _recolour_layers(extensions, colour)
     _change_glow(material, colour, glow)
-    pbr.update(
-        baseColorFactor=[*_WHITE, 1.0],
-        baseColorTexture={"index": colour},
-        metallicFactor=1.0,
-        roughnessFactor=1.0,
-        metallicRoughnessTexture={"index": finish},
-    )
+    pbr.update(baseColorFactor=[*_WHITE, 1.0], baseColorTexture={"index": colour})
+    if finish:
+        pbr.update(metallicFactor=1.0, roughnessFactor=1.0, metallicRoughnessTexture={"index": finish[0]})
     extensions.pop(SPECULAR_GLOSSINESS, None)  # viewers that know it would show its old diffuse map
     if alpha_mode:
         material["alphaMode"] = alpha_mode

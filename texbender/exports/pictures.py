@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
@@ -71,7 +72,8 @@ def render_file(
     first = renderer.camera(camera, azimuth, elevation, size)
     if save_camera is not None:
         check_output(save_camera, (".json",), delivery.inputs)
-        delivery.add(save_camera, json.dumps(first.to_json(), indent=2).encode())
+        saved = replace(first, channel=channel if channel == "base_color" else None)
+        delivery.add(save_camera, json.dumps(saved.to_json(), indent=2).encode())
     if Path(output).suffix.lower() in MOVIE_SUFFIXES:
         pictures = []
         for picture in renderer.turntable(first, frames, channel):

@@ -26,6 +26,7 @@ class _CameraFile(BaseModel):
     mesh_to_camera: Annotated[list[Annotated[list[FiniteFloat], _Four]], Field(min_length=3, max_length=4)]
     distortion: Annotated[list[FiniteFloat], Field(max_length=_COEFFICIENTS)] = []
     mirrored: bool = False
+    channel: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Camera:
     mesh_to_camera: Array  # [4, 4], rigid
     distortion: tuple[float, ...] = ()  # OpenCV's k1, k2, p1, p2 and k3; none for a straight lens
     mirrored: bool = False  # the picture was then flipped left to right, as by a phone's front camera
+    channel: str | None = None  # "base_color" if its picture is such a render, and so has no light to take out
 
     @classmethod
     def load(cls, path: PathLike) -> "Camera":
@@ -69,7 +71,7 @@ class Camera:
             left, _, right = np.linalg.svd(rotation)
             rotation = left @ right
         pinhole = cls.from_pose(stored.width, stored.height, K, rotation, pose[:3, 3])
-        return replace(pinhole.with_distortion(stored.distortion), mirrored=stored.mirrored)
+        return replace(pinhole.with_distortion(stored.distortion), mirrored=stored.mirrored, channel=stored.channel)
 
     @classmethod
     def from_pose(cls, width: int, height: int, K: Array, rotation: Array, translation: Array) -> "Camera":
@@ -117,8 +119,8 @@ class Camera:
         """The contents of a camera file."""
         pose = self.mesh_to_camera.tolist()
         pinhole = {"width": self.width, "height": self.height, "K": self.K.tolist(), "mesh_to_camera": pose}
-        lens = {"distortion": list(self.distortion), "mirrored": self.mirrored}
-        return pinhole | {key: value for key, value in lens.items() if value}
+        more = {"distortion": list(self.distortion), "mirrored": self.mirrored, "channel": self.channel}
+        return pinhole | {key: value for key, value in more.items() if value}
 
     def with_distortion(self, coefficients: Sequence[float]) -> "Camera":
         """The camera with a lens of these `coefficients`: OpenCV's k1, k2, p1, p2 and k3, or the first few."""

@@ -1,6 +1,6 @@
 """`texbender.texture`: the main job with each choice as an argument."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from texbender.assets.loading import Asset
@@ -11,7 +11,7 @@ from texbender.completion.completer import Completer
 from texbender.files import PathLike
 from texbender.progress import Listener
 from texbender.texturing.inputs import paired_inputs
-from texbender.texturing.options import AlphaChoice, Method, TextureOptions, UpChoice, UvChoice
+from texbender.texturing.options import AlphaChoice, ExistingChoice, Method, TextureOptions, UpChoice, UvChoice
 from texbender.texturing.preview import Preview
 from texbender.texturing.result import Result
 from texbender.texturing.session.session import Session
@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # it loads torch, which a job without a model does not wait f
 
 def texture(
     mesh: PathLike | Asset,
-    images: PictureSource | Sequence[PictureSource],
+    images: PictureSource | Sequence[PictureSource] = (),
     *,
     masks: PictureSource | Sequence[PictureSource | None] | None = None,
     cameras: CameraSource | Sequence[CameraSource | None] | None = None,
@@ -32,6 +32,8 @@ def texture(
     light: PathLike | None = None,
     only: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
+    existing: ExistingChoice = "replace",
+    fill: str | Sequence[str] | Mapping[str, PathLike | tuple[int, int, int]] = (),
     metallic: float | None = None,
     roughness: float | None = None,
     model: "PathLike | TextureModel" = "auto",
@@ -57,7 +59,7 @@ def texture(
 
     Args:
         mesh: The file to texture.
-        images: One or more pictures of the object, folders of them or videos, the best one first.
+        images: One or more pictures of the object, folders of them or videos, the best one first. A fill needs none.
         masks: For each picture, a mask that is white on the object, or None.
         cameras: For each picture, its known camera, or None.
         at: For each picture, a pixel (x, y) on the object, or None.
@@ -66,6 +68,9 @@ def texture(
         light: The pictures' known lighting, as an .exr or .hdr panorama.
         only: Names or patterns of the nodes or materials to texture.
         exclude: Names or patterns of those to leave as they are.
+        existing: What becomes of the mesh's own texture. It is replaced; or, where no picture sees, it is recoloured to
+            match them; or it is kept, and only what the pictures cover changes.
+        fill: For parts by name, a colour or the path of a swatch to tile: a mapping, or texts PART=VALUE.
         metallic: From 0 to 1, in place of what is estimated.
         roughness: From 0 to 1, in place of what is estimated.
         model: auto, mini, trellis2, a checkpoint folder, or a loaded model.

@@ -78,6 +78,10 @@ class Canvas:
         is_crowded = any(np.bincount(probe.index[span]).max(initial=0) > _LAYERS for span in probe.spans)
         return None if is_crowded else cls.over(surface, atlas, equal)
 
+    def __getitem__(self, part: slice) -> "Canvas":
+        """Some of its points, to be read and not painted."""
+        return Canvas([], [], self.index[part], self.face[part], self.weights[part], self.points[part])
+
     @cached_property
     def padding(self) -> list[Array]:
         """[S, S] for each page: which of its distinct texels is nearest to each texel of the map."""
@@ -161,16 +165,16 @@ def bake(
         canvas: The texels.
         material: At the canvas's points. Without alpha, the maps are opaque.
         seen: How well the pictures show each point.
-        origins_at: Gives [p, 2] for some of the points: the shares of their colour that are seen, and copied.
+        origins_at: Gives [p, 3] for some of the points: the shares of their colour that are seen, copied and kept.
 
     Returns:
-        The maps, and for each page those shares as bytes [S, S, 2]. All are padded.
+        The maps, and for each page those shares as bytes [S, S, 3]. All are padded.
     """
     channels = [channel for channel in CHANNELS.values() if channel.name in material]
-    # All maps are padded together, as the columns of one image. The first three are how well each texel is seen,
+    # All maps are padded together, as the columns of one image. The first four are how well each texel is seen,
     # and its origins.
     columns = {}
-    count = 3
+    count = 4
     for texture in dict.fromkeys(channel.texture for channel in channels):
         width = max(channel.components.stop for channel in channels if channel.texture == texture)
         columns[texture] = slice(count, count + width)
@@ -180,7 +184,7 @@ def bake(
         shown = to_bytes(seen.confidence[part] / SURE)
         rows = np.full((len(shown), count), 255, np.uint8)
         rows[:, 0] = shown
-        rows[:, 1:3] = to_bytes(origins_at(part))
+        rows[:, 1:4] = to_bytes(origins_at(part))
         for channel in channels:
             values = material[channel.name][part].reshape(len(rows), channel.width)
             own = rows[:, columns[channel.texture]]
@@ -194,5 +198,5 @@ def bake(
         planes = cv2.split(image)  # several times quicker than copying slices of its channels
         textures = {texture: cv2.merge(planes[own]) for texture, own in columns.items()}
         maps.append(Maps(textures["base_color"], textures["metallic_roughness"], planes[0]))
-        origins.append(cv2.merge(planes[1:3]))
+        origins.append(cv2.merge(planes[1:4]))
     return maps, origins

@@ -58,8 +58,6 @@ def paired_inputs(images: Any, masks: Any, cameras: Any, at: Any, box: Any) -> l
         An input for each of the `images`.
     """
     sources = _listed(images)
-    if not sources:
-        raise InputError("Give at least one picture.")
     hints = {"mask": _listed(masks), "camera": _listed(cameras), "point": _places(at), "box": _places(box)}
     for what, values in hints.items():
         if values and len(values) != len(sources):

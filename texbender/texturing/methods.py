@@ -1,5 +1,7 @@
 """What a job's options ask of a model. This module needs no torch, so that a job without a model never loads it."""
 
+from dataclasses import replace
+
 from texbender.errors import InputError
 from texbender.models import hub
 from texbender.models.pipeline_file import flow_size
@@ -29,6 +31,15 @@ def allows_projection(options: TextureOptions) -> bool:
 
 def may_use_model(options: TextureOptions) -> bool:
     """Return False if `options` and the files on disk leave only projection, whatever the device is."""
+    if options.existing != "replace":
+        if not allows_projection(replace(options, method="auto") if options.method == "project" else options):
+            raise InputError(
+                f"With --existing {options.existing}, the old texture takes the model's place, "
+                "so leave out the model, its adapter and its method."
+            )
+        if options.existing == "keep" and options.completer is not None:
+            raise InputError("With existing='keep' nothing is completed, so leave out the completer.")
+        return False
     if options.completer is not None:
         if options.model != "auto" or options.adapter is not None or method_asked(options) not in ("auto", "project"):
             raise InputError("A completer takes the model's place, so leave out the model, its adapter and its method.")

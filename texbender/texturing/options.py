@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from texbender.errors import InputError
 from texbender.files import PathLike
+from texbender.texturing.filling.values import Fills, fills_in
 
 if TYPE_CHECKING:
     from texbender.completion.completer import Completer
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 Method = Literal["auto", "project", "open-loop", "guidance", "feedback"]
 UvChoice = Literal["auto", "keep", "new"]
 AlphaChoice = Literal["keep", "opaque", "generate"]
+ExistingChoice = Literal["replace", "match", "keep"]
 UpChoice = Literal["auto", "x", "y", "z", "-x", "-y", "-z"]
 
 TEXTURE_SIZES = (64, 8192)
@@ -44,6 +46,8 @@ class TextureOptions:
     device: str = "auto"
     up: UpChoice = "auto"
     completer: "Completer | None" = None
+    existing: ExistingChoice = "replace"
+    fill: Fills = ()
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "TextureOptions":
@@ -52,6 +56,7 @@ class TextureOptions:
         for key in ("only", "exclude"):
             names = chosen.get(key) or ()
             chosen[key] = (names,) if isinstance(names, str) else tuple(names)
+        chosen["fill"] = fills_in(chosen.get("fill"))
         return cls(**chosen)
 
     def changed(self, **changes: Any) -> "TextureOptions":
@@ -67,7 +72,8 @@ class TextureOptions:
         return {name: value for name, value in given.items() if value is not None}
 
     def __post_init__(self) -> None:
-        for name, allowed in (("method", Method), ("uv", UvChoice), ("alpha", AlphaChoice), ("up", UpChoice)):
+        choices = {"method": Method, "uv": UvChoice, "alpha": AlphaChoice, "up": UpChoice, "existing": ExistingChoice}
+        for name, allowed in choices.items():
             if (value := getattr(self, name)) not in get_args(allowed):
                 raise InputError(f"{name} must be one of {', '.join(get_args(allowed))}, not {value}.")
         for name in ("metallic", "roughness", "shortcut"):

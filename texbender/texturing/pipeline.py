@@ -1,6 +1,6 @@
 """The stages from aligned pictures to the textured file. Each reruns only when something that it reads has changed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,10 +11,10 @@ from texbender.appearance.observation import Seen
 from texbender.arrays import Array
 from texbender.assets.atlas import Atlas, preparing_atlas
 from texbender.assets.glow import glow_changes
-from texbender.assets.gltf import Document
 from texbender.assets.mesh import Mesh
 from texbender.assets.patch import Maps, patch
 from texbender.assets.subject.carving import Subject
+from texbender.capture.frame import Frame
 from texbender.completion.completer import Completed, Completer, CompletionTask, complete_in_turn
 from texbender.completion.inpainter import Inpainter
 from texbender.fusion.evidence import Evidence
@@ -26,6 +26,13 @@ from texbender.renderers.lighting import Environment
 from texbender.texturing.bake import Canvas, bake
 from texbender.texturing.cache import Cache
 from texbender.texturing.delighting import gather_evidence
+from texbender.texturing.editing import Painted, PaintedPage, edit
+from texbender.texturing.existing.brush import brush_of
+from texbender.texturing.existing.coverage import described_edit, described_stroke
+from texbender.texturing.existing.likeness import shows_same_object
+from texbender.texturing.existing.matcher import Matcher
+from texbender.texturing.existing.touch_ups import TouchUp
+from texbender.texturing.filling.filling import Fill, filled, same_parts
 from texbender.texturing.matching import Match
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.projection import face_priority, read_pictures
@@ -42,9 +49,12 @@ class Job:
 
     match: Match
     environment: Environment | None
-    finished_atlas: Callable[[Progress], Atlas]
+    finished_atlas: Callable[[Progress], Atlas] | None  # None without pictures
     model: Completer | None
     options: TextureOptions
+    touch_ups: Mapping[Frame, TouchUp]  # of those pictures that are painted renders
+    scene: Mesh  # the whole file
+    fills: Sequence[Fill]  # on that scene's faces
 
 
 @dataclass(frozen=True)
@@ -52,11 +62,18 @@ class Textured:
     """The maps, the document that holds them, and the account of them."""
 
     mesh: Mesh  # the subject's, with the new maps
-    maps: list[Maps]
-    origins: list[Array]
-    document: Document
+    painted: Painted
     comparisons: list[Comparison]
     report: Report
+
+
+@dataclass(frozen=True)
+class _Made:
+    """What the pictures have made of the file."""
+
+    subject: Subject
+    painted: Painted
+    report: dict[str, Any]  # its entries, such as the completers'
 
 
 @dataclass(frozen=True)
@@ -118,44 +135,72 @@ class Pipeline:
         """Texture the `job`'s subject. `progress` is told of each stage, and of all warnings."""
         match = job.match
         options = job.options
+        subject = match.subject
+        surface = match.aligner.surface
         with progress.stage("light"):
+            pictures = [view for view in match.views if view.frame not in job.touch_ups]
             evidence = self._evidence.get(
                 (_Same(match, job.environment), options.texture_size, options.metallic, options.roughness),
-                lambda _: gather_evidence(match.aligner, match.views, job.environment, options),
+                lambda _: gather_evidence(match.aligner, pictures, job.environment, options),
                 progress,
             )
-        with progress.stage("unwrap"):
-            atlas = job.finished_atlas(progress)
-        compare = start_comparing(match.subject.mesh, match.aligner.visibility, evidence.observations)
+        compare = start_comparing(subject.mesh, match.aligner.visibility, evidence.observations)
+        made = _Made(subject, Painted(subject.document, []), {})
+        if job.finished_atlas:
+            with progress.stage("unwrap"):
+                atlas = job.finished_atlas(progress)
+            paint = _touched_up if options.existing == "keep" else self._repainted
+            made = paint(job, atlas, evidence, progress)
+        painted = made.painted
+        with progress.stage("check"):
+            textured = made.subject.mesh_in(painted.document)
+            comparisons = compare(textured)
+        cameras = [view.camera for view in match.views if view.shows_mesh]
+        up = made.report.get("up") or up_axis(surface, cameras, options.up).round(4).tolist()
+        if job.fills:
+            with progress.stage("bake"):
+                placing = subject.mesh.radius, np.array(up)
+                painted = filled(painted, job.scene, job.fills, placing, options, progress)
+                textured = same_parts(textured, painted.document)
+        entries: Any = {
+            "model": None,
+            "method": "project",
+            "generation": None,
+            **(made.report or described_edit(textured, job.fills, job.scene)),
+            "up": up,
+            "completer": None if options.completer is None else type(options.completer).__name__,
+            "existing": options.existing,
+            "could_match": _offer_match(job, evidence, progress),
+            "seed": options.seed,
+            "left_out": made.subject.left_out,
+            "maps": [
+                {"size": page.maps.base_colour.shape[1], "uv": "new" if page.is_new else "kept"}
+                for page in painted.pages
+            ],
+            "seconds": {stage: round(seconds, 2) for stage, seconds in progress.seconds.items()},
+            "warnings": progress.warnings,
+            "views": describe_views(made.subject.mesh, match.views, evidence, comparisons),
+        }
+        entries["surface"] = {"kept": 0.0} | entries["surface"]
+        for view, entry in zip(match.views, entries["views"], strict=True):
+            if view.frame in job.touch_ups:
+                entry["use"]["role"] = "texture"
+        return Textured(textured, painted, comparisons, entries)
+
+    def _repainted(self, job: Job, atlas: Atlas, evidence: Evidence, progress: Progress) -> _Made:
+        """Every texel is made anew."""
         baked = self._bake(job, atlas, evidence, progress)
         subject = baked.subject
+        atlas = baked.enlarger.atlas
         if baked.enlarger.is_needed(baked.maps):  # the full maps need the memory that these hold
             for cache in (self._canvases, self._layouts, self._inpaintings):
                 cache.clear()
         with progress.stage("bake"):
             maps = baked.enlarger.enlarged(baked.maps, progress)
             glows = glow_changes(subject.mesh, progress.warn)
-            alpha_mode = _ALPHA_MODES.get(options.alpha)
-            document = patch(subject.document, baked.enlarger.atlas, maps, alpha_mode, glows, progress.warn)
-        with progress.stage("check"):
-            textured = subject.mesh_in(document)
-            comparisons = compare(textured)
-        entries: Any = {
-            "model": None,
-            "method": "project",
-            "generation": None,
-            **baked.report,
-            "completer": None if options.completer is None else type(options.completer).__name__,
-            "seed": options.seed,
-            "left_out": subject.left_out,
-            "maps": [
-                {"size": page.size, "uv": "new" if page.is_new else "kept"} for page in baked.enlarger.atlas.pages
-            ],
-            "seconds": {stage: round(seconds, 2) for stage, seconds in progress.seconds.items()},
-            "warnings": progress.warnings,
-            "views": describe_views(subject.mesh, match.views, evidence, comparisons),
-        }
-        return Textured(textured, maps, baked.origins, document, comparisons, entries)
+            document = patch(subject.document, atlas, maps, _ALPHA_MODES.get(job.options.alpha), glows, progress.warn)
+        pages = list(map(PaintedPage, maps, baked.origins, [page.is_new for page in atlas.pages]))
+        return _Made(subject, Painted(document, pages), baked.report)
 
     def _bake(self, job: Job, atlas: Atlas, evidence: Evidence, progress: Progress) -> _Baked:
         with progress.stage("project"):
@@ -177,11 +222,16 @@ class Pipeline:
 
         def origins_at(part: slice) -> Array:
             pictured = task.pictured(part)
-            return uses_pictures * np.column_stack([pictured, (1 - pictured) * copied[part]])
+            is_kept = job.options.existing == "match"
+            rest = np.outer(1 - pictured, [0, not is_kept, is_kept]) * copied[part, None]
+            return uses_pictures * (rest + np.outer(pictured, [1, 0, 0]))
 
         with progress.stage("bake"):
             material = _with_files_own(completed.material, mesh, layout.canvas, job.options)
             maps, origins = bake(layout.canvas, material, layout.seen, origins_at)
+        keeps_finish = completed.report["finish"].get("kept") and not job.options.given_channels
+        if keeps_finish and job.options.completer is None:
+            maps = [replace(own, keeps_finish=True) for own in maps]
         return _Baked(layout.subject, maps, origins, enlarger, completed.report | {"up": task.up.round(4).tolist()})
 
     def _lay_out(self, job: Job, atlas: Atlas, evidence: Evidence, progress: Progress) -> _Layout:
@@ -210,11 +260,11 @@ class Pipeline:
     def _complete(self, job: Job, layout: _Layout, task: CompletionTask) -> tuple[Completed, Array]:
         """Inpaint what no picture shows. Then the user's completer, or a model, has its say.
 
-        With the answer comes [P]: how far each unseen colour in it is still a copy of a seen one.
+        With the answer comes [P]: how far each unseen colour in it is still a copy of a seen one, or of the old one.
         """
         options = job.options
         with task.progress.stage("complete"):
-            inpainter = Inpainter()
+            inpainter = Matcher() if options.existing == "match" else Inpainter()
             inpainted = self._inpaintings.get(
                 (_Same(layout), inpainter, options.seed, options.up),
                 lambda own: inpainter.complete(replace(task, progress=own)),
@@ -227,6 +277,26 @@ class Pipeline:
                 is_recoloured = own.material["base_color"] is not inpainted.material["base_color"]
                 return own, copied * (1 - own.confidence) if is_recoloured else copied
         return complete_in_turn([job.model], task) if job.model else inpainted, copied
+
+
+def _touched_up(job: Job, atlas: Atlas, evidence: Evidence, progress: Progress) -> _Made:
+    """Only the texels that the pictures cover change."""
+    subject = job.match.subject
+    surface = job.match.aligner.surface
+    with progress.stage("bake"):
+        brush = brush_of(surface, list(job.touch_ups.values()), evidence)
+        painted = edit(subject.document, surface, atlas, brush, job.options, progress)
+    if not painted.pages:
+        progress.warn("The pictures change nothing on the mesh, so it is as it was.")
+    return _Made(subject, painted, described_stroke(surface, brush))
+
+
+def _offer_match(job: Job, evidence: Evidence, progress: Progress) -> bool:
+    """Say that `match` is there, if the texture that was replaced plainly shows the same object."""
+    if job.options.existing != "replace" or not shows_same_object(job.match.aligner.surface, evidence):
+        return False
+    progress.note("The mesh's own texture shows the same object. --existing match keeps it where no picture sees.")
+    return True
 
 
 def _never(_: Progress) -> Atlas:

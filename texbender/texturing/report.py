@@ -19,6 +19,7 @@ from texbender.renderers.camera import Camera
 from texbender.renderers.still import Still
 from texbender.renderers.visibility import Visibility
 from texbender.texturing.keeping import in_file_frame
+from texbender.texturing.options import ExistingChoice
 
 _SMALL_SIDE = 384  # in a larger picture, so few pixels lie on an edge that one sample each will do
 _LARGEST_SIDE = 1024  # pixels; of a larger picture only every nth row and column is compared, for the same mean error
@@ -74,6 +75,7 @@ class SurfaceReport(TypedDict):
     seen: float
     copied: float
     invented: float
+    kept: float
     next_view: dict[str, float] | None
 
 
@@ -83,6 +85,8 @@ class Report(TypedDict):
     model: str | None
     method: str
     completer: str | None
+    existing: ExistingChoice
+    could_match: bool  # the old texture, which was replaced, plainly showed the same object
     generation: dict[str, Any] | None
     surface: SurfaceReport
     finish: dict[str, float]

@@ -34,7 +34,7 @@ class Result:
     comparisons: list[Comparison]  # for each picture that shows the mesh; of a long capture, for a few
     kept_views: KeptViews
     subject: Asset  # the textured object without any floor or collider, which `texbender.render` takes
-    origins: list[Array]  # [S, S, 2] bytes for each page: how much of each texel's colour was seen, and copied
+    origins: list[Array]  # [S, S, 3] bytes for each page: how much of each texel was seen, copied and kept
 
     @property
     def warnings(self) -> list[str]:
@@ -46,11 +46,12 @@ class Result:
         return _numbered([page.png for page in self.maps])
 
     def provenance_files(self) -> dict[str, bytes]:
-        """A PNG file for each page, by name. Red is what the pictures show, green is copied, and blue is generated."""
+        """A PNG file for each page, by name. Red is seen, green copied, blue generated, and black kept."""
         pages = []
         for maps, origins in zip(self.maps, self.origins, strict=True):
-            seen, copied = cv2.split(cv2.resize(origins, maps.base_colour.shape[:2]))
-            pages.append({"provenance": encode_png(cv2.merge([seen, copied, 255 - cv2.add(seen, copied)]))})
+            seen, copied, kept = cv2.split(cv2.resize(origins, maps.base_colour.shape[1::-1]))
+            generated = 255 - cv2.add(cv2.add(seen, copied), kept)
+            pages.append({"provenance": encode_png(cv2.merge([seen, copied, generated]))})
         return _numbered(pages)
 
     def report_file(self) -> bytes:
@@ -115,7 +116,7 @@ class Result:
 
 def _numbered(pages: list[dict[str, bytes]]) -> dict[str, bytes]:
     """Each page's PNG files by their names, which hold the page's number if there are several."""
-    suffixes = [f"_{number}" for number in range(len(pages))] if len(pages) > 1 else [""]
+    suffixes = [f"_{number}" for number in range(len(pages))] if len(pages) != 1 else [""]
     return {
         f"{name}{suffix}.png": data for page, suffix in zip(pages, suffixes, strict=True) for name, data in page.items()
     }

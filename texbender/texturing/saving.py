@@ -12,6 +12,7 @@ from texbender.exports.options import ExportOptions
 from texbender.files import PathLike, located
 from texbender.jobs.done import files_of
 from texbender.jobs.outputs import Delivery, Inputs, Ledger, check_output, check_writable, numbered
+from texbender.texturing.filling.values import swatch_files
 from texbender.texturing.options import TextureOptions
 
 _MAP_NAME = re.compile(r"(base_color|metallic_roughness|provenance)(_\d+)?\.png", re.IGNORECASE)
@@ -19,9 +20,9 @@ _VIEW_NAME = re.compile(r"view\d+_[a-z]+(_\d+)?\.(png|json)", re.IGNORECASE)
 
 
 def option_files(options: TextureOptions) -> list[Path]:
-    """The files that the options name: the light, and the settings and weights of each network."""
+    """The files that the options name: the light, the swatches, and the settings and weights of each network."""
     model = options.model if isinstance(options.model, str | os.PathLike) else None
-    return files_of(options.light, model, options.adapter, options.dinov3)
+    return files_of(options.light, model, options.adapter, options.dinov3, *swatch_files(options.fill))
 
 
 @dataclass(frozen=True)

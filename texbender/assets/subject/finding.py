@@ -1,9 +1,10 @@
 """Search a file for what is not its subject, and list the guesses at what the pictures show."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 
@@ -11,14 +12,16 @@ from texbender.arrays import Array
 from texbender.assets.building import GENERATOR
 from texbender.assets.gltf import Document, Json
 from texbender.assets.loading import Asset
-from texbender.assets.mesh import Mesh
+from texbender.assets.mesh import Mesh, Placement
 from texbender.assets.scene import flatten, hidden_nodes
 from texbender.assets.subject.carving import Role, Subject, carve
 from texbender.assets.subject.extras import REASONS, Extra
 from texbender.assets.subject.floors import find_floor
 from texbender.assets.subject.names import ENGINE_COLLIDER, WORD_COLLIDER, Names, matches, names_in, on_faces, picked
+from texbender.assets.subject.parts import MeshPart, area_shares, shells_of
 from texbender.assets.subject.shells import find_glass, find_outline
 from texbender.assets.topology import area_vectors
+from texbender.assets.uv_check import faces_of
 from texbender.errors import InputError
 from texbender.parallel import slices
 
@@ -118,6 +121,25 @@ class SceneParts:
             for (node, material), count in counts.items()
             if count
         ]
+
+    def listed(self) -> list[MeshPart]:
+        """All that the user can name: the nodes, the materials, and then the shells, the largest first."""
+        shares = area_shares(self.scene)
+        groups: dict[tuple[str, Literal["node", "material"]], list[Placement]] = defaultdict(list)
+        for placement, names in zip(self.scene.placements, self.names, strict=True):
+            groups[names.node, "node"].append(placement)
+            if names.material:
+                groups[names.material, "material"].append(placement)
+        faces = {key: faces_of(groups[key]) for key in sorted(groups, key=lambda key: key[1] != "node")}
+        named = [MeshPart(name, kind, own, float(shares[own].sum())) for (name, kind), own in faces.items()]
+        return named + shells_of(self.scene)
+
+    def object_faces(self) -> Array:
+        """[F]: false on what seems to be no part of the object."""
+        is_object = np.ones(len(self.scene.faces), bool)
+        for extra in self.extras:
+            is_object &= ~extra.faces | (extra.certainty == "doubtful" and not extra.is_cover)
+        return is_object
 
     def _roles(self, guess: SubjectGuess) -> Array:
         """[F]: each face's `Role`, if `guess` is right."""

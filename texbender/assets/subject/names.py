@@ -10,6 +10,7 @@ import numpy as np
 from texbender.arrays import Array
 from texbender.assets.gltf import Json
 from texbender.assets.mesh import Mesh
+from texbender.assets.subject.parts import SHELL_PREFIX, shell_numbers
 from texbender.errors import InputError
 
 _MOST_LISTED = 30  # names in one message
@@ -79,7 +80,8 @@ def picked(pattern: str, scene: Mesh, names: list[Names], option: str) -> Array:
     """Find the faces that the user chose.
 
     Args:
-        pattern: A name or a shell pattern, for a node, a mesh, a material or any node above them.
+        pattern: A name or a wildcard pattern, for a node, a mesh, a material or any node above them; or for a loose
+            shell, such as shell:2.
         scene: The whole file.
         names: Those of each of its placements.
         option: The option that gave the pattern, for the error.
@@ -91,10 +93,19 @@ def picked(pattern: str, scene: Mesh, names: list[Names], option: str) -> Array:
         InputError: If it matches nothing. The message lists the names that there are.
     """
     flags = [matches(pattern, [*own.own, own.material, *own.parents]) for own in names]
+    if not any(flags) and pattern.casefold().startswith(SHELL_PREFIX):
+        numbers = shell_numbers(scene)
+        chosen = [matches(pattern, [f"{SHELL_PREFIX}{number}"]) for number in range(1, numbers.max() + 1)]
+        if not any(chosen):
+            raise InputError(f"{option} {pattern} names no shell. The last is {SHELL_PREFIX}{len(chosen)}.")
+        return np.array(chosen)[numbers - 1]
     if not any(flags):
         nodes = listed([own.node for own in names])
         materials = listed([own.material for own in names if own.material]) or "none"
-        raise InputError(f"{option} {pattern} names no part of the mesh. Nodes: {nodes}. Materials: {materials}.")
+        raise InputError(
+            f"{option} {pattern} names no part of the mesh. Nodes: {nodes}. Materials: {materials}. "
+            "`texbender inspect` lists its loose shells too."
+        )
     return on_faces(scene, flags)
 
 

@@ -28,8 +28,10 @@ _QUALITY = 80
 
 def preview_of(result: Result) -> bytes:
     """The preview of `result`, upright, and starting from the side that its first picture shows."""
-    view = result.kept_views.views[0]
     turn = upright_rotation(np.array(result.report["up"]))
+    if not result.kept_views.views:
+        return _jpeg(_sides(result.subject.mesh, turn, 0))
+    view = result.kept_views.views[0]
     x, _, z = turn @ view.camera.position
     return _jpeg([view.frame.reduced(_SIDE), *_sides(result.subject.mesh, turn, np.degrees(np.arctan2(x, z)))])
 

@@ -17,6 +17,7 @@ from texbender.files import PathLike
 from texbender.jobs.done import contents_of, digest_of, fingerprint
 from texbender.texturing.batch.job import Job
 from texbender.texturing.batch.settings import changed_options
+from texbender.texturing.filling.values import swatch_files
 from texbender.texturing.options import TextureOptions
 
 RECORD_FOLDER = ".records"
@@ -104,7 +105,8 @@ class Batch:
         """A digest of all that decides `job`'s result: the settings, and the bytes of its files and `side_files`."""
         hints = [[picture.mask is None, picture.camera is None, picture.at, picture.box] for picture in job.pictures]
         options = job.settings.options
-        return fingerprint([job.settings.digest, options.seed, hints], [*job.files, options.light, *side_files])
+        files = [*job.files, options.light, *swatch_files(options.fill), *side_files]
+        return fingerprint([job.settings.digest, options.seed, hints], files)
 
     def places(self, path: Path) -> tuple[str, ...]:
         """The real `path`, and the same from the output folder.

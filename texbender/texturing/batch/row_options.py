@@ -8,6 +8,7 @@ from texbender.errors import InputError
 from texbender.files import written_path
 from texbender.jobs.tables import Row
 from texbender.texturing.batch.settings import FILE_OPTIONS, OPTION_TYPES, export_options
+from texbender.texturing.filling.values import Fills, colour_in, fills_in
 from texbender.texturing.options import TextureOptions
 
 # Each column's option. The command line names two of them otherwise than Python does.
@@ -32,11 +33,21 @@ def options_in(row: Row, columns: Mapping[str, str]) -> dict[str, Any]:
     return options
 
 
+def _fills(row: Row, text: str) -> Fills:
+    try:
+        fills = fills_in([entry for entry in text.split(_SEPARATOR) if entry.strip()])
+    except InputError as error:
+        raise row.error(f"has a wrong fill: {error}") from error
+    return fills_in([(part, own if colour_in(own) else written_path(own, row.path.parent)) for part, own in fills])
+
+
 def _value(row: Row, column: str, text: str) -> Any:
     name = OPTION_COLUMNS[column]
     kind = OPTION_TYPES[name]
     if name in FILE_OPTIONS:
         return text if name == "model" and text in _MODEL_NAMES else written_path(text, row.path.parent)
+    if name == "fill":
+        return _fills(row, text)
     if kind.startswith("tuple"):
         return tuple(filter(None, map(str.strip, text.split(_SEPARATOR))))
     if re.search(r"\bbool\b", kind):

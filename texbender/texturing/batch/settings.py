@@ -11,6 +11,7 @@ from texbender.exports.options import OUTPUT_SUFFIXES, TARGET_SUFFIXES, ExportOp
 from texbender.jobs.done import contents_of, fingerprint
 from texbender.renderers.lighting import Environment
 from texbender.texturing.completers import choose_model
+from texbender.texturing.filling.values import colour_in
 from texbender.texturing.options import TextureOptions
 
 FILE_OPTIONS = ("light", "model", "adapter", "dinov3")  # these count by their files' bytes, and not by their paths
@@ -70,4 +71,6 @@ def _digest(options: TextureOptions, export: ExportOptions, model_folder: Path |
     """Options at their defaults are left out, so that a new option makes nothing stale."""
     left_out = (*FILE_OPTIONS, "device", "seed")
     changed = {name: value for name, value in changed_options(options).items() if name not in left_out}
+    if options.fill:  # a swatch counts by its bytes, with the job's other files
+        changed["fill"] = [(part, colour_in(value)) for part, value in options.fill]
     return fingerprint([changed | changed_options(export), contents_of(model_folder, options.adapter, options.dinov3)])

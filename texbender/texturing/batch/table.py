@@ -142,9 +142,9 @@ def _job(row: Row, columns: dict[_Column, str], views: list[str], suffix: str) -
         if given:
             values = {role: _value(row, role, own[role]) for role in given}
             pictures.append(Input(values.pop("image"), **values))
-    if not pictures:
-        raise row.error("names no image.")
     options = options_in(row, {column.role: name for column, name in columns.items() if column.role in OPTION_COLUMNS})
+    if not pictures and "fill" not in options:
+        raise row.error("names no image.")
     suffix = _suffix(row, cells.get(_Column("format")), options.get("target"), suffix)
     output = cells.get(_Column("output"), "").replace("\\", "/")
     is_named = bool(PurePosixPath(output).name) and not output.endswith("/")

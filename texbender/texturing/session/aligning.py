@@ -1,5 +1,6 @@
 """A session's alignment is a function of its mesh, inputs and corrections alone, and never of what ran before."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -19,6 +20,8 @@ from texbender.errors import InputError
 from texbender.progress import Progress
 from texbender.renderers.camera import Camera
 from texbender.texturing.cache import Cache
+from texbender.texturing.existing.aligning import guided
+from texbender.texturing.existing.touch_ups import TouchUp
 from texbender.texturing.keeping import in_file_frame
 from texbender.texturing.matching import Match, match_subject
 from texbender.texturing.options import TextureOptions, UpChoice
@@ -36,6 +39,7 @@ class Alignment:
     match: Match
     entries: list[Entry]  # that of each of the match's views
     failures: list[InputError]  # of pictures in which nothing was found. Their views have an empty mask.
+    touch_ups: dict[Frame, TouchUp]  # of the pictures that are painted renders
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Shape:
     def __init__(self, asset: Asset, options: TextureOptions) -> None:
         self.parts = _KnownParts(**vars(SceneParts.of(asset, options.only, options.exclude)))
         self.likeliest = self.parts.subject(self.parts.guesses()[0])
+        self._scene = asset.mesh
         self._options = options
         self._aligners: dict[int, Aligner] = {}  # by the id of a subject's mesh, which `parts` keeps alive
         self._alignments = Cache[Alignment](_ALIGNMENTS_KEPT)
@@ -65,6 +70,15 @@ class Shape:
         return all(
             getattr(options, name) == getattr(self._options, name) for name in ("only", "exclude", "up", "device")
         )
+
+    def for_options(self, options: TextureOptions) -> "Shape":
+        """The shape for `options`, which it `suits`. Only the alignments depend on what becomes of the old texture."""
+        if options.existing == self._options.existing:
+            return self
+        other = copy.copy(self)
+        other._options = options
+        other._alignments = Cache[Alignment](_ALIGNMENTS_KEPT)
+        return other
 
     def aligned(self, entries: tuple[Entry, ...], progress: Progress) -> Alignment:
         """The alignment of `entries`. `progress` is told of the stages, and warned of each doubt."""
@@ -85,32 +99,46 @@ class Shape:
         return aligner
 
     def _align(self, entries: Sequence[Entry], progress: Progress) -> Alignment:
-        frames = {entry: entry.frame for entry in entries}
+        touch_ups = self._touch_ups(entries, progress)
+        frames = {entry: entry.frame for entry in entries if entry.frame not in touch_ups}
         failures: dict[Entry, InputError] = {}
         try:
             match, warnings = self._match(list(frames.values()), progress)
         except InputError as error:
-            failures = self._failures(entries, error, progress)
+            failures = self._failures(list(frames), error, progress)
             frames = {entry: frame for entry, frame in frames.items() if entry not in failures}
             match, warnings = self._match(list(frames.values()), progress)
         if pointed := _placed_as_pointed_out(match, frames, progress):
             frames |= pointed
             match, warnings = self._match(list(frames.values()), progress)
         views = _by_entry(match.views, frames)
+        for entry in entries:
+            if touch_up := touch_ups.get(entry.frame):
+                views[entry] = [touch_up.view(entry.frame, match.aligner.surface, match.aligner.visibility)]
         for entry, failure in failures.items():
             views[entry] = [_stand_in(entry.frame, failure)]
             warnings += views[entry][0].warnings
         for warning in warnings:
             progress.warn(warning)
         match = replace(match, views=[view for entry in entries for view in views[entry]])
-        return Alignment(match, [entry for entry in entries for _ in views[entry]], list(failures.values()))
+        return Alignment(match, [entry for entry in entries for _ in views[entry]], list(failures.values()), touch_ups)
+
+    def _touch_ups(self, entries: Sequence[Entry], progress: Progress) -> dict[Frame, TouchUp]:
+        if self._options.existing != "keep":
+            return {}
+        with progress.stage("matte"):
+            found = {entry.frame: TouchUp.find(self._scene, entry.frame) for entry in entries}
+        return {frame: touch_up for frame, touch_up in found.items() if touch_up}
 
     def _match(self, frames: list[Frame], progress: Progress) -> tuple[Match, list[str]]:
         """With its warnings apart, since it may be only a first try."""
         if not frames:
             return Match(self.likeliest, self._aligner_for(self.likeliest.mesh), []), []
         quiet = replace(progress, warnings=[])
-        return match_subject(self.parts, frames, self._aligner_for, quiet), quiet.warnings
+        match = match_subject(self.parts, frames, self._aligner_for, quiet)
+        if self._options.existing == "replace" or not match.subject.mesh.is_textured:
+            return match, quiet.warnings
+        return guided(match, quiet.warnings, progress)
 
     def _failures(self, entries: Sequence[Entry], error: InputError, progress: Progress) -> dict[Entry, InputError]:
         """The pictures that caused `error`. They must not take the others with them, and can still be clicked on."""

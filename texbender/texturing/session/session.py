@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from texbender.arrays import Array
 from texbender.assets.loading import Asset, load_asset
 from texbender.assets.pictures import PictureSource
 from texbender.assets.subject.carving import Subject
 from texbender.assets.subject.names import listed
+from texbender.assets.subject.parts import MeshPart
 from texbender.capture.frame import Box, Point
 from texbender.capture.inputs import CameraSource, check_frame_count
 from texbender.capture.poses import pose_files, with_poses
@@ -25,6 +27,7 @@ from texbender.progress import Listener, Progress
 from texbender.renderers.lighting import Environment
 from texbender.texturing.cache import Cache
 from texbender.texturing.completers import planned_model
+from texbender.texturing.filling.filling import read_fills
 from texbender.texturing.inputs import Input
 from texbender.texturing.keeping import KeptViews
 from texbender.texturing.options import TextureOptions
@@ -94,6 +97,22 @@ class Session:
         return list(dict.fromkeys(name for own in self._shape.parts.names for name in (own.node, own.material) if name))
 
     @property
+    def parts(self) -> list[MeshPart]:
+        """All that `only`, `exclude` and `fill` can name: nodes, materials, and then loose shells by falling area."""
+        return self._shape.parts.listed()
+
+    @property
+    def triangles(self) -> Array:
+        """[F, 3, 3]: the corners of the whole file's faces, in its own frame. Each of `parts` has their numbers."""
+        scene = self._shape.parts.scene
+        return scene.vertices[scene.faces]
+
+    @property
+    def has_texture(self) -> bool:
+        """Whether the mesh has a look of its own for `existing` to match or keep."""
+        return self._shape.likeliest.mesh.is_textured
+
+    @property
     def mesh_warnings(self) -> list[str]:
         """What could not be read of the mesh's file."""
         return list(self._asset.warnings)
@@ -107,9 +126,16 @@ class Session:
     def configure(self, **options: Any) -> None:
         """Change some `options`, until they are changed again. If one is wrong, none changes."""
         changed = self._options.changed(**options)
-        if not self._shape.suits(changed):
-            with self._working() as progress, progress.stage("load"):
-                self._shape = Shape(self._asset, changed)
+        with self._working() as progress:
+            if changed.fill != self._options.fill:
+                read_fills(self._shape.parts, changed)
+            if self._shape.suits(changed):
+                shape = self._shape.for_options(changed)
+            else:
+                with progress.stage("load"):
+                    shape = Shape(self._asset, changed)
+        if shape is not self._shape:
+            self._shape = shape
             self._states = {}
         self._options = changed
 
@@ -122,6 +148,7 @@ class Session:
         with self._working() as progress, progress.stage("load"):
             asset = mesh if isinstance(mesh, Asset) else load_asset(mesh)
             shape = Shape(asset, changed)
+            read_fills(shape.parts, changed)
         self._options = changed
         self._asset = asset
         self._shape = shape
@@ -242,9 +269,9 @@ class Session:
             The textured asset and its report. Nothing is written until `save` is called on it.
         """
         self.configure(**options)
-        if not self._entries:
-            raise InputError("Give at least one picture.")
         chosen = self._options
+        if not self._entries and not chosen.fill:
+            raise InputError("Give at least one picture, or a fill.")
         with self._working() as progress, precompiling(), ExitStack() as unwrapping:
             with progress.stage("load"):
                 for warning in self._asset.warnings:
@@ -252,8 +279,14 @@ class Session:
                 environment = self._environment(progress)
                 # These are checked, and begun in the background, before the slow alignment.
                 subject = self._shape.expected_subject(self._entries)
-                model = planned_model(subject.mesh, chosen, progress, on_step)
-            finished_atlas = unwrapping.enter_context(self._pipeline.unwrapping(subject.mesh, chosen))
+                fills = read_fills(self._shape.parts, chosen)
+                if chosen.existing == "match" and not self.has_texture:
+                    progress.note("The mesh has no texture to match, so it gets a new one.")
+                    chosen = replace(chosen, existing="replace")
+                model = planned_model(subject.mesh, chosen, progress, on_step) if self._entries else None
+            finished_atlas = None
+            if self._entries:
+                finished_atlas = unwrapping.enter_context(self._pipeline.unwrapping(subject.mesh, chosen))
             alignment = self._shape.aligned(self._entries, progress)
             match = alignment.match
             if alignment.failures and not any(view.shows_mesh for view in match.views):
@@ -263,19 +296,21 @@ class Session:
                 model = planned_model(match.subject.mesh, chosen, progress, on_step)
                 finished_atlas = unwrapping.enter_context(self._pipeline.unwrapping(match.subject.mesh, chosen))
             _announce(match.subject, progress)
-            done = self._pipeline.run(Job(match, environment, finished_atlas, model, chosen), progress)
+            scene = self._shape.parts.scene
+            job = Job(match, environment, finished_atlas, model, chosen, alignment.touch_ups, scene, fills)
+            done = self._pipeline.run(job, progress)
         self._seconds = {}
         kept = KeptViews(match.subject.mesh, match.views)
-        asset = Asset(self._asset.path, done.document, done.mesh)
+        asset = Asset(self._asset.path, done.painted.document, done.mesh)
         return Result(
-            done.document,
-            done.maps,
+            asset.document,
+            [page.maps for page in done.painted.pages],
             copy.deepcopy(done.report),
             self._protected,
             done.comparisons,
             kept,
             asset,
-            done.origins,
+            [page.origins for page in done.painted.pages],
         )
 
     def copy(self) -> "Session":

@@ -29,6 +29,7 @@ from texbender.configs import validated
 from texbender.errors import InputError
 from texbender.files import PathLike, atomic_path, read_bytes
 from texbender.renderers.camera import Camera
+from texbender.texturing.filling.values import colour_in
 from texbender.texturing.options import TextureOptions
 from texbender.texturing.session.entries import Correction, Entry, Source
 
@@ -145,6 +146,11 @@ class _Writer:
                 changed[name] = os.path.abspath(value) if os.path.exists(value) else str(value)
             elif isinstance(value, np.generic):
                 changed[name] = value.item()
+        if options.fill:
+            changed["fill"] = [
+                (part, value if colour_in(value) else self.put(f"swatches/{place}", read_bytes(value)))
+                for place, (part, value) in enumerate(options.fill, 1)
+            ]
         document = asset.document
         mesh = self.put("mesh.glb", document.to_glb())
         return _Manifest(
@@ -228,7 +234,9 @@ class _Reader:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         stored = Stored(self._path.absolute(), asset, entries, options)
-        weakref.finalize(stored, shutil.rmtree, folder, ignore_errors=True)  # the light is read from there
+        weakref.finalize(
+            stored, shutil.rmtree, folder, ignore_errors=True
+        )  # the light and swatches are read from there
         return stored
 
     def _get(self, member: str) -> bytes:
@@ -255,7 +263,16 @@ class _Reader:
             light = folder / ("light.hdr" if manifest.light.endswith(".hdr") else "light.exr")
             light.write_bytes(self._get(manifest.light))
             options["light"] = light
+        fills = enumerate(options.get("fill", ()), 1)
+        options["fill"] = [(part, self._fill(value, folder / f"swatch_{place}")) for place, (part, value) in fills]
         return TextureOptions().changed(**options | dict(changes))
+
+    def _fill(self, value: str, path: Path) -> str | Path:
+        """Anything but a colour is a member, and never a file of this machine."""
+        if colour_in(value):
+            return value
+        path.write_bytes(self._get(value))
+        return path
 
     def _asset(self, record: _MeshRecord, folder: Path) -> Asset:
         alone = folder / "mesh"  # the mesh may refer to no file outside its root, and this one holds no other

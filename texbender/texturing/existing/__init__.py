@@ -1,0 +1,1 @@
+"""`--existing match` and `keep`: start from the texture that the mesh has."""

@@ -1,0 +1,1 @@
+"""`--fill`: give named parts a flat colour or a tiled swatch."""
