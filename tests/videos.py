@@ -5,6 +5,8 @@ import subprocess
 import cv2
 import imageio_ffmpeg
 import numpy as np
+from photographs import on_background, printed
+from scenes import camera_for, photograph
 
 
 def encode(path, frames, *options, codec="libx264", rate=30, filters="format=yuv420p"):
@@ -32,6 +34,15 @@ def encode(path, frames, *options, codec="libx264", rate=30, filters="format=yuv
             encoder.stdin.write(frame.tobytes())
     assert encoder.returncode == 0
     return path
+
+
+def walk_round(path, shape, frames=10, size=256):
+    """A video that goes most of the way round `shape`, printed all over, before a plain backdrop."""
+    cameras = [camera_for(shape, 20 + 25 * number, size=size) for number in range(frames)]
+    pictures = (
+        on_background(photograph(shape, camera, printed(0, 4000), ambient=0.7), "#b9bcc2") for camera in cameras
+    )
+    return encode(path, (np.asarray(picture.convert("RGB")) for picture in pictures))
 
 
 def ffmpeg(*words):

@@ -9,9 +9,10 @@ from scipy.spatial.transform import Rotation
 
 from texbender.alignment.assessment import assessed, fixed_pose
 from texbender.alignment.few import FewPictures
-from texbender.alignment.lens import straightened
+from texbender.alignment.lens import straightened, undistorted, with_lens_of
 from texbender.alignment.many import Capture, warnings_about
 from texbender.alignment.placing import Placing
+from texbender.alignment.pose.coarse import is_distinct
 from texbender.alignment.pose.model import Pose
 from texbender.alignment.pose.search import PoseFinder
 from texbender.alignment.searching import Hints, Searched, Searcher
@@ -32,6 +33,9 @@ from texbender.renderers.visibility import RayVisibility
 MOST_FEW = 6  # pictures that are each segmented and searched; more are a capture
 
 _CHECK_SIDE = 128  # pixels, at which a given camera is checked for seeing the mesh
+_ROUGH_REFITS = 3  # rounds at a low resolution, before a refit at the full one
+_MOST_POSES = 8  # on offer for a frame
+_OTHER_DEGREES = 20  # between any two of them
 
 
 class Aligner:
@@ -78,10 +82,25 @@ class Aligner:
         return replace(judged, frame=view.frame, candidates=view.candidates)
 
     def refitted(self, view: View) -> View:
-        """`view` with the best camera near its present one, through a straight lens."""
-        view = view.without_lens()
-        pose = self.finder.refit(view.rgb, view.mask, Pose.of(view.camera)).pose
-        return self.moved(view, pose.camera(view.camera.width, view.camera.height))
+        """`view` with the best camera near its present one, through the same lens."""
+        pose = Pose.of(view.camera)
+        for _ in range(_ROUGH_REFITS):  # at full resolution, a pose that is far off stalls on the way
+            pose = self.finder.rough_fits(view.rgb, view.mask, 0, [pose])[0].pose
+        fits = [self.finder.refit(view.rgb, view.mask, start) for start in (Pose.of(view.camera), pose)]
+        camera = min(fits, key=lambda fit: fit.data_cost).pose.camera(view.camera.width, view.camera.height)
+        mask = view.real_mask
+        camera = with_lens_of(view.camera, camera)
+        return self.moved(replace(view, stored_mask=undistorted(mask, camera), camera=camera), camera)
+
+    def poses_for(self, view: View) -> list[Camera]:
+        """The poses to choose among. A frame that was not searched gets those that the mesh's symmetries suggest."""
+        if len(view.candidates) != 1:
+            return view.candidates
+        poses = [Pose.of(view.camera)]
+        for pose in map(poses[0].through, self.finder.turns):
+            if len(poses) < _MOST_POSES and is_distinct(pose, poses, _OTHER_DEGREES):
+                poses.append(pose)
+        return [*view.candidates, *(pose.camera(view.camera.width, view.camera.height) for pose in poses[1:])]
 
     def segmenter(self, progress: Progress) -> Segmenter:
         """The segmenter, which loads on first use. `progress` is told if it must be downloaded."""

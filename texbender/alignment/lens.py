@@ -1,5 +1,7 @@
 """Between a real lens's picture and the pinhole picture that every later stage works on."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -9,6 +11,7 @@ from texbender.renderers.camera import Camera
 
 _GRID_STEP = 8  # pixels; distortion is smooth, so it is inverted on a grid and interpolated
 _INVERSION = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.01)  # iterations, and pixels
+_DISTORTION_ORDERS = np.array([2, 4, 1, 1, 6])  # the power of the focal length in each of k1, k2, p1, p2 and k3
 
 
 def undistorted(image: Array, camera: Camera) -> Array:
@@ -57,6 +60,13 @@ def ideal_rays(pixels: Array, camera: Camera) -> Array:
     invert = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 5 merged the two
     coefficients = np.array(camera.distortion)
     return invert(pixels[:, None].astype(float), camera.K, coefficients, R=None, P=None, criteria=_INVERSION)[:, 0]
+
+
+def with_lens_of(source: Camera, camera: Camera) -> Camera:
+    """`camera` with the lens of `source`, whose coefficients are rescaled to bend the picture alike at its zoom."""
+    zoom = camera.K[0, 0] / source.K[0, 0]
+    coefficients = np.multiply(source.distortion, zoom**_DISTORTION_ORDERS) if source.distortion else []
+    return replace(camera.with_distortion(list(coefficients)), mirrored=source.mirrored)
 
 
 def in_picture(camera: Camera) -> Array:

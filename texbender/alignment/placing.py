@@ -213,11 +213,14 @@ class Placer:
 def _twins(chosen: Detection, detections: list[Detection], frame: Frame) -> list[Doubt]:
     """A doubt, if the mesh fits some other thing in the picture about as well."""
 
-    def place(detection: Detection) -> str:
-        return ",".join(f"{number:.0f}" for number in detection.centre * frame.full_size / frame.size)
+    def place(detection: Detection) -> tuple[int, int]:
+        x, y = detection.centre * frame.full_size / frame.size
+        return round(x), round(y)
 
     for other in detections:
         if other.score > chosen.score - _TWIN_MARGIN and other.region.overlap(chosen.region) < _TWIN_OVERLAP:
-            reason = f"The thing at {place(chosen)} was used, but the mesh fits the one at {place(other)} too."
-            return [Doubt(reason, "point")]
+            places = place(chosen), place(other)
+            used, unused = (f"{x},{y}" for x, y in places)
+            reason = f"The thing at {used} was used, but the mesh fits the one at {unused} too."
+            return [Doubt(reason, "point", places)]
     return []

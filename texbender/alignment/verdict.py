@@ -60,6 +60,7 @@ class Doubt:
 
     reason: str  # a sentence that names no option, so that any interface can show it
     remedy: Remedy
+    places: tuple[tuple[int, int], ...] = ()  # the pixels that `reason` names, in its order
 
 
 def is_exact(measures: FitMeasures) -> bool:
@@ -116,8 +117,9 @@ def doubts_about(measures: FitMeasures, as_cut: FitMeasures, fit: Fit, cut_is_ou
     if measures.missing > _NOTABLE_PART and measures.extra < _NOTABLE_PART:
         reason = f"About {measures.missing:.0%} of the mesh is hidden or missing in it, and counts as unseen."
         doubts.append(Doubt(reason, "picture"))
-    elif (overlap := min(measures.overlap, as_cut.overlap)) < _GOOD_OVERLAP or measures.extra > _NOTABLE_PART:
-        doubts.append(Doubt(f"The object's outline and the mesh's differ: they overlap by {overlap:.0%}.", "outline"))
+    elif min(measures.overlap, as_cut.overlap) < _GOOD_OVERLAP or measures.extra > _NOTABLE_PART:
+        # With no figure: a thin object overlaps by 60% when it is placed right, and a wrong blob by 90%.
+        doubts.append(Doubt("The object's outline and the mesh's differ.", "outline"))
     if cut_is_ours and measures.outline_support < _GOOD_SUPPORT:
         reason = f"The picture has an edge along only {measures.outline_support:.0%} of the mesh's outline."
         doubts.append(Doubt(reason, "outline"))

@@ -109,12 +109,15 @@ class Shape:
             frames = {entry: frame for entry, frame in frames.items() if entry not in failures}
             match, warnings = self._match(list(frames.values()), progress)
         if pointed := _placed_as_pointed_out(match, frames, progress):
+            offered = {entry: own[0].candidates for entry, own in _by_entry(match.views, frames).items()}
             frames |= pointed
             match, warnings = self._match(list(frames.values()), progress)
         views = _by_entry(match.views, frames)
         for entry in entries:
             if touch_up := touch_ups.get(entry.frame):
                 views[entry] = [touch_up.view(entry.frame, match.aligner.surface, match.aligner.visibility)]
+        for entry in pointed:  # a given camera has no other poses on offer
+            views[entry] = [_offering(view, offered[entry]) for view in views[entry]]
         for entry, failure in failures.items():
             views[entry] = [_stand_in(entry.frame, failure)]
             warnings += views[entry][0].warnings
@@ -179,14 +182,29 @@ def _by_entry(views: Sequence[View], frames: dict[Entry, Frame]) -> dict[Entry, 
 
 
 def _placed_as_pointed_out(match: Match, frames: dict[Entry, Frame], progress: Progress) -> dict[Entry, Frame]:
-    """A user's mask speaks for an object that is only roughly like the mesh. These frames get the camera for that."""
+    """The frames whose corrected masks overrule the search, with their cameras.
+
+    A user's mask speaks for an object that is only roughly like the mesh, and for each part that they added.
+    """
     placed = {}
     for entry, (view, *_) in _by_entry(match.views, frames).items():
-        if entry.correction and entry.correction.mask is not None and not view.shows_mesh:
+        correction = entry.correction
+        if correction is None or correction.mask is None or correction.camera is not None:
+            continue
+        found = view
+        if not view.shows_mesh:
             found = clicking.searched(view, match.aligner, match.views, replace(progress, warnings=[]))
-            if found.shows_mesh:
-                placed[entry] = replace(frames[entry], camera=in_file_frame(found.camera, found, match.subject.mesh))
+        if correction.added and found.shows_mesh:
+            added = np.multiply(correction.added, view.frame.size) / view.frame.full_size
+            found = clicking.reaching(found, added, match.aligner) or found
+        if found is not view and found.shows_mesh:
+            placed[entry] = replace(frames[entry], camera=in_file_frame(found.camera, found, match.subject.mesh))
     return placed
+
+
+def _offering(view: View, cameras: list[Camera]) -> View:
+    others = [camera for camera in cameras if not np.allclose(camera.rotation, view.camera.rotation)]
+    return replace(view, candidates=[view.camera, *others])
 
 
 def _stand_in(frame: Frame, failure: InputError) -> View:

@@ -7,7 +7,7 @@ import numpy as np
 
 from texbender.alignment import clicking
 from texbender.alignment.aligner import Aligner, turned
-from texbender.alignment.lens import undistorted
+from texbender.alignment.lens import undistorted, with_lens_of
 from texbender.alignment.segmentation.closeup import is_something
 from texbender.alignment.view import View
 from texbender.arrays import Array
@@ -21,6 +21,8 @@ from texbender.renderers.camera import Camera
 from texbender.texturing.inputs import checked_camera
 from texbender.texturing.keeping import in_file_frame, picture_mask
 from texbender.texturing.session.entries import Correction, Entry
+
+_STROKE_POINTS = 8  # of each stroke, that are remembered as added
 
 Change = tuple[Correction, View]
 """A view's new correction, and its draft."""
@@ -46,7 +48,9 @@ class Corrector:
                 frame.memory["selector"] = clicking.Selector(frame.rgb, segmenter)
         with self.progress.stage("matte"):
             selector: clicking.Selector = frame.memory["selector"]
-            return self._with_mask(selector.clicked(self.view, self._working(point), intent, self.aligner.finder))
+            draft = selector.clicked(self.view, self._working(point), intent, self.aligner.finder)
+            added = self.entry.standing.added
+            return self._with_mask(draft, {"select": (), "add": (*added, point), "remove": added}[intent])
 
     def boxed(self, box: Box) -> Change:
         """A `box` around the object."""
@@ -72,22 +76,29 @@ class Corrector:
             raise InputError(f"The brush's radius must be above 0, not {radius}.")
         frame = self.view.frame
         stroke = clicking.Stroke(list(map(self._working, path)), radius * frame.size[0] / frame.full_size[0], adds)
+        added = self.entry.standing.added
+        if adds:
+            added += tuple((x, y) for x, y in path[:: len(path) // _STROKE_POINTS + 1].tolist())
         with self.progress.stage("matte"):
-            return self._with_mask(clicking.brushed(self.view, stroke, self.aligner.finder))
+            return self._with_mask(clicking.brushed(self.view, stroke, self.aligner.finder), added)
 
     def refitted(self, start: Camera | None = None) -> Change:
         """The best pose near `start`, or near the present one."""
         self._require_mask()
         camera = self.view.camera if start is None else self._in_unit_frame(start)
+        view = replace(self.view, camera=with_lens_of(self.view.camera, camera))
+        if view.mask_source == "mesh":  # its own silhouette is nothing to fit the mesh to
+            frame = replace(self.entry.given, camera=self._in_file_frame(view.camera), at=None, box=None, posed=None)
+            view = self.aligner.align([frame], self.progress)[0]
         with self.progress.stage("camera"):
-            return self._with_pose(self.aligner.refitted(replace(self.view, camera=self._with_lens(camera))))
+            return self._with_pose(self.aligner.refitted(view))
 
     def turned(self, around: float, above: float, roll: float) -> Change:
         """The mesh, turned before the camera by `around`, `above` and `roll` degrees."""
         self._require_mask()
         if not np.isfinite([around, above, roll]).all():
             raise InputError("The angles of a turn must be numbers.")
-        camera = self._with_lens(turned(self.view.camera, around, above, roll))
+        camera = turned(self.view.camera, around, above, roll)
         with self.progress.stage("camera"):
             return self._with_pose(self.aligner.moved(self.view, camera))
 
@@ -102,9 +113,9 @@ class Corrector:
         """No chosen pose, so that it is searched for again."""
         return replace(self.entry.standing, camera=None, poses=()), self.view
 
-    def _with_mask(self, draft: View) -> Change:
-        """A pose that was chosen by hand stays."""
-        correction = replace(self.entry.standing, mask=StoredMask(picture_mask(draft)), cut=draft.cut)
+    def _with_mask(self, draft: View, added: tuple[Point, ...] = ()) -> Change:
+        """A pose that was chosen by hand stays. `added` are the places at which the mask has gained parts."""
+        correction = replace(self.entry.standing, mask=StoredMask(picture_mask(draft)), cut=draft.cut, added=added)
         if correction.camera is not None:
             camera = self.view.camera
             mask = undistorted(draft.real_mask, camera)
@@ -120,10 +131,7 @@ class Corrector:
         return correction, draft
 
     def _poses(self) -> tuple[Camera, ...]:
-        return self.entry.standing.poses or tuple(map(self._in_file_frame, self.view.candidates))
-
-    def _with_lens(self, camera: Camera) -> Camera:
-        return replace(camera, distortion=self.view.camera.distortion, mirrored=self.view.camera.mirrored)
+        return self.entry.standing.poses or tuple(map(self._in_file_frame, self.aligner.poses_for(self.view)))
 
     def _working(self, point: Point | Array) -> Point:
         frame = self.view.frame

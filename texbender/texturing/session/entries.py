@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from texbender.assets.pictures import Picture
-from texbender.capture.frame import Frame
+from texbender.capture.frame import Frame, Point
 from texbender.capture.stored import StoredMask, StoredPicture
 from texbender.capture.window import Bounds
 from texbender.renderers.camera import Camera
@@ -39,6 +39,7 @@ class Correction:
     cut: str | None = None  # the segmenter that made `mask` from a click
     camera: Camera | None = None  # chosen by hand, in the file's frame; None leaves the pose to be found
     poses: tuple[Camera, ...] = ()  # those that were on offer when it was chosen
+    added: tuple[Point, ...] = ()  # where parts were added to `mask`, which a pose that is searched for should reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ def without_pose(entry: Entry) -> Entry:
     """`entry` for another mesh: its corrected mask holds, and its chosen pose does not."""
     if (correction := entry.correction) is None:
         return entry
-    kept = None if correction.mask is None else Correction(correction.mask, correction.cut)
+    kept = None if correction.mask is None else Correction(correction.mask, correction.cut, added=correction.added)
     return replace(entry, correction=kept)
 
 

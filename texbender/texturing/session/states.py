@@ -50,6 +50,11 @@ class ViewState:
         return self._view.frame.name
 
     @property
+    def source(self) -> str:
+        """The name of the picture, folder or video that it came from."""
+        return self._entry.source.name
+
+    @property
     def size(self) -> tuple[int, int]:
         """The upright picture's width and height, in which points and boxes are given."""
         return self._view.frame.full_size
@@ -93,7 +98,7 @@ class ViewState:
     @cached_property
     def poses(self) -> list[Camera]:
         """The distinct poses that fit best, the best one first."""
-        return list(self._entry.standing.poses or map(self._in_file_frame, self._view.candidates))
+        return list(self._entry.standing.poses or map(self._in_file_frame, self._aligner.poses_for(self._view)))
 
     @property
     def rivals(self) -> list[Rival]:

@@ -61,6 +61,7 @@ class _CorrectionRecord(_Record):
     cut: str | None
     camera: _CameraJson | None
     poses: Annotated[list[_CameraJson], Field(max_length=_MOST_POSES)]
+    added: list[tuple[FiniteFloat, FiniteFloat]] = []
 
 
 class _ViewRecord(_Record):
@@ -176,6 +177,7 @@ class _Writer:
                 cut=own.cut,
                 camera=_json_of(own.camera),
                 poses=[pose.to_json() for pose in own.poses[:_MOST_POSES]],
+                added=list(own.added),
             )
         return _ViewRecord(
             number=entry.number,
@@ -301,7 +303,9 @@ class _Reader:
         correction = None
         if own := record.correction:
             poses = tuple(Camera.from_json(pose, "a pose in it") for pose in own.poses)
-            correction = Correction(self._mask(own.mask, picture), own.cut, _camera(own.camera), poses)
+            correction = Correction(
+                self._mask(own.mask, picture), own.cut, _camera(own.camera), poses, tuple(own.added)
+            )
         source = self._sources.setdefault(record.source, Source(record.source))
         return Entry(record.number, source, frame).corrected(correction)
 
