@@ -10,6 +10,7 @@ from videos import walk_round
 
 import texbender
 from texbender.alignment.lens import distorted
+from texbender.alignment.outlines import overlap_of
 
 
 def angle(camera, other):
@@ -23,9 +24,13 @@ def test_the_outline_reaches_a_part_that_was_added(shared, tmp_path):
     (twins,) = (doubt for doubt in view.state.doubts if doubt.places)
     assert all(f"{x},{y}" in twins.reason for x, y in twins.places)
 
+    truth = np.asarray(Image.open(folder / "mask.png").convert("L")) > 127
+
     def leftmost(state):
         cover = texbender.render(folder / "mesh.glb", camera=state.camera, channel="alpha", device="cpu")
-        return np.nonzero(np.asarray(cover)[..., 3] > 127)[1].min()
+        covered = np.asarray(cover)[..., 3] > 127
+        assert overlap_of(covered, truth) > 0.45
+        return np.nonzero(covered)[1].min()
 
     assert leftmost(view.state) > 140  # the jaws start at column 105
     view.brush([(110, 190), (150, 210)], 5)

@@ -9,11 +9,10 @@ import numpy as np
 
 from texbender.alignment.aligner import Aligner
 from texbender.alignment.assessment import assessed
-from texbender.alignment.outlines import distance_inside
 from texbender.alignment.placing import Placer
 from texbender.alignment.pose.model import Pose
-from texbender.alignment.pose.refine import Fit, measure
-from texbender.alignment.pose.search import PoseFinder, fine_target
+from texbender.alignment.pose.refine import Fit
+from texbender.alignment.pose.search import PoseFinder
 from texbender.alignment.segmentation.closeup import is_something
 from texbender.alignment.segmentation.feather import feathered
 from texbender.alignment.segmentation.grabcut import GrabCut
@@ -23,7 +22,7 @@ from texbender.alignment.verdict import Doubt
 from texbender.alignment.view import View
 from texbender.arrays import Array
 from texbender.capture.frame import Point
-from texbender.capture.window import Window, bounds_of
+from texbender.capture.window import Window
 from texbender.errors import InputError
 from texbender.progress import Progress
 
@@ -42,8 +41,6 @@ _SIZE_WEIGHT = 0.04  # for each factor of e: a label fits a plain shape as well 
 _MOST_FRAME_CONTACT = 0.5  # of the picture's border; what touches more is the background
 _SEAM = 5  # pixels of the window: a gap or a rim this thin, beside an added or removed part, goes with it
 _POINTED_PRIOR = 2.0  # log odds that what a user has marked is the object
-_REACH = 0.02  # of the object's size: an added place this near the mesh's outline counts as reached
-_REACH_WORTH = 0.7  # nats by which a pose that reaches it may trail one that does not
 _SUBPIXEL_BITS = 4  # of a stroke's points, for OpenCV
 
 
@@ -180,32 +177,6 @@ def roughly_placed(view: View, finder: PoseFinder) -> View:
         candidates=[camera],
         doubts=[Doubt("The search for its pose did not finish.", "pose")],
     )
-
-
-def reaching(view: View, added: Array, aligner: Aligner) -> View | None:
-    """`view` in a pose whose outline reaches the pixels `added` [P, 2], which the user says are on the object.
-
-    The search may write a part off as something that the mesh lacks. The answer is None if `view` reaches them
-    already, or if none of its other poses does that fits about as well.
-    """
-    straight = view.without_lens()
-    column, row = np.round(added).clip(0, np.array(view.frame.size) - 1).astype(int).T
-    on_object = straight.mask[row, column] > 0.5  # the rest were taken away again
-    reach = _REACH * max(bounds_of(straight.mask)[2:])
-
-    def reaches(pose: Pose) -> bool:
-        outside = distance_inside(aligner.finder.medium.cover(pose, straight.mask.shape) < 0.5)
-        return bool((outside[row, column][on_object] <= reach).all())
-
-    if not on_object.any() or reaches(Pose.of(view.camera)):
-        return None
-    target = fine_target(straight.rgb, straight.mask)
-    own = measure(Pose.of(view.camera), aligner.finder.fine, target)
-    fits = [measure(pose, aligner.finder.fine, target) for pose in map(Pose.of, view.candidates) if reaches(pose)]
-    best = min(fits, key=lambda fit: fit.cost, default=None)
-    if best is None or best.cost > own.cost + _REACH_WORTH:
-        return None
-    return aligner.moved(straight, best.pose.camera(*view.frame.size))
 
 
 def searched(view: View, aligner: Aligner, others: Sequence[View], progress: Progress) -> View:

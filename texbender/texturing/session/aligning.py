@@ -8,6 +8,7 @@ import numpy as np
 
 from texbender.alignment import clicking
 from texbender.alignment.aligner import Aligner
+from texbender.alignment.reaching import reaching
 from texbender.alignment.verdict import Doubt
 from texbender.alignment.view import View
 from texbender.arrays import Array
@@ -117,7 +118,7 @@ class Shape:
             if touch_up := touch_ups.get(entry.frame):
                 views[entry] = [touch_up.view(entry.frame, match.aligner.surface, match.aligner.visibility)]
         for entry in pointed:  # a given camera has no other poses on offer
-            views[entry] = [_offering(view, offered[entry]) for view in views[entry]]
+            views[entry] = [replace(view, candidates=[view.camera, *offered[entry]]) for view in views[entry]]
         for entry, failure in failures.items():
             views[entry] = [_stand_in(entry.frame, failure)]
             warnings += views[entry][0].warnings
@@ -196,15 +197,10 @@ def _placed_as_pointed_out(match: Match, frames: dict[Entry, Frame], progress: P
             found = clicking.searched(view, match.aligner, match.views, replace(progress, warnings=[]))
         if correction.added and found.shows_mesh:
             added = np.multiply(correction.added, view.frame.size) / view.frame.full_size
-            found = clicking.reaching(found, added, match.aligner) or found
+            found = reaching(found, added, match.aligner) or found
         if found is not view and found.shows_mesh:
             placed[entry] = replace(frames[entry], camera=in_file_frame(found.camera, found, match.subject.mesh))
     return placed
-
-
-def _offering(view: View, cameras: list[Camera]) -> View:
-    others = [camera for camera in cameras if not np.allclose(camera.rotation, view.camera.rotation)]
-    return replace(view, candidates=[view.camera, *others])
 
 
 def _stand_in(frame: Frame, failure: InputError) -> View:
