@@ -32,7 +32,7 @@ def test_the_outline_reaches_a_part_that_was_added(shared, tmp_path):
         assert overlap_of(covered, truth) > 0.45
         return np.nonzero(covered)[1].min()
 
-    assert leftmost(view.state) > 140  # the jaws start at column 105
+    assert leftmost(view.state) > 125  # the jaws start at column 104
     view.brush([(110, 190), (150, 210)], 5)
     assert leftmost(view.state) < 115
     view.undo()

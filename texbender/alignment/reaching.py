@@ -4,6 +4,7 @@ The search's robust loss writes off a thin part that lies far from the outline, 
 added by hand is no outlier.
 """
 
+import cv2
 import numpy as np
 
 from texbender.alignment.aligner import Aligner
@@ -20,6 +21,17 @@ _REACH = 0.02  # of the object's size: a place this near the outline counts as r
 _PULL = 0.5  # the weight of all places that are not reached, against the whole outline's 1
 _STEPS = 20  # of Gauss-Newton
 _MOST_WORSE = 2  # times the outline's error before; with more, the mesh lacks that part
+_DIRECTIONS = 8  # in which a part's ends are taken
+
+
+def ends_of(gained: Array) -> Array:
+    """[P, 2]: the outermost pixels of the largest piece of `gained` [H, W]. The other pieces are slivers of the rim."""
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(gained.astype(np.uint8))
+    if count == 1:
+        return np.zeros((0, 2))
+    pixels = np.argwhere(labels == 1 + stats[1:, cv2.CC_STAT_AREA].argmax())[:, ::-1]
+    angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, endpoint=False)
+    return pixels[np.unique((pixels @ [np.cos(angles), np.sin(angles)]).argmax(0))].astype(float)
 
 
 def reaching(view: View, added: Array, aligner: Aligner) -> View | None:

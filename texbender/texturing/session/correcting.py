@@ -8,6 +8,7 @@ import numpy as np
 from texbender.alignment import clicking
 from texbender.alignment.aligner import Aligner, turned
 from texbender.alignment.lens import undistorted, with_lens_of
+from texbender.alignment.reaching import ends_of
 from texbender.alignment.segmentation.closeup import is_something
 from texbender.alignment.view import View
 from texbender.arrays import Array
@@ -49,8 +50,12 @@ class Corrector:
         with self.progress.stage("matte"):
             selector: clicking.Selector = frame.memory["selector"]
             draft = selector.clicked(self.view, self._working(point), intent, self.aligner.finder)
-            added = self.entry.standing.added
-            return self._with_mask(draft, {"select": (), "add": (*added, point), "remove": added}[intent])
+            added = () if intent == "select" else self.entry.standing.added
+            if intent == "add":
+                gained = (draft.real_mask > 0.5) & (self.view.real_mask <= 0.5)
+                ends = (ends_of(gained) + 0.5) * frame.full_size / frame.size - 0.5
+                added += tuple((x, y) for x, y in ends.tolist())
+            return self._with_mask(draft, added)
 
     def boxed(self, box: Box) -> Change:
         """A `box` around the object."""
