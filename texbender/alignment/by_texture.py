@@ -15,12 +15,12 @@ from texbender.alignment.assessment import assessed, fixed_pose
 from texbender.alignment.measures import joint_bounds
 from texbender.alignment.placing import Placing
 from texbender.alignment.pose.model import Pose, degrees_between
-from texbender.alignment.pose.search import ROUGH_SPAN, PoseFinder
-from texbender.alignment.pose.target import Target
+from texbender.alignment.pose.search import PoseFinder
+from texbender.alignment.pose.textured import TexturedTemplates
 from texbender.alignment.registration import warp_sources
 from texbender.alignment.view import View
 from texbender.alignment.warping.warp import Warp
-from texbender.arrays import LUMINANCE, Array, interpolate, length, smoothstep, to_bytes
+from texbender.arrays import LUMINANCE, Array, dot, interpolate, length, to_bytes
 from texbender.capture.window import Window, bounds_of
 from texbender.geometry.surface import Surface
 from texbender.parallel import in_threads
@@ -33,12 +33,11 @@ _RANKING_SPAN = 48
 _POSE_SPAN = 160
 _WARP_SPAN = 288
 _MARGIN = 0.1  # of the object's size
-_TEMPLATES = 72  # poses that are tried, besides those that the outline suggested
-_POLISHED = 6  # of those are fitted to the outline
-_FOLLOWED = 2  # and of these, so many follow the flow
+_TEMPLATES = 8  # poses that are tried, besides those that the outline suggested
+_FOLLOWED = 2  # of all these follow the flow
 _FLOW_ROUNDS = 3
-_POSE_STEPS = 4  # Gauss-Newton steps on one flow
-_POSE_STRIDE = 5  # between the pixels that count in them
+_STEPS = 4  # of reweighted least squares, on one flow
+_MATCH_STRIDE = 5  # between the pixels that count in them
 _POSE_REACH = 2.0  # pixels; a match this far off counts half
 _POSE_DAMPING = np.array([1, 1, 1, 1, 1, 1, 30]) * 1e-4  # turn, shift, zoom and perspective
 _FEWEST_PIXELS = 40
@@ -51,14 +50,18 @@ _CONTRAST_RANGE = (0.5, 4.0)  # of the picture, over the old texture's
 _SHADING_RIDGE = 0.02
 _BETTER_POSE = 0.85  # of the error, under which another pose replaces the outline's choice
 _CONFIRMED = 0.15  # of the colours that shading leaves unexplained, the old texture must explain
-_BETTER_FIT = 0.96  # and under which a corrected pose, or a warp, is taken
+_BETTER_FIT = 0.96  # and under which a corrected pose is taken
+_BETTER_WARP = 0.88  # the same for a warp, over a stiffer one or none
 
-_FLOW_SMOOTHING = 0.02  # of the object's size
-_FLOW_PROOF = 0.04  # of the object's size: the neighbourhood in which a flow must lessen the error
-_FLOW_GAIN = (1.0, 1.3)  # the error before a flow over that after it: from none of it being used to all
+_WARP_WIDTH = 0.1  # of the object's size: that of the Gaussians that a warp is made of
+_WARP_STIFFNESS = 3.0  # how hard each is drawn to zero, where a match on a usual edge pulls by 1
+_WARP_REACH = 3.0  # pixels; a match this far off counts half
 _DETAIL = 0.025  # of the object's size; anything coarser is light or drift
-_NO_DETAIL = 1e-4  # sRGB
-_FAINT_ERROR = 0.015**2  # sRGB, squared
+_PATCH = 0.015  # of the object's size: the neighbourhood that must correlate, for a match to count
+_FAINT_DETAIL = 0.015  # sRGB
+_FAINT_SLOPE = 0.01  # of the grey range, in one pixel
+_USUAL_SLOPE = 0.05
+_TINY = 1e-4
 _GREY_RANGE = 6  # standard deviations that fill a byte
 
 
@@ -77,6 +80,9 @@ class _Comparison:
     def both(self) -> Array:
         return (self.mask > 0.5) & (self.cover > 0.5)
 
+    def against(self, crop: "_Crop") -> "_Comparison":
+        return replace(self, picture=crop.rgb, mask=crop.mask)
+
     @cached_property
     def error(self) -> float:
         """Lower is better, and 1 is what the picture's mean colour would score."""
@@ -88,25 +94,39 @@ class _Comparison:
         errors = np.minimum(((self.picture - self.expected)[both] ** 2).mean(1) / variance, _WORST_PIXEL)
         return float((errors.sum() + _MISSED_PIXEL * missed) / (both.sum() + missed))
 
-    def flow(self, span: int) -> tuple[Array, Array]:
-        """[h, w, 2]: from where the mesh shows a detail to where the picture does; and [h, w]: how much it shows."""
+    def matches(self, span: int) -> "_Matches":
+        """Where the picture shows the old texture's details, by optical flow. `span` is the object's size in pixels."""
         colours = self.expected[self.cover > 0.5]
         axis = np.linalg.eigh(np.cov(colours.T) + _NOISE * np.outer(LUMINANCE, LUMINANCE))[1][:, -1].astype(np.float32)
-        ours = _detail(self.expected @ axis, self.cover, _DETAIL * span)
-        theirs = _detail(self.picture @ axis, self.mask, _DETAIL * span)
+        ours = _grey(self.expected @ axis, self.cover, _DETAIL * span)
+        theirs = _grey(self.picture @ axis, self.mask, _DETAIL * span)
         search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         search.setFinestScale(0)
-        flow = search.calc(_as_grey(ours, self.cover), _as_grey(theirs, self.mask), None)
-        # Where there is no detail the flow is a guess, so it follows that of the detail near by.
-        found = _shifted(theirs, flow)
-        weight = _blurred(ours * found, _FLOW_SMOOTHING * span / 2).clip(0) ** 0.5 * self.cover + _NO_DETAIL
-        sigma = _FLOW_SMOOTHING * span
-        flow = _blurred(flow * weight[..., None], sigma) / _blurred(weight, sigma)[..., None]
-        before, after = (
-            _blurred(self.cover * (image - ours) ** 2, _FLOW_PROOF * span) + _FAINT_ERROR
-            for image in (theirs, _shifted(theirs, flow))
-        )
-        return flow * smoothstep(before / after, *_FLOW_GAIN)[..., None], weight
+        flow = search.calc(to_bytes(ours), to_bytes(theirs), None)
+        # A match counts only across an edge that both show. Elsewhere the flow is a guess.
+        a, b = (np.dstack(np.gradient(_blurred(image, 1))[::-1]) for image in (ours, _shifted(theirs, flow)))
+        sigma = _PATCH * span
+        shared, *energies = (_blurred((u * v).sum(2), sigma) for u, v in ((a, b), (a, a), (b, b)))
+        correlation = shared / (np.sqrt(energies[0] * energies[1]) + _FAINT_SLOPE**2)
+        weight = correlation.clip(0) ** 2 / np.sqrt(energies[0] + _FAINT_SLOPE**2) / _USUAL_SLOPE
+        row, column = (at[::_MATCH_STRIDE] for at in np.nonzero(self.cover == 1))
+        across = (a * np.sqrt(weight)[..., None])[row, column]
+        return _Matches(np.c_[column, row], self.points[row, column], flow[row, column], across)
+
+
+@dataclass(frozen=True)
+class _Matches:
+    """P details of the old texture, and where the picture shows them."""
+
+    at: Array  # [P, 2]: the pixel at which the mesh shows each
+    points: Array  # [P, 3]
+    flow: Array  # [P, 2]: from there to the picture's
+    across: Array  # [P, 2]: the direction in which that is known. The surer it is, the longer.
+
+    def robust(self, shift: Array, reach: float) -> tuple[Array, Array]:
+        """How far `shift` [P, 2] falls short of each match [P], and its weight [P], which halves at `reach` pixels."""
+        gap = dot(self.flow - shift, self.across)
+        return gap, 1 / (1 + (gap / (reach * length(self.across) + _TINY)) ** 2)
 
 
 @dataclass(frozen=True)
@@ -154,9 +174,9 @@ class TextureGuide:
             errors = list(in_threads(lambda pose: self._compared(crop, pose).error, poses))
             return [poses[index] for index in np.argsort(errors, kind="stable")]
 
-        starts = self.finder.templates.candidates(Target(rgb, mask, ROUGH_SPAN), _TEMPLATES, [])
-        polished = [fit.pose for fit in self.finder.rough_fits(rgb, mask, 0, ranked(starts, small)[:_POLISHED])]
-        others = [*polished, *map(own.through, self.finder.turns), *map(Pose.of, view.candidates)]
+        starts = [pose.out_of(small.window) for pose in self._templates.candidates(small.rgb, small.mask, _TEMPLATES)]
+        polished = [fit.pose for fit in self.finder.rough_fits(rgb, mask, 0, starts)]
+        others = [*starts, *polished, *map(own.through, self.finder.turns), *map(Pose.of, view.candidates)]
         others = [pose for pose in others if degrees_between(pose.rotation, own.rotation) > OTHER_POSE_DEGREES]
         best = own
         comparison = self._compared(large, own)
@@ -169,24 +189,35 @@ class TextureGuide:
         return TexturePose(best, best is not own, comparison.texture_share, beaten)
 
     def registered(self, view: View) -> View:
-        """`view` with a warp that lays its details on the old texture's, if that makes the two more alike."""
+        """`view` with the stiffest warp that lays its details on the old texture's, or with none.
+
+        Any warp bends straight lines, and the old texture can stand in wherever the picture falls short of the mesh's
+        outline. So the outline's own warp stays only where it does clearly better.
+        """
         pose = Pose.of(view.camera)
         bounds = joint_bounds(view.mask, self.finder.rough, pose)
         crop = _Crop.of(view.rgb, view.mask, bounds, _WARP_SPAN)
         window = crop.window
-        shift = np.zeros((*window.shape, 2), np.float32)
-        matched = np.ones(window.shape, np.float32)
+        comparison = self._compared(crop, pose)
+        if comparison.both.sum() < _FEWEST_PIXELS:
+            return view
+        starts = [(np.zeros((*window.shape, 2), np.float32), np.ones(window.shape, np.float32))]
         if view.warp:
             sources, matched = warp_sources(view.warp, window)
-            shift = sources - _grid(window.shape)
-        before = self._compared(crop.shifted(shift), pose)
-        if before.both.sum() < _FEWEST_PIXELS:
-            return view
-        flow, _ = before.flow(_WARP_SPAN)
-        shift = flow + _shifted(shift, flow)
-        if self._compared(crop.shifted(shift), pose).error > _BETTER_FIT * before.error:
-            return view
-        return replace(view, warp=Warp(bounds, window, shift / np.float32(window.zoom), matched), is_exact=False)
+            starts.append((sources - _grid(window.shape), matched))
+        best, least = replace(view, warp=None), comparison.error
+        for shift, matched in starts:
+            flow = _smooth_flow(comparison.against(crop.shifted(shift)).matches(_WARP_SPAN), window.shape)
+            shift = flow + _shifted(shift, flow)
+            error = self._compared(crop.shifted(shift), pose).error
+            if error < _BETTER_WARP * least:
+                warp = Warp(bounds, window, shift / np.float32(window.zoom), matched)
+                best, least = replace(view, warp=warp, is_exact=False), error
+        return best
+
+    @cached_property
+    def _templates(self) -> TexturedTemplates:
+        return TexturedTemplates(self.surface, self.visibility)
 
     def _followed(self, crop: "_Crop", pose: Pose) -> tuple[Pose, _Comparison]:
         """The best pose on the way that the flow leads from `pose`."""
@@ -195,11 +226,7 @@ class TextureGuide:
         for _ in range(_FLOW_ROUNDS):
             if comparison.both.sum() < _FEWEST_PIXELS:
                 break
-            flow, weight = comparison.flow(_POSE_SPAN)
-            pixel = np.flatnonzero(comparison.cover == 1)[::_POSE_STRIDE]
-            goals = (_grid(weight.shape) + flow).reshape(-1, 2)[pixel]
-            points = comparison.points.reshape(-1, 3)[pixel]
-            pose = _resected(pose.into(crop.window), points, goals, weight.ravel()[pixel]).out_of(crop.window)
+            pose = _resected(pose.into(crop.window), comparison.matches(_POSE_SPAN)).out_of(crop.window)
             comparison = self._compared(crop, pose)
             best = min(best, (pose, comparison), key=lambda option: option[1].error)
         return best
@@ -260,29 +287,43 @@ def _as_shown(old: Array, normals: Array, shown: Array, known: Array) -> Array:
     return colours * (1 + basis @ np.linalg.solve(system, basis[known].T @ excess))[:, None]
 
 
-def _resected(pose: Pose, points: Array, goals: Array, weight: Array) -> Pose:
-    """The pose near `pose` that shows `points` [P, 3] at the pixels `goals` [P, 2], by robust least squares."""
+def _resected(pose: Pose, matches: _Matches) -> Pose:
+    """The pose near `pose` that shows the `matches` where the picture does, by robust least squares."""
     free = len(_POSE_DAMPING)
-    for _ in range(_POSE_STEPS):
-        shown = pose.project(points)
-        gap = goals - shown[:, :2]
-        robust = np.tile(weight / (1 + (length(gap) / _POSE_REACH) ** 2), 2)
-        axes = (np.broadcast_to(axis, gap.shape) for axis in np.eye(2))
-        rows = np.concatenate([pose.jacobian(shown[:, :2], shown[:, 2], axis)[:, :free] for axis in axes])
-        system = (rows.T * robust) @ rows + np.diag(_POSE_DAMPING) * pose.scale**2 * (robust.sum() + _NO_DETAIL)
-        pose = pose.stepped(np.r_[np.linalg.solve(system, (rows.T * robust) @ gap.T.ravel()), 0, 0])
+    for _ in range(_STEPS):
+        shown = pose.project(matches.points)
+        gap, weight = matches.robust(shown[:, :2] - matches.at, _POSE_REACH)
+        rows = pose.jacobian(shown[:, :2], shown[:, 2], matches.across)[:, :free]
+        damping = np.diag(_POSE_DAMPING) * pose.scale**2 * (weight @ length(matches.across) ** 2 + _TINY)
+        pose = pose.stepped(np.r_[np.linalg.solve((rows.T * weight) @ rows + damping, (rows.T * weight) @ gap), 0, 0])
     return pose
 
 
-def _detail(grey: Array, mask: Array, sigma: float) -> Array:
-    """`grey` less its local mean, within `mask`."""
-    return mask * (grey - _blurred(grey * mask, sigma) / (_blurred(mask, sigma) + _NO_DETAIL))
+def _smooth_flow(matches: _Matches, shape: tuple[int, int]) -> Array:
+    """[h, w, 2]: a sum of wide Gaussians that follows the `matches`, and is zero far from them."""
+    width = _WARP_WIDTH * _WARP_SPAN
+    rows, columns = (
+        np.exp(-((np.arange(side)[:, None] - np.arange(0, side + width, width)) ** 2) / (2 * width**2))
+        for side in shape
+    )
+    x, y = matches.at.T
+    basis = (rows[y][:, :, None] * columns[x][:, None]).reshape(len(x), -1)
+    design = (basis[:, :, None] * matches.across[:, None]).reshape(len(x), -1)
+    wanted = dot(matches.flow, matches.across)
+    weight = np.ones(len(x))
+    for _ in range(_STEPS):
+        system = (design.T * weight) @ design + _WARP_STIFFNESS * np.eye(design.shape[1])
+        heights = np.linalg.solve(system, (design.T * weight) @ wanted).reshape(-1, 2)
+        _, weight = matches.robust(basis @ heights, _WARP_REACH)
+    heights = heights.reshape(rows.shape[1], columns.shape[1], 2)
+    return np.einsum("yi,ijc,xj->yxc", rows, heights, columns, optimize=True).astype(np.float32)
 
 
-def _as_grey(detail: Array, mask: Array) -> Array:
-    """Bytes that show the `detail`, and the outline of its `mask` as one more edge."""
-    spread = _GREY_RANGE * np.sqrt(detail[mask > 0.5].var() + _FAINT_ERROR)
-    return to_bytes(detail / spread + 0.3 + 0.2 * mask)
+def _grey(image: Array, mask: Array, sigma: float) -> Array:
+    """From about 0 to 1: `image` less its local mean within `mask`, and the outline of that as one more edge."""
+    detail = mask * (image - _blurred(image * mask, sigma) / (_blurred(mask, sigma) + _TINY))
+    spread = _GREY_RANGE * np.sqrt(detail[mask > 0.5].var() + _FAINT_DETAIL**2)
+    return detail / spread + 0.3 + 0.2 * mask
 
 
 def _grid(shape: tuple[int, ...]) -> Array:

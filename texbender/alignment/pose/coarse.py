@@ -37,7 +37,7 @@ _EVEN_SPREAD = 12  # an even stretch's squared length, over its variance
 
 
 @dataclass(frozen=True)
-class _Moments:
+class Moments:
     """Where a silhouette lies, and how large it is."""
 
     centroid: Array
@@ -45,13 +45,13 @@ class _Moments:
     cut_off: float = 0.0  # the share of it that is taken to lie outside the frame
 
     @classmethod
-    def of(cls, mask: Array) -> "_Moments":
+    def of(cls, mask: Array) -> "Moments":
         found = cv2.moments(mask)
         mass = max(found["m00"], 1e-6)
         variance = (found["mu20"] + found["mu02"]) / mass + _PIXEL_VARIANCE
         return cls(np.array([found["m10"], found["m01"]]) / mass, float(np.sqrt(variance)))
 
-    def completed(self, target: Target, share: float) -> "_Moments":
+    def completed(self, target: Target, share: float) -> "Moments":
         """With a lump beyond the frame that makes up `share` of the whole."""
         points, inward = target.cut
         area = float(target.mask.sum()) * share / (1 - share)
@@ -61,7 +61,7 @@ class _Moments:
         offset = lump - self.centroid
         own_variance = max(points.var(0).sum(), breadth**2 / _EVEN_SPREAD) + depth**2 / _EVEN_SPREAD
         variance = (1 - share) * self.radius**2 + share * own_variance + share * (1 - share) * dot(offset, offset)
-        return _Moments(self.centroid + share * offset, float(np.sqrt(variance)), share)
+        return Moments(self.centroid + share * offset, float(np.sqrt(variance)), share)
 
     def stamps(self, layers: Array, rolls: Array) -> Array:
         """[C, R, n]: `layers` [H, W, C] at each of the `rolls`, free of position and size."""
@@ -92,7 +92,7 @@ def _template(proxy: Proxy, rotation: Array, perspective: float) -> tuple[Pose, 
     pose = Pose(rotation, _DRAWN / 2 - scale * (low + high) / 2, scale, perspective)
     sketch = proxy.sketch(pose, _DRAWN, _DRAWN)
     silhouette = sketch.silhouette
-    moments = _Moments.of(silhouette)
+    moments = Moments.of(silhouette)
     stamp = moments.stamps(np.dstack([silhouette, sketch.edges()[0]]), np.zeros(1))[:, 0]
     return Pose(rotation, (pose.centre - moments.centroid) / moments.radius, scale / moments.radius, perspective), stamp
 
@@ -118,7 +118,7 @@ class Templates:
 
     def outline_score(self, target: Target) -> float:
         """A quick score of how well any view of the mesh matches `target`'s outline. Higher is better."""
-        costs = self._costs(target, _Moments.of(target.mask), with_edges=False)
+        costs = self._costs(target, Moments.of(target.mask), with_edges=False)
         return -float((costs + _SLIGHT_BIAS * self.tilts).min())
 
     def candidates(self, target: Target, count: int, equivalents: list[Array]) -> list[Pose]:
@@ -132,7 +132,7 @@ class Templates:
         Returns:
             The poses, in the picture's pixels.
         """
-        options = [_Moments.of(target.mask)]
+        options = [Moments.of(target.mask)]
         if len(target.cut[0]) > _LEAST_CUT * target.span:
             options += [options[0].completed(target, share) for share in _CUT_OFF_SHARES]
         costs = np.array([self._costs(target, moments, with_edges=True) for moments in options])
@@ -148,7 +148,7 @@ class Templates:
             cost[(same @ self._flat_rotations).max(0) >= 1 + 2 * np.cos(np.radians(_DISTINCT_DEGREES))] = np.inf
         return poses
 
-    def _costs(self, target: Target, moments: _Moments, with_edges: bool) -> Array:
+    def _costs(self, target: Target, moments: Moments, with_edges: bool) -> Array:
         """For each template and roll, in nats."""
         edges = target.edge_strength if with_edges else target.mask
         layers = np.dstack([target.mask, edges, target.in_frame]).astype(np.float32)
@@ -160,7 +160,7 @@ class Templates:
             cost -= _EDGE_WEIGHT * (self.edges @ _normalised(edges, shapes).T)
         return cost.ravel()
 
-    def _placed(self, index: int, moments: _Moments) -> Pose:
+    def _placed(self, index: int, moments: Moments) -> Pose:
         pose = self.poses[index // _ROLLS]
         centre = moments.centroid + moments.radius * self.turns[index % _ROLLS][:2, :2] @ pose.centre
         return Pose(self.rotations[index], centre, pose.scale * moments.radius, pose.perspective)
