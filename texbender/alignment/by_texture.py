@@ -53,7 +53,7 @@ _CONFIRMED = 0.15  # of the colours that shading leaves unexplained, the old tex
 _BETTER_FIT = 0.96  # and under which a corrected pose is taken
 _BETTER_WARP = 0.88  # the same for a warp, over a stiffer one or none
 
-_WARP_WIDTH = 0.1  # of the object's size: that of the Gaussians that a warp is made of
+_WARP_WIDTH = 0.14  # of the object's size: that of the Gaussians that a warp is made of
 _WARP_STIFFNESS = 3.0  # how hard each is drawn to zero, where a match on a usual edge pulls by 1
 _WARP_REACH = 3.0  # pixels; a match this far off counts half
 _DETAIL = 0.025  # of the object's size; anything coarser is light or drift

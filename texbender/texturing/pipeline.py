@@ -30,7 +30,7 @@ from texbender.texturing.editing import Painted, PaintedPage, edit
 from texbender.texturing.existing.brush import brush_of
 from texbender.texturing.existing.coverage import described_edit, described_stroke
 from texbender.texturing.existing.likeness import shows_same_object
-from texbender.texturing.existing.matcher import Matcher
+from texbender.texturing.existing.matcher import Matched, Matcher
 from texbender.texturing.existing.touch_ups import TouchUp
 from texbender.texturing.filling.filling import Fill, filled, same_parts
 from texbender.texturing.matching import Match
@@ -209,7 +209,7 @@ class Pipeline:
             )
         in_background(lambda: layout.canvas.padding)  # planning the unseen side leaves cores free for this
         task = _task(job, layout, evidence, progress)
-        completed, copied = self._complete(job, layout, task)
+        task, completed, copied = self._complete(job, layout, task)
         mesh = layout.subject.mesh
         uses_pictures = job.options.refine or job.model is None
         enlarger = Enlarger(
@@ -228,7 +228,7 @@ class Pipeline:
 
         with progress.stage("bake"):
             material = _with_files_own(completed.material, mesh, layout.canvas, job.options)
-            maps, origins = bake(layout.canvas, material, layout.seen, origins_at)
+            maps, origins = bake(layout.canvas, material, task.seen, origins_at)
         keeps_finish = completed.report["finish"].get("kept") and not job.options.given_channels
         if keeps_finish and job.options.completer is None:
             maps = [replace(own, keeps_finish=True) for own in maps]
@@ -257,10 +257,11 @@ class Pipeline:
         canvas = canvas or Canvas.over(surface, working, priority)
         return _Layout(subject, atlas, priority, canvas, read_pictures(surface, canvas, evidence))
 
-    def _complete(self, job: Job, layout: _Layout, task: CompletionTask) -> tuple[Completed, Array]:
+    def _complete(self, job: Job, layout: _Layout, task: CompletionTask) -> tuple[CompletionTask, Completed, Array]:
         """Inpaint what no picture shows. Then the user's completer, or a model, has its say.
 
-        With the answer comes [P]: how far each unseen colour in it is still a copy of a seen one, or of the old one.
+        Returns the task, less what a seam has left out of the pictures; the answer; and [P], how far each unseen colour
+        in that is still a copy of a seen one, or of the old one.
         """
         options = job.options
         with task.progress.stage("complete"):
@@ -270,13 +271,14 @@ class Pipeline:
                 lambda own: inpainter.complete(replace(task, progress=own)),
                 task.progress,
             )
-            task = replace(task, earlier=inpainted)
+            seen = inpainted.seen if isinstance(inpainted, Matched) else task.seen
+            task = replace(task, earlier=inpainted, seen=seen)
             copied = np.broadcast_to(inpainted.confidence, len(task.face))
             if options.completer is not None:
                 own = complete_in_turn([options.completer], task)
                 is_recoloured = own.material["base_color"] is not inpainted.material["base_color"]
-                return own, copied * (1 - own.confidence) if is_recoloured else copied
-        return complete_in_turn([job.model], task) if job.model else inpainted, copied
+                return task, own, copied * (1 - own.confidence) if is_recoloured else copied
+        return task, complete_in_turn([job.model], task) if job.model else inpainted, copied
 
 
 def _touched_up(job: Job, atlas: Atlas, evidence: Evidence, progress: Progress) -> _Made:

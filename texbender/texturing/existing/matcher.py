@@ -1,11 +1,11 @@
 """The completer of `--existing match`: the old texture, recoloured as the seen side had to be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from texbender.appearance.metallic_roughness import Places
-from texbender.appearance.observation import Seen
+from texbender.appearance.observation import SURE, Seen
 from texbender.arrays import Array, mixed, to_linear, to_srgb
 from texbender.completion.completer import Completed, CompletionTask
 from texbender.completion.coverage import describe_coverage
@@ -14,59 +14,95 @@ from texbender.completion.nodes import Nodes
 from texbender.material import COLUMNS
 from texbender.texturing.bake import by_chunks
 from texbender.texturing.existing.recolouring import ColourTransfer
+from texbender.texturing.existing.seams import pictures_share
 
 _BARELY_SEEN = 0.01  # confidence
 _FIRMNESS = 3.0  # how hard a seen node holds its own difference, where a link pulls by 1
 _FADE = 0.02  # likewise, how hard any node is drawn to no difference
 _OTHER_METAL = 0.6  # the difference in mean metallic at which the pictures contradict the old maps
+_COLOUR = COLUMNS["base_color"]
+_FINISH = [COLUMNS["metallic"], COLUMNS["roughness"]]
+
+
+@dataclass(frozen=True)
+class Matched(Completed):
+    """The matcher's answer."""
+
+    seen: Seen = field(kw_only=True)  # the task's, with no confidence where the seam has left the pictures out
 
 
 @dataclass(frozen=True)
 class Matcher:
     """Gives the unseen side the old texture's detail, and the pictures' colours."""
 
-    def complete(self, task: CompletionTask) -> Completed:
+    def complete(self, task: CompletionTask) -> Matched:
         """Every point's material for `task`."""
-        surface = task.surface
-        seen = task.seen
         count = len(task.face)
-        old = by_chunks(lambda part: surface.mesh.attributes(task.face[part], task.weights[part]), count)
-        old_colour = old[:, COLUMNS["base_color"]]
-        nodes = Nodes.gather(surface, task.face, task.points)
-        pictured = task.pictured().astype(np.float32)
-        means, known = nodes.mean_of(lambda part: np.c_[old[part, :5], to_srgb(seen.colour[part])], pictured)
-        finish = old[:, 3:5]
-        keeps_finish = True
-        if known.max() > _BARELY_SEEN:
-            own = np.flatnonzero(known > 0)
-            weight = known * nodes.area
-            transfer = ColourTransfer.fit(means[own, :3], means[own, 5:], weight[own])
-            recoloured = by_chunks(lambda part: transfer(old_colour[part]), count)
-            expected, _ = nodes.mean(recoloured, pictured)
-            hold = _FIRMNESS * known
-            level = nodes.diffuse((means[:, 5:] - expected) * (hold / (hold + _FADE))[:, None], hold + _FADE)
-            estimated = task.evidence.finish_at(
-                surface,
-                Places(nodes.face, nodes.points, to_linear(nodes.mean(recoloured, np.ones(count, np.float32))[0])),
-            )
-            if abs(weight @ (estimated[:, 0] - means[:, 3])) > _OTHER_METAL * weight.sum():
-                keeps_finish = False
-                finish = estimated[nodes.of_texel]
+        everywhere = np.ones(count, np.float32)
+        old = by_chunks(lambda part: task.surface.mesh.attributes(task.face[part], task.weights[part]), count)
+        nodes = Nodes.gather(task.surface, task.face, task.points)
+        colour, finish, estimated = old[:, _COLOUR], old[:, _FINISH], None
+        if task.seen.confidence.max() > _BARELY_SEEN:
+            task, colour = _recoloured(task, nodes, colour)
+            estimated = _contradicting_finish(task, nodes, colour, finish)
         else:
             task.progress.warn("No picture shows any of the mesh clearly, so its old texture was left as it is.")
-            recoloured = old_colour
-            level = np.zeros((len(nodes), 3))
+        if estimated is not None:
+            task.progress.note("The pictures contradict the mesh's metallic and roughness, so those are replaced.")
+            finish = by_chunks(lambda part: _at_texels(estimated, nodes, task, part).clip(0, 1), count)
+        seen = task.seen
 
-        def colour_at(part: slice) -> Array:
-            unseen = recoloured[part] + mixed(level, *nodes.around(nodes.of_texel[part], task.points[part]))
+        def blended(part: slice) -> Array:
             own = Seen(seen.colour[part], seen.confidence[part], seen.detail[part])
-            return blend(own, to_linear(unseen.clip(0, 1))).astype(np.float32)
+            return blend(own, to_linear(colour[part])).astype(np.float32)
 
-        material = {"base_color": by_chunks(colour_at, count), "metallic": finish[:, 0], "roughness": finish[:, 1]}
-        coverage = describe_coverage(surface, nodes, known, np.zeros(len(nodes)), task.up)
-        metallic, roughness = (nodes.area @ nodes.mean(finish, np.ones(count, np.float32))[0]).round(2).tolist()
+        material = {"base_color": by_chunks(blended, count), "metallic": finish[:, 0], "roughness": finish[:, 1]}
+        means, _ = nodes.mean(np.c_[finish, task.pictured()], everywhere)
+        coverage = describe_coverage(task.surface, nodes, means[:, 2], np.zeros(len(nodes)), task.up)
+        metallic, roughness = (nodes.area @ means[:, :2]).round(2).tolist()
         report = {
             "surface": coverage | {"kept": coverage["invented"], "invented": 0.0},
-            "finish": {"metallic": metallic, "roughness": roughness, "kept": keeps_finish},
+            "finish": {"metallic": metallic, "roughness": roughness, "kept": estimated is None},
         }
-        return Completed(material, 1.0, is_final=True, report=report)
+        return Matched(material, 1.0, is_final=True, report=report, seen=seen)
+
+
+def _recoloured(task: CompletionTask, nodes: Nodes, old: Array) -> tuple[CompletionTask, Array]:
+    """`task` with its seam chosen, and the `old` sRGB colours [P, 3] as they must be to meet the pictures there."""
+    seen = task.seen
+    count = len(old)
+    pictured = task.pictured().astype(np.float32)
+    means, known = nodes.mean_of(lambda part: np.c_[old[part], to_srgb(seen.colour[part]), seen.detail[part]], pictured)
+    before, shown, detail = np.split(means, [3, 6], axis=1)
+    own = np.flatnonzero(known > 0)
+    transfer = ColourTransfer.fit(before[own], shown[own], (known * nodes.area)[own])
+    colour = by_chunks(lambda part: transfer(old[part]), count)
+    difference = shown - nodes.mean(colour, pictured)[0]
+    share = pictures_share(nodes, known, detail[:, 0], difference)[:, None]
+    # What the transfer leaves of the difference fades out over the unseen side, so that no step shows.
+    hold = _FIRMNESS * known * share[:, 0]
+    level = nodes.diffuse(difference * (hold / (hold + _FADE))[:, None], hold + _FADE)
+    local = by_chunks(lambda part: _at_texels(np.c_[level, share], nodes, task, part), count)
+    confidence = np.where(local[:, 3] < 1 - 1e-3, np.minimum(seen.confidence, SURE * local[:, 3]), seen.confidence)
+    return replace(task, seen=replace(seen, confidence=confidence)), (colour + local[:, :3]).clip(0, 1)
+
+
+def _contradicting_finish(task: CompletionTask, nodes: Nodes, colour: Array, old: Array) -> Array | None:
+    """[N, 2]: the pictures' metallic and roughness, or None unless they contradict the `old` ones [P, 2].
+
+    Only a photograph tells metal. But metallic is 1 wherever an exporter has left it out, and any picture overrules that.
+    """
+    mesh = task.surface.mesh
+    materials = [mesh.material_of(placement) for placement in mesh.painted]
+    is_unset = all(own.metallic == 1 and "metallic_roughness" not in own.textures for own in materials)
+    if not is_unset and not any(observation.votes for observation in task.evidence.observations):
+        return None
+    means, _ = nodes.mean(np.c_[colour, old[:, 0], task.pictured()], np.ones(len(old), np.float32))
+    estimated = task.evidence.finish_at(task.surface, Places(nodes.face, nodes.points, to_linear(means[:, :3])))
+    weight = nodes.area * means[:, 4]
+    return estimated if abs(weight @ (estimated[:, 0] - means[:, 3])) > _OTHER_METAL * weight.sum() else None
+
+
+def _at_texels(values: Array, nodes: Nodes, task: CompletionTask, part: slice) -> Array:
+    """[p, C]: the nodes' `values` [N, C], interpolated at that `part` of the `task`'s points."""
+    return mixed(values, *nodes.around(nodes.of_texel[part], task.points[part])).astype(np.float32)

@@ -9,11 +9,12 @@ from texbender.arrays import Array, label_rows, mixed, sum_by
 _ROUNDS = 4  # of reweighting
 _OUTLIER = 0.08  # a pair that the transfer misses by this much counts half
 _NOISE = 0.03  # in a contrast, which keeps a plain object's from vanishing
-_GAIN_RANGE = (0.6, 1.6)
-_RIDGE = 0.04**2  # the variance that colours need along a direction, to have half the say on it
+_GAIN_RANGE = (0.6, 2.5)
+_LEAST_MISFIT = 0.02**2  # sRGB, squared
+_RIDGE = 4.0  # times the misfit: the variance that colours need along a direction, to have half the say on it
 _BINS = 12  # along each channel, in which pairs are pooled
 _KERNEL_WIDTH = 0.15
-_KERNEL_RIDGE = 0.004  # the share of the pairs that a colour needs, to be moved half way
+_KERNEL_RIDGE = 10.0  # times the misfit: the share of the pairs that a colour needs, to be moved half way
 _TABLE_SIZE = 17  # along each channel
 
 
@@ -25,14 +26,22 @@ class ColourTransfer:
 
     @classmethod
     def fit(cls, old: Array, new: Array, weight: Array) -> "ColourTransfer":
-        """The transfer that takes the `old` colours [N, 3] near the `new` ones, by `weight` [N], but for outliers."""
+        """The transfer that takes the `old` colours [N, 3] near the `new` ones, by `weight` [N], but for outliers.
+
+        Where details lie in other places, least squares would wash all colours out towards their mean. So the worse
+        the fit, the nearer the transfer stays to matching just the mean and the contrast.
+        """
         grid = np.indices((_TABLE_SIZE,) * 3).reshape(3, -1).T / (_TABLE_SIZE - 1)
-        robust = weight
+        robust = weight / weight.sum()
+        misfit = _LEAST_MISFIT
         for _ in range(_ROUNDS):
-            robust = robust / robust.sum()
-            matrix, offset = _affine(old, new, robust)
-            transfer = cls(grid @ matrix + offset + _kernel_fit(old, new - old @ matrix - offset, robust, grid))
-            robust = weight / (1 + ((transfer(old) - new) ** 2).sum(1) / _OUTLIER**2)
+            matrix, offset = _affine(old, new, robust, _RIDGE * misfit)
+            rest = _kernel_fit(old, new - old @ matrix - offset, robust, grid, _KERNEL_RIDGE * misfit)
+            transfer = cls(grid @ matrix + offset + rest)
+            squares = ((transfer(old) - new) ** 2).sum(1)
+            robust = weight / (1 + squares / _OUTLIER**2)
+            robust /= robust.sum()
+            misfit = max(robust @ squares / 3, _LEAST_MISFIT)
         return transfer
 
     def __call__(self, colours: Array) -> Array:
@@ -46,17 +55,17 @@ class ColourTransfer:
         return mixed(self.table, (low @ strides)[:, None] + corners, weights).clip(0, 1)
 
 
-def _affine(old: Array, new: Array, weight: Array) -> tuple[Array, Array]:
+def _affine(old: Array, new: Array, weight: Array, ridge: float) -> tuple[Array, Array]:
     """The matrix [3, 3] and offset [3]. Directions in which the colours hardly vary just get the overall contrast."""
     old_mean, new_mean = weight @ old, weight @ new
     a, b = old - old_mean, new - new_mean
     spread = (a.T * weight) @ a
     gain = np.sqrt((weight @ (b**2).sum(1) + _NOISE**2) / (np.trace(spread) + _NOISE**2)).clip(*_GAIN_RANGE)
-    matrix = np.linalg.solve(spread + _RIDGE * np.eye(3), (a.T * weight) @ b + _RIDGE * gain * np.eye(3))
+    matrix = np.linalg.solve(spread + ridge * np.eye(3), (a.T * weight) @ b + ridge * gain * np.eye(3))
     return matrix, new_mean - old_mean @ matrix
 
 
-def _kernel_fit(old: Array, residual: Array, weight: Array, wanted: Array) -> Array:
+def _kernel_fit(old: Array, residual: Array, weight: Array, wanted: Array, ridge: float) -> Array:
     """[M, 3]: the `residual` [N, 3] of the `old` colours at the `wanted` ones [M, 3]. Far from them all, it is zero."""
     _, group = label_rows((old * _BINS).astype(int))
     sums = sum_by(group, weight[:, None] * np.c_[old, residual, np.ones(len(old))], group.max() + 1)
@@ -67,5 +76,5 @@ def _kernel_fit(old: Array, residual: Array, weight: Array, wanted: Array) -> Ar
         squared = (colours**2).sum(1)[:, None] - 2 * colours @ centres.T + (centres**2).sum(1)
         return np.exp(-squared / (2 * _KERNEL_WIDTH**2))
 
-    system = kernel(centres) + np.diag(_KERNEL_RIDGE / mass)
+    system = kernel(centres) + np.diag(ridge / mass)
     return kernel(wanted) @ np.linalg.solve(system, sums[:, 3:6] / mass[:, None])
