@@ -26,7 +26,7 @@ from texbender.geometry.surface import Surface
 from texbender.parallel import in_threads
 from texbender.renderers.visibility import Visibility
 
-OTHER_POSE_DEGREES = 12  # a pose that is turned by more is another choice, and no mere correction
+_OTHER_POSE_DEGREES = 12  # a pose that is turned by more is another choice, and no mere correction
 
 # Pixels across the object: where poses are ranked, where the best are refined, and where the picture is warped.
 _RANKING_SPAN = 48
@@ -41,6 +41,7 @@ _MATCH_STRIDE = 5  # between the pixels that count in them
 _POSE_REACH = 2.0  # pixels; a match this far off counts half
 _POSE_DAMPING = np.array([1, 1, 1, 1, 1, 1, 30]) * 1e-4  # turn, shift, zoom and perspective
 _FEWEST_PIXELS = 40
+_EXACT_OUTLINE = 0.001  # of the object's size
 
 # Errors are shares of the picture's own variance.
 _NOISE = 0.03**2  # sRGB, squared: keeps a plain object's variance from vanishing
@@ -49,11 +50,12 @@ _MISSED_PIXEL = 2.0  # the cost of one that only the mesh or only the mask cover
 _CONTRAST_RANGE = (0.5, 4.0)  # of the picture, over the old texture's
 _SHADING_RIDGE = 0.02
 _BETTER_POSE = 0.85  # of the error, under which another pose replaces the outline's choice
+_ALIKE = 0.9  # with a larger error, the old texture has no say
 _CONFIRMED = 0.15  # of the colours that shading leaves unexplained, the old texture must explain
 _BETTER_FIT = 0.96  # and under which a corrected pose is taken
 _BETTER_WARP = 0.88  # the same for a warp, over a stiffer one or none
 
-_WARP_WIDTH = 0.14  # of the object's size: that of the Gaussians that a warp is made of
+_WARP_WIDTH = 0.12  # of the object's size: that of the Gaussians that a warp is made of
 _WARP_STIFFNESS = 3.0  # how hard each is drawn to zero, where a match on a usual edge pulls by 1
 _WARP_REACH = 3.0  # pixels; a match this far off counts half
 _DETAIL = 0.025  # of the object's size; anything coarser is light or drift
@@ -135,6 +137,7 @@ class TexturePose:
 
     pose: Pose  # the view's own, unless another is clearly better
     is_moved: bool
+    error: float  # under 1, the mesh is more like the picture than the picture's mean colour is
     texture_share: float  # of the picture's colours that the old texture explains there, beyond shading
     beaten: list[bool]  # for each of the view's rivals: whether the texture rules it out
 
@@ -152,17 +155,8 @@ class TextureGuide:
         if view.camera.has_lens or not view.mask.any():
             return view
         if view.frame.camera is None:
-            found = self.pose_of(view)
-            is_confirmed = found.texture_share > _CONFIRMED
-            if is_confirmed and (found.is_moved or not view.shows_mesh):
-                placing = Placing(view.mask, fixed_pose(found.pose), view.cut, prior=np.inf)
-                judged = assessed(view.frame, view.mask_source, placing, self.finder, None)
-                view = replace(judged, candidates=[judged.camera, *view.candidates])
-            elif is_confirmed:
-                view = replace(
-                    view, rivals=[r for r, beaten in zip(view.rivals, found.beaten, strict=True) if not beaten]
-                )
-        return self.registered(view) if view.shows_mesh and view.frame.camera is None else view
+            view = self._placed(view, self.pose_of(view))
+        return self.registered(view) if view.shows_mesh else view
 
     def pose_of(self, view: View) -> TexturePose:
         """The pose in which the old texture looks most like the picture of `view`, whose mask is taken as it is."""
@@ -177,16 +171,21 @@ class TextureGuide:
         starts = [pose.out_of(small.window) for pose in self._templates.candidates(small.rgb, small.mask, _TEMPLATES)]
         polished = [fit.pose for fit in self.finder.rough_fits(rgb, mask, 0, starts)]
         others = [*starts, *polished, *map(own.through, self.finder.turns), *map(Pose.of, view.candidates)]
-        others = [pose for pose in others if degrees_between(pose.rotation, own.rotation) > OTHER_POSE_DEGREES]
+        others = [pose for pose in others if degrees_between(pose.rotation, own.rotation) > _OTHER_POSE_DEGREES]
         best = own
         comparison = self._compared(large, own)
         for start in [own, *ranked(others, small)[:_FOLLOWED]]:
             pose, found = self._followed(large, start)
             if found.error < comparison.error * (_BETTER_FIT if start is own else _BETTER_POSE):
                 best, comparison = pose, found
+        if best is not own:  # an outline that fits exactly is a finer guide than a blurred texture
+            fit = self.finder.refit(rgb, mask, best)
+            found = self._compared(large, fit.pose)
+            if fit.outline_error < _EXACT_OUTLINE and _BETTER_POSE * found.error < comparison.error:
+                best, comparison = fit.pose, found
         rivals = [self._compared(large, Pose.of(rival.camera)).error for rival in view.rivals]
         beaten = [comparison.error < _BETTER_POSE * error for error in rivals]
-        return TexturePose(best, best is not own, comparison.texture_share, beaten)
+        return TexturePose(best, best is not own, comparison.error, comparison.texture_share, beaten)
 
     def registered(self, view: View) -> View:
         """`view` with the stiffest warp that lays its details on the old texture's, or with none.
@@ -214,6 +213,27 @@ class TextureGuide:
                 warp = Warp(bounds, window, shift / np.float32(window.zoom), matched)
                 best, least = replace(view, warp=warp, is_exact=False), error
         return best
+
+    def _placed(self, view: View, found: TexturePose) -> View:
+        """`view` in the pose that was `found`, without the doubts that the texture settles."""
+        is_confirmed = found.texture_share > _CONFIRMED
+        if found.error > _ALIKE or found.texture_share <= 0 or not (is_confirmed or view.shows_mesh):
+            return view
+        rivals = [
+            replace(rival, degrees=float(degrees_between(rival.camera.rotation, found.pose.rotation)))
+            for rival, is_beaten in zip(view.rivals, found.beaten, strict=True)
+            if not is_beaten
+        ]
+        if found.is_moved or not view.shows_mesh:
+            placing = Placing(view.mask, fixed_pose(found.pose), view.cut, prior=np.inf)
+            judged = assessed(view.frame, view.mask_source, placing, self.finder, None)
+            about_mask = [doubt for doubt in view.doubts if view.shows_mesh and doubt.remedy in ("point", "download")]
+            view = replace(judged, candidates=[judged.camera, *view.candidates], doubts=judged.doubts + about_mask)
+        return replace(
+            view,
+            rivals=[rival for rival in rivals if rival.degrees > _OTHER_POSE_DEGREES],
+            doubts=[doubt for doubt in view.doubts if not (is_confirmed and doubt.remedy == "pose")],
+        )
 
     @cached_property
     def _templates(self) -> TexturedTemplates:

@@ -6,7 +6,7 @@ import numpy as np
 
 from texbender.appearance.metallic_roughness import Places
 from texbender.appearance.observation import SURE, Seen
-from texbender.arrays import Array, mixed, to_linear, to_srgb
+from texbender.arrays import Array, length, mixed, to_linear, to_srgb
 from texbender.completion.completer import Completed, CompletionTask
 from texbender.completion.coverage import describe_coverage
 from texbender.completion.inpainter import blend
@@ -19,6 +19,8 @@ from texbender.texturing.existing.seams import pictures_share
 _BARELY_SEEN = 0.01  # confidence
 _FIRMNESS = 3.0  # how hard a seen node holds its own difference, where a link pulls by 1
 _FADE = 0.02  # likewise, how hard any node is drawn to no difference
+_DETAIL_SIZE = 0.06  # mesh radii; smaller things are details
+_STRAY = 0.06  # sRGB; a difference that stands out by this much from those around it holds a quarter as hard
 _OTHER_METAL = 0.6  # the difference in mean metallic at which the pictures contradict the old maps
 _COLOUR = COLUMNS["base_color"]
 _FINISH = [COLUMNS["metallic"], COLUMNS["roughness"]]
@@ -70,21 +72,48 @@ class Matcher:
 def _recoloured(task: CompletionTask, nodes: Nodes, old: Array) -> tuple[CompletionTask, Array]:
     """`task` with its seam chosen, and the `old` sRGB colours [P, 3] as they must be to meet the pictures there."""
     seen = task.seen
-    count = len(old)
     pictured = task.pictured().astype(np.float32)
     means, known = nodes.mean_of(lambda part: np.c_[old[part], to_srgb(seen.colour[part]), seen.detail[part]], pictured)
     before, shown, detail = np.split(means, [3, 6], axis=1)
     own = np.flatnonzero(known > 0)
     transfer = ColourTransfer.fit(before[own], shown[own], (known * nodes.area)[own])
-    colour = by_chunks(lambda part: transfer(old[part]), count)
-    difference = shown - nodes.mean(colour, pictured)[0]
-    share = pictures_share(nodes, known, detail[:, 0], difference)[:, None]
-    # What the transfer leaves of the difference fades out over the unseen side, so that no step shows.
-    hold = _FIRMNESS * known * share[:, 0]
-    level = nodes.diffuse(difference * (hold / (hold + _FADE))[:, None], hold + _FADE)
-    local = by_chunks(lambda part: _at_texels(np.c_[level, share], nodes, task, part), count)
-    confidence = np.where(local[:, 3] < 1 - 1e-3, np.minimum(seen.confidence, SURE * local[:, 3]), seen.confidence)
-    return replace(task, seen=replace(seen, confidence=confidence)), (colour + local[:, :3]).clip(0, 1)
+    colour = by_chunks(lambda part: transfer(old[part]), len(old))
+    smooth_old = _smoothed(nodes, nodes.mean(old, np.ones_like(pictured))[0], np.ones_like(known))
+    if lost := _lost_contrast(nodes, known, before, nodes.mean(colour, pictured)[0], shown):
+        colour += lost * (old - by_chunks(lambda part: _at_texels(smooth_old, nodes, task, part), len(old)))
+    difference = shown - nodes.mean(colour.clip(0, 1), pictured)[0]
+    share = pictures_share(nodes, known, detail[:, 0], difference)
+    level = _level(nodes, known * share, difference)
+    level_and_loss = np.c_[level, 1 - share]
+    local = by_chunks(lambda part: _at_texels(level_and_loss, nodes, task, part), len(old))
+    loss = local[:, 3]
+    confidence = np.where(loss > 0, np.minimum(seen.confidence, SURE * (1 - loss).clip(0)), seen.confidence)
+    return replace(task, seen=replace(seen, confidence=confidence)), (colour.clip(0, 1) + local[:, :3]).clip(0, 1)
+
+
+def _lost_contrast(nodes: Nodes, known: Array, old: Array, recoloured: Array, shown: Array) -> float:
+    """The share of the `old` colours' detail that the `recoloured` ones lack, though the `shown` ones have as much.
+
+    All are [N, 3], on the nodes that are `known` [N]. A transfer that makes a dark body pale fades its eyes too.
+    """
+    colours = np.hstack([old, recoloured, shown])
+    energy = (known * nodes.area) @ (colours - _smoothed(nodes, colours, known)) ** 2
+    had, has, needs = np.sqrt(energy.reshape(3, 3).sum(1))
+    return max(float((min(had, needs) - has) / (had + 1e-9)), 0.0)
+
+
+def _level(nodes: Nodes, known: Array, difference: Array) -> Array:
+    """[N, 3]: the `difference` [N, 3] where it is `known` [N], fading out over the rest, so that no step shows."""
+    # A detail that only one of the two has must not bleed into its surroundings.
+    stray = length(difference - _smoothed(nodes, difference, known)) / _STRAY
+    hold = _FIRMNESS * known / (1 + stray**2) ** 2
+    return nodes.diffuse(difference * (hold / (hold + _FADE))[:, None], hold + _FADE)
+
+
+def _smoothed(nodes: Nodes, values: Array, weight: Array) -> Array:
+    """[N, C]: the local mean of `values` [N, C] along the surface, by `weight` [N]."""
+    sums = nodes.diffuse(np.c_[values * weight[:, None], weight], np.full(len(nodes), (nodes.cell / _DETAIL_SIZE) ** 2))
+    return sums[:, :-1] / np.maximum(sums[:, -1:], 1e-12)
 
 
 def _contradicting_finish(task: CompletionTask, nodes: Nodes, colour: Array, old: Array) -> Array | None:
