@@ -32,6 +32,7 @@ _FACTORS = {
     "metallic_factor": "metallicFactor",
     "roughness_factor": "roughnessFactor",
 }
+_FINISH_FACTORS = ("metallic_factor", "roughness_factor")
 _IN_PBR = ("baseColorTexture", "metallicRoughnessTexture")
 _COMPONENTS = {5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
@@ -122,7 +123,7 @@ def textured_copy(mesh: Any, results: list[bytes]) -> Any:
     if hasattr(mesh, "material"):
         stale = {"base_color_factor"} | (set() if items[0]["glows"] else {"emissive_factor", "emissive_strength"})
         kept = {key: value for key, value in (mesh.material or {}).items() if key not in stale}
-        made.material = kept | {"metallic_factor": 1.0, "roughness_factor": 1.0}
+        made.material = kept | items[0]["factors"]
     return made
 
 
@@ -149,7 +150,9 @@ def _read(glb: bytes) -> dict[str, Any]:
         if reference := (material["pbrMetallicRoughness"] if slot in _IN_PBR else material).get(slot):
             image = Image.open(io.BytesIO(view(tree["images"][tree["textures"][reference["index"]]["source"]])))
             item[field] = torch.tensor(np.array(image.convert("RGB"))) / 255
-    return item | {"glows": "emissiveFactor" in material}
+    # A mesh that keeps its own finish may have no map for it, and then these are all that there is.
+    factors = {key: material["pbrMetallicRoughness"].get(_FACTORS[key], 1.0) for key in _FINISH_FACTORS}
+    return item | {"glows": "emissiveFactor" in material, "factors": factors}
 
 
 def _stacked(images: list[torch.Tensor], size: tuple[int, ...] | None = None) -> torch.Tensor:

@@ -129,6 +129,17 @@ def test_a_padded_batch_with_every_map_survives_the_trip_and_is_matched(comfy, r
         assert "--existing match" in call and f"image_{number}.png" in call and "--mask" not in call
 
 
+def test_a_mesh_with_vertex_colours_is_matched_and_stays_matte(comfy):
+    shape = truck()
+    shape.unmerge_vertices()
+    old = np.repeat(truck_paint(shape.triangles_center), 3, 0) * [0.6, 0.8, 1]
+    mesh = as_mesh(shape, vertex_colors=torch.tensor(old, dtype=torch.float32)[None], material=None)
+    picture = torch.tensor(np.array(photograph(shape, camera_for(shape, size=128), truck_paint)))[None] / 255
+    made, _, _ = comfy.run(mesh, picture[..., :3], texture_size=128, mask=picture[..., 3])
+    assert made.vertex_colors is None and made.texture.shape == (1, 128, 128, 3)
+    assert made.metallic_roughness is None and made.material == {"metallic_factor": 0, "roughness_factor": 0.5}
+
+
 def test_a_bare_file_takes_all_the_pictures_and_comes_back_as_a_file(comfy, recorded, tmp_path):
     data = save(truck(), tmp_path / "a.glb").read_bytes()
     made, _, _ = comfy.run(File3D(io.BytesIO(data), "glb"), torch.zeros(2, 8, 8, 3))

@@ -13,9 +13,10 @@ import numpy as np
 
 from texbender.alignment.assessment import assessed, fixed_pose
 from texbender.alignment.measures import joint_bounds
-from texbender.alignment.placing import Placing
+from texbender.alignment.placing import BACKDROP, Placing
 from texbender.alignment.pose.model import Pose, degrees_between
-from texbender.alignment.pose.search import PoseFinder
+from texbender.alignment.pose.refine import measure
+from texbender.alignment.pose.search import PoseFinder, fine_target
 from texbender.alignment.pose.textured import TexturedTemplates
 from texbender.alignment.registration import warp_sources
 from texbender.alignment.view import View
@@ -50,13 +51,16 @@ _MISSED_PIXEL = 2.0  # the cost of one that only the mesh or only the mask cover
 _CONTRAST_RANGE = (0.5, 4.0)  # of the picture, over the old texture's
 _SHADING_RIDGE = 0.02
 _BETTER_POSE = 0.85  # of the error, under which another pose replaces the outline's choice
-_ALIKE = 0.9  # with a larger error, the old texture has no say
-_CONFIRMED = 0.15  # of the colours that shading leaves unexplained, the old texture must explain
 _BETTER_FIT = 0.96  # and under which a corrected pose is taken
-_BETTER_WARP = 0.88  # the same for a warp, over a stiffer one or none
+_BETTER_WARP = 0.9  # the same for a warp, over a stiffer one or none
+_ALIKE = 0.9  # with a larger error, the old texture has no say
 
-_WARP_WIDTH = 0.12  # of the object's size: that of the Gaussians that a warp is made of
-_WARP_STIFFNESS = 3.0  # how hard each is drawn to zero, where a match on a usual edge pulls by 1
+# Of the colours that shading leaves unexplained, the old texture must explain this much:
+_HINTED = 0.03  # to move the pose of a picture that is used
+_CONFIRMED = 0.15  # and to settle a doubt, or overrule a refusal
+
+_WARP_WIDTH = 0.11  # of the object's size: that of the Gaussians that a warp is made of
+_WARP_STIFFNESS = 25.0  # how hard each is drawn to zero, where a match on a usual edge pulls by 1
 _WARP_REACH = 3.0  # pixels; a match this far off counts half
 _DETAIL = 0.025  # of the object's size; anything coarser is light or drift
 _PATCH = 0.015  # of the object's size: the neighbourhood that must correlate, for a match to count
@@ -183,6 +187,8 @@ class TextureGuide:
             found = self._compared(large, fit.pose)
             if fit.outline_error < _EXACT_OUTLINE and _BETTER_POSE * found.error < comparison.error:
                 best, comparison = fit.pose, found
+            elif measure(own, self.finder.fine, fine_target(rgb, mask)).outline_error < _EXACT_OUTLINE:
+                best, comparison = own, self._compared(large, own)
         rivals = [self._compared(large, Pose.of(rival.camera)).error for rival in view.rivals]
         beaten = [comparison.error < _BETTER_POSE * error for error in rivals]
         return TexturePose(best, best is not own, comparison.error, comparison.texture_share, beaten)
@@ -204,20 +210,22 @@ class TextureGuide:
         if view.warp:
             sources, matched = warp_sources(view.warp, window)
             starts.append((sources - _grid(window.shape), matched))
-        best, least = replace(view, warp=None), comparison.error
+        # A keyed mask follows the picture's own edges. Doubting the backdrop's colour within it would only lose detail.
+        best = replace(view, warp=None, is_exact=view.is_exact or view.cut == BACKDROP)
+        least = comparison.error
         for shift, matched in starts:
             flow = _smooth_flow(comparison.against(crop.shifted(shift)).matches(_WARP_SPAN), window.shape)
             shift = flow + _shifted(shift, flow)
             error = self._compared(crop.shifted(shift), pose).error
             if error < _BETTER_WARP * least:
                 warp = Warp(bounds, window, shift / np.float32(window.zoom), matched)
-                best, least = replace(view, warp=warp, is_exact=False), error
+                best, least = replace(best, warp=warp), error
         return best
 
     def _placed(self, view: View, found: TexturePose) -> View:
         """`view` in the pose that was `found`, without the doubts that the texture settles."""
         is_confirmed = found.texture_share > _CONFIRMED
-        if found.error > _ALIKE or found.texture_share <= 0 or not (is_confirmed or view.shows_mesh):
+        if found.error > _ALIKE or found.texture_share < _HINTED or not (is_confirmed or view.shows_mesh):
             return view
         rivals = [
             replace(rival, degrees=float(degrees_between(rival.camera.rotation, found.pose.rotation)))
