@@ -1,7 +1,6 @@
 """`existing="match"` and `"keep"`, on a lumpy ball with blots of colour all round."""
 
 import io
-import json
 
 import numpy as np
 import pytest
@@ -176,7 +175,7 @@ def test_a_dot_changes_no_texel_far_from_it(old, tmp_path, channel, name):
     before, after = map_of(old), map_of(tmp_path / "out.glb")
     mesh = load_asset(old).mesh
     texels = rasterise_uv(mesh.uvs[0][mesh.faces], np.arange(len(mesh.faces)), SIZE)
-    camera = texbender.Camera.from_json(json.loads((tmp_path / "view.json").read_text()))
+    camera = texbender.Camera.load(tmp_path / "view.json")
     points = mesh.points(texels.face, texels.weights)
     away = np.linalg.norm(camera.project(points)[:, :2] - [96, 86], axis=1)
     away[points @ camera.position < 0] = np.inf

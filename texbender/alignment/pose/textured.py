@@ -72,8 +72,9 @@ def _framed(rotation: Array, points: Array) -> Pose:
 
 
 def _features(rgb: Array, mask: Array, rolls: Array) -> tuple[Moments, Array]:
-    """The hull's moments, and a vector for each of the `rolls`. Two of those multiply to the sum of two correlations:
-    that of their silhouettes, and that of their colours.
+    """The hull's moments, and a vector for each of the `rolls`.
+
+    The dot product of two vectors is the correlation of their silhouettes plus that of their colours.
     """
     hull = np.zeros_like(mask)
     if (inside := cv2.findNonZero((mask > 0.5).view(np.uint8))) is not None:

@@ -119,7 +119,7 @@ def _smoothed(nodes: Nodes, values: Array, weight: Array) -> Array:
 def _contradicting_finish(task: CompletionTask, nodes: Nodes, colour: Array, old: Array) -> Array | None:
     """[N, 2]: the pictures' metallic and roughness, or None unless they contradict the `old` ones [P, 2].
 
-    Only a photograph tells metal. But metallic is 1 wherever an exporter has left it out, and any picture overrules that.
+    Only a photograph tells metal. But metallic is 1 where an exporter left it out, and any picture overrules that.
     """
     mesh = task.surface.mesh
     materials = [mesh.material_of(placement) for placement in mesh.painted]

@@ -129,6 +129,9 @@ class Shape:
 
     def _touch_ups(self, entries: Sequence[Entry], progress: Progress) -> dict[Frame, TouchUp]:
         if self._options.existing != "keep":
+            for frame in (entry.frame for entry in entries):
+                if frame.camera and frame.camera.channel == "base_color":
+                    progress.note(f"{frame.name} is a base-colour render. --existing keep takes just the paint on it.")
             return {}
         with progress.stage("matte"):
             found = {entry.frame: TouchUp.find(self._scene, entry.frame) for entry in entries}
