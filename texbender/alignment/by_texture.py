@@ -110,7 +110,7 @@ class _Comparison:
         search.setFinestScale(0)
         flow = search.calc(to_bytes(ours), to_bytes(theirs), None)
         # A match counts only across an edge that both show. Elsewhere the flow is a guess.
-        a, b = (np.dstack(np.gradient(_blurred(image, 1))[::-1]) for image in (ours, _shifted(theirs, flow)))
+        a, b = (_gradient(_blurred(image, 1)) for image in (ours, _shifted(theirs, flow)))
         sigma = _PATCH * span
         shared, *energies = (_blurred((u * v).sum(2), sigma) for u, v in ((a, b), (a, a), (b, b)))
         correlation = shared / (np.sqrt(energies[0] * energies[1]) + _FAINT_SLOPE**2)
@@ -343,8 +343,8 @@ def _smooth_flow(matches: _Matches, shape: tuple[int, int]) -> Array:
         system = (design.T * weight) @ design + _WARP_STIFFNESS * np.eye(design.shape[1])
         heights = np.linalg.solve(system, (design.T * weight) @ wanted).reshape(-1, 2)
         _, weight = matches.robust(basis @ heights, _WARP_REACH)
-    heights = heights.reshape(rows.shape[1], columns.shape[1], 2)
-    return np.einsum("yi,ijc,xj->yxc", rows, heights, columns, optimize=True).astype(np.float32)
+    on_grid = heights.reshape(rows.shape[1], columns.shape[1], 2)
+    return np.einsum("yi,ijc,xj->yxc", rows, on_grid, columns, optimize=True).astype(np.float32)
 
 
 def _grey(image: Array, mask: Array, sigma: float) -> Array:
@@ -352,6 +352,10 @@ def _grey(image: Array, mask: Array, sigma: float) -> Array:
     detail = mask * (image - _blurred(image * mask, sigma) / (_blurred(mask, sigma) + _TINY))
     spread = _GREY_RANGE * np.sqrt(detail[mask > 0.5].var() + _FAINT_DETAIL**2)
     return detail / spread + 0.3 + 0.2 * mask
+
+
+def _gradient(image: Array) -> Array:
+    return np.dstack([np.gradient(image, axis=1), np.gradient(image, axis=0)])
 
 
 def _grid(shape: tuple[int, ...]) -> Array:

@@ -23,7 +23,7 @@ _DETAIL_SIZE = 0.06  # mesh radii; smaller things are details
 _STRAY = 0.06  # sRGB; a difference that stands out by this much from those around it holds a quarter as hard
 _OTHER_METAL = 0.6  # the difference in mean metallic at which the pictures contradict the old maps
 _COLOUR = COLUMNS["base_color"]
-_FINISH = [COLUMNS["metallic"], COLUMNS["roughness"]]
+_FINISH = np.array([COLUMNS["metallic"], COLUMNS["roughness"]])
 
 
 @dataclass(frozen=True)
