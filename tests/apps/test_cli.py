@@ -64,7 +64,7 @@ def test_render_gives_stills_channels_and_turntables(run):
         ("texture truck.glb blank.png -o out.glb", "blank"),
         ("texture truck.glb [red]truck.png --mask blank.png -o out.glb", "empty"),
         ("texture truck.glb [red]truck.png -o truck.glb", "never overwritten"),
-        ("texture truck.glb [red]truck.png -o out.fbx", "must end in .glb"),
+        ("texture truck.glb [red]truck.png -o out.max", "must end in .glb"),
         ("texture truck.glb [red]truck.png blank.png --camera camera.json -o out.glb", "one camera for each"),
         ("texture truck.glb [red]truck.png --camera truck.glb -o out.glb", "not a valid camera file"),
         ("texture truck.glb [red]truck.png --light blank.png -o out.glb", ".exr or .hdr"),

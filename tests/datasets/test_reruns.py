@@ -120,7 +120,7 @@ def test_a_buffer_that_arrives_late_is_taken_up(build):
     assert build().failed == 0 and names() == ["box.gltf"]
 
 
-@pytest.mark.parametrize("pattern", ["voxels_*/*", "pbr_latents/*/*", "renders_cond/*/000.png", "records/[!s]*"])
+@pytest.mark.parametrize("pattern", ["voxels_*/*", "pbr_latents/*/*", "renders_cond/*/000.png", "records/[0-9a-f]*"])
 def test_a_damaged_file_is_made_again(build, pattern):
     add_boxes("in", 1)
     options = {"until": "views", "model": "mini-32", "views": 1, "view_size": 32}

@@ -27,6 +27,7 @@ _USUAL_KEY_FRAMES = 60
 _FEWEST_STEPS = 16  # in the whole video, since a plain object's turning may not be measured
 _STEP_TOLERANCE = 0.4  # of a step; missing it by this much costs as much as the usual amount of blur
 _USUAL_BLURS = 0.05, 0.15  # in log sharpness; less is noise, and more is never taken as usual
+_STILLS_BLUR = 0.4  # the same for a series of stills, which differ by what is in view
 _NEARBY = 1.5  # steps
 _BIN_DEGREES = 3.0  # that share one candidate, at first
 _ANCHOR_DEGREES = 12.0  # that are tracked from one anchor
@@ -77,17 +78,21 @@ def key_frames(path: PathLike, name: str, with_first: bool, advance: Callable[[f
         candidates = _candidates(video, with_first, advance)
         if not candidates:
             raise VideoError("it is blank" if video.index >= 0 else "none of its frames can be decoded")
-    chosen = _without_repeats(_evenly_spaced(candidates, with_first))
+    chosen = _without_repeats(_evenly_spaced(candidates, with_first, _is_stills(video)))
     peak = float(np.median([sample.peak for sample in chosen]))  # one tone curve serves all frames
     return [KeyFrame(sample.index, _in_srgb(sample.jpeg, video.tags, peak)) for sample in chosen]
+
+
+def _is_stills(video: Video) -> bool:
+    """So few frames are a series of stills, which may lie too far apart to be tracked."""
+    return video.length <= _USUAL_KEY_FRAMES
 
 
 def _samples(video: Video, advance: Callable[[float], None]) -> Iterator[tuple[_Sample, Array]]:
     """Frames about a degree apart, each measured and with its pixels. The others are decoded but not converted."""
     shortest = max(video.length // _MOST_SAMPLES, 1)
     longest = max(round(_SAMPLE_SECONDS * video.rate), shortest)
-    # So few frames are a series of stills, which may lie too far apart to be tracked.
-    fewest_steps = video.length if video.length <= _USUAL_KEY_FRAMES else _FEWEST_STEPS
+    fewest_steps = video.length if _is_stills(video) else _FEWEST_STEPS
     least_speed = fewest_steps * STEP_DEGREES / video.length  # degrees a frame, as are all speeds
     speed = STEP_DEGREES
     tracker: Tracker | None = None
@@ -150,7 +155,7 @@ def _candidates(video: Video, with_first: bool, advance: Callable[[float], None]
     return candidates
 
 
-def _evenly_spaced(candidates: list[_Sample], with_first: bool) -> list[_Sample]:
+def _evenly_spaced(candidates: list[_Sample], with_first: bool, is_stills: bool) -> list[_Sample]:
     """The sequence of least cost, where blur and uneven steps both cost."""
     places = np.array([sample.place for sample in candidates])
     span = places[-1] - places[0]
@@ -159,7 +164,7 @@ def _evenly_spaced(candidates: list[_Sample], with_first: bool) -> list[_Sample]
     # Sharpness depends on what is in view, so a frame is compared only with those nearby.
     sharpness = np.log([sample.sharpness + 1e-6 for sample in candidates])
     blur = np.where(np.abs(gaps) <= _NEARBY * step, sharpness, -np.inf).max(1) - sharpness
-    blur /= np.clip(blur.mean(), *_USUAL_BLURS)
+    blur /= _STILLS_BLUR if is_stills else np.clip(blur.mean(), *_USUAL_BLURS)
     while True:
         path = _cheapest_path(places / step, blur, with_first)
         if len(path) <= MOST_KEY_FRAMES:
