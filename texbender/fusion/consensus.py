@@ -165,8 +165,9 @@ def _read(source: Source, samples: Samples) -> tuple[Array, ...]:
     facing = source.quality.reshape(-1, 3)[pixel, 2]
     picture = source.shifted(source.small_picture())
     blurred = cv2.GaussianBlur(cv2.LUT(picture, LINEAR), (0, 0), _READING_BLUR)
-    log_grey = np.log(cv2.cvtColor(blurred, cv2.COLOR_RGB2GRAY) + BLACK)
-    contrast = cv2.morphologyEx(log_grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).ravel()[pixel]
+    # By channel, since an edge between two hues may have one brightness.
+    ranges = cv2.morphologyEx(np.log(blurred + BLACK), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    contrast = ranges.reshape(-1, 3).take(pixel, 0).mean(1)
     return pixel, blurred.reshape(-1, 3).take(pixel, 0), contrast, normals, (usable * facing**2).astype(np.float32)
 
 

@@ -21,6 +21,7 @@ _LEAST_QUALITY = 0.75  # of the best picture's; a worse one has no weight
 _MOST_ORDERED = 3
 _CLEARLY_BETTER = 1.3
 _CLASH = 0.04, 0.12  # in tone
+_BLURRED = 1.3, 1.8  # times the width of a later picture's edges: the first one loses its precedence
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,9 @@ class FusedPictures:
             if number and len(seen) <= _MOST_ORDERED:
                 both = np.flatnonzero(quality[0] * quality[number])
                 apart = np.abs(np.sqrt(own.colour[both]) - np.sqrt(seen[0].colour[both]))
-                quality[number, both] /= 1 + smoothstep(reduce(np.maximum, apart.T), *_CLASH)
-                quality[number] /= _CLEARLY_BETTER**number
+                precedence = 1 - float(smoothstep(self.blur[0] / self.blur[number], *_BLURRED))
+                quality[number, both] /= 1 + precedence * smoothstep(reduce(np.maximum, apart.T), *_CLASH)
+                quality[number] /= _CLEARLY_BETTER ** (number * precedence)
         quality /= np.maximum(quality.max(0), np.float32(1e-30))
         least = np.float32(_LEAST_QUALITY)
         weights = np.where(quality > least, np.maximum(quality, least) ** _SELECTIVITY - least**_SELECTIVITY, 0)
