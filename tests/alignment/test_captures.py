@@ -12,6 +12,9 @@ from scenes import RED, box, camera_for, photograph, plain, truck
 from scipy.spatial.transform import Rotation
 
 from texbender.alignment.lens import distorted
+from texbender.alignment.multiview.reconstruction import Reconstruction, Scene
+from texbender.alignment.multiview.shot import Shot
+from texbender.alignment.multiview.unwinding import unwind
 from texbender.alignment.searching import Searcher
 from texbender.capture.frame import Frame
 from texbender.progress import Progress
@@ -87,6 +90,29 @@ def test_a_label_that_repeats_does_not_fold_the_back_of_a_can_onto_its_front():
     cameras = [camera_for(CAN, turn, size=SIZE) for turn in TURNS]
     views = Bench(CAN).aligner.align(frames_of(CAN, twice_round, cameras), Progress())
     assert degrees_off(views, cameras).max() < 2
+
+
+def test_a_walk_round_a_plain_crate_that_doubles_back_is_unwound():
+    shape = box((1.0, 0.7, 1.0))
+    bench = Bench(shape)
+
+    def cameras_at(turns):
+        return [
+            camera_for(shape, turn, size=SIZE).to_unit_frame(bench.mesh.centre, bench.mesh.radius) for turn in turns
+        ]
+
+    cameras = cameras_at(range(10, 300, 40))
+    shots = [
+        Shot.of(frame)
+        for frame in frames_of(shape, plain(RED), [camera_for(shape, turn, size=SIZE) for turn in range(10, 300, 40)])
+    ]
+    doubled_back = cameras_at([10, 50, 90, 40, 80, 120, 250, 290])
+    model = Reconstruction(
+        Scene(bench.aligner.surface, bench.aligner.finder, shots), dict(enumerate(doubled_back)), {0}
+    )
+    unwind(model)
+    for number, camera in enumerate(cameras):
+        assert model.cameras[number].position == pytest.approx(camera.position, abs=0.01)
 
 
 def test_a_corrected_frame_anchors_the_rest_with_no_search(searches):

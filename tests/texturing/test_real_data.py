@@ -1,5 +1,6 @@
 """Real photographs and files."""
 
+import numpy as np
 import pytest
 from scenes import degrees_off, textured
 
@@ -19,6 +20,19 @@ def test_photograph(shared, tmp_path, assert_valid, name, masked):
     assert view["silhouette_iou"] >= 0.92
     assert degrees_off(view, Camera.load(folder / "camera.json")) < 20
     assert_valid(path)
+
+
+def test_a_clicked_tin_shows_the_end_that_the_picture_does(shared):
+    folder = shared / "assets" / "photos" / "hope_alphabet_soup"
+    view = texbender.Session(folder / "mesh.glb").add(folder / "image.png", at=(124, 124))
+    axis = view.state.camera.rotation[:, 2]
+    assert np.prod(axis[1:]) * np.prod(Camera.load(folder / "camera.json").rotation[1:, 2]) > 0
+
+
+def test_a_bottle_that_is_upside_down_and_partly_hidden_is_used(shared):
+    folder = shared / "assets" / "photos" / "hope_ketchup"
+    view = texbender.Session(folder / "mesh.glb").add(folder / "image_2.jpg", mask=folder / "mask_2.png")
+    assert view.verdict == "check" and view.state.overlap > 0.85
 
 
 @pytest.mark.parametrize("name", ["ycb_sugar_box", "ycb_master_chef_can"])

@@ -3,13 +3,14 @@
 import numpy as np
 
 from texbender.alignment.measures import FitMeasures, Overlay
+from texbender.alignment.odds import log_odds
 from texbender.alignment.outlines import typical_gap
 from texbender.alignment.placing import Placing
 from texbender.alignment.pose.model import Pose, degrees_between
 from texbender.alignment.pose.refine import Fit, measure
 from texbender.alignment.pose.search import ROUGH_SPAN, Found, PoseFinder, fine_target
 from texbender.alignment.pose.target import Target
-from texbender.alignment.verdict import CONVINCING, Doubt, doubts_about, match_log_odds
+from texbender.alignment.verdict import CONVINCING, SURE_POSE, Doubt, doubts_about, match_log_odds, pose_evidence
 from texbender.alignment.view import MaskSource, Rival, View
 from texbender.alignment.warping.warp import find_warp
 from texbender.arrays import Array
@@ -57,13 +58,20 @@ def assessed(frame: Frame, source: MaskSource, placing: Placing, finder: PoseFin
         fit = measure(placing.pose, finder.medium, fine_target(rgb, mask))
     odds = match_log_odds(own, fit, placing.tolerance != "whole") + placing.prior
     shows_mesh = given is not None or bool(odds > 0)
-    doubts = doubts_about(measures, own, fit, cut_is_ours=source == "automatic")
+    doubts = doubts_about(measures, own, source)
     if doubts and _is_edge_on(overlay, placing.pose, finder):
         doubts.append(_EDGE_ON)
     if given and measures.gap > _UNQUESTIONED_GAP:
         doubts += _better_pose(rgb, mask, placing.pose, finder)
     if not doubts and odds < CONVINCING:
         doubts.append(Doubt("Only a rough likeness speaks for it: it may show some other object.", "outline"))
+    rests_on_search = np.isfinite(placing.found.margin) and np.isfinite(placing.prior)  # no other picture vouches
+    if (
+        rests_on_search
+        and not (doubts or placing.found.rivals)
+        and log_odds("pose", pose_evidence(own, placing.found)) < SURE_POSE
+    ):
+        doubts.append(Doubt("Little tells its pose from others, so the mesh may be turned the wrong way.", "pose"))
     doubts += placing.doubts
     if not shows_mesh:
         reason = f"It seems to show some other object: the outlines overlap by {own.overlap:.0%} at best."

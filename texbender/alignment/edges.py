@@ -22,6 +22,7 @@ _NOISE = 0.15  # the CIELAB slope that rounding to bytes causes
 _STANDS_OUT = (1.4, 3.2)  # times the slope nearby: from no edge to a sure one
 _CHANCE_OFFSETS = (-7, -4, 4, 7)  # pixels beside a line, at which edges are counted to learn what chance gives
 _MOST_POINTS = 3000  # on all lines together
+_FEW_POINTS = 15  # so few of them count as half the evidence
 _ROUGH_POINTS = 250  # on an outline that is only scored
 _ROUGH_SLACK = 2  # pixels by which such an outline may miss its edge
 _DIRECTION_BLUR = 1.5  # pixels over which a line's direction is averaged
@@ -131,6 +132,13 @@ class PictureEdges:
             return smoothstep(peak / usual, *_STANDS_OUT)
 
         return near(0), np.mean([near(offset) for offset in _CHANCE_OFFSETS], 0)
+
+    def beyond_chance(self, lines: Lines) -> tuple[float, float]:
+        """How much more of the outline of `lines` has an edge along it than beside it; and the same of the creases."""
+        along, beside = self.support(lines.at, lines.normals)
+        kinds = lines.is_outline, ~lines.is_outline
+        outline, creases = (float((along - beside)[kind].sum() / (kind.sum() + _FEW_POINTS)) for kind in kinds)
+        return outline, creases
 
     def outline_support(self, mask: Array, within: Array | None = None) -> float:
         """From 0 to 1: how much of the outline of `mask` [h, w] runs along edges, give or take a rough fit's error.

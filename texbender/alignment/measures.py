@@ -44,7 +44,6 @@ class FitMeasures:
     # Of the picture itself, whatever the mask:
     outline_support: float  # of the mesh's outline, what has an edge along it
     inner_support: float  # of its creases and inner contours, how much more has an edge along it than beside it
-    inner_length: float  # of those, against the outline's
 
     @classmethod
     def of(cls, overlay: "Overlay", mask: Array) -> "FitMeasures":
@@ -76,7 +75,6 @@ class FitMeasures:
             in_frame=overlay.in_frame,
             outline_support=float(along[lines.is_outline].sum() / outline_points),
             inner_support=float((along - beside)[inner].sum() / (inner.sum() + _FEW_LINES * outline_points)),
-            inner_length=float(inner.sum() / outline_points),
         )
 
 

@@ -6,8 +6,10 @@ from typing import Literal
 import numpy as np
 
 from texbender.alignment.measures import FitMeasures
+from texbender.alignment.odds import Evidence, log_odds
 from texbender.alignment.pose.model import tilt
 from texbender.alignment.pose.refine import Fit
+from texbender.alignment.pose.search import Found
 
 Verdict = Literal["sure", "check", "not used"]
 Remedy = Literal["point", "outline", "pose", "picture", "download"]
@@ -22,35 +24,21 @@ ADVICE: dict[Remedy, str] = {
 }
 
 CONVINCING = 3.0  # log odds
+SURE_POSE = 1.5  # log odds that a pose is right, from which it needs no check
 
-# The log odds that a picture shows this mesh or one much like it, and not some other object. These are rounded from a
-# logistic regression on meshes paired with their own pictures, with distorted ones, and with other objects'.
-_LIKENESS_BIAS = -9.5
 _USUAL_GAP = 0.0136  # of the object's size
 _GAP_FLOOR = 0.003  # of the object's size: what a segmenter alone causes
-_GAP_COST = 4.5  # for each factor of e
-_INTRICACY_WEIGHT = 4.8  # few things fit an intricate outline by chance
 _OVERLAP_FLOOR = 0.02  # the misfit in overlap that a segmenter alone causes
 _INTRICACY_FLOOR = 0.002  # of the object's size
-_LUMP_COST = 4.5  # if all the disagreement is in lumps, as of other parts, and none in slivers
-_EDGE_MATCH_WEIGHT = 12.3  # for inner edges that correlate fully
-_TILT_COST = 5.3  # for a pose that is upside down
 _Z_UP_TILT = 0.35  # how tilted an upright mesh counts as, if its file has Z up, as CAD and printing files do
-# The same where only a part of the outline can fit.
-_PARTIAL_BIAS = -5.8
-_SHARED_WEIGHT = 8.0  # for an outline that meets all the way
-_PARTIAL_TILT_COST = 0.5
-# A corner of anything fits a corner of something else.
-_CUT_OFF_COST = 7.0  # for each factor of e by which the frame shrinks the silhouette
+_CLEAR_MARGIN = 1.5  # nats; a pose that trails by more is no rival at all
 
 _EXACT_GAP = 0.004  # of the object's size
 _EXACT_SHARED = 0.75  # of the mask's outline
 _GOOD_OVERLAP = 0.92  # with less, the result may show the misfit
 _NOTABLE_PART = 0.025  # of the object's area
 _GOOD_SUPPORT = 0.5  # of the mesh's outline
-_MANY_LINES = 0.5  # inner lines, against the outline's length
-_FEW_INNER_EDGES = 0.05  # of the inner lines, beyond chance
-_WEAK_EDGE_MATCH = 0.12  # a correlation that chance gives
+_FEW_CREASES = 0.05  # of the inner lines, beyond chance
 _IN_FRAME_FLOOR = 1e-3  # keeps the logarithm finite for a mesh that is out of view
 
 
@@ -68,47 +56,65 @@ def is_exact(measures: FitMeasures) -> bool:
     return measures.gap < _EXACT_GAP or (measures.shared > _EXACT_SHARED and measures.extra < _NOTABLE_PART)
 
 
-def match_log_odds(measures: FitMeasures, fit: Fit, is_partial: bool) -> float:
-    """Weigh whether a picture shows this mesh, or some other object.
-
-    Args:
-        measures: Of the mesh over the picture.
-        fit: The search's own.
-        is_partial: Whether only a part of the outline was fitted.
-
-    Returns:
-        The log odds that it shows this mesh.
-    """
-    tilted = min(fit.tilt, float(tilt(fit.pose.rotation, np.eye(3)[2])) + _Z_UP_TILT)
-    gap = np.sqrt(measures.gap * fit.outline_error)
+def likeness_evidence(measures: FitMeasures, fit: Fit) -> Evidence:
+    """What tells a picture of this mesh, or of one much like it, from another object's: of `measures` and `fit`."""
+    gap = _gap_of(measures, fit)
     misfit = 1 - measures.overlap + _OVERLAP_FLOOR
-    whole = (
-        _LIKENESS_BIAS
-        - _GAP_COST * np.log((gap + _GAP_FLOOR) / _USUAL_GAP)
-        + _INTRICACY_WEIGHT * np.log(misfit / (gap + _INTRICACY_FLOOR))
-        - _LUMP_COST * (measures.missing + measures.extra) / misfit
-        + _EDGE_MATCH_WEIGHT * fit.edge_match
-        - _TILT_COST * tilted
-    )
-    partial = (
-        _PARTIAL_BIAS
-        + _SHARED_WEIGHT * measures.shared
-        + _EDGE_MATCH_WEIGHT * max(fit.edge_match, measures.inner_support)
-        - _PARTIAL_TILT_COST * tilted
-    )
-    return float(
-        (max(whole, partial) if is_partial else whole) + _CUT_OFF_COST * np.log(measures.in_frame + _IN_FRAME_FLOOR)
-    )
+    return {
+        "gap": _log_gap(gap),
+        "intricacy": np.log(misfit / (gap + _INTRICACY_FLOOR)),  # few things fit an intricate outline by chance
+        "lumps": (measures.missing + measures.extra) / misfit,  # as of other parts, and not slivers
+        "edge_match": fit.edge_match,
+        "tilt": _tilt_of(fit),
+        "in_frame": np.log(measures.in_frame + _IN_FRAME_FLOOR),  # a corner of anything fits a corner of something else
+    }
 
 
-def doubts_about(measures: FitMeasures, as_cut: FitMeasures, fit: Fit, cut_is_ours: bool) -> list[Doubt]:
+def pose_evidence(measures: FitMeasures, found: Found) -> Evidence:
+    """What tells whether the search has `found` the right pose of the right mesh, with these `measures`."""
+    fit = found.best
+    return {
+        "margin": min(found.margin, _CLEAR_MARGIN),
+        "gap": _log_gap(_gap_of(measures, fit)),
+        "edge_match": max(fit.edge_match, measures.inner_support),
+        "tilt": _tilt_of(fit),
+    }
+
+
+def match_log_odds(measures: FitMeasures, fit: Fit, is_partial: bool) -> float:
+    """The log odds that a picture shows this mesh, by its `measures` and its `fit`, which `is_partial` or whole."""
+    evidence = likeness_evidence(measures, fit)
+    odds = log_odds("likeness", evidence)
+    if not is_partial:
+        return float(odds)
+    # What is partly hidden may be held at any tilt. The more of its outline meets, the less the rest counts.
+    of_the_part = {
+        "gap": _log_gap(_gap_of(measures, fit) * (1 - measures.shared)),
+        "edge_match": max(fit.edge_match, measures.inner_support),
+        "in_frame": evidence["in_frame"],
+    }
+    return float(max(odds, log_odds("likeness", of_the_part)))
+
+
+def _gap_of(measures: FitMeasures, fit: Fit) -> float:
+    return float(np.sqrt(measures.gap * fit.outline_error))
+
+
+def _log_gap(gap: float) -> float:
+    return float(np.log((gap + _GAP_FLOOR) / _USUAL_GAP))
+
+
+def _tilt_of(fit: Fit) -> float:
+    return min(fit.tilt, float(tilt(fit.pose.rotation, np.eye(3)[2])) + _Z_UP_TILT)
+
+
+def doubts_about(measures: FitMeasures, as_cut: FitMeasures, mask_source: str) -> list[Doubt]:
     """List why a picture that is used should be checked.
 
     Args:
         measures: Of its final mask.
         as_cut: Of its mask before the mesh's outline mended it.
-        fit: The search's own.
-        cut_is_ours: Whether the mask was made automatically.
+        mask_source: Where the mask came from.
 
     Returns:
         The doubts; none, if it is surely placed.
@@ -120,10 +126,9 @@ def doubts_about(measures: FitMeasures, as_cut: FitMeasures, fit: Fit, cut_is_ou
     elif min(measures.overlap, as_cut.overlap) < _GOOD_OVERLAP or measures.extra > _NOTABLE_PART:
         # With no figure: a thin object overlaps by 60% when it is placed right, and a wrong blob by 90%.
         doubts.append(Doubt("The object's outline and the mesh's differ.", "outline"))
-    if cut_is_ours and measures.outline_support < _GOOD_SUPPORT:
+    # A mask in a file of its own may be another picture's, but is believed if the mesh's creases show.
+    needs_edges = mask_source == "automatic" or (mask_source == "mask" and measures.inner_support < _FEW_CREASES)
+    if needs_edges and measures.outline_support < _GOOD_SUPPORT:
         reason = f"The picture has an edge along only {measures.outline_support:.0%} of the mesh's outline."
         doubts.append(Doubt(reason, "outline"))
-    shows_no_creases = measures.inner_support < _FEW_INNER_EDGES and fit.edge_match < _WEAK_EDGE_MATCH
-    if measures.inner_length > _MANY_LINES and shows_no_creases:
-        doubts.append(Doubt("The mesh's creases do not show in it, so the mesh may be turned the wrong way.", "pose"))
     return doubts

@@ -21,7 +21,6 @@ SPAN = 320  # pixels across the object
 _MARGIN = 0.08  # of the object's size
 _MOST_ZOOM = 2.0
 _MOST_POINTS = 500  # on the lines
-_FEW_POINTS = 15  # so few of them count as half the evidence
 _WHOLE_OUTLINE = 100  # of them
 _CLEAR_OUTLINE = 0.35  # a share on edges that chance does not give
 _RIM = 3  # pixels along the outline that may show the backdrop
@@ -97,10 +96,7 @@ class Drawing:
     @cached_property
     def on_edges(self) -> tuple[float, float]:
         """How much more of the outline has an edge along it than beside it; and the same of the creases."""
-        along, beside = self.edges.support(self.lines.at, self.lines.normals)
-        kinds = self.lines.is_outline, ~self.lines.is_outline
-        outline, creases = (float((along - beside)[kind].sum() / (kind.sum() + _FEW_POINTS)) for kind in kinds)
-        return outline, creases
+        return self.edges.beyond_chance(self.lines)
 
     def outline_deficit(self, usual: float) -> float:
         """How far the outline falls short of the `usual` share of it on edges. One that is out of view cannot."""
@@ -121,9 +117,10 @@ class Drawing:
         row, column = np.nonzero(self.usable)
         at = np.c_[column, row]
         points = self.pose.lift(at, self.sketch.nearness[row, column])
-        normals = self.sketch.normals()[row, column]
-        kept = dot(normals, unit(self.camera.position - points)) > _LEAST_FACING
-        return at[kept], points[kept], normals[kept]
+        normals = self.proxy.planes[self.sketch.face[row, column], :3]
+        facing = dot(normals, unit(self.camera.position - points))
+        kept = np.abs(facing) > _LEAST_FACING
+        return at[kept], points[kept], (normals * np.sign(facing)[:, None])[kept]
 
     def showing(self, points: Array, normals: Array) -> tuple[Array, Array]:
         """Where `points` with these `normals` [P, 3] show, [P, 2]; and how squarely, [P], which is 0 if hidden."""

@@ -11,10 +11,12 @@ from texbender.alignment.multiview.given_poses import register_poses
 from texbender.alignment.multiview.growing import connect, grow, polish
 from texbender.alignment.multiview.photoconsistency import SharedSurface
 from texbender.alignment.multiview.reconstruction import Attempt, Reconstruction, Scene
-from texbender.alignment.multiview.seeds import Choice, Seed, choice_among, equal_poses, with_lens, with_usual_lens
+from texbender.alignment.multiview.seeds import Choice, Seed, choice_among, equal_fits, with_lens, with_usual_lens
 from texbender.alignment.multiview.tracking import track
+from texbender.alignment.multiview.unwinding import unwind
 from texbender.alignment.multiview.verdict import Support, shape_fit, supports
 from texbender.alignment.pose.model import Pose, degrees_between
+from texbender.alignment.pose.refine import Fit
 from texbender.arrays import Array
 from texbender.renderers.camera import Camera
 
@@ -68,6 +70,7 @@ class Mapper:
         if model.cameras and self._waiting(model):
             grow(model)
             self._join_the_rest(model)
+            unwind(model)
         polish(model, set(model.cameras) - model.fixed)
         found = supports(model, sorted(model.cameras))
         # A pose that the rest contradict gets one more try, from the rest.
@@ -85,15 +88,19 @@ class Mapper:
         seeds = {number: seed for number in self._waiting(model) if (seed := self._seed(number))}
         for number in sorted(seeds, key=lambda number: not seeds[number].shows_mesh):
             seed = seeds[number]
-            poses = equal_poses(model, number, seed) if model.cameras else [seed.pose]
-            if model.cameras and (tracked := track(model, Attempt(number, tuple(sorted(model.cameras))))):
-                poses.append(Pose.of(tracked.camera))
-            choice = choice_among(model, number, poses).without_repeats(model)
-            if choice.is_clear:
+            if not model.cameras:
+                if seed.shows_mesh:
+                    self._add(model, number, seed.pose.camera(*self.scene.shots[number].size))
+                continue
+            fits = equal_fits(model, number, seed)
+            if tracked := track(model, Attempt(number, tuple(sorted(model.cameras)))):
+                fits.append(replace(fits[0], pose=Pose.of(tracked.camera)))  # the mask may be wrong, so it has no say
+            choice = choice_among(model, number, fits).without_repeats(model)
+            if choice.is_told_by_texture:
                 self._told.add(number)
                 self._add(model, number, choice.cameras[choice.best])
             elif seed.shows_mesh:
-                self._add(model, number, choice.plausible[0])
+                self._add(model, number, choice.cameras[0])
         found = {}
         if model.cameras and seeds:
             grow(model)
@@ -191,7 +198,7 @@ class Mapper:
 
         One whose pose is left open by the mesh's symmetry waits, as the shots that come after may tell.
         """
-        undecided: dict[int, list[Pose]] = {}
+        undecided: dict[int, list[Fit]] = {}
         tried = set()
         failures = 0
         while waiting := self._waiting(model):
@@ -201,32 +208,31 @@ class Mapper:
                 number = max(fresh, key=lambda own: self.scene.similarity[own, sorted(model.cameras)].max())
                 tried.add(number)
                 seed = self._seed(number)
-                poses = equal_poses(model, number, seed) if seed else []
+                fits = equal_fits(model, number, seed) if seed else []
             elif open_ones := [number for number in waiting if number in undecided]:
                 number = min(open_ones, key=lambda own: min(abs(own - other) for other in model.cameras))
                 seed = self._seeds[number]
-                poses = undecided.pop(number)
+                fits = undecided.pop(number)
             else:
                 break
-            choice = choice_among(model, number, poses) if poses else None
-            is_found = bool(seed and choice and (seed.shows_mesh or choice.is_clear))
+            choice = choice_among(model, number, fits) if fits else None
+            is_found = bool(seed and choice and (seed.shows_mesh or choice.is_told_by_texture))
             failures = 0 if is_found else failures + 1
             if not (choice and is_found):
                 continue
-            if fresh and not (choice.is_clear or choice.is_only):
-                undecided[number] = poses
+            if fresh and not choice.is_clear:
+                undecided[number] = fits
                 continue
             self._add(model, number, with_usual_lens(model, number, self._chosen(model, number, choice)))
             adjust(model, [number], _SEED_REACH)
             grow(model)
 
     def _chosen(self, model: Reconstruction, number: int, choice: Choice) -> Camera:
-        """The pose that texture tells; else the one that lies nearest to the shot beside it in the order."""
+        """The pose that shape and texture tell; else the one that lies nearest to the shot beside it in the order."""
         if choice.is_clear:
-            self._told.add(number)
             return choice.cameras[choice.best]
         beside = model.cameras[min(sorted(model.cameras), key=lambda other: abs(other - number))]
-        self._guessed |= set() if choice.is_only else {number}
+        self._guessed.add(number)
         return min(choice.plausible, key=lambda camera: float(degrees_between(camera.rotation, beside.rotation)))
 
     def _drop_wrong(self, model: Reconstruction, found: dict[int, Support]) -> list[int]:

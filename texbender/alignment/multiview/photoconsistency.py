@@ -11,6 +11,8 @@ from texbender.alignment.multiview.drawing import Drawing
 from texbender.alignment.outlines import distance_inside, values_at
 from texbender.arrays import Array, dot, length
 
+CHANCE_AGREEMENT = 0.2  # a lower correlation may be chance
+
 _DETAIL_BLURS = (0.005, 0.03)  # of the object's size: finer than this is misregistration, and coarser is shading
 _PLAIN = 1.0  # CIELAB: detail weaker than this is noise
 _FEWEST_SHARED = 400  # pixels; fewer can correlate by chance

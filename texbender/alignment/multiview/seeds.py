@@ -1,27 +1,28 @@
 """Shots that the pose search has placed by their outlines. Texture chooses among the poses that fit equally."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from texbender.alignment.multiview.drawing import Drawing
-from texbender.alignment.multiview.photoconsistency import SharedSurface
+from texbender.alignment.multiview.photoconsistency import CHANCE_AGREEMENT, SharedSurface
 from texbender.alignment.multiview.reconstruction import Reconstruction
 from texbender.alignment.multiview.tracking import posed_on
 from texbender.alignment.outlines import overlap_of
 from texbender.alignment.pose.model import Pose, degrees_between
-from texbender.alignment.pose.refine import Tolerance, measure, refine
-from texbender.alignment.pose.search import fine_target
+from texbender.alignment.pose.refine import Fit, Tolerance, measure, refine
 from texbender.alignment.pose.sketch import Proxy
+from texbender.alignment.pose.target import Target
 from texbender.arrays import Array, dot, length, unit
 from texbender.geometry.symmetry import Symmetry
 from texbender.parallel import in_threads
 from texbender.renderers.camera import Camera
 
-_SPAN = 160  # pixels across the object, at which poses are compared
-_PARTNERS = 3  # the shots nearest in direction are enough
+_SPAN = 192  # pixels across the object, at which poses are compared by shape
+_TEXTURE_SPAN = 112  # and by texture
+_PARTNERS = 2  # the shots nearest in direction are enough
 _REFIT_STEPS = 6  # of Gauss-Newton, from each start
 _OVERLAP_ALLOWANCE = 0.02  # a pose that overlaps the object this much less is not its equal
 _ROUND_TURNS = 6  # a shape with this many turns about one axis counts as round
@@ -30,8 +31,10 @@ _ROUND_ERROR = 0.02  # mesh radii
 _SAME_AXIS = 0.995  # cosine
 _ALONG_AXIS = 1e-3  # a singular value under this is that of the axis, along which the centre is free
 _OTHER_DEGREES = 12  # a closer pose is the same choice
-_LEAST_AGREEMENT = 0.2  # a lower correlation may be chance
 _LEAST_GAIN = 0.1  # in agreement, for one pose to be clearly better
+_CONFIRMING_AGREEMENT = 0.3
+_MISFIT_COST = 0.3  # in agreement, for a nat
+_MOST_MISFIT = 1.2  # nats
 _LENS_POINTS = 300
 _SAME_THING = 0.6  # overlap; much of an object may be hidden
 _SAME_VIEW = np.cos(np.radians(12))  # a closer direction repeats a picture
@@ -56,33 +59,37 @@ class Seed:
 
 @dataclass(frozen=True)
 class Choice:
-    """The poses that fit a seed's outline equally, and how well texture speaks for each."""
+    """The poses that fit a seed's outline about equally, and what speaks for each."""
 
     cameras: list[Camera]  # the search's own comes first
-    agreement: Array
+    misfit: Array  # nats by which each fits the outline and creases worse than that one
+    agreement: Array  # of its texture with the other shots'
+
+    @property
+    def merit(self) -> Array:
+        """In units of agreement. Higher is better."""
+        return np.where(self.agreement.max() > CHANCE_AGREEMENT, self.agreement, 0) - _MISFIT_COST * self.misfit
 
     @property
     def best(self) -> int:
-        """The one that agrees best."""
-        return int(self.agreement.argmax())
+        """The one of most merit."""
+        return int(self.merit.argmax())
 
     @property
     def is_clear(self) -> bool:
-        """Whether texture tells that one from all that differ from it."""
-        others = self.agreement[self._degrees_from(self.best) > _OTHER_DEGREES]
-        score = self.agreement[self.best]
-        return bool(score > _LEAST_AGREEMENT and score > others.max(initial=-1) + _LEAST_GAIN)
+        """Whether shape and texture tell that one from all that differ from it."""
+        others = self.merit[self._degrees_from(self.best) > _OTHER_DEGREES]
+        return bool(self.merit[self.best] > others.max(initial=-np.inf) + _LEAST_GAIN)
 
     @property
-    def is_only(self) -> bool:
-        """Whether the outline leaves no choice."""
-        return bool(self._degrees_from(0).max() < _OTHER_DEGREES)
+    def is_told_by_texture(self) -> bool:
+        """Whether it is clear, and the other shots confirm it."""
+        return self.is_clear and self.agreement[self.best] > _CONFIRMING_AGREEMENT
 
     @property
     def plausible(self) -> list[Camera]:
-        """Those that texture does not speak against."""
-        least = self.agreement.max() - _LEAST_GAIN if self.agreement.max() > _LEAST_AGREEMENT else -np.inf
-        return [camera for camera, score in zip(self.cameras, self.agreement, strict=True) if score >= least]
+        """Those that nothing clearly speaks against."""
+        return [self.cameras[index] for index in np.flatnonzero(self.merit >= self.merit.max() - _LEAST_GAIN)]
 
     def without_repeats(self, model: Reconstruction) -> "Choice":
         """With no credit for repeating one of `model`'s views. Of a few pictures, that is a back like the front."""
@@ -94,39 +101,46 @@ class Choice:
         return degrees_between(np.array([camera.rotation for camera in self.cameras]), self.cameras[index].rotation)
 
 
-def equal_poses(model: Reconstruction, number: int, seed: Seed) -> list[Pose]:
-    """The `seed`'s pose for shot `number` of `model`, then all others that fit its outline about as well."""
+def equal_fits(model: Reconstruction, number: int, seed: Seed) -> list[Fit]:
+    """The fit of the `seed`'s pose for shot `number` of `model`, then all others that are about as good."""
     finder = model.scene.finder
     rgb = model.scene.shots[number].rgb
-    target = fine_target(rgb / np.float32(255), seed.mask / np.float32(255))
-    own = measure(seed.pose, finder.medium, target)
+    target = Target(rgb / np.float32(255), seed.mask / np.float32(255), _SPAN)
+
+    def measured(pose: Pose) -> Fit:
+        return measure(pose, finder.medium, target)
+
+    def refitted(start: Pose) -> Fit:
+        return measured(refine(start, finder.medium, target, _REFIT_STEPS, start.slant, tolerance=seed.tolerance))
+
+    def equals(fits: Iterable[Fit]) -> list[Fit]:
+        close = (fit for fit in fits if fit.overlap > own.overlap - _OVERLAP_ALLOWANCE)
+        return [fit for fit in close if fit.data_cost < own.data_cost + _MOST_MISFIT]
+
+    own = replace(refitted(seed.pose), pose=seed.pose)
     spins = _spins(finder.turns)
     turns = [turn for turn in finder.turns_from(own) if not _is_among(turn, spins)]
     if spins:
         turns = turns[:1]  # a can may also be upside down
-
-    def refitted(start: Pose) -> Pose | None:
-        pose = refine(start, finder.medium, target, _REFIT_STEPS, start.slant, tolerance=seed.tolerance)
-        return pose if measure(pose, finder.medium, target).overlap > own.overlap - _OVERLAP_ALLOWANCE else None
-
-    turned = [pose for pose in in_threads(refitted, map(seed.pose.through, turns)) if pose]
-    others = [pose for pose in in_threads(refitted, seed.alternatives) if pose]
-    spun = [pose.through(spin) for pose in (seed.pose, *turned) for spin in spins]
-    return [seed.pose, *turned, *others, *spun]
+    turned = equals(in_threads(refitted, map(seed.pose.through, turns)))
+    others = equals(in_threads(refitted, seed.alternatives))
+    spun = equals(in_threads(measured, [fit.pose.through(spin) for fit in (own, *turned) for spin in spins]))
+    return [own, *turned, *others, *spun]
 
 
-def choice_among(model: Reconstruction, number: int, poses: Sequence[Pose]) -> Choice:
-    """How well each of `poses`, for shot `number`, agrees with the texture that `model`'s other shots show."""
-    cameras = [pose.camera(*model.scene.shots[number].size) for pose in poses]
+def choice_among(model: Reconstruction, number: int, fits: Sequence[Fit]) -> Choice:
+    """How well each of `fits`, for shot `number`, agrees with the texture that `model`'s other shots show."""
+    cameras = [fit.pose.camera(*model.scene.shots[number].size) for fit in fits]
     partners = [model.nearest(camera, number)[:_PARTNERS] for camera in cameras]
-    drawings = {other: Drawing.of(model, other, span=_SPAN) for other in set().union(*partners)}
-    window = Drawing.of(model, number, cameras[0], _SPAN)
+    drawings = {other: Drawing.of(model, other, span=_TEXTURE_SPAN) for other in set().union(*partners)}
+    window = Drawing.of(model, number, cameras[0], _TEXTURE_SPAN)
 
     def agreement(index: int) -> float:
         others = [drawings[other] for other in partners[index]]
         return SharedSurface.of(window.seen_by(cameras[index]), others).agreement
 
-    return Choice(cameras, np.array(list(in_threads(agreement, range(len(cameras))))))
+    misfit = np.array([fit.data_cost - fits[0].data_cost for fit in fits])
+    return Choice(cameras, misfit, np.array(list(in_threads(agreement, range(len(cameras))))))
 
 
 def with_usual_lens(model: Reconstruction, number: int, camera: Camera) -> Camera:

@@ -10,9 +10,13 @@ from texbender.alignment.multiview.drawing import Drawing
 from texbender.alignment.multiview.growing import shared_surface
 from texbender.alignment.multiview.match_term import Transfer
 from texbender.alignment.multiview.reconstruction import Reconstruction
+from texbender.alignment.odds import Evidence, log_odds
+from texbender.alignment.verdict import SURE_POSE
 from texbender.parallel import in_threads
 
-_FEWEST_MATCHES = 200
+_FEW_MATCHES = 20  # of one shot; chance gives about so many
+_SAME_TEXTURE = 0.4  # agreement
+_FEWEST_MATCHES = 200  # of all shots, to judge a registration by
 _CONVINCING_ERROR = 0.02  # mesh radii
 _EXACT_ERROR = 0.01
 
@@ -23,26 +27,37 @@ class Support:
 
     agreement: float  # of its texture detail with its neighbours'
     shared: float  # from 0 to 1: whether it shares enough surface with them to judge by
-    clash: float  # of that surface, what has quite another colour in them
     matches: int  # on the object, that fit
     outline: float  # of the mesh's outline, how much more has an edge along it than beside it
     creases: float  # the same, of its inner lines
     deficit: float  # from 0 to 1: how far its outline falls short of the other shots' in that
 
     @property
-    def is_confirmed(self) -> bool:
-        """Whether its texture is that of its neighbours."""
-        return self.agreement > 0.3 + 0.4 * self.deficit**2
+    def evidence(self) -> Evidence:
+        """What tells a right camera from a wrong one."""
+        return {
+            "agreement": self.agreement,
+            "shared": self.shared,
+            "matches": np.log1p(self.matches / _FEW_MATCHES),
+            "outline": self.outline,
+            "creases": self.creases,
+            "deficit": self.deficit,
+        }
 
     @property
     def is_sure(self) -> bool:
         """Whether the camera needs no check."""
-        return self.is_confirmed or self.outline > 0.3
+        return log_odds("tracked", self.evidence) > SURE_POSE
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether it is sure, and its texture is that of its neighbours."""
+        return self.is_sure and self.agreement > _SAME_TEXTURE
 
     @property
     def is_contradicted(self) -> bool:
-        """Whether the camera is more likely wrong than right."""
-        return self.agreement < 0.15 + 0.4 * self.deficit**2 and self.outline < 0.15
+        """Whether the camera is very likely wrong."""
+        return log_odds("tracked", self.evidence) < -SURE_POSE
 
 
 @dataclass(frozen=True)
@@ -96,8 +111,6 @@ def supports(model: Reconstruction, shots: Collection[int]) -> dict[int, Support
     def support(number: int) -> Support:
         shared = shared_surface(model, number, drawings)
         deficit = drawings[number].outline_deficit(usual)
-        return Support(
-            shared.agreement, shared.evidence, shared.clash, int(counts[number]), *drawings[number].on_edges, deficit
-        )
+        return Support(shared.agreement, shared.evidence, int(counts[number]), *drawings[number].on_edges, deficit)
 
     return dict(zip(shots, in_threads(support, shots), strict=True))

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.spatial import cKDTree
 
+from texbender.alignment.edges import Lines, PictureEdges
 from texbender.alignment.pose.coarse import Templates, is_distinct
 from texbender.alignment.pose.model import PERSPECTIVE_RANGE, Pose, degrees_between, tilt
 from texbender.alignment.pose.refine import Fit, measure, refine
@@ -40,6 +41,8 @@ _EXACT_SYMMETRY = 1e-5  # mesh radii; only rounding is left
 _EXACT_VERTICES = 1e-3  # mesh radii by which any vertex may then miss
 
 _RIVAL_MARGIN = 0.25  # nats by which a rival may trail
+_TIE_MARGIN = 0.5  # nats
+_CREASE_WEIGHT = 3  # nats, for creases that all lie on edges
 _FRONT_PREFERENCE = 0.12  # nats; people mostly show the front
 _EXACT_ERROR = 0.001  # an outline error, as a share of the object's size, that no other framing would improve
 _LAST_INNER_WEIGHT = 0.05  # of all inner edges, against an exact outline's 1
@@ -65,6 +68,7 @@ class Found:
     best: Fit
     rivals: list[Fit]  # other poses that fit nearly as well, and that no symmetry explains
     others: list[Pose]  # the next best that differ from it, for a user to choose from
+    margin: float = np.inf  # nats by which the best of those trails; infinite where no others were tried
 
 
 class PoseFinder:
@@ -99,10 +103,14 @@ class PoseFinder:
         return [turn for turn in self._symmetries() if not turn.mirrors and turn.coverage > _LEAST_TURN_COVERAGE]
 
     @cached_property
+    def equivalent_turns(self) -> list[Symmetry]:
+        """Those after which the mesh looks the same."""
+        return [turn for turn in self.turns if turn.error < _EQUIVALENT_ERROR and turn.coverage > _EQUIVALENT_COVERAGE]
+
+    @cached_property
     def equivalents(self) -> list[Array]:
-        """The rotations [3, 3] after which the mesh looks the same."""
-        close = (turn for turn in self.turns if turn.error < _EQUIVALENT_ERROR)
-        return [turn.linear for turn in close if turn.coverage > _EQUIVALENT_COVERAGE]
+        """Their rotations [3, 3]."""
+        return [turn.linear for turn in self.equivalent_turns]
 
     @cached_property
     def has_mirror(self) -> bool:
@@ -179,6 +187,7 @@ class PoseFinder:
         advance(_DONE_AFTER["medium"])
         fits = sorted(self._with_symmetric_poses(shortlist, shortlist[:2], medium, False), key=preference)
         advance(_DONE_AFTER["turned"])
+        compared = fits = self._with_ties_broken(fits, preference, rgb, mask)
         close = [fit for fit in fits[:_FINE_POSES] if preference(fit) < preference(fits[0]) + _FINE_MARGIN]
         fits = sorted(in_threads(lambda fit: _polished(fit.pose, self.fine, fine, _FINE_STEPS), close), key=preference)
         # An exact fit has nothing to gain from another framing, but a rough one may change places with a rival.
@@ -193,8 +202,10 @@ class PoseFinder:
                 fits + [_polished(fit.pose, self.fine, fine, _FINE_STEPS, True) for fit in others], key=preference
             )
             fits = sorted(fits + self._slanted_back(fits[:3], fine), key=preference)
+        fits = self._with_ties_broken(fits, preference, rgb, mask)
         best = self._canonical(fits[0], preference)
-        return Found(best, self._rivals(best, fits), self._alternatives(best, [*fits, *shortlist]))
+        others = self._alternatives(best, [*fits, *shortlist])
+        return Found(best, self._rivals(best, fits), others, self._margin(best, compared))
 
     def refit(self, rgb: Array, mask: Array, pose: Pose) -> Fit:
         """The best fit near `pose`, after the object's `mask` in `rgb` has changed."""
@@ -221,6 +232,22 @@ class PoseFinder:
             known = [fit.pose for fit in fits]
         return _ranked(fits)
 
+    def _with_ties_broken(self, fits: list[Fit], cost: Callable[[Fit], float], rgb: Array, mask: Array) -> list[Fit]:
+        """The `fits`, with the close ones ordered by their creases too, line by line.
+
+        The correlation in a fit's cost knows no direction, so busy print can stand in for a can's rim.
+        """
+        close = [fit for fit in fits if cost(fit) < cost(fits[0]) + _TIE_MARGIN]
+        if all(self.look_alike(fits[0].pose, fit.pose) for fit in close):
+            return fits
+        edges = PictureEdges.around(rgb, bounds_of(mask))
+
+        def with_creases(fit: Fit) -> float:
+            lines = Lines.of(self.medium, fit.pose.into(edges.window), edges.visible)
+            return cost(fit) - _CREASE_WEIGHT * edges.beyond_chance(lines)[1]
+
+        return sorted(close, key=with_creases) + fits[len(close) :]
+
     def _slanted_back(self, fits: list[Fit], target: Target) -> list[Fit]:
         """A slant stretches an outline nearly as its opposite does, so a fit may have slid to the wrong one."""
         starts = [fit.pose.slanted_to(-fit.pose.slant) for fit in fits]
@@ -233,6 +260,12 @@ class PoseFinder:
             if is_new and fit.cost < fits[0].cost + _RIVAL_MARGIN:
                 rivals.append(fit)
         return rivals
+
+    def _margin(self, best: Fit, fits: list[Fit]) -> float:
+        """How far the best of `fits` that differs from `best` trails the best that does not."""
+        alike = np.array([self.look_alike(best.pose, fit.pose) for fit in fits])
+        costs = np.array([fit.cost for fit in fits])
+        return float(costs[~alike].min(initial=np.inf) - costs[alike].min(initial=costs.max()))
 
     def _alternatives(self, best: Fit, fits: list[Fit]) -> list[Pose]:
         poses = [best.pose]

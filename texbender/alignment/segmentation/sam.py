@@ -82,7 +82,8 @@ def _network(folder: Path, device: torch.device) -> SamNetwork:
         config = json.loads((folder / CONFIG_FILE).read_bytes())
         weights = load_file(folder / WEIGHTS_FILE)
     except (OSError, ValueError, SafetensorError) as error:
-        raise InputError(f"SAM 2.1 in {folder} is damaged ({error}). Delete that folder, and try again.") from error
+        advice = "Run `texbender download matte` to fetch it again."
+        raise InputError(f"SAM 2.1 in {folder} is damaged ({error}). {advice}") from error
     try:
         network = SamNetwork(config, weights, dtype, device)
         network.decode(network.encode(torch.zeros(_TRIAL_SIDE, _TRIAL_SIDE, 3)), torch.zeros(1, 2), [Role.INSIDE])
