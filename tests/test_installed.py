@@ -117,7 +117,9 @@ def test_the_presets_ship_in_the_wheel(installed):
 
 
 def test_the_viewer_and_the_data_set_builder_need_no_extra(installed):
-    done = installed.python("-c", "import texbender.apps.viewer.page; from texbender import build_dataset")
+    done = installed.python(
+        "-c", "import texbender.apps.viewer.endpoint, texbender.apps.viewer.routes; from texbender import build_dataset"
+    )
     assert done.returncode == 0, done.stderr
 
 

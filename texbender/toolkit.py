@@ -10,7 +10,7 @@ from texbender.lazy import on_first_use
 if TYPE_CHECKING:
     from texbender.alignment.segmentation.weights import fetch_weights, weights_on_disk
     from texbender.alignment.verdict import Remedy, Verdict
-    from texbender.assets.loading import Asset
+    from texbender.assets.loading import MESH_SUFFIXES, Asset
     from texbender.assets.movies import best_movie_suffix, write_movie
     from texbender.assets.pictures import load_picture
     from texbender.datasets.layout import MANIFEST_FILE
@@ -35,12 +35,14 @@ if TYPE_CHECKING:
     from texbender.texturing.completers import choose_model
     from texbender.texturing.inputs import paired_inputs
     from texbender.texturing.options import AlphaChoice, ExistingChoice, Method, UpChoice, UvChoice
+    from texbender.texturing.web_preview import packed_mesh, packed_triangles
     from texbender.texturing.wording import parse_pixels, summary_of
     from texbender.training.loop import Status
     from texbender.training.spiral import run_spiral
 
 __all__ = [
     "MANIFEST_FILE",
+    "MESH_SUFFIXES",
     "PAGE_FILE",
     "AlphaChoice",
     "Asset",
@@ -72,6 +74,8 @@ __all__ = [
     "load_bundle",
     "load_picture",
     "map_directions",
+    "packed_mesh",
+    "packed_triangles",
     "paired_inputs",
     "paper_needs",
     "parse_pixels",
@@ -95,6 +99,7 @@ _HOMES = {
     "ExistingChoice": "texturing.options",
     "Inputs": "jobs.outputs",
     "MANIFEST_FILE": "datasets.layout",
+    "MESH_SUFFIXES": "assets.loading",
     "Method": "texturing.options",
     "PAGE_FILE": "evaluation.report",
     "Remedy": "alignment.verdict",
@@ -120,6 +125,8 @@ _HOMES = {
     "load_bundle": "texturing.bundles",
     "load_picture": "assets.pictures",
     "map_directions": "renderers.lighting",
+    "packed_mesh": "texturing.web_preview",
+    "packed_triangles": "texturing.web_preview",
     "paired_inputs": "texturing.inputs",
     "paper_needs": "evaluation.reproduction.run",
     "parse_pixels": "texturing.wording",

@@ -1,21 +1,23 @@
 """The viewer's state, without a browser or a thread: the tests say when each job runs, and act while it does."""
 
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import pytest
 
+from texbender.apps.viewer import wording
 from texbender.apps.viewer import workspace as module
 from texbender.apps.viewer.corrections import Undo
-from texbender.apps.viewer.form import SIDES, SLOTS, Form, Inputs, Lighting
-from texbender.apps.viewer.inputs_panel import status_html
+from texbender.apps.viewer.form import SIDES, SLOTS, Form
 from texbender.apps.viewer.resources import SharedResources
 from texbender.apps.viewer.scene import Scene
+from texbender.apps.viewer.uploads import Upload
 from texbender.apps.viewer.visits import Visits
 from texbender.errors import InputError
 
 LOADING = {"model": "auto", "adapter": None, "resolution": None, "dinov3": None, "device": "cpu"}
+UPLOADS = {name: Upload(name) for name in ("mesh", "other", "bad", "front", "back", "top")}
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class State:
 class FakeSession:
     """Each picture's poses, the newest last. A correction lets things happen half way."""
 
-    part_names = mesh_warnings = ()
+    mesh_warnings = ()
 
     def __init__(self, poses, meanwhile):
         self.poses = poses
@@ -51,6 +53,9 @@ class FakeSession:
     @property
     def views(self):
         return list(map(self.view, self.poses))
+
+    def unseen_patches(self):
+        return None
 
     def copy(self):
         return FakeSession(dict(self.poses), self.meanwhile)
@@ -78,6 +83,21 @@ class FakeView:
         self.session.poses[self.name] = self.session.poses[self.name][:-1]
 
 
+@dataclass
+class Order:
+    """Asks for a product that only records what it was made from."""
+
+    bench: "Bench"
+    name: str
+    kind: str = "light"
+    slot: str = "main"
+
+    def made(self, materials):
+        materials.job.advance("relight", 0.5)
+        self.bench.meanwhile()
+        return SimpleNamespace(name=self.name, subject=materials.finished.subject, paint_view=None)
+
+
 class Bench:
     """A workspace whose slow steps only record what they were given. Each lets `interruptions` happen half way."""
 
@@ -89,47 +109,44 @@ class Bench:
         resources = SharedResources(LOADING, folder)
         resources.worker = SimpleNamespace(submit=lambda *call: self.waiting.append(call))
         monkeypatch.setattr(module, "scene_for", self.scene_for)
-        monkeypatch.setattr(module.Texturer, "textured", lambda _, *given: self.textured(*given))
-        monkeypatch.setattr(module.drawings, "write_lit", self.lit)
+        monkeypatch.setattr(module, "textured", self.textured)
         self.space = module.Workspace(resources)
-        self.form = Form()
 
     def meanwhile(self):
         while self.interruptions:
             self.interruptions.pop(0)()
 
-    def scene_for(self, inputs, before, uploads, device, listener):
-        listener("camera", 0)
-        self.meanwhile()
-        if "bad" in inputs.mesh_files:
-            raise InputError("Cannot read bad.")
-        poses = {name: before.session.poses.get(name, (0,)) if before else (0,) for name in inputs.pictures}
-        return Scene(inputs, FakeSession(poses, self.meanwhile), None).settled(listener)
+    @property
+    def form(self):
+        return self.space.snapshot().form
 
-    def textured(self, scene, settings, slot, listener, on_step):
-        listener("bake", 0)
+    def scene_for(self, inputs, before, resources, job):
+        job.advance("camera", 0)
+        self.meanwhile()
+        if UPLOADS["bad"] in inputs.mesh_files:
+            raise InputError("Cannot read bad.")
+        known = before.session.poses if before else {}
+        poses = {upload.name: known.get(upload.name, (0,)) for upload in inputs.pictures}
+        return Scene(inputs, FakeSession(poses, self.meanwhile), None).settled(job)
+
+    def textured(self, scene, settings, slot, resources, job):
+        job.advance("bake", 0)
         self.meanwhile()  # with no report after it, so that a stop comes too late to end the work
         self.made += 1
         return SimpleNamespace(
             made_from=(scene.identity, settings),
-            glb=self.folder,
-            report={"model": None},
+            result=SimpleNamespace(report={"model": None, "views": [], "left_out": [], "could_match": False}),
             warnings=["Mind the gap."],
             subject=(scene.inputs, [shot.state.pose for shot in scene.shots], settings),
         )
 
-    def lit(self, mesh, lighting, device, folder):
-        self.meanwhile()
-        return mesh, lighting
-
     def upload(self, **changes):
-        self.form = replace(self.form, inputs=replace(self.form.inputs, **changes))
-        self.space.set_form(self.form)
+        for key in changes.keys() & {"mesh_files", "pictures"}:
+            changes[key] = tuple(UPLOADS[name] for name in changes[key])
+        self.space.change(lambda form: form.with_inputs(**changes))
 
     def set(self, slot, **changes):
-        settings = self.form.settings | {slot: replace(self.form.settings[slot], **changes)}
-        self.form = replace(self.form, settings=settings)
-        self.space.set_form(self.form)
+        self.space.change(lambda form: form.with_settings(slot, **changes))
 
     def run(self, count=1000):
         for _ in range(count):
@@ -140,7 +157,9 @@ class Bench:
 
     @property
     def status(self):
-        return status_html(self.space.snapshot())
+        now = self.space.snapshot()
+        texts = [line["text"] for line in wording.status(now)]
+        return " ".join([wording.activity(now.jobs), *texts] if now.jobs else texts)
 
 
 @pytest.fixture
@@ -157,7 +176,9 @@ def bench(tmp_path, monkeypatch):
         lambda bench: bench.upload(mesh_files=("other",)),
         lambda bench: bench.upload(pictures=("front", "back")),
         lambda bench: bench.upload(exclude=("wheel",)),
+        lambda bench: bench.upload(existing="match"),
         lambda bench: bench.set("main", roughness=0.2),
+        lambda bench: bench.space.change(lambda form: form.with_fill("cab", "#ff0000")),
         lambda bench: bench.space.correct("front", Posing(1)),
     ],
 )
@@ -187,7 +208,7 @@ def test_a_comparison_that_is_cancelled_during_b_shows_no_old_b(bench):
     bench.run(1)
     bench.interruptions.append(bench.space.cancel)
     now = bench.run()
-    assert list(now.outcomes) == ["A"] and now.outcomes["A"].subject[0].mesh_files == ("other",)
+    assert list(now.outcomes) == ["A"] and now.outcomes["A"].subject[0].mesh_files == (UPLOADS["other"],)
 
 
 def test_texture_pressed_while_stopping_runs(bench):
@@ -220,32 +241,28 @@ def test_texture_goes_on_from_a_cancelled_alignment(bench):
     assert bench.run().outcomes
 
 
-def test_a_light_is_shown_only_under_its_own_name(bench):
+def test_a_product_is_shown_only_under_its_own_name_and_goes_with_its_result(bench):
     bench.space.texture("main")
     bench.run()
-    bench.space.relight(Lighting("Noon"))
-    bench.interruptions.append(lambda: bench.space.relight(Lighting("Night")))
-    assert bench.run(1).lit is None
-    label, (_, rendered) = bench.run().lit
-    assert label == rendered == Lighting("Night")
-
-
-def test_the_turntable_shows_its_progress_and_goes_with_its_result(bench, monkeypatch):
-    seen = []
-
-    def write_turntable(mesh, device, folder, progress):
-        progress.listener("turntable", 0.5)
-        seen.append(bench.status)
-        return folder
-
-    monkeypatch.setattr(module.drawings, "write_turntable", write_turntable)
-    bench.space.texture("main")
-    bench.run()
-    bench.space.make_turntable()
-    assert bench.run().turntable and 'Rendering the turntable… <progress value="0.50">' in seen[0]
+    bench.space.make(Order(bench, "Noon"))
+    bench.interruptions.append(lambda: bench.space.make(Order(bench, "Night")))
+    assert not bench.run(1).products
+    ((order, product),) = bench.run().products
+    assert order.name == product.name == "Night"
     bench.set("main", seed=1)
     bench.space.texture("main")
-    assert bench.run().turntable is None
+    assert not bench.run().products
+
+
+def test_work_that_was_set_aside_comes_back_with_its_corrections_and_its_result(bench):
+    bench.space.correct("front", Posing(1))
+    bench.space.texture("main")
+    before = bench.run()
+    bench.space.begin(Form())
+    assert bench.run().scene is None and bench.run().earlier == "mesh"
+    bench.space.go_back()
+    now = bench.run()
+    assert (now.scene, now.outcomes, now.earlier, bench.made) == (before.scene, before.outcomes, None, 1)
 
 
 def test_a_negative_seed_is_refused_at_once(bench):
@@ -284,12 +301,21 @@ def test_a_fault_of_our_own_ends_its_job_with_a_message(bench, caplog):
 
 def test_idle_visits_end_and_take_their_files(tmp_path):
     visits = Visits(SharedResources(LOADING, tmp_path))
-    first = visits.of("one")
+    secret = visits.begin().secret
+    visits.find(secret).inbox.place_for("1", "mesh.glb").touch()
     visits.end_idle(3600)
-    assert visits.of("one") is first and visits.of("two") is not first
+    assert visits.find(secret) and not visits.find("guess") and list(tmp_path.iterdir())
     visits.end_idle(0)
-    visits.resources.worker.shutdown()
-    assert not list(tmp_path.iterdir())
+    assert not visits.find(secret) and not list(tmp_path.iterdir())
+
+
+def test_visits_with_no_work_never_crowd_out_one_that_has_some(tmp_path):
+    visits = Visits(SharedResources(LOADING, tmp_path))
+    visits.resources.worker = SimpleNamespace(submit=lambda *call: None)
+    busy = visits.begin()
+    busy.workspace.change(lambda form: form.with_mesh_files([UPLOADS["mesh"]]))
+    idle = [visits.begin() for _ in range(visits.capacity)]
+    assert visits.find(busy.secret) and not visits.find(idle[0].secret)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -303,7 +329,9 @@ def test_no_stale_result_is_on_offer_after_any_sequence_of_actions(bench, seed):
         lambda: bench.upload(only=dice.choice([(), ("cab",)])): 1,
         lambda: bench.set(dice.choice(SLOTS), seed=dice.choice([0, 0, 1, 1, -1])): 2,
         lambda: space.correct(dice.choice(["front", "back"]), Posing(dice.randrange(100))): 2,
-        lambda: space.relight(Lighting(dice.choice(["Noon", "Night"]))): 1,
+        lambda: space.make(Order(bench, dice.choice(["Noon", "Night"]))): 1,
+        lambda: space.begin(bench.form): 0.3,
+        space.go_back: 0.3,
         lambda: space.texture("main"): 3,
         lambda: space.texture(*SIDES): 3,
         space.cancel: 1,
@@ -312,12 +340,13 @@ def test_no_stale_result_is_on_offer_after_any_sequence_of_actions(bench, seed):
     def check():
         now = space.snapshot()
         assert now.scene is None or now.scene.inputs == bench.form.inputs
-        assert ("Done" in status_html(now)) == ("main" in now.outcomes)
+        assert ("Done" in bench.status) == ("main" in now.outcomes)
         for slot, outcome in now.outcomes.items():
             poses = [shot.state.pose for shot in now.scene.shots]
             assert outcome.subject == (bench.form.inputs, poses, bench.form.settings[slot]) and not now.is_correcting
             offered.add(id(outcome))
-        assert now.lit is None or now.lit[1] == (now.outcomes["main"].subject, now.lit[0])
+        for order, product in now.products:
+            assert product.name == order.name and product.subject[::2] == (now.form.inputs, now.form.settings["main"])
 
     def act():
         dice.choices(list(actions), list(actions.values()))[0]()
@@ -332,8 +361,8 @@ def test_no_stale_result_is_on_offer_after_any_sequence_of_actions(bench, seed):
 
     # And nothing is left stuck.
     bench.interruptions = []
-    bench.form = Form(Inputs(("mesh",), ("front",)))
-    space.set_form(bench.form)
+    space.change(lambda _: Form())
+    bench.upload(mesh_files=("mesh",), pictures=("front",))
     space.texture(*SLOTS)
     assert set(bench.run().outcomes) == set(SLOTS) and not space.snapshot().jobs
     check()

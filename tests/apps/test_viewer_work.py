@@ -1,18 +1,36 @@
 """The viewer's real work, without a browser: aligning, correcting and texturing."""
 
+import io
+import json
 import re
 import shlex
-import shutil
 import sys
+import zipfile
 from dataclasses import replace
+from functools import cache
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from photographs import clutter, on_background
-from PIL import Image
-from scenes import CREAM, RED, box, camera_for, degrees_off, photograph, plain, save, truck, truck_paint
+from PIL import Image, ImageDraw
+from scenes import (
+    CREAM,
+    RED,
+    box,
+    camera_for,
+    colours_seen,
+    degrees_off,
+    photograph,
+    plain,
+    save,
+    trace,
+    truck,
+    truck_paint,
+)
 
 import texbender
 from texbender.alignment import placing
@@ -22,11 +40,14 @@ from texbender.alignment.segmentation.grabcut import GrabCut
 from texbender.alignment.segmentation.regions import Region
 from texbender.alignment.verdict import ADVICE, Doubt
 from texbender.apps import cli
-from texbender.apps.viewer import drawings, wording
+from texbender.apps.viewer import drawings, page, wording
 from texbender.apps.viewer.corrections import Brush, Click, Refit, Turn, Undo
+from texbender.apps.viewer.files import file_in
 from texbender.apps.viewer.form import SIDES, SLOTS, Form, Inputs, Settings
-from texbender.apps.viewer.inputs_panel import status_html
+from texbender.apps.viewer.meshes import first_hit
+from texbender.apps.viewer.products import CommandFiles, SavedSession, Turntable, ViewToPaint
 from texbender.apps.viewer.resources import SharedResources
+from texbender.apps.viewer.uploads import Upload
 from texbender.apps.viewer.workspace import Workspace
 from texbender.assets.building import add_object, add_primitive, new_document
 from texbender.assets.loading import load_asset
@@ -35,6 +56,14 @@ from texbender.texturing import pipeline
 
 LOADING = {"model": "auto", "adapter": None, "resolution": None, "dinov3": None, "device": "cpu"}
 SMALL = Settings("project", texture_size=128)
+
+
+def text_of(lines):
+    return " ".join(line["text"] for line in lines)
+
+
+def status_of(snapshot):
+    return text_of(page.described(snapshot)["status"])
 
 
 class Visitor:
@@ -46,6 +75,8 @@ class Visitor:
         resources = SharedResources(LOADING, folder / "server")
         resources.worker = SimpleNamespace(submit=lambda *call: self.waiting.append(call))
         self.space = Workspace(resources)
+        self.upload = cache(lambda path: resources.private_folder().written(path.name, path.read_bytes()))
+        self.named = cache(lambda upload, taken: upload.renamed(taken))
 
     def look(self):
         while self.waiting:
@@ -54,8 +85,13 @@ class Visitor:
         return self.space.snapshot()
 
     def give(self, meshes, pictures, settings=SMALL, **parts):
-        inputs = Inputs(tuple(map(str, meshes)), tuple(map(str, pictures)), **parts)
-        self.space.set_form(Form(inputs, dict.fromkeys(SLOTS, settings)))
+        uploads = []
+        for path in pictures:
+            uploads.append(
+                self.named(self.upload(path), tuple(upload.name for upload in uploads if upload.name == path.name))
+            )
+        inputs = Inputs(tuple(map(self.upload, meshes)), tuple(uploads), **parts)
+        self.space.change(lambda _: Form(inputs, dict.fromkeys(SLOTS, settings)))
         return self.look()
 
     def correct(self, *corrections):
@@ -65,8 +101,14 @@ class Visitor:
 
     def texture(self, slot="main"):
         self.space.texture(slot)
-        assert slot in self.look().outcomes, status_html(self.look())
+        assert slot in self.look().outcomes, status_of(self.look())
         return self.look().outcomes[slot]
+
+    def make(self, order):
+        self.space.make(order)
+        products = {own.kind: product for own, product in self.look().products}
+        assert order.kind in products, status_of(self.look())
+        return products[order.kind]
 
 
 @pytest.fixture
@@ -89,17 +131,23 @@ def files(tmp_path_factory):
     return SimpleNamespace(mesh=folder / "truck.glb", front=folder / "front/image.png", back=folder / "back/image.png")
 
 
-def by_command(outcome, uploads, folder, monkeypatch):
-    """The file that the shown command makes, from the uploads and the downloads."""
+def check_command(visitor, folder, monkeypatch, slot="main"):
+    """The command that is shown gives the same file, from nothing but the download beside it."""
+    outcome = visitor.texture(slot)
+    files = visitor.make(CommandFiles(slot=slot))
     folder.mkdir()
-    for path in (*uploads, *outcome.files):
-        shutil.copy(path, folder)
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(sys, "argv", shlex.split(outcome.command))
-    with pytest.raises(SystemExit) as ending:
-        cli.main()
-    assert not ending.value.code
-    return (folder / outcome.glb.name).read_bytes()
+    words = shlex.split(outcome.command.text)
+    if words[0] == "python":
+        (folder / files.name).write_bytes(files.data)
+        exec(words[2])
+    else:
+        zipfile.ZipFile(io.BytesIO(files.data)).extractall(folder)
+        monkeypatch.setattr(sys, "argv", words)
+        with pytest.raises(SystemExit) as ending:
+            cli.main()
+        assert not ending.value.code
+    assert (folder / outcome.name).read_bytes() == outcome.result.to_glb()
 
 
 def test_a_turn_is_used_and_outlives_other_pictures_parts_and_meshes(visitor, files, tmp_path, monkeypatch):
@@ -112,50 +160,118 @@ def test_a_turn_is_used_and_outlives_other_pictures_parts_and_meshes(visitor, fi
     shots = visitor.give([files.mesh], [files.front, files.back]).scene.shots
     assert [shot.name for shot in shots] == ["image.png", "image_2.png"] and shots[0].turn == (8, 0, 0)
     outcome = visitor.texture()
-    assert degrees_off(outcome.report["views"][0], turned) < 0.01
-    assert degrees_off(outcome.report["views"][0], found) == pytest.approx(8, abs=0.1)
-    assert outcome.command.startswith("texbender texture truck.glb image.png image_2.png --camera camera_1.json")
-    assert by_command(outcome, [files.mesh, files.front], tmp_path / "shell", monkeypatch) == outcome.glb.read_bytes()
-    assert "--" not in status_html(visitor.look()) and str(tmp_path) not in str(outcome.report)
+    assert degrees_off(outcome.result.report["views"][0], turned) < 0.01
+    assert degrees_off(outcome.result.report["views"][0], found) == pytest.approx(8, abs=0.1)
+    assert outcome.command.text.startswith("texbender texture truck.glb image.png image_2.png --camera camera_1.json")
+    check_command(visitor, tmp_path / "shell", monkeypatch)
+    assert "--" not in status_of(visitor.look()) and str(tmp_path) not in str(outcome.result.report)
 
     (tmp_path / "bad.png").write_bytes(b"not a picture")
-    assert "Cannot read bad.png" in status_html(visitor.give([files.mesh], [files.front, tmp_path / "bad.png"]))
+    assert "Cannot read bad.png" in status_of(visitor.give([files.mesh], [files.front, tmp_path / "bad.png"]))
     assert visitor.give([files.mesh], [files.front], exclude=("wheels",)).scene.shots[0].turn == (8, 0, 0)
     outcome = visitor.texture()
-    assert [entry["node"] for entry in outcome.report["left_out"]] == [
+    assert [entry["node"] for entry in outcome.result.report["left_out"]] == [
         "wheels"
-    ] and "--except wheels" in outcome.command
-    assert degrees_off(outcome.report["views"][0], turned) < 0.01
+    ] and "--except wheels" in outcome.command.text
+    assert degrees_off(outcome.result.report["views"][0], turned) < 0.01
 
     visitor.give([], [files.front])
     now = visitor.give([save(truck(), tmp_path / "other.glb")], [files.front])
-    assert "corrected pictures kept their cut-outs" in status_html(now) and not now.scene.shots[0].state.is_pose_chosen
+    assert "corrected pictures kept their cut-outs" in status_of(now) and not now.scene.shots[0].state.is_pose_chosen
     assert visitor.correct(Turn((8, 0, 0)), Refit()).state.overlap > 0.97
 
 
 def test_a_small_change_repeats_few_stages_and_gives_the_commands_file(visitor, files, tmp_path, monkeypatch):
     now = visitor.give([files.mesh], [files.front])
-    assert now.part_names == ["body", "wheels"] and now.scene.shots[0].state.verdict == "sure"
+    assert now.mesh.session.part_names == ["body", "wheels"] and now.scene.shots[0].state.verdict == "sure"
     ran = []
     for owner, name in ((Aligner, "align"), (pipeline, "gather_evidence"), (pipeline, "preparing_atlas")):
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given, name=name, real=real: ran.append(name) or real(*given))
     first = visitor.texture()
-    assert re.search(r"show \d+% of the surface.*Take it from behind", first.next_picture)
+    assert re.search(r"show \d+% of the surface.*Take it from behind", wording.coverage(first.result.report, now.scene))
     monkeypatch.setattr(drawings, "_TURNTABLE_FRAMES", 2)
-    visitor.space.make_turntable()
-    assert b"ftyp" in visitor.look().turntable.read_bytes()[:12]
+    assert b"ftyp" in visitor.make(Turntable()).data[:12]
 
     ran.clear()
     visitor.give([files.mesh], [files.front], replace(SMALL, metallic=1.0, roughness=0.2))
-    metal = load_asset(visitor.texture().glb).mesh.attributes(np.array([0]), np.full((1, 3), 1 / 3))[0, 3:5]
+    metal = visitor.texture().result.preview_asset().mesh.attributes(np.array([0]), np.full((1, 3), 1 / 3))[0, 3:5]
     assert ran == ["gather_evidence"] and metal == pytest.approx([1, 0.2], abs=0.01)
 
     ran.clear()
     visitor.give([files.mesh], [files.front], replace(SMALL, metallic=1.0, roughness=0.2, seed=4))
     sides = [visitor.texture(slot) for slot in SIDES]
-    assert not ran and [side.glb.name for side in sides] == ["truck_textured_A.glb", "truck_textured_B.glb"]
-    assert by_command(sides[1], [files.mesh, files.front], tmp_path / "sh", monkeypatch) == sides[1].glb.read_bytes()
+    assert not ran and [side.name for side in sides] == ["truck_textured_A.glb", "truck_textured_B.glb"]
+    check_command(visitor, tmp_path / "shell", monkeypatch, "B")
+
+
+def test_swatches_zips_and_corrected_folders_have_commands_and_outlive_a_save(visitor, files, tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        archive.write(files.mesh, "inner/truck.glb")
+    visitor.give([tmp_path / "model.zip"], [])
+    visitor.space.change(lambda form: form.with_fill("body", visitor.upload(files.back)).with_fill("wheels", "#00ff00"))
+    assert "model.zip -o" in visitor.texture().command.text
+    check_command(visitor, tmp_path / "fills", monkeypatch)
+
+    visitor.space.change(lambda form: form.with_pictures([Upload("front", files.front.parent)]))
+    visitor.look()
+    visitor.correct(Turn((8, 0, 0)))
+    check_command(visitor, tmp_path / "folder", monkeypatch)
+
+    before = visitor.texture().result.to_glb()
+    (tmp_path / "job.texbender").write_bytes(visitor.make(SavedSession()).data)
+    visitor.space.open(visitor.upload(tmp_path / "job.texbender"))
+    assert visitor.look().earlier == "model.zip" and visitor.texture().result.to_glb() == before
+    visitor.space.change(lambda form: form.with_mesh_files([visitor.upload(files.mesh)]))
+    assert visitor.texture().result.report["views"][0]["image"] == "front/image.png"
+
+
+def test_a_painted_view_is_known_when_it_comes_back_and_changes_only_its_paint(visitor, files, tmp_path, monkeypatch):
+    monkeypatch.setattr("texbender.apps.viewer.products._PAINT_SIDE", 300)
+    visitor.give([files.mesh], [], replace(SMALL, texture_size=256, fill=(("*", "#ff0000"),)))
+    visitor.texture()
+    cameras = [camera_for(truck(), azimuth, 0, size=48) for azimuth in (90, 270)]
+    views = [visitor.make(ViewToPaint(of="result", camera=camera.to_json())) for camera in cameras]
+    pictures = [Image.open(io.BytesIO(view.data)) for view in views]
+    for picture, colour in zip(pictures, ("lime", "blue"), strict=True):
+        ImageDraw.Draw(picture).ellipse([120, 120, 180, 180], colour)
+    pictures[0].convert("RGB").save(tmp_path / views[0].name.replace(".png", " copy.jpg"), quality=95)
+    pictures[1].save(tmp_path / "untitled.png")
+    pictures[0].crop((0, 0, 200, 300)).save(tmp_path / views[0].name)
+    for path, cause in ((tmp_path / views[0].name, "has been cropped"), (files.front, "not one of the views")):
+        visitor.space.touch_up(visitor.upload(path))
+        assert cause in status_of(visitor.look())
+    for path in (*tmp_path.glob("*copy.jpg"), tmp_path / "untitled.png"):
+        visitor.space.touch_up(visitor.upload(path))
+        visitor.look()
+    check_command(visitor, tmp_path / "shell", monkeypatch)
+    (glb,) = (tmp_path / "shell").glob("*_textured.glb")
+    for camera, channel in zip(cameras, (1, 2), strict=True):
+        shares = np.bincount(colours_seen(glb, camera)[1].argmax(1), minlength=3)
+        assert 0.05 < shares[channel] / shares.sum() < 0.25 and shares[3 - channel] == 0
+
+
+def test_the_page_marks_a_doubts_pixels_and_what_no_picture_shows(visitor, files):
+    now = visitor.give([files.mesh], [files.front])
+    state = now.scene.shots[0].state
+    state._view.doubts.append(Doubt("The thing at 31,63.", "point", ((31, 63),)))
+    (place,) = page.described(now)["shots"][0]["places"]
+    assert place["label"] == "31,63" and place["at"] == pytest.approx([0.25, 0.5], abs=0.01)
+    on_ends = np.abs(np.abs(now.scene.unseen[..., 2]) - truck().bounds[1, 2]).max(1) < 1e-4
+    assert on_ends.any() and (now.scene.unseen[on_ends, :, 2] < 0).all()  # the picture is of the front
+    ray = ",".join(map(str, [*state.camera.position, *-state.camera.position]))
+    parts = json.loads(file_in(now, now.mesh.id, "parts.json", {"ray": ray}))
+    assert [(part["kind"], part["name"]) for part in parts] == [("shell", "shell:1"), ("node", "body")]
+
+
+@given(st.integers(0, 10**6))
+def test_a_click_meets_the_face_that_the_ray_caster_finds(seed):
+    shape = truck()
+    dice = np.random.default_rng(seed)
+    camera = camera_for(shape, *dice.uniform([0, -80], [360, 80]), size=5)
+    _, on, face, _, _ = trace(shape.vertices, shape.faces, camera)
+    hits = [first_hit(np.asarray(shape.triangles), camera.position, ray) for ray in camera.rays(np.arange(25))]
+    assert [hit for hit in hits if hit is not None] == list(face) and np.any(on)
 
 
 def test_bad_files_are_named_as_the_visitor_knows_them(visitor, files, tmp_path):
@@ -166,11 +282,14 @@ def test_bad_files_are_named_as_the_visitor_knows_them(visitor, files, tmp_path)
         (["broken.zip"], "Cannot read broken.zip: it is damaged"),
         (["notes.txt"], "Cannot read notes.txt as a mesh"),
     ):
-        assert message in status_html(visitor.give([tmp_path / name for name in names], []))
+        assert message in status_of(visitor.give([tmp_path / name for name in names], []))
     now = visitor.give([files.mesh], [])
-    assert "Add a picture" in status_html(now)
+    assert "Add a picture" in status_of(now)
     now = visitor.give([files.mesh], [], only=("<b>",))
-    assert "“Only these parts” &lt;b&gt; names no part" in status_html(now) and now.part_names == ["body", "wheels"]
+    assert "“Texture only this” <b> names no part" in status_of(now) and now.mesh.session.part_names == [
+        "body",
+        "wheels",
+    ]
 
 
 def test_painting_the_whole_can_turns_the_mesh_and_renews_the_poses(visitor, shared, tmp_path):
@@ -232,18 +351,18 @@ def test_clicks_select_add_remove_and_undo_with_one_encoding(visitor, tmp_path, 
     body, cab = (tuple((camera.project(np.array([at]))[0, :2] + 0.5) / 160) for at in ([0.4, 0, 0], [0.35, 0.5, 0.45]))
 
     now = visitor.give([save(shape, tmp_path / "truck.glb")], [tmp_path / "truck.png"])
-    assert "click the object" in wording.verdict_html(now.scene.shots[0].state)
+    assert "click the object" in text_of(wording.verdict(now.scene.shots[0].state))
     visitor.space.texture("main")
-    assert "No picture is placed" in status_html(visitor.look())
+    assert "No picture is placed" in status_of(visitor.look())
 
     both = visitor.correct(Click(body, "select"), Click(cab, "add"))
     assert overlap_of(both.state.mask / 255, whole) > 0.94 and not both.state.is_draft
     assert degrees_off({"camera": both.state.camera.to_json()}, camera) < 3
-    assert visitor.correct(Click(cab, "add")).state is both.state and "already part" in status_html(visitor.look())
+    assert visitor.correct(Click(cab, "add")).state is both.state and "already part" in status_of(visitor.look())
     assert overlap_of(visitor.correct(Click(cab, "remove")).state.mask / 255, whole) < 0.85
     assert (visitor.correct(Undo()).state.mask == both.state.mask).all() and segmenter.looks == 1
     assert (visitor.correct(Brush(((0.5, 0.5),), 2, adds=False)).state.mask == both.state.mask).all()
-    assert "must keep some of the object" in status_html(visitor.look())
+    assert "must keep some of the object" in status_of(visitor.look())
 
 
 def test_a_click_works_without_sam_and_says_so(visitor, tmp_path, monkeypatch, nothing_found):
@@ -254,10 +373,10 @@ def test_a_click_works_without_sam_and_says_so(visitor, tmp_path, monkeypatch, n
     visitor.give([save(shape, tmp_path / "box.glb")], [tmp_path / "box.png"])
     state = visitor.correct(Click((0.5, 0.5), "select")).state
     assert overlap_of(state.mask / 255, np.pad(np.asarray(picture)[..., 3] / 255, 30)) > 0.9
-    assert "by colour alone" in wording.verdict_html(state)
+    assert "by colour alone" in text_of(wording.verdict(state))
 
 
 @pytest.mark.parametrize("remedy", ADVICE)
 def test_verdicts_need_no_jargon(remedy):
     doubted = SimpleNamespace(verdict="check", doubts=[Doubt("Why.", remedy)], rivals=[SimpleNamespace(degrees=90)])
-    assert not re.search("matte|dB|--|texbender ", wording.verdict_html(doubted))
+    assert not re.search("matte|dB|--|texbender ", text_of(wording.verdict(doubted)))

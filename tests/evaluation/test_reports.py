@@ -136,11 +136,9 @@ def test_scores_that_are_damaged_or_whose_file_changed_meanwhile_are_made_again(
 
 
 def test_the_viewer_lists_a_sets_views_and_failures(mini_set):
-    import gradio as gr
+    from texbender.apps.viewer.runs import Runs
 
-    from texbender.apps.viewer.runs_tab import RunsTab
-
-    with gr.Blocks(analytics_enabled=False), gr.Tab("Runs") as tab:
-        runs = RunsTab(tab, mini_set.parent)
-    assets, views, text = runs._opened("set")
-    assert (len(assets.choices), len(views.value)) == (5, 1) and "5 assets were built, and 0 failed" in text
+    runs = Runs(mini_set.parent)
+    run = runs.described("set")
+    assert (len(run["assets"]), len(runs.views("set", 0))) == (5, 1)
+    assert "5 assets were built, and 0 failed" in run["summary"]

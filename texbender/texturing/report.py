@@ -106,6 +106,7 @@ class Comparison:
     picture: Array  # [H, W, 4] bytes
     render: Array
     masked_psnr: float | None
+    name: str = ""  # its view's
 
 
 def start_comparing(
@@ -137,7 +138,8 @@ def start_comparing(
         picture = observation.picture[kept]
         error = (rendered[..., :3] - picture)[(observation.trust[kept] > 0.5) & (rendered[..., 3] > 0.5)]
         psnr = round(float(-10 * np.log10((error**2).mean() + 1e-8)), 2) if error.size else None
-        return Comparison(to_bytes(np.dstack([picture, observation.mask[kept]])), to_bytes(rendered), psnr)
+        masked = to_bytes(np.dstack([picture, observation.mask[kept]]))
+        return Comparison(masked, to_bytes(rendered), psnr, observation.view.name)
 
     return lambda textured: list(in_threads(partial(compare, textured), observations))
 

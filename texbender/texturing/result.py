@@ -11,6 +11,7 @@ from texbender.assets.gltf import Document
 from texbender.assets.loading import Asset
 from texbender.assets.patch import Maps
 from texbender.assets.pictures import encode_png
+from texbender.assets.scene import flatten
 from texbender.errors import plain_errors
 from texbender.exports import ExportOptions, ImageFormat, Target, Unit, Up
 from texbender.exports.saving import add_export
@@ -63,8 +64,16 @@ class Result:
         return self.document.to_glb()
 
     def preview_glb(self, mark_unseen: bool = False) -> bytes:
-        """A .glb that a web page can show with no decoder. `mark_unseen` tints what no picture shows magenta."""
-        return without_ktx2(with_unseen_marked(self.document, self.maps) if mark_unseen else self.document).to_glb()
+        """A .glb that a web page can show with no decoder. `mark_unseen` is as for `preview_asset`."""
+        return without_ktx2(self._preview(mark_unseen)).to_glb()
+
+    def preview_asset(self, mark_unseen: bool = False) -> Asset:
+        """The whole file, to render. `mark_unseen` tints what was invented magenta, and what was copied cyan."""
+        document = self._preview(mark_unseen)
+        return Asset(self.subject.path, document, flatten(document))
+
+    def _preview(self, mark_unseen: bool) -> Document:
+        return with_unseen_marked(self.document, self.maps, self.origins) if mark_unseen else self.document
 
     def save(
         self,

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
@@ -103,7 +104,7 @@ def fetch_weights(advance: Callable[[float], None]) -> Path:
         if interruptions:
             raise
         cause = error.__cause__ or error
-        reason = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else " ".join(str(cause).split())[:160]
+        reason = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else shorten(str(cause), 160, placeholder="…")
         is_read_only = isinstance(cause, OSError) and cause.errno in (errno.EACCES, errno.EROFS)
         remedy = " Set HF_HOME to a folder that can be written." if is_read_only else ""
         why = f"The cached {damaged[0]} is damaged. " if damaged else ""

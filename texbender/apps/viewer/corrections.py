@@ -76,6 +76,15 @@ class Refit:
 
 
 @dataclass(frozen=True)
+class Release:
+    """Forgets a pose that was chosen, so that it is searched for again."""
+
+    def apply_to(self, view: SessionView) -> None:
+        """Release the pose of `view`."""
+        view.release_pose()
+
+
+@dataclass(frozen=True)
 class Undo:
     """Takes back the last correction."""
 

@@ -6,9 +6,9 @@ from typing import Literal
 
 from texbender import Preview
 from texbender.apps.viewer.form import Form
-from texbender.progress import Progress
+from texbender.apps.viewer.uploads import new_id
 
-Kind = Literal["align", "correct", "turn", "search", "texture", "light", "turntable"]
+Kind = Literal["open", "align", "correct", "turn", "search", "texture", "make"]
 
 
 class StoppedError(Exception):
@@ -20,16 +20,14 @@ class Job:
     """A piece of work that waits or runs, and how far it has come."""
 
     kind: Kind
-    target: str = ""  # the shot or the slot that it works on
+    target: str = ""  # the shot, the slot or the kind of product that it works on
     is_wanted_by: Callable[[Form], bool] = lambda _: True  # whether it is still wanted, once the form has changed
     is_stopped: bool = False
     stage: str | None = None  # None while it waits
     fraction: float = 0.0
     previews: list[Preview] = field(default_factory=list)
-
-    def progress(self) -> Progress:
-        """A `Progress` for the work to report to. Its next report after a stop raises a StoppedError."""
-        return Progress(self.advance)
+    notes: list[str] = field(default_factory=list)
+    id: str = field(default_factory=new_id)
 
     def advance(self, stage: str, fraction: float) -> None:
         """Note that the work has done this `fraction` of `stage`, or raise a StoppedError if it was stopped."""

@@ -1,123 +1,170 @@
-"""The viewer's page. Events only tell the workspace what happened, and one function draws all that it holds."""
+"""A snapshot as the JSON that the page draws. Its pictures and files are addresses, which `files.py` answers."""
 
-from collections.abc import Callable
-from pathlib import Path
+import time
+from functools import cache
 from typing import Any
+from urllib.parse import quote
 
-import gradio as gr
+import numpy as np
 
-from texbender.apps.viewer.alignment_panel import AlignmentPanel
-from texbender.apps.viewer.compare_tab import CompareTab
-from texbender.apps.viewer.endpoint import add_endpoint
-from texbender.apps.viewer.form import SIDES, Form, Slot
-from texbender.apps.viewer.inputs_panel import InputsPanel
-from texbender.apps.viewer.result_panel import ResultPanel
-from texbender.apps.viewer.runs_tab import RunsTab
-from texbender.apps.viewer.visits import Visit, Visits
-from texbender.apps.viewer.widgets import LATEST, Wiring
+from texbender import InputError
+from texbender.apps.viewer import wording
+from texbender.apps.viewer.form import SIDES, SLOTS, Settings, Slot
+from texbender.apps.viewer.outcomes import Outcome
+from texbender.apps.viewer.scene import Scene, Shot
+from texbender.apps.viewer.snapshots import Snapshot
+from texbender.apps.viewer.uploads import Upload
+from texbender.exports import ExportOptions, Target
 
-_TICK_SECONDS = 0.4  # between looks at a running job
-_MOST_WAITING = 64  # events in Gradio's queue, beyond which it refuses more
-# Runs in the browser, and puts its clock in the form's first value.
-_WITH_TIMESTAMP = "(time, ...values) => [performance.now(), ...values]"
+Json = dict[str, Any]
 
-
-class _Page:
-    """Lays out the tabs and panels, and connects their events."""
-
-    def __init__(self, visits: Visits, runs: Path | None) -> None:
-        self.wiring = Wiring(visits)
-        self.timer = gr.Timer(_TICK_SECONDS, active=False)
-        self.time = gr.Number(0, visible=False)  # requests can overtake each other, so each form says when it was sent
-        gr.HTML(
-            "<header><h1>TexBender</h1>"
-            "<p>Drop in a mesh and a picture of it, and get the same mesh back, textured.</p></header>"
-        )
-        with gr.Tab("Texture") as texture_tab, gr.Row():
-            with gr.Column(scale=2, min_width=300):
-                self.inputs = InputsPanel(visits.resources)
-            with gr.Column(scale=3, min_width=300), gr.Tabs() as self.steps:
-                with gr.Tab("Alignment", id="alignment"):
-                    self.alignment = AlignmentPanel(self.wiring)
-                with gr.Tab("Result", id="result") as result_tab:
-                    self.result = ResultPanel(self.wiring, [texture_tab, result_tab])
-        with gr.Tab("Compare") as compare_tab:
-            self.compare = CompareTab(self.wiring, compare_tab)
-        if runs:
-            with gr.Tab("Runs") as runs_tab:
-                RunsTab(runs_tab, runs)
-        self._connect()
-
-    def _connect(self) -> None:
-        wiring = self.wiring
-        controls = [*self.inputs.controls, *self.compare.controls]
-        form = [self.time, *controls]
-        wiring.act([control.change for control in controls], self._form_action(), form, js=_WITH_TIMESTAMP)
-        wiring.act([self.inputs.start.click], self._form_action("main"), form, each=True, js=_WITH_TIMESTAMP)
-        wiring.act([self.compare.start.click], self._form_action(*SIDES), form, each=True, js=_WITH_TIMESTAMP)
-        cancels = [self.inputs.cancel.click, self.compare.cancel.click]
-        wiring.act(cancels, lambda visit, *_: visit.workspace.cancel(), each=True)
-        outputs = [self.timer, self.steps]
-        for panel in (self.inputs, self.alignment, self.result, self.compare):
-            outputs += panel.outputs
-        # A page has one of these under way at a time, so an older drawing never overtakes a newer one.
-        gr.on([wiring.redraw_token.change, self.timer.tick], self._updates, None, outputs, **LATEST)
-
-    def _form_action(self, *slots: Slot) -> Callable[[Visit, dict[Any, Any], gr.EventData], None]:
-        """An action that hands over the whole form, and then asks for the results of `slots`, if there are any."""
-
-        def action(visit: Visit, values: dict[Any, Any], _: gr.EventData) -> None:
-            main = self.inputs.settings(values)
-            sides = {side.slot: side.choice.applied(main, values) for side in self.compare.sides}
-            if values[self.time] >= visit.form_time:
-                visit.form_time = values[self.time]
-                visit.workspace.set_form(Form(self.inputs.inputs(values), {"main": main, **sides}))
-            if slots:
-                visit.workspace.texture(*slots)
-
-        return action
-
-    def _updates(self, request: gr.Request) -> Any:
-        """Updates for the components that should look otherwise than they were last told to."""
-        visit = self.wiring.visit(request)
-        snapshot = visit.workspace.snapshot()
-        wanted = self.inputs.properties(snapshot) | self.alignment.properties(snapshot, visit)
-        wanted |= self.result.properties(snapshot) | self.compare.properties(snapshot)
-        wanted[self.timer] = {"active": bool(snapshot.jobs)}
-        wanted[self.steps] = {"focus": snapshot.focus}
-        updates = {}
-        for component, properties in wanted.items():
-            if visit.sent.get(component._id) == properties:
-                continue
-            visit.sent[component._id] = properties
-            if component is self.steps:
-                updates[component] = gr.update(selected=snapshot.focus[1])
-            elif isinstance(component, gr.State):
-                updates[component] = properties["value"]
-            else:
-                updates[component] = gr.update(**properties)
-        return updates or gr.skip()
+_FORMATS: list[tuple[str, Target | None, str]] = [
+    ("GLB", None, ".glb"),
+    ("Web (small GLB)", "web", ".glb"),
+    ("Unity (GLB)", "unity", ".glb"),
+    ("Unity (FBX)", "unity", ".fbx"),
+    ("Unreal (GLB)", "unreal", ".glb"),
+    ("Unreal (FBX)", "unreal", ".fbx"),
+    ("AR (USDZ)", "ar", ".usdz"),
+    ("Print (3MF)", "print", ".3mf"),
+    ("OBJ", None, ".obj"),
+]
 
 
-def _refusing_addresses(move: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    async def checked(source: Any) -> Any:
-        if "://" in str(source):
-            raise gr.Error("Upload the file itself: the viewer fetches no address.", print_exception=False)
-        return await move(source)
+def described(snapshot: Snapshot) -> Json:
+    """All that the page shows of `snapshot`."""
+    inputs = snapshot.form.inputs
+    scene = snapshot.scene
+    jobs = snapshot.jobs
+    return {
+        "meshFiles": list(map(_upload, inputs.mesh_files)),
+        "pictures": list(map(_upload, inputs.pictures)),
+        "only": inputs.only,
+        "exclude": inputs.exclude,
+        "existing": inputs.existing,
+        "settings": {slot: _settings(snapshot.form.settings[slot]) for slot in SLOTS},
+        "earlier": snapshot.earlier,
+        "focus": snapshot.focus,
+        "activity": {"text": wording.activity(jobs), "fraction": round(jobs[0].fraction, 2)} if jobs else None,
+        "canCancel": any(not job.is_stopped for job in jobs),
+        "making": [job.target for job in jobs if job.kind == "make" and not job.is_stopped],
+        "isCorrecting": snapshot.is_correcting,
+        "isBehind": snapshot.is_running("correct", "turn"),
+        "status": wording.status(snapshot),
+        "notice": wording.notice(snapshot),
+        "steps": _steps(snapshot),
+        "mesh": _mesh(snapshot),
+        "shots": [_shot(shot, scene) for shot in scene.shots] if scene else [],
+        "unseen": f"files/{scene.id}/unseen.bin" if scene and scene.unseen is not None else None,
+        "outcomes": {slot: _outcome(outcome, scene) for slot, outcome in snapshot.outcomes.items() if scene},
+        "sides": {slot: _side(snapshot, slot) for slot in SIDES},
+        "products": {
+            order.kind: {
+                "order": order.model_dump(),
+                "name": product.name,
+                "address": f"files/{product.id}/{quote(product.name)}",
+                "warnings": wording.lines(product.warnings, "warning"),
+            }
+            for order, product in snapshot.products
+        },
+    }
 
-    return checked
+
+def clock() -> int:
+    """Microseconds, by which the page tells the newer of two answers that have crossed."""
+    return time.time_ns() // 1000
 
 
-def build_page(visits: Visits, runs: Path | None) -> gr.Blocks:
-    """The app for `visits`, ready to launch. It has a Runs tab if there is a folder of `runs`."""
+@cache
+def formats() -> list[Json]:
+    """The downloads on offer. One that this server cannot write says what it lacks."""
+    listed = []
+    for label, target, suffix in _FORMATS:
+        try:
+            ExportOptions(target).check(f"result{suffix}")
+            lack = None
+        except InputError as error:
+            lack = str(error)
+        listed.append({"label": label, "target": target, "suffix": suffix, "lack": lack})
+    return listed
 
-    def on_leaving(request: gr.Request) -> None:
-        visits.interrupt(request.session_hash)
 
-    with gr.Blocks(title="TexBender", analytics_enabled=False) as app:
-        _Page(visits, runs)
-        add_endpoint(visits.resources)
-        app.unload(on_leaving)
-    for block in app.blocks.values():  # Gradio would download any address that is passed in place of a file
-        block.async_move_resource_to_block_cache = _refusing_addresses(block.async_move_resource_to_block_cache)
-    return app.queue(max_size=_MOST_WAITING, api_open=False)
+def _upload(upload: Upload) -> Json:
+    return {"id": upload.id, "name": upload.name}
+
+
+def _settings(settings: Settings) -> Json:
+    fill = [
+        {"part": part, "colour": value} if isinstance(value, str) else {"part": part, "swatch": value.name}
+        for part, value in settings.fill
+    ]
+    return vars(settings) | {"fill": fill}
+
+
+def _mesh(snapshot: Snapshot) -> Json | None:
+    if (mesh := snapshot.mesh) is None:
+        return None
+    centre, radius = mesh.session.sphere
+    return {
+        "files": f"files/{mesh.id}/",
+        "hasTexture": mesh.session.has_texture,
+        "sphere": {"centre": centre.tolist(), "radius": radius},
+    }
+
+
+def _shot(shot: Shot, scene: Scene) -> Json:
+    state = shot.state
+    width, height = state.size
+    source = next(upload for upload in scene.inputs.pictures if upload.name == state.source)
+    return {
+        "name": shot.name,
+        "key": f"{scene.mesh.id} {source.id} {shot.name}",  # differs for a new file of the same name
+        "files": f"files/{shot.id}/",
+        "verdict": state.verdict,
+        "label": wording.VERDICTS[state.verdict],
+        "lines": wording.verdict(state),
+        "places": [
+            {"label": f"{x},{y}", "at": [(x + 0.5) / width, (y + 0.5) / height]}
+            for doubt in state.doubts
+            for x, y in doubt.places
+        ],
+        "angles": shot.turn or (0, 0, 0),
+        "canUndo": shot.can_undo,
+        "isCorrected": state.is_corrected,
+        "isPoseChosen": state.is_pose_chosen,
+        "position": state.camera.position.tolist(),
+        "rotation": state.camera.rotation.round(3).tolist(),
+    }
+
+
+def _outcome(outcome: Outcome, scene: Scene) -> Json:
+    report = outcome.result.report
+    has_next = report["surface"]["next_view"] and report["existing"] != "keep" and wording.first_placed(scene)
+    return {
+        "name": outcome.name,
+        "files": f"files/{outcome.id}/",
+        "maps": list(outcome.maps),
+        "matches": [comparison.name for comparison in outcome.result.comparisons],
+        "coverage": wording.coverage(report, scene),
+        "hasNextSide": bool(has_next),
+        "command": outcome.command.text,
+    }
+
+
+def _side(snapshot: Snapshot, slot: Slot) -> list[wording.Line]:
+    if outcome := snapshot.outcomes.get(slot):
+        return wording.lines([wording.summary(outcome.result.report)]) + wording.lines(outcome.warnings, "warning")
+    return wording.lines(["Something has changed. Run it again."] if slot in snapshot.outdated else [])
+
+
+def _steps(snapshot: Snapshot) -> Json | None:
+    """The model's steps towards the main result, while it is made and after."""
+    running = (job for job in snapshot.jobs if job.kind == "texture" and job.target == "main" and not job.is_stopped)
+    owner = snapshot.outcomes.get("main") or next(running, None)
+    if owner is None or not owner.previews:
+        return None
+    return {
+        "files": f"files/{owner.id}/",
+        "errors": np.nan_to_num([preview.error for preview in owner.previews]).tolist(),
+        "count": owner.previews[-1].steps,
+    }

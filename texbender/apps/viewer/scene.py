@@ -1,22 +1,24 @@
 """A visitor's session at one moment. A scene never changes: each correction or new file makes another, from a copy."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 from texbender import Session, ViewState
 from texbender.apps.viewer.corrections import Angles, Correction, Turn, Undo
 from texbender.apps.viewer.form import Inputs
-from texbender.apps.viewer.uploads import Upload
-from texbender.progress import Listener
+from texbender.apps.viewer.jobs import Job
+from texbender.apps.viewer.meshes import OwnMesh
+from texbender.apps.viewer.uploads import new_id
+from texbender.arrays import Array
 
 
 @dataclass(frozen=True)
 class Shot:
-    """All that the page shows of one view. Reading it runs nothing, so any thread may."""
+    """All that the page shows of one view. Reading it runs no search, so any thread may."""
 
     state: ViewState
     can_undo: bool = False
     turns: tuple[Angles | None, ...] = ()  # for each correction that was made: its angles, if it was a turn
+    id: str = field(default_factory=new_id)  # changes with its state
 
     @property
     def name(self) -> str:
@@ -35,10 +37,11 @@ class Scene:
 
     inputs: Inputs
     session: Session
-    mesh: Path  # our copy
-    uploads: tuple[Upload, ...] = ()
+    mesh: OwnMesh
     shots: tuple[Shot, ...] = ()
+    unseen: Array | None = None  # [P, 3, 3]: small triangles, strewn over what no picture shows
     notes: tuple[str, ...] = ()
+    id: str = field(default_factory=new_id)  # changes with `unseen`
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -49,15 +52,16 @@ class Scene:
         """The shot of that name, if it is still there."""
         return next((shot for shot in self.shots if shot.name == name), None)
 
-    def session_for(self, listener: Listener) -> Session:
-        """A copy of its session to work on, which reports to `listener`."""
+    def session_for(self, job: Job) -> Session:
+        """A copy of its session to work on, which reports to `job`."""
         session = self.session.copy()
-        session.on_progress = listener
+        session.on_progress = job.advance
+        session.on_note = job.notes.append
         return session
 
-    def corrected(self, shot: Shot, correction: Correction, listener: Listener) -> "Scene":
-        """The scene with a draft of `shot` after `correction`. `listener` is told of each stage."""
-        session = self.session_for(listener)
+    def corrected(self, shot: Shot, correction: Correction, job: Job) -> "Scene":
+        """The scene with a draft of `shot` after `correction`. `job` is told of each stage."""
+        session = self.session_for(job)
         view = session.view(shot.name)
         turns = shot.turns
         if isinstance(correction, Turn) and shot.turn:  # turns in a row count from one camera, and are undone together
@@ -68,9 +72,16 @@ class Scene:
         new = Shot(view.draft, view.can_undo, turns[:-1] if isinstance(correction, Undo) else (*turns, angles))
         return replace(self, session=session, shots=tuple(new if old is shot else old for old in self.shots))
 
-    def settled(self, listener: Listener) -> "Scene":
-        """The scene with all its pictures aligned, and no drafts. `listener` is told of each stage."""
-        session = self.session_for(listener)
-        turns = {shot.name: shot.turns for shot in self.shots}
-        shots = [Shot(view.draft, view.can_undo, turns.get(view.draft.name, ())) for view in session.views]
-        return replace(self, session=session, shots=tuple(shots))
+    def settled(self, job: Job) -> "Scene":
+        """The scene with all its pictures aligned, and no drafts. `job` is told of each stage."""
+        session = self.session_for(job)
+        before = {shot.name: shot for shot in self.shots}
+        shots = []
+        for view in session.views:
+            state = view.draft
+            old = before.get(state.name, Shot(state))
+            shots.append(Shot(state, view.can_undo, old.turns, old.id if old.state is state else new_id()))
+        if shots and tuple(shots) == self.shots:
+            return replace(self, session=session)
+        unseen = session.unseen_patches() if shots else None
+        return replace(self, session=session, shots=tuple(shots), unseen=unseen, id=new_id())

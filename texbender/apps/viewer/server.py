@@ -18,7 +18,8 @@ from texbender.errors import InputError
 if TYPE_CHECKING:
     from texbender.apps.viewer.visits import Visits
 
-KEEP_SECONDS = 2 * 3600  # that an idle visit and its files are kept
+_VISIT_SECONDS = 24 * 3600  # that an idle visit and its files are kept
+_RESULT_SECONDS = 2 * 3600  # that the files of `/texture` are kept
 _SWEEP_SECONDS = 60  # between looks for those that have expired
 _FIRST_PORT = 7860  # Gradio's, from which it looks for a free one
 _BYTES_PER_MB = 1 << 20
@@ -72,12 +73,12 @@ def serve(settings: ServerSettings, model_settings: dict[str, Any]) -> None:
         from texbender.apps.viewer.visits import Visits
 
         visits = Visits(SharedResources(model_settings, Path(folder)))
-        app = _launched(settings, visits)
+        app = launched(settings, visits)
         try:
             while True:
                 time.sleep(_SWEEP_SECONDS)
-                visits.end_idle(KEEP_SECONDS)
-                remove_stale(served, KEEP_SECONDS)
+                visits.end_idle(_VISIT_SECONDS)
+                remove_stale(served, _RESULT_SECONDS)
         except KeyboardInterrupt:
             pass
         finally:
@@ -85,33 +86,30 @@ def serve(settings: ServerSettings, model_settings: dict[str, Any]) -> None:
             app.close(verbose=False)
 
 
-def _launched(settings: ServerSettings, visits: "Visits") -> Any:
-    import gradio as gr
+def launched(settings: ServerSettings, visits: "Visits") -> Any:
+    """Gradio's app for `visits`, listening as `settings` say. The page's routes go before Gradio's own."""
     from starlette.middleware import Middleware
     from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-    from texbender.apps.viewer.page import build_page
-    from texbender.apps.viewer.widgets import static_text
+    from texbender.apps.viewer.endpoint import build_endpoint
+    from texbender.apps.viewer.routes import Site
 
     def admits(user: str, password: str) -> bool:
         return secrets.compare_digest(password.encode(), (settings.password or "").encode())
 
-    app = build_page(visits, settings.runs)
+    app = build_endpoint(visits.resources)
     # Or a web page could point a name of its own at this machine, and use the viewer from the user's browser.
     names = ["localhost", "127.0.0.1", settings.host] if settings.is_local and not settings.password else ["*"]
+    middleware = [] if settings.allow_anyone else [Middleware(TrustedHostMiddleware, names)]
+    routes = Site(visits, settings.runs, settings.max_upload_mb).routes
     try:
         _, address, _ = app.launch(
             server_name=settings.host,
             server_port=settings.port,
             auth=admits if settings.password else None,
             max_file_size=settings.max_upload_mb * _BYTES_PER_MB,
-            app_kwargs={"middleware": [] if settings.allow_anyone else [Middleware(TrustedHostMiddleware, names)]},
+            app_kwargs={"middleware": middleware, "routes": routes},
             inbrowser=settings.browser and sys.stderr.isatty(),
-            theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
-            css=static_text("page.css"),
-            head=f"<script>{static_text('page.js')}</script>",
-            footer_links=[],
-            state_session_capacity=visits.capacity,
             **dict.fromkeys(("share", "ssr_mode", "mcp_server", "run_history", "enable_monitoring", "pwa"), False),
             quiet=True,
             prevent_thread_lock=True,

@@ -1,54 +1,66 @@
-"""The open pages, each with its workspace and with what it has been sent."""
+"""The visitors, each known by a secret in their browser's cookie. Their work outlasts any page or connection."""
 
 import threading
 import time
+from collections import deque
 from dataclasses import dataclass, field
-from typing import Any
 
 from texbender.apps.viewer.resources import SharedResources
+from texbender.apps.viewer.uploads import Inbox, new_id
 from texbender.apps.viewer.workspace import Workspace
+
+_ACTIONS_KEPT = 256
 
 
 @dataclass
 class Visit:
-    """One open page."""
+    """One browser's work."""
 
     workspace: Workspace
-    shown_shot: str = ""  # the name of the one on the Alignment tab
-    sent: dict[int, dict[str, Any]] = field(default_factory=dict)  # each component's properties, by its number
-    form_time: float = 0.0  # when the page sent its newest form, by its own clock
-    used_at: float = 0.0
+    inbox: Inbox
+    secret: str = field(default_factory=new_id)
+    # A page that got no answer sends its action again, so the last actions are known by their ids.
+    done: deque[str] = field(default_factory=lambda: deque(maxlen=_ACTIONS_KEPT))
+    acting: threading.Lock = field(default_factory=threading.Lock)
+    used_at: float = field(default_factory=time.monotonic)
 
 
 class Visits:
-    """All the open pages, by Gradio's name for their sessions."""
+    """All the visits, by their secrets."""
 
-    capacity = 64  # beyond that, the one that has been idle longest ends
+    capacity = 64  # beyond that, the one that has been idle longest ends; one with no mesh goes first
 
     def __init__(self, resources: SharedResources) -> None:
         self.resources = resources
         self._lock = threading.Lock()
         self._visits: dict[str, Visit] = {}
 
-    def of(self, session: str) -> Visit:
-        """The visit that has Gradio's `session` name. It begins on first use."""
+    def find(self, secret: str | None) -> Visit | None:
+        """The visit that has this `secret`, if it has not ended."""
         with self._lock:
-            visit = self._visits.pop(session, None) or Visit(Workspace(self.resources))
-            visit.used_at = time.monotonic()
-            self._visits[session] = visit
-            if len(self._visits) > self.capacity:
-                self._visits.pop(next(iter(self._visits))).workspace.close()
+            if visit := self._visits.get(secret or ""):
+                visit.used_at = time.monotonic()
             return visit
 
-    def interrupt(self, session: str) -> None:
-        """Stop the jobs of a `session` that has lost its connection. Its work stays, since it may come back."""
+    def begin(self) -> Visit:
+        """A new visit."""
+        visit = Visit(Workspace(self.resources), Inbox(self.resources.folder))
         with self._lock:
-            if visit := self._visits.get(session):
-                visit.workspace.cancel()
+            if len(self._visits) >= self.capacity:
+                self._end(min(self._visits.values(), key=lambda old: (_has_mesh(old), old.used_at)))
+            self._visits[visit.secret] = visit
+        return visit
 
     def end_idle(self, seconds: float) -> None:
         """End the visits that have not been used for so many `seconds`."""
         with self._lock:
-            for session, visit in list(self._visits.items()):
+            for visit in list(self._visits.values()):
                 if visit.used_at <= time.monotonic() - seconds:
-                    self._visits.pop(session).workspace.close()
+                    self._end(visit)
+
+    def _end(self, visit: Visit) -> None:
+        self._visits.pop(visit.secret).workspace.close()
+
+
+def _has_mesh(visit: Visit) -> bool:
+    return bool(visit.workspace.snapshot().form.inputs.mesh_files)

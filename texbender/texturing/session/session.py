@@ -41,6 +41,7 @@ from texbender.texturing.session.aligning import Alignment, Shape
 from texbender.texturing.session.correcting import Change, Corrector
 from texbender.texturing.session.entries import Entry, Key, named_source, without_pose
 from texbender.texturing.session.states import ViewState
+from texbender.texturing.session.unseen import unseen_patches
 from texbender.texturing.session.views import SessionView
 
 _MOST_UNDOS = 20  # for each view; each keeps a mask at the picture's size
@@ -90,6 +91,19 @@ class Session:
     def options(self) -> TextureOptions:
         """Those in force. `configure` changes them."""
         return self._options
+
+    @property
+    def asset(self) -> Asset:
+        """The mesh's file, as it was read."""
+        return self._asset
+
+    @property
+    def sphere(self) -> tuple[Array, float]:
+        """The centre [3] and the radius of the object, without any floor or collider, in the file's frame."""
+        parts = self._shape.parts
+        if not self._options.only and not self._options.exclude:
+            return self._shape.likeliest.mesh.centre, self._shape.likeliest.mesh.radius
+        return parts.scene.centre, parts.scene.radius
 
     @property
     def part_names(self) -> list[str]:
@@ -245,6 +259,15 @@ class Session:
             if key := next((key for key, state in states().items() if state.name == name), None):
                 return SessionView(self, key)
         raise InputError(f"The session has no view called {name}.")
+
+    def unseen_patches(self) -> Array:
+        """[P, 3, 3]: small triangles in the file's frame, strewn over the surface that no picture shows.
+
+        It is a quick guide to where one more picture is needed. Asking for it aligns the pictures.
+        """
+        self._settle()
+        match = self._shape.aligned(self._entries, Progress()).match
+        return unseen_patches(match.aligner.surface, match.views)
 
     @property
     def revision(self) -> object:

@@ -55,6 +55,11 @@ class ViewState:
         return self._entry.source.name
 
     @property
+    def is_one_of_many(self) -> bool:
+        """Whether its `source` is a video or a folder."""
+        return self._entry.given.index is not None or self.picture_name != self.source
+
+    @property
     def size(self) -> tuple[int, int]:
         """The upright picture's width and height, in which points and boxes are given."""
         return self._view.frame.full_size
