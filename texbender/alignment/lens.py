@@ -14,18 +14,16 @@ _INVERSION = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.01)  # iter
 _DISTORTION_ORDERS = np.array([2, 4, 1, 1, 6])  # the power of the focal length in each of k1, k2, p1, p2 and k3
 
 
-def undistorted(image: Array, camera: Camera) -> Array:
-    """`image` [H, W, ...], which `camera` took at any size, as its pinhole part would have.
+def undistorted(image: Array, camera: Camera, part: tuple[slice, slice] = np.s_[:, :]) -> Array:
+    """`image` [H, W, ...], which `camera` took at any size, as its pinhole part would have; or just a `part` of that.
 
     Beyond what the lens saw, a picture [H, W, C] repeats its border, and a mask [H, W] is zero.
     """
     if camera.mirrored:
         image = cv2.flip(image, 1)
     if not camera.distortion:
-        return image
-    size = image.shape[1::-1]
-    K = camera.resized(*size).K
-    maps = cv2.initUndistortRectifyMap(K, np.array(camera.distortion), None, K, size, cv2.CV_16SC2)
+        return image[part]
+    maps = _sources(camera.resized(*image.shape[1::-1]), part, cv2.CV_16SC2)
     straight = cv2.remap(image, *maps, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE if image.ndim > 2 else 0)
     return straight if image.dtype == np.uint8 else straight.clip(0, 1, out=straight)
 
@@ -69,6 +67,16 @@ def with_lens_of(source: Camera, camera: Camera) -> Camera:
     return replace(camera.with_distortion(list(coefficients)), mirrored=source.mirrored)
 
 
-def in_picture(camera: Camera) -> Array:
-    """[H, W] booleans: the pixels of `camera`'s pinhole picture that its real lens shows."""
-    return undistorted(np.full((camera.height, camera.width), 255, np.uint8), camera) == 255
+def in_picture(camera: Camera, part: tuple[slice, slice] = np.s_[:, :]) -> Array:
+    """[H, W] booleans: the pixels of `camera`'s pinhole picture, or of a `part` of it, that its real lens shows."""
+    column, row = _sources(camera, part, cv2.CV_32FC1)
+    return (column >= 0) & (column <= camera.width - 1) & (row >= 0) & (row <= camera.height - 1)
+
+
+def _sources(camera: Camera, part: tuple[slice, slice], form: int) -> tuple[Array, Array]:
+    """Where the real lens shows each pixel of a `part` of the pinhole picture, as maps in that `form` of OpenCV's."""
+    rows = range(camera.height)[part[0]]
+    columns = range(camera.width)[part[1]]
+    cropped = camera.cropped(columns.start, rows.start, len(columns), len(rows))
+    size = cropped.width, cropped.height
+    return cv2.initUndistortRectifyMap(camera.K, np.array(camera.distortion or [0.0] * 4), None, cropped.K, size, form)

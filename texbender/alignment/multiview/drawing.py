@@ -51,21 +51,21 @@ class Drawing:
         """
         camera = camera or model.cameras[number]
         finder = model.scene.finder
-        rgb = undistorted(model.scene.shots[number].rgb, camera)
+        rgb = model.scene.shots[number].rgb
         shown = camera.project(finder.rough.vertices)
         corners = shown[:, :2].clip(0, np.array(rgb.shape[1::-1]) - 1)
         low = corners.min(0).astype(int)
         size = corners.max(0).astype(int) + 1 - low
         window = Window.around((*low, *size), min(span, _MOST_ZOOM * size.max()), _MARGIN)
-        part, _ = window.source(rgb.shape)
+        part, local = window.source(rgb.shape)
         floats = np.zeros(rgb.shape, np.float32)
-        floats[part] = rgb[part] / np.float32(255)
+        floats[part] = undistorted(rgb, camera, part) / np.float32(255)
         edges = PictureEdges(floats, window)
         if camera.distortion:
-            edges.visible &= window.crop(in_picture(camera).astype(np.float32)) > 0.99
+            edges.visible &= local.crop(in_picture(camera, part).astype(np.float32)) > 0.99
         mask = model.masks.get(number)
         if mask is not None:
-            mask = window.crop(undistorted(mask, camera) / np.float32(255))
+            mask = local.crop(undistorted(mask, camera, part) / np.float32(255))
         return cls(camera, finder.medium, edges, mask)
 
     def seen_by(self, camera: Camera) -> "Drawing":
