@@ -87,6 +87,8 @@ def test_sheets_back_to_back_each_take_their_own_picture(tmp_path, has_back_pict
     _, normals, colours = face_colours(path)
     is_red = colours[:, 0] > colours[:, 2]
     assert np.array_equal(is_red, (normals[:, 2] > 0) | (not has_back_picture))
+    if has_back_picture:  # the two sides share no surface, so neither is white-balanced to the other
+        assert colours[~is_red].mean(0) / colours[is_red].max() == pytest.approx(BLUE / RED.max(), abs=0.05)
 
 
 @pytest.mark.parametrize("is_mirrored", [False, True])

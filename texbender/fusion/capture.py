@@ -70,11 +70,11 @@ class FusedCapture:
         sources = [source for source in read if source and source.is_usable.any()]
         if not sources:
             return None
-        consensus = Consensus.of(Readings.of(sources, samples))
+        consensus = Consensus.of(Readings.of(sources, surface, samples))
         sources = _with_blur(sources, few, consensus.trust[:, :_FEW_POINTS])
         shifts = matching_shifts(consensus.voted(consensus.levelled(sources)))
         sources = [replace(source, shift=shift) for source, shift in zip(sources, shifts, strict=True)]
-        consensus = Consensus.of(Readings.of(sources, samples))
+        consensus = Consensus.of(Readings.of(sources, surface, samples))
         blur = np.array([[source.blur] for source in sources])
         ranking = covering(consensus.trust[:, :_FEW_POINTS] / blur, len(sources))
         keys = ranking[:_KEY_VIEWS]

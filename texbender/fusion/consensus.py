@@ -15,7 +15,7 @@ from texbender.arrays import Array, dot, smoothstep, unit
 from texbender.fusion.blending import LINEAR, qualities
 from texbender.fusion.exposure import matching_gains
 from texbender.fusion.source import Source
-from texbender.geometry.surface import Samples
+from texbender.geometry.surface import Samples, Surface
 from texbender.parallel import in_threads
 
 BLACK = 0.005  # linear; added before a logarithm, since the darkest pixels are mostly noise and flare
@@ -61,9 +61,9 @@ class Readings:
     weight: Array  # [V, P], zero where the frame does not show the point
 
     @classmethod
-    def of(cls, sources: Sequence[Source], samples: Samples) -> "Readings":
-        """Read the `sources` at the `samples`."""
-        found = zip(*in_threads(lambda source: _read(source, samples), sources), strict=True)
+    def of(cls, sources: Sequence[Source], surface: Surface, samples: Samples) -> "Readings":
+        """Read the `sources` at `samples` of the `surface`."""
+        found = zip(*in_threads(lambda source: _read(source, surface, samples), sources), strict=True)
         return cls(samples, *(np.stack(column) for column in found))
 
 
@@ -156,11 +156,12 @@ class Consensus:
         return voted
 
 
-def _read(source: Source, samples: Samples) -> tuple[Array, ...]:
+def _read(source: Source, surface: Surface, samples: Samples) -> tuple[Array, ...]:
     camera = source.camera
     column, row, _ = camera.project(samples.points).round().T
     pixel = (row.clip(0, camera.height - 1) * camera.width + column.clip(0, camera.width - 1)).astype(np.int32)
     usable = source.quality[..., 1].ravel()[pixel] * (qualities([source], samples.points, samples.normals)[0] > 0)
+    usable *= ~surface.is_from_behind(samples, camera.position)
     normals = source.geometry.reshape(-1, 4)[pixel, 1:]
     facing = source.quality.reshape(-1, 3)[pixel, 2]
     picture = source.shifted(source.small_picture())

@@ -47,8 +47,7 @@ class Evidence:
         """A few `observations` of `surface`, at the first one's exposure and white balance, with `finish`."""
         if len(observations) < 2:
             return cls(observations, finish, uses=[(own.view, Use("texture", 1.0)) for own in observations])
-        samples = surface.sample(_POINTS)
-        fused = FusedPictures.of(observations, samples, surface.patch[samples.face])
+        fused = FusedPictures.of(observations, surface, surface.sample(_POINTS))
         uses = _uses(surface, fused, np.zeros(len(observations)))
         return cls(fused.observations, finish, fused, list(zip((own.view for own in observations), uses, strict=True)))
 

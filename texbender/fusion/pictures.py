@@ -11,7 +11,7 @@ from texbender.arrays import Array, dot, smoothstep, to_bytes
 from texbender.fusion.blending import FROM_BEHIND
 from texbender.fusion.exposure import matching_gains
 from texbender.fusion.sharpness import edge_energies, energies_at, relative_blur
-from texbender.geometry.surface import Samples
+from texbender.geometry.surface import Samples, Surface
 
 _PIXEL_BLUR = 2  # pixels; a picture's misregistration adds to this
 _SELECTIVITY = 12  # a picture's weight is its quality to this power
@@ -38,10 +38,12 @@ class FusedPictures:
         return cls(observations, np.ones((len(observations), 3)), np.ones(len(observations)))
 
     @classmethod
-    def of(cls, observations: list[Observation], samples: Samples, patch: Array) -> "FusedPictures":
-        """The `observations`, compared at `samples` on their `patch` [P], and exposed as the first is."""
+    def of(cls, observations: list[Observation], surface: Surface, samples: Samples) -> "FusedPictures":
+        """The `observations`, compared at `samples` of the `surface`, and exposed as the first is."""
+        patch = surface.patch[samples.face]
         seen = [own.look_up(samples.points, samples.normals, patch) for own in observations]
         is_shown = np.array([own.confidence > 0.5 for own in seen])
+        is_shown &= ~np.array([surface.is_from_behind(samples, own.camera.position) for own in observations])
         gains = matching_gains(np.array([own.colour for own in seen]), is_shown)
         gains /= gains[0]
         exposed = [own.exposed(gain) for own, gain in zip(observations, gains, strict=True)]

@@ -103,6 +103,10 @@ class Surface:
         has_front, has_back = (np.bincount(self._twin, sign == own, len(sign)) > 0 for own in (1, -1))
         return sign * (has_front & has_back)[self._twin]
 
+    def is_from_behind(self, samples: Samples, position: Array) -> Array:
+        """[P]: whether a camera at `position` shows, where the `samples` lie, the other of two back-to-back faces."""
+        return self.side[samples.face] * dot(position - samples.points, samples.normals) < 0
+
     def corner_normals(self, smooth_up_to: float) -> Array:
         """[F, 3, 3]: smoothed as a modelling tool would, across edges that bend under `smooth_up_to` radians."""
         if smooth_up_to not in self._corner_normals:
