@@ -19,7 +19,7 @@ from texbender.exports.options import ImageFormat
 from texbender.parallel import in_threads
 
 _WEBP = "EXT_texture_webp"
-_QUALITIES = (60, 75, 85, 92, 97)  # tried in turn
+_QUALITIES = (60, 75, 82, 86, 89, 91, 93, 95, 97)  # tried in turn; the size grows steeply towards the top
 _LEAST_DB = 40.0  # PSNR of a map over the surface that shows it
 _SAMPLES = 20_000  # points of that surface
 _LARGEST_WEBP = 16383  # texels across
