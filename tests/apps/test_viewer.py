@@ -58,7 +58,7 @@ def viewer(tmp_path_factory):
         patch.setenv("no_proxy", "127.0.0.1,localhost")
         app = launched(ServerSettings(port=port, runs=runs, max_upload_mb=20), visits)
         relay = Relay(port)
-        yield SimpleNamespace(relay=relay, address=relay.address, runs=runs)
+        yield SimpleNamespace(relay=relay, address=relay.address, runs=runs, app=app.app)
         relay.close()
         visits.end_idle(0)
         app.close(verbose=False)
@@ -553,6 +553,18 @@ def test_runs_say_what_is_missing(page, viewer):
     page.choose("#run", "first")
     page.says("#report", "first is no longer in the folder of runs")
     assert not page.all("#report iframe")
+
+
+def test_the_password_is_asked_for_first(page, viewer, monkeypatch):
+    monkeypatch.setattr(viewer.app, "auth", lambda _, password: password == "right")
+    page.driver.refresh()
+    page.type("[name=password]", "wrong")
+    page.press("Enter")
+    page.says("#login", "That is not the password")
+    page.screenshot("login")
+    page.type("[name=password]", "right")
+    page.press("Enter")
+    page.find("main:not([inert])")
 
 
 def test_without_a_password_it_answers_to_no_other_name(viewer):

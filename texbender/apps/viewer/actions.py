@@ -83,9 +83,10 @@ class Rearrange(_Action):
         if self.action == "promote":
             return form.with_inputs(pictures=tuple(sorted(inputs.pictures, key=lambda own: own.id != self.upload)))
         mesh_files = tuple(own for own in inputs.mesh_files if own.id != self.upload)
-        if mesh_files != inputs.mesh_files:
+        if mesh_files != inputs.mesh_files and not any(own.is_mesh for own in mesh_files):
             return form.with_mesh_files(mesh_files)
-        return form.with_inputs(pictures=tuple(own for own in inputs.pictures if own.id != self.upload))
+        pictures = tuple(own for own in inputs.pictures if own.id != self.upload)
+        return form.with_inputs(mesh_files=mesh_files, pictures=pictures)
 
 
 class Set(_Action):

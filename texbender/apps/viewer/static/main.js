@@ -2,6 +2,7 @@
 
 import { alignmentPanel } from "./alignment.js";
 import { comparePage } from "./compare.js";
+import { showStatus } from "./controls.js";
 import { byId, tabs } from "./dom.js";
 import { inputsPanel } from "./inputs.js";
 import { meshPanel } from "./mesh.js";
@@ -17,7 +18,8 @@ tabs(byId("pages"), (page) => (page === "runs-page" ? listRuns() : server.redraw
 if (!byId("runs-page").hidden) listRuns();
 const chooseStep = tabs(byId("steps-tabs"), server.redraw);
 
-// On a phone the result lies below the inputs, so a button points to it until it has been seen.
+// On a phone the result lies below the inputs, so a button points to it until it has been seen. Once the user is down
+// there the status is out of sight, so what goes on or goes wrong is repeated.
 const pointer = byId("to-result");
 let isWorkInSight = false;
 let isResultUnseen = false;
@@ -43,6 +45,9 @@ server.onChange((state) => {
   }
   isResultUnseen &&= !isWorkInSight;
   pointer.hidden = !isResultUnseen || !state.outcomes.main;
+  const failures = state.notice.filter(({ style }) => style === "failure");
+  showStatus(byId("near-status"), byId("cancel"), state, failures);
+  byId("near-status").hidden = !isWorkInSight || !(state.activity || server.uploading || failures.length);
 });
 const inputs = inputsPanel();
 for (const show of [inputs.show, meshPanel(), alignmentPanel(), resultPanel(), comparePage(inputs.settings)]) {
