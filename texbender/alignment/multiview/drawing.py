@@ -21,7 +21,7 @@ SPAN = 320  # pixels across the object
 _MARGIN = 0.08  # of the object's size
 _MOST_ZOOM = 2.0
 _MOST_POINTS = 500  # on the lines
-_WHOLE_OUTLINE = 100  # of them
+_WHOLE_OUTLINE = 0.5  # points on the outline, for each pixel across the window, that are enough to judge by
 _CLEAR_OUTLINE = 0.35  # a share on edges that chance does not give
 _RIM = 3  # pixels along the outline that may show the backdrop
 _LEAST_FACING = 0.25  # cosine
@@ -90,8 +90,12 @@ class Drawing:
     @cached_property
     def lines(self) -> Lines:
         """The mesh's outline and creases."""
-        lines = Lines.of(self.proxy, self.pose, self.edges.visible)
+        lines = self._all_lines
         return lines[np.arange(0, len(lines), len(lines) // _MOST_POINTS + 1)]
+
+    @cached_property
+    def _all_lines(self) -> Lines:
+        return Lines.of(self.proxy, self.pose, self.edges.visible)
 
     @cached_property
     def on_edges(self) -> tuple[float, float]:
@@ -100,7 +104,7 @@ class Drawing:
 
     def outline_deficit(self, usual: float) -> float:
         """How far the outline falls short of the `usual` share of it on edges. One that is out of view cannot."""
-        in_view = min(np.count_nonzero(self.lines.is_outline) / _WHOLE_OUTLINE, 1)
+        in_view = min(np.count_nonzero(self._all_lines.is_outline) / _WHOLE_OUTLINE / max(self.window.shape), 1)
         return in_view * max(usual - self.on_edges[0], 0) / max(usual, _CLEAR_OUTLINE)
 
     @cached_property

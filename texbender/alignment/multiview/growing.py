@@ -116,7 +116,8 @@ def _accept(model: Reconstruction, number: int, tracked: Tracked) -> bool:
     own, *others = (Drawing.of(model, each, span=_QUICK_SPAN) for each in (number, *partners[:_FLOW_NEIGHBOURS]))
     # One part may agree at a pose that is wrong for the rest, which the outline shows.
     deficit = own.outline_deficit(max(other.on_edges[0] for other in others))
-    if SharedSurface.of(own, others).agreement > _LEAST_AGREEMENT + _DEFICIT_COST * deficit**2:
+    least = _LEAST_AGREEMENT + _DEFICIT_COST * deficit**2
+    if min(deficit, 1) <= model.most_deficit and SharedSurface.of(own, others).agreement > least:
         return True
     model.drop(number)
     return False

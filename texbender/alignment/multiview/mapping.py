@@ -28,6 +28,8 @@ _SAME_DEGREES = 10  # between a searched pose and a tracked one
 _SEED_REACH = 3.0  # pixels of a drawing
 _FEW_PARTNERS = 4
 _FEWEST_MATCHES = 12  # with fewer, one of a few pictures keeps the pose that its outline gave
+_AUDITS = 3
+_SUSPECT_DEFICIT = 0.3  # of the outline that should lie on edges
 _CLASH = 0.5  # of the shared surface
 
 
@@ -73,13 +75,18 @@ class Mapper:
             unwind(model)
         polish(model, set(model.cameras) - model.fixed)
         found = supports(model, sorted(model.cameras))
-        # A pose that the rest contradict gets one more try, from the rest.
-        if (wrong := self._drop_wrong(model, found)) and len(wrong) < len(model.cameras):
+        # A pose that the rest contradict gets another try, from the rest.
+        for audit in range(_AUDITS):
+            dropped = self._drop_misled(model, found) + (self._drop_wrong(model, found) if not audit else [])
+            if not (dropped and model.cameras):
+                break
             self._join_the_rest(model)
-            again = sorted(set(model.cameras) - set(found))
+            before = dict(model.cameras)
+            unwind(model)
+            again = [number for number in before if number not in found or model.cameras[number] is not before[number]]
             polish(model, again)
             found |= supports(model, again)
-            self._drop_wrong(model, found)
+        self._drop_wrong(model, found)
         return self._placement(model, found, is_registered)
 
     def place_few(self, given: Mapping[int, Camera], masks: Mapping[int, Array]) -> Placement:
@@ -93,7 +100,8 @@ class Mapper:
                     self._add(model, number, seed.pose.camera(*self.scene.shots[number].size))
                 continue
             fits = equal_fits(model, number, seed)
-            if tracked := track(model, Attempt(number, tuple(sorted(model.cameras)))):
+            tracked = track(model, Attempt(number, tuple(sorted(model.cameras))))
+            if tracked and not _is_refuted(model, number, tracked.camera, seed):
                 fits.append(replace(fits[0], pose=Pose.of(tracked.camera)))  # the mask may be wrong, so it has no say
             choice = choice_among(model, number, fits).without_repeats(model)
             if choice.is_told_by_texture:
@@ -205,7 +213,8 @@ class Mapper:
             self.advance(1 - len(waiting) / len(self.scene.shots))
             fresh = [number for number in waiting if number not in tried and failures < _MOST_FAILURES]
             if fresh:
-                number = max(fresh, key=lambda own: self.scene.similarity[own, sorted(model.cameras)].max())
+                likeness = self.scene.similarity[:, sorted(model.cameras)].max(1)
+                number = max(fresh, key=lambda own: (own in self._seeds, likeness[own]))  # a search is never wasted
                 tried.add(number)
                 seed = self._seed(number)
                 fits = equal_fits(model, number, seed) if seed else []
@@ -235,6 +244,26 @@ class Mapper:
         self._guessed.add(number)
         return min(choice.plausible, key=lambda camera: float(degrees_between(camera.rotation, beside.rotation)))
 
+    def _drop_misled(self, model: Reconstruction, found: dict[int, Support]) -> list[int]:
+        """Search the shot whose outline is worst. If that refutes it, drop all like it from `model` and `found`.
+
+        A part that repeats, such as a roof or a logo, leads matches to a pose that is wrong for the rest.
+        """
+        suspects = [number for number in sorted(set(found) - model.fixed) if found[number].deficit > _SUSPECT_DEFICIT]
+        if not suspects:
+            return []
+        worst = max(suspects, key=lambda number: found[number].deficit)
+        seed = self._seed(worst)
+        if not (seed and _is_refuted(model, worst, model.cameras[worst], seed)):
+            return []
+        if self._is_same_pose(Pose.of(model.cameras[worst]), seed.pose):
+            return []
+        model.most_deficit = _SUSPECT_DEFICIT
+        for number in suspects:
+            model.drop(number)
+            del found[number]
+        return suspects
+
     def _drop_wrong(self, model: Reconstruction, found: dict[int, Support]) -> list[int]:
         """Take the tracked shots that the rest contradict out of `model` and `found`, and return them."""
         searched = {
@@ -245,6 +274,14 @@ class Mapper:
             model.drop(number)
             del found[number]
         return wrong
+
+
+def _is_refuted(model: Reconstruction, number: int, camera: Camera, seed: Seed) -> bool:
+    """Whether the outline lies on shot `number`'s edges far better in the `seed`'s pose than by a tracked `camera`."""
+    if not seed.shows_mesh:
+        return False
+    searched = Drawing.of(model, number, seed.pose.camera(*model.scene.shots[number].size))
+    return Drawing.of(model, number, camera).outline_deficit(searched.on_edges[0]) > _SUSPECT_DEFICIT
 
 
 def _clashing(model: Reconstruction) -> set[int]:

@@ -94,6 +94,7 @@ class Reconstruction:
     fixed: set[int] = field(default_factory=set)  # the user gave these cameras
     masks: dict[int, Array] = field(default_factory=dict)  # [h, w] bytes, in the real picture
     fits_distortion: bool = False
+    most_deficit: float = 1.0  # in a tracked shot's outline; it is lowered once matches have been found to mislead
     pairs: set[Pair] = field(default_factory=set)  # whose feature matches count
     flow: dict[Pair, tuple[Array, Array]] = field(default_factory=dict)  # matching pixels [M, 2], by optical flow
     points: dict[int, Array] = field(default_factory=dict)  # [K, 3] for each keypoint: triangulated, or else NaN

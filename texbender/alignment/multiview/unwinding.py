@@ -17,6 +17,7 @@ from texbender.arrays import Array, length
 from texbender.geometry.symmetry import Symmetry
 from texbender.renderers.camera import Camera
 
+_NEARLY_WHOLE = 0.9  # of the surface, that a turn must carry onto itself; a latch or a handle may be out of sight
 _KINK = 40.0  # degrees by which one step of the path may differ from the next
 _STEP_COST = 0.3  # for a degree of a step, against one of its change; of two smooth paths, the shorter is taken
 _LEAST_GAIN = 30.0  # degrees of roughness
@@ -64,9 +65,10 @@ def _moves(model: Reconstruction, cameras: Mapping[int, Camera]) -> Iterator[dic
     at_kinks = np.unique(np.flatnonzero(_kinks(rotations) > _KINK)[:, None] + np.arange(3))
     spans = [span for place in at_kinks for span in (slice(place, place + 1), slice(place, None), slice(0, place))]
     before = _roughness(rotations)
+    turns = [turn for turn in model.scene.finder.turns if turn.coverage > _NEARLY_WHOLE]
     gains = []
     for span in (span for span in spans if order[span] and not model.fixed.intersection(order[span])):
-        for turn in model.scene.finder.equivalent_turns:
+        for turn in turns:
             moved = rotations.copy()
             moved[span] = moved[span] @ turn.linear
             gains.append((before - _roughness(moved), order[span], turn))

@@ -16,6 +16,7 @@ from texbender.parallel import in_threads
 
 _FEW_MATCHES = 20  # of one shot; chance gives about so many
 _SAME_TEXTURE = 0.4  # agreement
+_USUAL_OUTLINE = 0.7  # a quantile of the shots; over the median, since half may be wrong
 _FEWEST_MATCHES = 200  # of all shots, to judge a registration by
 _CONVINCING_ERROR = 0.02  # mesh radii
 _EXACT_ERROR = 0.01
@@ -106,7 +107,7 @@ def supports(model: Reconstruction, shots: Collection[int]) -> dict[int, Support
         right = transfer.is_right & transfer.is_on_object
         counts = np.bincount(transfer.matches.shots[right].ravel(), minlength=len(counts))
 
-    usual = float(np.median([drawing.on_edges[0] for drawing in drawings.values()]))
+    usual = float(np.quantile([drawing.on_edges[0] for drawing in drawings.values()], _USUAL_OUTLINE))
 
     def support(number: int) -> Support:
         shared = shared_surface(model, number, drawings)
