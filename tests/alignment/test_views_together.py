@@ -87,3 +87,18 @@ def test_a_picture_whose_colours_contradict_an_earlier_one_is_doubted():
     pictures = [photograph(shape, camera_for(shape, turn), plain(colour)) for turn, colour in ((50, RED), (75, BLUE))]
     first, second = Bench(shape).align(pictures)
     assert first.verdict == "sure" and "colours differ" in second.doubts[0].reason
+
+
+def test_a_logo_on_both_sides_does_not_turn_a_van_round():
+    shape = truck()
+    logo = printed(3, 6000)
+
+    def paint(points):
+        x, y, z = points.T
+        on_panel = (np.abs(x) > 0.99 * shape.bounds[1, 0]) & (z < PANEL_END)
+        return np.where(on_panel[:, None], logo(np.c_[0 * x, y, np.sign(x) * (z - PANEL_MIDDLE)]), CREAM)
+
+    cameras = [camera_for(shape, azimuth, size=384) for azimuth in (-60, 110)]
+    bench = Bench(shape)
+    views = bench.align([photograph(shape, camera, paint) for camera in cameras])
+    assert max(bench.degrees_off(view, camera) for view, camera in zip(views, cameras, strict=True)) < 1

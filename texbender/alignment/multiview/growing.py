@@ -117,7 +117,8 @@ def _accept(model: Reconstruction, number: int, tracked: Tracked) -> bool:
     # One part may agree at a pose that is wrong for the rest, which the outline shows.
     deficit = own.outline_deficit(max(other.on_edges[0] for other in others))
     least = _LEAST_AGREEMENT + _DEFICIT_COST * deficit**2
-    if min(deficit, 1) <= model.most_deficit and SharedSurface.of(own, others).agreement > least:
+    has_turned = model.degrees_to(model.cameras[number], partners) >= model.least_turn
+    if has_turned and min(deficit, 1) <= model.most_deficit and SharedSurface.of(own, others).agreement > least:
         return True
     model.drop(number)
     return False

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from texbender.alignment.multiview.audit import drop_misled, is_refuted
 from texbender.alignment.multiview.bundle import adjust, is_drawable
 from texbender.alignment.multiview.drawing import Drawing
 from texbender.alignment.multiview.given_poses import register_poses
@@ -29,7 +30,6 @@ _SEED_REACH = 3.0  # pixels of a drawing
 _FEW_PARTNERS = 4
 _FEWEST_MATCHES = 12  # with fewer, one of a few pictures keeps the pose that its outline gave
 _AUDITS = 3
-_SUSPECT_DEFICIT = 0.3  # of the outline that should lie on edges
 _CLASH = 0.5  # of the shared surface
 
 
@@ -77,7 +77,9 @@ class Mapper:
         found = supports(model, sorted(model.cameras))
         # A pose that the rest contradict gets another try, from the rest.
         for audit in range(_AUDITS):
-            dropped = self._drop_misled(model, found) + (self._drop_wrong(model, found) if not audit else [])
+            dropped = drop_misled(model, found, self._searched(model), self._seed)
+            if not audit:
+                dropped += self._drop_wrong(model, found)
             if not (dropped and model.cameras):
                 break
             self._join_the_rest(model)
@@ -101,7 +103,7 @@ class Mapper:
                 continue
             fits = equal_fits(model, number, seed)
             tracked = track(model, Attempt(number, tuple(sorted(model.cameras))))
-            if tracked and not _is_refuted(model, number, tracked.camera, seed):
+            if tracked and not is_refuted(model, number, tracked.camera, seed):
                 fits.append(replace(fits[0], pose=Pose.of(tracked.camera)))  # the mask may be wrong, so it has no say
             choice = choice_among(model, number, fits).without_repeats(model)
             if choice.is_told_by_texture:
@@ -244,44 +246,17 @@ class Mapper:
         self._guessed.add(number)
         return min(choice.plausible, key=lambda camera: float(degrees_between(camera.rotation, beside.rotation)))
 
-    def _drop_misled(self, model: Reconstruction, found: dict[int, Support]) -> list[int]:
-        """Search the shot whose outline is worst. If that refutes it, drop all like it from `model` and `found`.
-
-        A part that repeats, such as a roof or a logo, leads matches to a pose that is wrong for the rest.
-        """
-        suspects = [number for number in sorted(set(found) - model.fixed) if found[number].deficit > _SUSPECT_DEFICIT]
-        if not suspects:
-            return []
-        worst = max(suspects, key=lambda number: found[number].deficit)
-        seed = self._seed(worst)
-        if not (seed and _is_refuted(model, worst, model.cameras[worst], seed)):
-            return []
-        if self._is_same_pose(Pose.of(model.cameras[worst]), seed.pose):
-            return []
-        model.most_deficit = _SUSPECT_DEFICIT
-        for number in suspects:
-            model.drop(number)
-            del found[number]
-        return suspects
+    def _searched(self, model: Reconstruction) -> set[int]:
+        return {number for number, seed in self._seeds.items() if seed and seed.shows_mesh and number in model.masks}
 
     def _drop_wrong(self, model: Reconstruction, found: dict[int, Support]) -> list[int]:
         """Take the tracked shots that the rest contradict out of `model` and `found`, and return them."""
-        searched = {
-            number for number, seed in self._seeds.items() if seed and seed.shows_mesh and number in model.masks
-        }
-        wrong = [number for number in sorted(set(found) - searched - model.fixed) if found[number].is_contradicted]
+        tracked = sorted(set(found) - self._searched(model) - model.fixed)
+        wrong = [number for number in tracked if found[number].is_contradicted]
         for number in wrong:
             model.drop(number)
             del found[number]
         return wrong
-
-
-def _is_refuted(model: Reconstruction, number: int, camera: Camera, seed: Seed) -> bool:
-    """Whether the outline lies on shot `number`'s edges far better in the `seed`'s pose than by a tracked `camera`."""
-    if not seed.shows_mesh:
-        return False
-    searched = Drawing.of(model, number, seed.pose.camera(*model.scene.shots[number].size))
-    return Drawing.of(model, number, camera).outline_deficit(searched.on_edges[0]) > _SUSPECT_DEFICIT
 
 
 def _clashing(model: Reconstruction) -> set[int]:

@@ -1,6 +1,6 @@
 """The cameras found so far, which every stage reads and improves, as in COLMAP. The mesh stands for the structure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 from texbender.alignment.lens import ideal_rays
 from texbender.alignment.multiview.features import SyntheticView, similarities
 from texbender.alignment.multiview.shot import Shot
-from texbender.alignment.pose.model import Pose
+from texbender.alignment.pose.model import Pose, degrees_between
 from texbender.alignment.pose.search import PoseFinder
 from texbender.arrays import Array, unit
 from texbender.geometry.surface import Surface
@@ -94,7 +94,9 @@ class Reconstruction:
     fixed: set[int] = field(default_factory=set)  # the user gave these cameras
     masks: dict[int, Array] = field(default_factory=dict)  # [h, w] bytes, in the real picture
     fits_distortion: bool = False
-    most_deficit: float = 1.0  # in a tracked shot's outline; it is lowered once matches have been found to mislead
+    # What a tracked shot must meet. These are tightened once matches have been found to mislead.
+    most_deficit: float = 1.0  # in its outline
+    least_turn: float = 0.0  # degrees from its partners
     pairs: set[Pair] = field(default_factory=set)  # whose feature matches count
     flow: dict[Pair, tuple[Array, Array]] = field(default_factory=dict)  # matching pixels [M, 2], by optical flow
     points: dict[int, Array] = field(default_factory=dict)  # [K, 3] for each keypoint: triangulated, or else NaN
@@ -106,6 +108,11 @@ class Reconstruction:
         towards = Pose.of(camera).towards_camera
         others = [number for number in sorted(self.cameras) if number != besides]
         return sorted(others, key=lambda number: -float(towards @ unit(self.cameras[number].position)))
+
+    def degrees_to(self, camera: Camera, others: Iterable[int]) -> float:
+        """By how much `camera` is turned from the nearest of the placed shots `others`."""
+        angles = (float(degrees_between(camera.rotation, self.cameras[other].rotation)) for other in others)
+        return min(angles, default=np.inf)
 
     def sharing_lens(self, number: int) -> list[int]:
         """The other placed shots that seem to have the lens of shot `number`."""
