@@ -5,7 +5,7 @@ import pytest
 import trimesh
 from photographs import Bench, figure, on_background, printed
 from PIL import Image, ImageDraw
-from scenes import BLUE, RED, box, camera_for, degrees_off, photograph, plain, score, textured, truck
+from scenes import BLUE, CREAM, RED, box, camera_for, degrees_off, photograph, plain, score, textured, truck
 
 from texbender.renderers.camera import Camera
 
@@ -95,8 +95,8 @@ def test_a_logo_on_both_sides_does_not_turn_a_van_round():
 
     def paint(points):
         x, y, z = points.T
-        on_panel = (np.abs(x) > 0.99 * shape.bounds[1, 0]) & (z < PANEL_END)
-        return np.where(on_panel[:, None], logo(np.c_[0 * x, y, np.sign(x) * (z - PANEL_MIDDLE)]), CREAM)
+        on_panel = np.abs(np.abs(x) - 0.4) < 1e-3
+        return np.where(on_panel[:, None], logo(np.c_[0 * x, y, np.sign(x) * z]), CREAM)
 
     cameras = [camera_for(shape, azimuth, size=384) for azimuth in (-60, 110)]
     bench = Bench(shape)
