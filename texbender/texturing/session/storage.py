@@ -249,7 +249,7 @@ class _Reader:
         return self._archive.read(info)
 
     def _options(self, manifest: _Manifest, folder: Path, changes: Mapping[str, Any]) -> TextureOptions:
-        options = {}
+        options: dict[str, Any] = {}
         for name, value in manifest.options.items():
             if name in _UNSTORED_OPTIONS or name not in TextureOptions.__annotations__:
                 raise InputError(f"it has the unknown option {name}")
