@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from texbender.texturing.bundles import load_bundle
     from texbender.texturing.completers import choose_model
     from texbender.texturing.inputs import paired_inputs
-    from texbender.texturing.options import AlphaChoice, ExistingChoice, Method, UpChoice, UvChoice
+    from texbender.texturing.options import AlphaChoice, ExistingChoice, Method, UnseenChoice, UpChoice, UvChoice
     from texbender.texturing.web_preview import packed_mesh, packed_triangles
     from texbender.texturing.wording import parse_pixels, summary_of
     from texbender.training.loop import Status
@@ -55,6 +55,7 @@ __all__ = [
     "RenderSettings",
     "Rig",
     "Status",
+    "UnseenChoice",
     "UpChoice",
     "UvChoice",
     "Verdict",
@@ -106,6 +107,7 @@ _HOMES = {
     "RenderSettings": "renderers.rig",
     "Rig": "renderers.rig",
     "Status": "training.loop",
+    "UnseenChoice": "texturing.options",
     "UpChoice": "texturing.options",
     "UvChoice": "texturing.options",
     "Verdict": "alignment.verdict",

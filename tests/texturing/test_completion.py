@@ -18,6 +18,7 @@ from scenes import (
     truck_paint,
 )
 from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
 
 from texbender.appearance.lettering import find_lettering
 from texbender.arrays import to_srgb
@@ -273,3 +274,57 @@ def test_busy_detail_goes_on_even_under_shading_that_makes_it_seem_coarse(contra
     windows = Windows(picture=ones, frame=ones, node=ones, tone=tone, relief=0 * ones, flaw=0 * ones, **traits)
     _, strength = _choose_windows(windows, tone[:1], np.random.default_rng(0))
     assert strength[0] > 0.8 if goes_on else strength[0] == 0
+
+
+def speckle(points):
+    return 0.85 + 0.15 * np.sin(90 * points).prod(1, keepdims=True)
+
+
+def test_a_dolls_dress_goes_round_to_its_back_but_its_eyes_do_not():
+    def paint(points):
+        x, y, z = points.T
+        eyes = (np.hypot(np.abs(x) - 0.15, y - 0.5) < 0.06) & (z > 0)
+        return np.select([eyes[:, None], y[:, None] < 0], [0.05 * CREAM, RED], CREAM) * speckle(points)
+
+    shape = trimesh.creation.icosphere(4)
+    x, y, z = shape.vertices.T
+    shape.vertices = np.c_[0.55 * x + 0.2 * y * y * y, y, 0.3 * z + 0.25 * y * y + 0.1 * x * y]
+    result = completed(shape, camera_for(shape, 0, 0), paint)
+    behind = result.normals[:, 2] < -0.6
+    height = result.points[:, 1]
+    assert result.paint.colour[behind & (height > 0.1), 1].min() > 0.5 * CREAM[1]
+    assert result.paint.copied[behind & (height < -0.1)].mean() > 0.8
+
+
+def test_a_bent_figure_in_the_cameras_frame_gets_its_markings_on_the_far_side():
+    shape = trimesh.creation.icosphere(4)
+    x, y, z = shape.vertices.T
+    straight = np.c_[0.3 * x * (1 + 0.4 * z), 0.5 * y * (1 + 0.4 * z) + 0.3 * z * z * z, z]
+    x, y, z = straight.T
+    turn = Rotation.from_euler("yx", (70, 15), degrees=True)
+    shape.vertices = turn.apply(straight + np.c_[0.15 * z * z + 0.05 * np.sin(3 * y + 2 * z), 0 * y, 0 * z])
+    tree = cKDTree(shape.vertices)
+
+    def paint(points):
+        _, y, z = straight[tree.query(points)[1]].T
+        return np.where((np.sin(5 * z + 4 * y) > 0)[:, None], BLUE, CREAM) * speckle(points)
+
+    result = completed(shape, camera_for(shape, 0, 0), paint)
+    behind = result.normals[:, 2] < -0.5
+    assert ((result.paint.colour[behind, 0] < 0.4) == (paint(result.points[behind])[:, 0] < 0.4)).mean() > 0.85
+
+
+@pytest.mark.parametrize("is_word", [True, False], ids=["a word", "an emblem"])
+def test_plain_leaves_the_back_of_a_pack_bare(tmp_path, is_word):
+    def paint(points):
+        x, y, z = points.T
+        word = sign("BAKERS", CREAM, BLUE)(0.5 + x / 1.1, 0.5 + y / 0.4)
+        emblem = np.where((np.abs(x) + np.abs(y - 0.2) < 0.4)[:, None], CREAM, BLUE)
+        return np.where((z > 0.199)[:, None], word if is_word else emblem, BLUE)
+
+    shape = box((1.2, 1.6, 0.4))
+    camera = camera_for(shape, 25, size=320)
+    path, _ = textured(tmp_path, shape, photograph(shape, camera, paint), cameras=camera, unseen="plain")
+    front, back = (colours_seen(path, camera_for(shape, azimuth, 0))[1] for azimuth in (0, 180))
+    assert (front[:, 0] > 0.4).mean() > 0.01
+    assert np.ptp(to_srgb(back), axis=0).max() < 0.05

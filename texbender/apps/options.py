@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from texbender import TextureOptions
-from texbender.toolkit import AlphaChoice, ExistingChoice, Method, UpChoice, UvChoice
+from texbender.toolkit import AlphaChoice, ExistingChoice, Method, UnseenChoice, UpChoice, UvChoice
 
 Model = Annotated[str, typer.Option(help="auto, mini, trellis2, or a checkpoint folder.")]
 Adapter = Annotated[Path | None, typer.Option(help="A LoRA adapter's folder.")]
@@ -44,6 +44,7 @@ _TEXTURE_OPTIONS: dict[str, Any] = {
     "shortcut": Annotated[
         float | None, typer.Option(help="The time, 0 to 1, after which feedback takes one pass a step.")
     ],
+    "unseen": Annotated[UnseenChoice, typer.Option(help="plain copies no lettering or emblem onto the unseen side.")],
     "up": Annotated[UpChoice, typer.Option(help="The mesh's up axis. Naming one also stands the result upright.")],
     "uv": Annotated[UvChoice, typer.Option(help="auto keeps the file's UVs where they are usable.")],
     "alpha": Annotated[AlphaChoice, typer.Option(help="keep leaves the file's cut-outs as they are.")],

@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 from texbender.appearance.observation import Seen
 from texbender.arrays import Array, dot, length, sum_by
 from texbender.completion.nodes import Nodes
-from texbender.completion.palette import palette_of
+from texbender.completion.palette import nearest_centre, palette_of
 from texbender.fusion.evidence import Evidence
 
 _SURENESS_GAIN = 1.3  # a node counts as wholly seen before all its texels are
@@ -18,6 +18,13 @@ _BUSY_TONE = 0.04  # the spread within a node
 _BUSY_ALL_OVER = 0.7  # of what is seen of a patch
 _STRAY_WORDS = 0.15  # likewise; bits of a busy pattern pass for words
 _LEAST_WORDS = 0.003  # of the seen surface, on one patch; less is likelier a stray match
+_STRAY_ON_ROUND = 0.1  # of a round patch's busy area; bits of knit and fur pass for words too
+_BODY_SHARE = 0.05  # of the surface
+_SURROUNDINGS_HOLD = 0.02  # a node's surroundings reach about 1 / √this cells
+_SPOT_SHARE = 0.35  # of its surroundings, at most, have a spot's colour
+_SPOT_TONE = 0.11  # from their mean
+_SPOT_MARGIN = 2  # cells, so that the shading round two eyes and a nose goes with them
+_MOTTLING = 1.5  # and so many times the usual distance more, since glitter and mottling are no spots
 _LABEL_REACH = 0.5  # mesh radii
 _LABEL_SHARE = 0.08  # of the surface; a flat or rolled patch this large may be the side of a pack
 _ROUND = 0.02  # the least variance of normals in any direction: planes, cylinders and cones have none
@@ -33,12 +40,17 @@ class Appearance:
     contrast: Array  # [N]: the spread of tone within it
     lettered: Array  # [N] booleans
     marked: Array  # [N] booleans: on or beside something that stands out from a plain patch, such as an eye
+    spotted: Array  # [N] booleans: on or beside a small, bold spot on a smooth body of any colours, such as an eye
+    withheld: Array  # [N] booleans: what the user does not want copied at all
     is_label: Array  # [N] booleans: on the side of a box, a can or a bottle, whose print may well come round again
     is_patterned: Array  # [N] booleans: on a patch that is busy all over, as stained glass is, where repeats pass
 
     @classmethod
-    def of(cls, nodes: Nodes, evidence: Evidence, seen: Seen) -> "Appearance":
-        """The look of the `nodes`. `seen` is what the `evidence` shows of the texels that they were gathered from."""
+    def of(cls, nodes: Nodes, evidence: Evidence, seen: Seen, is_plain: bool = False) -> "Appearance":
+        """The look of the `nodes`. `seen` is what the `evidence` shows of the texels that they were gathered from.
+
+        With `is_plain`, lettering and emblems are withheld.
+        """
 
         def values_at(part: slice) -> Array:
             return np.hstack([seen.colour[part], np.sqrt(seen.colour[part]), seen.detail[part, None]])
@@ -55,7 +67,11 @@ class Appearance:
         busy, worded, shown = nodes.patch_mean(np.c_[known * (contrast > _BUSY_TONE), known * words, known]).T
         is_patterned = (busy > _BUSY_ALL_OVER * shown) & (worded < _STRAY_WORDS * shown)
         detail = means[:, 6] / means[:, 6].max()
-        return cls(colour, known, detail, contrast, lettered, marked, is_label, is_patterned)
+        spotted = _spotted(nodes, np.sqrt(colour), known, (nodes.patch_area > _BODY_SHARE) & _on_round_patch(nodes))
+        withheld = np.zeros(len(nodes), bool)
+        if is_plain:  # the edges of an emblem too large to count as a mark are withheld too
+            withheld = nodes.widened(lettered | spotted | ((marked | (contrast > _BUSY_TONE)) & ~is_patterned))
+        return cls(colour, known, detail, contrast, lettered, marked, spotted, withheld, is_label, is_patterned)
 
     @property
     def distinctive(self) -> Array:
@@ -64,8 +80,8 @@ class Appearance:
 
     @property
     def is_print(self) -> Array:
-        """[N] booleans: words, and what stands around them."""
-        return self.lettered & ~self.is_patterned
+        """[N] booleans: words, what stands around them, and the marks that are withheld."""
+        return (self.lettered & ~self.is_patterned) | (self.withheld & (self.marked | self.spotted))
 
 
 def _on_round_patch(nodes: Nodes) -> Array:
@@ -82,12 +98,34 @@ def _with_label(nodes: Nodes, words: Array, busy: Array, known: Array) -> Array:
     """Words are seldom alone, and script or small print is missed: what is `busy` near them is lettering too."""
     on_patch = np.bincount(nodes.patch, words * nodes.area)[nodes.patch]
     words = words & (on_patch > _LEAST_WORDS * (known @ nodes.area))
+    busy_on_patch = np.bincount(nodes.patch, busy * nodes.area)[nodes.patch]
+    words &= ~_on_round_patch(nodes) | (on_patch > _STRAY_ON_ROUND * busy_on_patch)
     if not words.any():
         return words
     keys = np.c_[nodes.points, nodes.patch]
     near = np.isfinite(cKDTree(keys[words]).query(keys[busy], distance_upper_bound=_LABEL_REACH)[0])
     words[np.flatnonzero(busy)[near]] = True
     return nodes.widened(words)
+
+
+def _spotted(nodes: Nodes, tone: Array, known: Array, on_body: Array) -> Array:
+    """[N] booleans. A generated mesh is all one patch, with no one background, so spots are judged by what is near."""
+    sure = on_body & (known > 0.5)
+    if not sure.any():
+        return sure
+    centres, _ = palette_of(tone[sure], nodes.area[sure])
+    label = nearest_centre(tone, centres)
+    is_like = (length(centres[:, None] - centres) < _MARK_TONE)[label]
+    values = np.c_[is_like, tone, np.ones(len(nodes))] * known[:, None]
+    sums = nodes.diffuse(values, np.full(len(nodes), _SURROUNDINGS_HOLD))
+    around = sums[:, :-1] / (sums[:, -1:] + 1e-30)
+    is_rare = around[np.arange(len(nodes)), label] < _SPOT_SHARE
+    apart = length(tone - around[:, -3:])
+    is_bold = apart > _SPOT_TONE + _MOTTLING * np.median(apart[sure])
+    spotted = sure & is_rare & is_bold
+    for _ in range(_SPOT_MARGIN):
+        spotted = nodes.widened(spotted)
+    return spotted
 
 
 def _marked(nodes: Nodes, tone: Array, contrast: Array, known: Array) -> Array:

@@ -52,6 +52,7 @@ class Completion:
         seen: Seen,
         seed: int,
         up: Array = Y_UP,
+        is_plain: bool = False,
     ) -> "Completion":
         """Choose the copies, and spread colour and pattern over the rest.
 
@@ -63,11 +64,12 @@ class Completion:
             seen: What they show of the texels that the nodes were gathered from.
             seed: For the layout of the pattern.
             up: [3], the object's.
+            is_plain: Whether to copy no lettering or emblem.
 
         Returns:
             The completion, to be asked with `at`.
         """
-        look = Appearance.of(nodes, evidence, seen)
+        look = Appearance.of(nodes, evidence, seen, is_plain)
         known = look.known
         sources = choose_copies(surface, nodes, look, symmetries, up)
         copied = (1 - known) * sources.strength * known[sources.node]
@@ -102,7 +104,11 @@ class Completion:
         invented = colour.copy()
         for side in range(2):
             on = np.flatnonzero(amount[side, :, 3] > _FAINT_COPY)
-            copy = self._copied(node[side, on], points.take(on, 0), normals.take(on, 0))
+            start = points.take(on, 0)
+            if through := self.sources.through:  # the mirror reverses the shift, which lies along its normal
+                bent = np.flatnonzero(self.sources.motion[node[side, on]] == len(self.sources.motions) - 1)
+                start[bent] -= mixed(through.shift, around[on[bent]], weights[on[bent]])
+            copy = self._copied(node[side, on], start, normals.take(on, 0))
             trusted = smoothstep(copy.confidence, 0, SURE)
             _add_copies(on, np.ascontiguousarray(copy.colour), trusted, amount[side], invented, colour, share)
         return colour.clip(0), share.clip(0, 1)

@@ -8,6 +8,7 @@ import numpy as np
 from texbender.arrays import Array, length, sum_by
 from texbender.completion.appearance import Appearance
 from texbender.completion.nodes import Nodes
+from texbender.completion.through import Through
 from texbender.completion.trust import Candidate, SymmetryScorer
 from texbender.geometry.surface import Surface
 from texbender.geometry.symmetry import Symmetry, local_mirrors, part_symmetries
@@ -21,6 +22,9 @@ _POOR_FIT = 0.15
 _SHARP = 0.6  # of the most detail in which a patch is seen
 _STRENGTH_PER_FIT = 1.5  # a copy that fits fairly well is taken whole
 _WHOLLY_SEEN = 0.999
+_CLOSE = 0.003  # mesh radii; across a thin body, a symmetry that misses by more does worse than a straight line
+_SAME_MOTION = np.radians(35)
+_MOSTLY_COPIED = 0.5  # of what a line through the body could fill
 _STRONG_COPY = 0.7  # only such a copy is copied again
 
 _GOOD_COVERAGE = 0.9  # of a symmetry that says how the mesh stands
@@ -47,6 +51,7 @@ class Sources:
     node: Array  # [N]: the node that the motion leads to
     strength: Array  # [N]
     gain: Array  # [N, 3]
+    through: Through | None = None  # if there is one, its mirror is the last of the motions
 
     @classmethod
     def none(cls, count: int) -> "Sources":
@@ -60,9 +65,15 @@ class Sources:
         self.strength[own] = strength
         self.motions.append(motion)
 
+    def drop(self, own: Array) -> None:
+        """Let the nodes `own` copy nothing."""
+        self.motion[own] = -1
+        self.node[own] = own
+        self.strength[own] = 0
+
 
 def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry], up: Array) -> Sources:
-    """Find what to copy: by the symmetries of the whole mesh, then by those of its parts and stretches.
+    """Find what to copy: by the symmetries of the whole mesh, then of its parts and stretches, then through its body.
 
     One symmetry takes all that it can before the next is tried, so that a label comes over in one piece.
 
@@ -88,6 +99,8 @@ def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[
     for least, group in product((_GOOD_FIT, _POOR_FIT), groups):
         _assign(group, np.full(len(nodes), least), nodes, look, sources)
     _chain([option for group in groups for option in group], nodes, look, sources)
+    if through := Through.find(surface, nodes, look, up):
+        _assign_through(through, nodes, look, sources)
     _level_seams(nodes, look, sources)
     return sources
 
@@ -200,6 +213,25 @@ def _chain(options: list[Candidate], nodes: Nodes, look: Appearance, sources: So
             both = Symmetry(second.linear @ first.linear, second.move(first.shift), first.error + second.error)
             strength = option.fits[taken] * sources.strength[option.node[taken]]
             sources.assign(option.own[taken], both, source[taken], strength)
+
+
+def _assign_through(through: Through, nodes: Nodes, look: Appearance, sources: Sources) -> None:
+    """Unless close symmetries or one like mirror have filled most of a body, their scraps give way to `through`."""
+    missing = nodes.area * (1 - look.known) * through.usable
+    is_open = sources.motion < 0
+    filled = np.bincount(sources.motion[~is_open], (missing * sources.strength)[~is_open], len(sources.motions))
+    is_close = np.array([own.error < _CLOSE or not through.is_flat_on for own in sources.motions], bool)
+    is_alike = np.array([not _differ(own, through.mirror) for own in sources.motions], bool)
+    if max(filled[is_close].sum(), filled[is_alike].max(initial=0)) < _MOSTLY_COPIED * missing.sum():
+        is_open[:] = True
+        sources.drop(np.flatnonzero(look.spotted[sources.node]))
+    own = np.flatnonzero(is_open & (through.usable > _POOR_FIT) & (look.known < _WHOLLY_SEEN))
+    sources.assign(own, through.mirror, through.node[own], np.minimum(_STRENGTH_PER_FIT * through.usable[own], 1))
+    sources.through = through
+
+
+def _differ(one: Symmetry, other: Symmetry) -> bool:
+    return bool(np.trace(one.linear.T @ other.linear) < 1 + 2 * np.cos(_SAME_MOTION))
 
 
 def _level_seams(nodes: Nodes, look: Appearance, sources: Sources) -> None:

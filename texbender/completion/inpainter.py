@@ -32,12 +32,14 @@ def blend(seen: Seen, unseen: Array) -> Array:
 class Inpainter:
     """Copies what is seen to what is not, and inpaints the rest."""
 
+    is_plain: bool = False  # copy no lettering or emblem
+
     def complete(self, task: CompletionTask) -> Completed:
         """Every point's material for `task`. The confidence is how far its colour is a trusted copy of seen ones."""
         surface = task.surface
         seen = task.seen
         nodes = Nodes.gather(surface, task.face, task.points)
-        completion = _plan(task, nodes)
+        completion = _plan(task, nodes, self.is_plain)
         normals = surface.normals.astype(np.float32)
         colour = np.empty_like(seen.colour)
         copied = np.zeros(len(colour), np.float32)
@@ -75,9 +77,11 @@ class Inpainter:
         return Completed(material, copied, is_final=True, report=report)
 
 
-def _plan(task: CompletionTask, nodes: Nodes) -> Completion:
+def _plan(task: CompletionTask, nodes: Nodes, is_plain: bool) -> Completion:
     if task.seen.confidence.max() > _BARELY_SEEN:
-        return Completion.plan(task.surface, task.symmetries(), nodes, task.evidence, task.seen, task.seed)
+        return Completion.plan(
+            task.surface, task.symmetries(), nodes, task.evidence, task.seen, task.seed, task.up, is_plain
+        )
     if task.evidence.observations:
         task.progress.warn("No picture shows any of the mesh clearly, so only their colours were used.")
     first = task.views[0]

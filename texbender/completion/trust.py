@@ -9,6 +9,7 @@ import numpy as np
 from texbender.arrays import Array, dot, length, smoothstep
 from texbender.completion.appearance import Appearance
 from texbender.completion.nodes import BETWEEN_PARTS, Nodes
+from texbender.completion.through import is_front_to_back
 from texbender.geometry.symmetry import Symmetry
 
 # What a symmetry is of: the whole mesh, the whole mesh's left and right, one part, or one stretch's left and right.
@@ -106,6 +107,9 @@ class SymmetryScorer:
         barred = look.lettered[node] & (not spins)  # it stays readable under an upright turn, and under nothing else
         if not (is_confirmed or trial.is_twin or scope in ("bilateral", "stretch")):  # a face belongs on one side only
             barred |= look.marked[node] & ~(look.is_label[node] & (scope == "whole"))
+        if scope in ("bilateral", "stretch") and not is_confirmed and is_front_to_back(motion, self.up):
+            barred |= look.spotted[node]
+        barred |= look.withheld[node]
         # Where another part joins on, the picture has its shadow and its fringe, which would be a ghost elsewhere.
         barred |= self._near_joint[0][node] & ~self._near_joint[1][own]
         merit = trial.trust**2 * (1 if trial.is_upright else _UPSIDE_DOWN_MERIT)

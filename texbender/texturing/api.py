@@ -11,7 +11,15 @@ from texbender.completion.completer import Completer
 from texbender.files import PathLike
 from texbender.progress import Listener
 from texbender.texturing.inputs import paired_inputs
-from texbender.texturing.options import AlphaChoice, ExistingChoice, Method, TextureOptions, UpChoice, UvChoice
+from texbender.texturing.options import (
+    AlphaChoice,
+    ExistingChoice,
+    Method,
+    TextureOptions,
+    UnseenChoice,
+    UpChoice,
+    UvChoice,
+)
 from texbender.texturing.preview import Preview
 from texbender.texturing.result import Result
 from texbender.texturing.session.session import Session
@@ -44,6 +52,7 @@ def texture(
     method: Method = "auto",
     feedback_weight: float | None = None,
     shortcut: float | None = None,
+    unseen: UnseenChoice = "auto",
     up: UpChoice = "auto",
     uv: UvChoice = "auto",
     alpha: AlphaChoice = "keep",
@@ -81,6 +90,7 @@ def texture(
         method: How the texture is made.
         feedback_weight: The paper's w: how strongly feedback corrects each step.
         shortcut: The time, from 0 to 1, after which feedback reuses the step before's guess.
+        unseen: plain copies no lettering or emblem onto the unseen side.
         up: The mesh's axis that points up.
         uv: Whether to keep the file's UVs, or make new ones.
         alpha: Whether to keep the file's transparency, drop it, or generate it.

@@ -16,6 +16,7 @@ Method = Literal["auto", "project", "open-loop", "guidance", "feedback"]
 UvChoice = Literal["auto", "keep", "new"]
 AlphaChoice = Literal["keep", "opaque", "generate"]
 ExistingChoice = Literal["replace", "match", "keep"]
+UnseenChoice = Literal["auto", "plain"]
 UpChoice = Literal["auto", "x", "y", "z", "-x", "-y", "-z"]
 
 TEXTURE_SIZES = (64, 8192)
@@ -48,6 +49,7 @@ class TextureOptions:
     completer: "Completer | None" = None
     existing: ExistingChoice = "replace"
     fill: Fills = ()
+    unseen: UnseenChoice = "auto"
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "TextureOptions":
@@ -72,7 +74,14 @@ class TextureOptions:
         return {name: value for name, value in given.items() if value is not None}
 
     def __post_init__(self) -> None:
-        choices = {"method": Method, "uv": UvChoice, "alpha": AlphaChoice, "up": UpChoice, "existing": ExistingChoice}
+        choices = {
+            "method": Method,
+            "uv": UvChoice,
+            "alpha": AlphaChoice,
+            "up": UpChoice,
+            "existing": ExistingChoice,
+            "unseen": UnseenChoice,
+        }
         for name, allowed in choices.items():
             if (value := getattr(self, name)) not in get_args(allowed):
                 raise InputError(f"{name} must be one of {', '.join(get_args(allowed))}, not {value}.")

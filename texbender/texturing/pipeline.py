@@ -265,7 +265,7 @@ class Pipeline:
         """
         options = job.options
         with task.progress.stage("complete"):
-            inpainter = Matcher() if options.existing == "match" else Inpainter()
+            inpainter = Matcher() if options.existing == "match" else Inpainter(is_plain=options.unseen == "plain")
             inpainted = self._inpaintings.get(
                 (_Same(layout), inpainter, options.seed, options.up),
                 lambda own: inpainter.complete(replace(task, progress=own)),
