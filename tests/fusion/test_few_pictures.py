@@ -111,3 +111,12 @@ def test_a_small_word_on_halves_that_share_uvs_reads_rightly_on_both(tmp_path, i
     points, _, colours = face_colours(path)
     assert psnr(colours[on_board(points)], paint(points[on_board(points)])) > 19
     assert result.report["maps"][0]["uv"] == ("kept" if is_mirrored else "new")
+
+
+def test_opposite_pictures_are_white_balanced_by_a_roof_that_both_see_at_a_glancing_angle(tmp_path):
+    cameras = [camera_for(BOX, azimuth, 14) for azimuth in (20, 200)]
+    paints = CREAM, CREAM * [0.72, 0.55, 0.36]
+    pictures = [photograph(BOX, camera, plain(paint), ambient=1) for camera, paint in zip(cameras, paints, strict=True)]
+    _, normals, colours = face_colours(textured(tmp_path, BOX, pictures, cameras=cameras)[0])
+    front, back = (np.median(colours[side * normals[:, 2] > 0.9], 0) for side in (1, -1))
+    assert back == pytest.approx(front, rel=0.08)

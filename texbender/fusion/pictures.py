@@ -14,6 +14,7 @@ from texbender.fusion.sharpness import edge_energies, energies_at, relative_blur
 from texbender.geometry.surface import Samples, Surface
 
 _PIXEL_BLUR = 2  # pixels; a picture's misregistration adds to this
+_COMPARABLE = 0.1  # a confidence; opposite pictures may share only a roof, which both see at a glancing angle
 _SELECTIVITY = 12  # a picture's weight is its quality to this power
 _LEAST_QUALITY = 0.75  # of the best picture's; a worse one has no weight
 # Up to this many pictures, the user's order breaks ties. A later one must be this much better than the one before it
@@ -42,7 +43,7 @@ class FusedPictures:
         """The `observations`, compared at `samples` of the `surface`, and exposed as the first is."""
         patch = surface.patch[samples.face]
         seen = [own.look_up(samples.points, samples.normals, patch) for own in observations]
-        is_shown = np.array([own.confidence > 0.5 for own in seen])
+        is_shown = np.array([own.confidence > _COMPARABLE for own in seen])
         is_shown &= ~np.array([surface.is_from_behind(samples, own.camera.position) for own in observations])
         gains = matching_gains(np.array([own.colour for own in seen]), is_shown)
         gains /= gains[0]
