@@ -38,6 +38,7 @@ _WORTH_FITTING = 0.75  # overlap of a quick fit
 _KEYED_OVERLAP = 0.96  # with the mesh, from which a keyed mask needs no segmenter
 _MOST_TRIES = 3  # detections that get a close look
 _RETRY_MARGIN = 2.0  # nats by which a detection may trail the best, and still be tried
+_RETRY_COST = 2.0  # nats by which it must then win, since the best of several tries is partly luck
 _NO_RETRY = 2 * CONVINCING  # log odds that end the trying
 _POINTED_PRIOR = 2.0  # log odds, for the thing that a user points at
 _TWIN_MARGIN = 1.0  # nats by which another thing may trail, and still cast doubt
@@ -141,7 +142,7 @@ class Placer:
                 FitMeasures.of(overlay, placing.mask), placing.found.best, placing.tolerance != "whole"
             )
             tried.append((odds - behind, placing, detection))
-        _, placing, chosen = max(tried, key=lambda trial: trial[0])
+        _, placing, chosen = max(tried, key=lambda trial: trial[0] - _RETRY_COST * (trial is not tried[0]))
         if self.frame.is_pointed_at:
             return replace(placing, prior=_POINTED_PRIOR)
         prior = 0.0 if placing.cut == BACKDROP else chosen.prior

@@ -24,9 +24,9 @@ _POINT_SLACK = 3  # pixels by which a user's point may miss a region
 _LEAST_BOX_OVERLAP = 0.3  # of a user's box and a region's
 _BOX_WEIGHT = 3.0  # nats, for a region that fills the box exactly
 _PALETTE_WEIGHT = 2.5  # nats, for a region with just the colours that other pictures show
-_CHANCE_PRIOR = -1.0  # log odds, for a thing of the usual area
-_SIZE_PRIOR = 1.5  # for each factor of e below the usual area
-_USUAL_AREA = 0.08  # of the picture
+_CHANCE_PRIOR = -1.0  # log odds, for a thing of the usual size
+_SIZE_PRIOR = 1.5  # for each factor of e below the usual box
+_USUAL_BOX = 0.11  # of the picture
 _KEYED_QUALITY = 0.97  # of a backdrop's key, which has no measure of its own
 _SAME_THING = 0.7  # overlap
 _NEARLY_AS_SURE = 0.06  # in quality, behind the best reading
@@ -48,7 +48,8 @@ class Detection:
     @property
     def prior(self) -> float:
         """Log odds against it: among a picture's many things, and above all its small ones, one may fit by chance."""
-        return _CHANCE_PRIOR + _SIZE_PRIOR * min(np.log(self.region.area / self.region.mask.size / _USUAL_AREA), 0)
+        _, _, width, height = self.region.bounds  # by its box, since a thin thing need not be small
+        return _CHANCE_PRIOR + _SIZE_PRIOR * min(np.log(width * height / self.region.mask.size / _USUAL_BOX), 0)
 
     @property
     def centre(self) -> Array:
