@@ -10,6 +10,7 @@ from scenes import BLUE, CREAM, RED, box, camera_for, photograph, plain, psnr, s
 from texbender.arrays import to_linear
 from texbender.assets.loading import load_asset
 from texbender.fusion.exposure import matching_gains
+from texbender.fusion.palettes import palette_ratio
 
 BOX = box((1.6, 0.6, 0.6))
 WORD = sign("FRESH", RED, CREAM)
@@ -120,3 +121,14 @@ def test_opposite_pictures_are_white_balanced_by_a_roof_that_both_see_at_a_glanc
     _, normals, colours = face_colours(textured(tmp_path, BOX, pictures, cameras=cameras)[0])
     front, back = (np.median(colours[side * normals[:, 2] > 0.9], 0) for side in (1, -1))
     assert back == pytest.approx(front, rel=0.08)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_white_balance_is_found_from_shared_materials_but_never_from_one_colour(seed):
+    random = np.random.default_rng(seed)
+    materials = random.uniform(0.05, 0.8, (5, 3))
+    front, back = (materials[random.choice(5, 900, p=random.dirichlet([3] * 5))] for _ in range(2))
+    gain = np.array([0.72, 0.55, 0.36])
+    assert np.exp(palette_ratio(front, back * gain)) == pytest.approx(1 / gain, rel=0.03)
+    assert palette_ratio(front, back) is None
+    assert palette_ratio(materials[:1], materials[:1] * gain) is None

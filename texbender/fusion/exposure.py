@@ -6,6 +6,7 @@ import numpy as np
 
 from texbender.arrays import Array
 from texbender.assets.topology import components
+from texbender.fusion.palettes import palette_ratio
 
 _LEAST_SHARED = 0.005  # of the points, for two pictures to be compared on them
 _MOST_COMPARED = 2000  # points; more would not move a median
@@ -25,12 +26,13 @@ _LEAST_SHARED_HUES = 0.3  # of either picture
 _GAIN_BY_HUE_RANGE = 0.33, 3  # beyond it, the hues are of other materials
 
 
-def matching_gains(colours: Array, is_shown: Array) -> Array:
+def matching_gains(colours: Array, is_shown: Array, by_palette: bool = False) -> Array:
     """Find the gains that bring pictures to one exposure and white balance, by robust least squares over all pairs.
 
     Args:
         colours: [V, P, 3] linear: what each picture shows at the same points of the surface.
         is_shown: [V, P]: whether it shows them.
+        by_palette: Whether their palettes may tell a white balance that shared surface does not.
 
     Returns:
         [V, 3], whose geometric mean is one.
@@ -38,6 +40,10 @@ def matching_gains(colours: Array, is_shown: Array) -> Array:
     count = len(colours)
     if count < 2:
         return np.ones((count, 3))
+
+    def of_palettes(a: int, b: int) -> Array | None:
+        return palette_ratio(colours[a, is_shown[a]], colours[b, is_shown[b]])
+
     pairs = list(combinations(range(count), 2))
     ratios = np.zeros((len(pairs), 3))
     weights = np.full(len(pairs), _UNCHANGED_WEIGHT)
@@ -46,10 +52,18 @@ def matching_gains(colours: Array, is_shown: Array) -> Array:
         if len(shared) > _LEAST_SHARED * is_shown.shape[1]:
             some = shared[:_MOST_COMPARED]
             ratios[number] = _log_ratio(colours[a, some], colours[b, some])
+            is_dark = np.median(colours[a, some] + colours[b, some], 0) < _DARK_CHANNEL
+            if by_palette and is_dark.any() and (ratio := of_palettes(a, b)) is not None:
+                ratios[number, is_dark] = ratio[is_dark]
             weights[number] = len(shared) / is_shown.shape[1]
     group = components(count, *np.array(pairs)[weights > _UNCHANGED_WEIGHT].T)
     for number, (a, b) in enumerate(pairs):
-        if group[a] != group[b] and (gain := _gain_by_hue(colours[a, is_shown[a]], colours[b, is_shown[b]])):
+        if group[a] == group[b]:
+            continue
+        if by_palette and (ratio := of_palettes(a, b)) is not None:
+            ratios[number] = ratio
+            weights[number] = _HUE_WEIGHT
+        elif gain := _gain_by_hue(colours[a, is_shown[a]], colours[b, is_shown[b]]):
             ratios[number] = np.log(gain)
             weights[number] = _HUE_WEIGHT
     differences = np.array([np.eye(count)[b] - np.eye(count)[a] for a, b in pairs])
