@@ -114,7 +114,7 @@ def read_bilinear(image: Array, at: Array, border: int = cv2.BORDER_CONSTANT) ->
 
 def _by_old_map(mesh: Mesh, atlas: Atlas, page: Page) -> list[tuple[Page, Texture | None]]:
     """`page`, split into one for each old map that can be painted as it is, and one for all the rest."""
-    groups: dict[object, list[Placement]] = {}
+    groups: dict[tuple[bytes, bytes] | None, list[Placement]] = {}
     for placement in page.placements:
         material = mesh.material_of(placement)
         key = None
@@ -160,8 +160,8 @@ def _page_image(
         image[tile.index[order]] = values[order]
         is_used[tile.index] = True
         is_shared = (np.diff(tile.index) == 0) & (length(np.diff(tile.points, axis=0)) > _SAME_PLACE)
-        echoes += np.count_nonzero(is_shared & np.diff(values[:, _SHARE] > 0))
-    is_echoed = echoes > _LEAST_ECHO * np.count_nonzero(image[:, _SHARE])
+        echoes += int(np.count_nonzero(is_shared & np.diff(values[:, _SHARE] > 0)))
+    is_echoed = bool(echoes > _LEAST_ECHO * np.count_nonzero(image[:, _SHARE]))
     if not is_used.any():
         return image.reshape(size, size, -1), False
     padded = image[is_used].take(nearest_texels(np.flatnonzero(is_used), size), 0)

@@ -204,8 +204,8 @@ class PoseFinder:
             fits = sorted(fits + self._slanted_back(fits[:3], fine), key=preference)
         fits = self._with_ties_broken(fits, preference, rgb, mask)
         best = self._canonical(fits[0], preference)
-        others = self._alternatives(best, [*fits, *shortlist])
-        return Found(best, self._rivals(best, fits), others, self._margin(best, compared))
+        alternatives = self._alternatives(best, [*fits, *shortlist])
+        return Found(best, self._rivals(best, fits), alternatives, self._margin(best, compared))
 
     def refit(self, rgb: Array, mask: Array, pose: Pose) -> Fit:
         """The best fit near `pose`, after the object's `mask` in `rgb` has changed."""

@@ -38,9 +38,9 @@ class TexturedTemplates:
         self._poses = []  # each for a picture whose hull has centroid 0 and radius 1
         features = []
         for pose, layer, own in zip(framed, layers, colours, strict=False):
-            image = np.zeros((_DRAWN**2, 4), np.float32)
-            image[layer.pixel] = np.c_[own, np.ones(len(own))]
-            image = image.reshape(_DRAWN, _DRAWN, 4)
+            pixels = np.zeros((_DRAWN**2, 4), np.float32)
+            pixels[layer.pixel] = np.c_[own, np.ones(len(own))]
+            image = pixels.reshape(_DRAWN, _DRAWN, 4)
             moments, feature = _features(image[..., :3], image[..., 3], np.zeros(1))
             centre = (pose.centre - moments.centroid) / moments.radius
             self._poses.append(Pose(pose.rotation, centre, pose.scale / moments.radius, _PERSPECTIVE))
