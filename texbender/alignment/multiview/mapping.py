@@ -103,7 +103,9 @@ class Mapper:
                 continue
             fits = equal_fits(model, number, seed)
             tracked = track(model, Attempt(number, tuple(sorted(model.cameras))))
-            if tracked and not is_refuted(model, number, tracked.camera, seed):
+            # A few matches give only a rough outline, so an unsure search refutes them only if they miss its mask.
+            is_tested = tracked and (seed.is_sure or not seed.covers(self.scene.finder.medium, tracked.camera))
+            if tracked and not (is_tested and is_refuted(model, number, tracked.camera, seed)):
                 fits.append(replace(fits[0], pose=Pose.of(tracked.camera)))  # the mask may be wrong, so it has no say
             choice = choice_among(model, number, fits).without_repeats(model)
             if choice.is_told_by_texture:
