@@ -1,6 +1,7 @@
 """Each export opens in a reader that is not ours, and looks as the GLB does."""
 
 import json
+import locale
 import shutil
 import subprocess
 from pathlib import Path
@@ -24,6 +25,7 @@ from texbender.assets.box_unwrap import box_unwrap
 from texbender.assets.building import add_map
 from texbender.assets.loading import load_asset
 from texbender.errors import InputError
+from texbender.exports.threemf import keeping_locale
 from texbender.renderers.rays import ray_caster
 
 needs_blender = pytest.mark.skipif(not shutil.which("blender"), reason="needs Blender")
@@ -184,6 +186,14 @@ def test_usds_validators_pass_the_package(exported):
     assert (UsdGeom.GetStageUpAxis(stage), UsdGeom.GetStageMetersPerUnit(stage)) == ("Y", 1)
 
 
+def test_writing_3mf_leaves_the_locale_alone(source, tmp_path):
+    with keeping_locale():
+        before = locale.setlocale(locale.LC_CTYPE, "C.UTF-8")
+        texbender.export(source, tmp_path / "toy.3mf")
+        assert locale.setlocale(locale.LC_CTYPE) == before
+
+
+@keeping_locale()
 def strictly_read(path):
     model = lib3mf.get_wrapper().CreateModel()
     reader = model.QueryReader("3mf")
@@ -231,6 +241,7 @@ def test_vertex_colours_become_a_texture_where_they_would_not_show(tmp_path, nam
     assert decibels(found[:, :3], seen(source, source)[:, :3]) > 40
 
 
+@keeping_locale()
 def test_a_3mf_of_another_program_keeps_its_corner_colours(tmp_path):
     wrapper = lib3mf.get_wrapper()
     model = wrapper.CreateModel()

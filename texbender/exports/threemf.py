@@ -1,9 +1,11 @@
 """A document as a coloured 3MF, written by the 3MF Consortium's library: one object, with Z up and in millimetres."""
 
 import hashlib
+import locale
 import tempfile
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,17 @@ _USUAL_MILLIMETRES = (5, 1000)  # the longest side of a print
 _DECIMALS = 8  # the library's 6 are too few for a small object whose numbers are metres
 
 
+@contextmanager
+def keeping_locale() -> Iterator[None]:
+    """lib3mf leaves the whole process in the C locale, in which Python reads text files as ASCII. Undo that."""
+    before = locale.setlocale(locale.LC_ALL)
+    try:
+        yield
+    finally:
+        locale.setlocale(locale.LC_ALL, before)
+
+
+@keeping_locale()
 def threemf_file(document: Document, name: str, warn: Callable[[str], None]) -> bytes:
     """The package that holds `document` as an object called `name`. Its frame has Y up and metres, or is unstated."""
     import lib3mf
