@@ -101,8 +101,10 @@ def run(server: "subprocess.Popen[str]", folder: Path, number: int, delay: float
     outputs = contents(folder / "out")
     if left := survivors(pid):
         for process in left:
-            process.kill()
-        return "FAULT: left a process"
+            with suppress(psutil.Error):
+                print(process.cmdline())
+                process.kill()
+        return f"FAULT: left a process, with the exit status {status}"
     if outputs.keys() != EARLIER.keys() or any((folder / "tmp").iterdir()):
         return "FAULT: left a file"
     if outputs == EARLIER:

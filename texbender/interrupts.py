@@ -24,6 +24,8 @@ _RETRY_SECONDS = 0.01  # after which the destructor that swallowed an interrupt 
 
 _received: list[int] = []  # within `interruptible`
 _children: set["subprocess.Popen[bytes]"] = set()
+_starting = threading.Lock()  # so that the exit cannot miss a child that another thread is starting
+_is_exiting = threading.Event()
 
 
 class Terminated(SystemExit):
@@ -115,7 +117,9 @@ def start_python(arguments: Sequence[str], variables: dict[str, str], **streams:
     if (root := str(Path(__file__).parents[1])) not in paths:
         paths.insert(0, root)
     environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join(paths)}
-    with uninterrupted():
+    with uninterrupted(), _starting:
+        if _is_exiting.is_set():
+            raise SystemExit  # ends the thread that came too late
         child = subprocess.Popen([sys.executable, "-P", *arguments], env=environment, **streams)
         _children.add(child)
     return child
@@ -132,6 +136,8 @@ def end_child(child: "subprocess.Popen[bytes]") -> None:
 @atexit.register
 def _end_children() -> None:
     """An interrupt can come between the start of a child and the block that would end it."""
+    with _starting:
+        _is_exiting.set()
     for child in list(_children):
         end_child(child)
 
