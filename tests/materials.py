@@ -11,19 +11,29 @@ from scenes import photograph
 
 from texbender.alignment.view import View
 from texbender.appearance.lamps import Lamps
-from texbender.appearance.metallic_roughness import KnownFinish
+from texbender.appearance.metallic_roughness import KnownMetalRough
 from texbender.appearance.observation import observe_all
 from texbender.arrays import Array, to_bytes, to_linear, to_srgb
 from texbender.assets.mesh import Mesh
 from texbender.assets.pictures import Picture
 from texbender.capture.frame import Frame
+from texbender.completion.completer import CompletionTask
+from texbender.completion.inpainter import Inpainter
 from texbender.fusion.evidence import Evidence
 from texbender.geometry.surface import Surface
 from texbender.geometry.symmetry import whole_symmetries
-from texbender.progress import Progress
 from texbender.renderers.visibility import RayVisibility
 from texbender.texturing.bake import Canvas
-from texbender.texturing.projection import Paint, project, read_pictures
+from texbender.texturing.projection import read_pictures
+
+
+@dataclass
+class Paint:
+    colour: Array
+    metallic: Array
+    roughness: Array
+    copied: Array
+    report: dict
 
 
 @dataclass
@@ -51,7 +61,7 @@ def painted(shape, shots, has_alpha=False, is_unlit=False, points=20_000, **fini
         )
         for camera, rgba in shots
     ]
-    known = KnownFinish(**finish)
+    known = KnownMetalRough(**finish)
     light = Lamps(surface) if is_unlit else None
     observations = observe_all(surface, RayVisibility(surface.caster), views, 256, light, known)
     evidence = Evidence.matched(surface, observations, known)
@@ -59,7 +69,9 @@ def painted(shape, shots, has_alpha=False, is_unlit=False, points=20_000, **fini
     canvas = Canvas([], [], np.arange(points), samples.face, None, samples.points.astype(np.float32))
     seen = read_pictures(surface, canvas, evidence)
     symmetries = whole_symmetries(surface) if is_unlit else []
-    paint = project(surface, symmetries, canvas, evidence, seen, views[0], 0, Progress())
+    task = CompletionTask(surface, canvas.face, None, canvas.points, seen, evidence, views, lambda: symmetries)
+    done = Inpainter().complete(task)
+    paint = Paint(*map(done.material.get, ("base_color", "metallic", "roughness")), done.confidence, done.report)
     return Painted(samples.points * mesh.radius + mesh.centre, samples.normals, seen.confidence > 0.7, paint, evidence)
 
 
@@ -81,15 +93,19 @@ def sign(word, ink, ground):
     return colours
 
 
-def path_traced(shape, camera, bsdf, lamp=(-3, 4, 2), floor=(0.55, 0.3, 0.12)):
-    """RGBA floats from Mitsuba: on a chequered floor, under a dim sky and two soft boxes."""
+def path_traced(shape, camera, bsdf, lamp=(-3, 4, 2), floor=(0.55, 0.3, 0.12), depth=3, turn=None):
+    """RGBA floats from Mitsuba: on a chequered floor, under a dim sky and two soft boxes, with any `turn`."""
     mi = pytest.importorskip("mitsuba")
     mi.set_variant("scalar_rgb")
     place = mi.ScalarTransform4f
     eye = camera.position
 
     def soft_box(where, size, radiance):
-        to_world = place().look_at(list(where), [0, 0, 0], [0, 1, 0]).scale(size)
+        to_world = (
+            place()
+            .look_at((np.array(where) if turn is None else turn.apply(where)).tolist(), [0, 0, 0], [0, 1, 0])
+            .scale(size)
+        )
         return {"type": "rectangle", "to_world": to_world, "emitter": {"type": "area", "radiance": rgb(radiance)}}
 
     tiles = {"type": "checkerboard", "color0": rgb(floor), "color1": rgb(np.multiply(floor, 0.4))}
@@ -97,7 +113,7 @@ def path_traced(shape, camera, bsdf, lamp=(-3, 4, 2), floor=(0.55, 0.3, 0.12)):
         shape.export(Path(folder, "shape.ply"))
         scene = {
             "type": "scene",
-            "integrator": {"type": "path", "max_depth": 3},
+            "integrator": {"type": "path", "max_depth": depth},
             "sensor": {
                 "type": "perspective",
                 "fov": float(np.degrees(2 * np.arctan(camera.width / 2 / camera.K[0, 0]))),

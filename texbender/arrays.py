@@ -59,6 +59,11 @@ def smoothstep(x: Array, low: float, high: float) -> Array:
     return t * t * (3 - 2 * t)
 
 
+def rolled_off(light: Array, knee: float) -> Array:
+    """Linear `light`, compressed above the `knee` so that it never passes one, as cameras do with highlights."""
+    return np.where(light < knee, light, 1 - (1 - knee) * np.exp(np.minimum(knee - light, 0) / (1 - knee))).clip(0, 1)
+
+
 def to_linear(srgb: Array) -> Array:
     """The linear light of `srgb` values from 0 to 1."""
     curved = ((np.maximum(srgb, 0) + SRGB_OFFSET) / SRGB_GAIN) ** SRGB_POWER

@@ -75,7 +75,7 @@ def test_what_is_not_a_point_is_refused(text):
 def test_another_slant_shows_the_same_side(seed):
     slant, other = np.random.default_rng(seed).uniform(-0.5, 0.5, (2, 2))
     pose = Pose(Rotation.random(random_state=seed).as_matrix(), np.zeros(2), 100, 0.1, slant)
-    turned = pose.slanted_to(other)
+    turned = pose.moved_off_axis(other)
     np.testing.assert_allclose(turned.towards_camera, pose.towards_camera, atol=1e-6)
     np.testing.assert_array_equal(turned.slant, other)
 

@@ -22,7 +22,7 @@ from scipy.spatial.transform import Rotation
 
 from texbender.appearance.lettering import find_lettering
 from texbender.arrays import to_srgb
-from texbender.completion.grain import _choose_windows
+from texbender.completion.synthesis import _choose_windows
 from texbender.completion.windows import Windows
 
 

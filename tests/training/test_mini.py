@@ -22,7 +22,7 @@ from texbender.training.augment import TURNS, Variant
 from texbender.training.batched import BatchedSource, shaded
 from texbender.training.data import BatchedSettings
 from texbender.training.lights import random_camera
-from texbender.training.resident import with_finish
+from texbender.training.resident import with_metal_rough
 from texbender.training.task import Sample
 
 ONE_LAYER = RenderSettings(supersampling=1, layers=1, occlusion_samples=0, tone="srgb")
@@ -155,5 +155,5 @@ def test_matte_shading_is_the_operator_without_gloss(source):
     camera = random_camera(np.random.default_rng(0), 32).to_file_frame(example.mesh.centre, example.mesh.radius)
     view = example.seen_through(camera, Rig(ONE_LAYER, studio()), light=Grey())
     colours = example.attributes[:, :3] / 255
-    rendered = view.render(with_finish(colours)).colour.flatten(0, 1)[view.view.pixels[0]]
+    rendered = view.render(with_metal_rough(colours)).colour.flatten(0, 1)[view.view.pixels[0]]
     torch.testing.assert_close(rendered, shaded(view.sampler(colours), torch.tensor(0.4)), atol=1e-4, rtol=0)

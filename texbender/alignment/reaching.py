@@ -73,5 +73,5 @@ def _pulled(pose: Pose, proxy: Proxy, target: Target, places: Array) -> Pose:
             rows = constraints.rows[nearest(constraints.rows[:, :2], outside)]
             offsets = outside - rows[:, :2]
             constraints += Constraints(rows, unit(offsets), length(offsets), np.full(len(rows), _PULL / len(rows)))
-        pose = gauss_newton_step(pose, constraints, typical_gap, pose.slant, False)[0]
+        pose = gauss_newton_step(pose, constraints, typical_gap, pose.off_axis, False)[0]
     return pose.out_of(target.window)

@@ -1,11 +1,11 @@
-"""Several photographs show one base colour and one finish. Where their estimates differ, light was left in."""
+"""Several photographs show one material. Where their estimates differ, light was left in."""
 
 import numpy as np
 from scipy.spatial import cKDTree
 
-from texbender.appearance.metallic_roughness import FinishVotes, KnownFinish
+from texbender.appearance.decomposition import Decomposition
+from texbender.appearance.metallic_roughness import KnownMetalRough, MetalRoughVotes
 from texbender.appearance.regions import DARK, tone_of
-from texbender.appearance.room import RoomEstimate
 from texbender.arrays import Array, length
 
 _SAME_POINT = 0.03  # mesh radii
@@ -17,37 +17,37 @@ _ALIKE_TONE = 0.08  # regions this near in base colour share a correction
 _NOISE = 1.5  # of one region's difference, as a variance relative to the signal's
 
 
-def reconciled(rooms: list[RoomEstimate], known: KnownFinish) -> list[RoomEstimate]:
-    """Each of `rooms` predicted again with the `known` finish, or that which all find, and moved to all's colours."""
-    if len(rooms) < 2:
-        return rooms
-    votes = FinishVotes.joined([room.votes for room in rooms])
+def reconciled(decompositions: list[Decomposition], known: KnownMetalRough) -> list[Decomposition]:
+    """The `decompositions` again, given the `known` or pooled metallic and roughness, and with colours agreed."""
+    if len(decompositions) < 2:
+        return decompositions
+    votes = MetalRoughVotes.joined([own.votes for own in decompositions])
     again = []
-    for room in rooms:
-        metallic, roughness = votes.finish_at(room.gbuffer.surface, room.votes.places).T
+    for own in decompositions:
+        metallic, roughness = votes.metal_rough_at(own.gbuffer.surface, own.votes.places).T
         metallic = metallic if known.metallic is None else known.metallic
-        again.append(room.with_finish(metallic, roughness if known.roughness is None else known.roughness))
-    estimates = [_pixel_colours(room) for room in again]
-    return [room.shifted(_towards_others(number, again, estimates)) for number, room in enumerate(again)]
+        again.append(own.with_metal_rough(metallic, roughness if known.roughness is None else known.roughness))
+    estimates = [_pixel_colours(own) for own in again]
+    return [own.shifted(_towards_others(number, again, estimates)) for number, own in enumerate(again)]
 
 
-def _pixel_colours(room: RoomEstimate) -> tuple[Array, Array]:
+def _pixel_colours(own: Decomposition) -> tuple[Array, Array]:
     """Log base colours [P, 3], and how sure [P] they are: least in deep shade and in highlights."""
-    colour, shading = room.base_colour(room.pixels)
+    colour, shading = own.base_colour(own.pixels)
     level = np.log(shading.mean(1))
     return np.log(colour + 4 * DARK), 1 / (1 + ((level - np.median(level)) / _HARSH_LIGHT) ** 2)
 
 
-def _towards_others(number: int, rooms: list[RoomEstimate], estimates: list[tuple[Array, Array]]) -> Array:
+def _towards_others(number: int, decompositions: list[Decomposition], estimates: list[tuple[Array, Array]]) -> Array:
     """[N, 3]: the change in log base colour, carried on to unshared regions of like colour or under like light."""
-    room = rooms[number]
+    own = decompositions[number]
     colour, sureness = estimates[number]
     pulled = np.zeros_like(colour)
     others = np.zeros(len(colour))
-    for other, (other_colour, other_sureness) in zip(rooms, estimates, strict=True):
-        if other is room:
+    for other, (other_colour, other_sureness) in zip(decompositions, estimates, strict=True):
+        if other is own:
             continue
-        distance, twin = cKDTree(_keys(other)).query(_keys(room), distance_upper_bound=_SAME_POINT)
+        distance, twin = cKDTree(_keys(other)).query(_keys(own), distance_upper_bound=_SAME_POINT)
         shared = np.flatnonzero(np.isfinite(distance))
         if len(shared) < _LEAST_SHARED:
             continue
@@ -57,13 +57,13 @@ def _towards_others(number: int, rooms: list[RoomEstimate], estimates: list[tupl
         pulled[shared] += weight[:, None] * difference
         others[shared] += weight
     overlap = np.minimum(others, 1)
-    means = room.regions.mean(np.c_[pulled / (sureness + others)[:, None] * overlap[:, None], overlap])
+    means = own.regions.mean(np.c_[pulled / (sureness + others)[:, None] * overlap[:, None], overlap])
     wanted = means[:, :3] / (means[:, 3:] + 1e-6)
-    place = room.inputs.place[0]
-    tone = tone_of(room.colour) / _ALIKE_TONE
+    place = own.inputs.place[0]
+    tone = tone_of(own.colour) / _ALIKE_TONE
     covariance = sum(np.exp(-(length(keys[:, None] - keys) ** 2)) for keys in (place, tone))
     return covariance @ np.linalg.solve(covariance + np.diag(_NOISE / (means[:, 3] + 1e-6)), wanted)
 
 
-def _keys(room: RoomEstimate) -> Array:
-    return np.c_[room.pixels.points, _NORMAL_SCALE * room.pixels.normals]
+def _keys(own: Decomposition) -> Array:
+    return np.c_[own.pixels.points, _NORMAL_SCALE * own.pixels.normals]

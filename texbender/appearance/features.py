@@ -9,20 +9,16 @@ from typing import Any
 import numpy as np
 
 from texbender.appearance.gbuffer import FLOOR, MESH, SKY, Backdrop, GBuffer, RayEnds, filled, shown_at
-from texbender.appearance.pairs import Pairs
 from texbender.appearance.regions import DARK, REGIONS, Pixels, Regions, tone_of
-from texbender.arrays import Array, dot, length, sphere_directions, sum_by, unit
+from texbender.appearance.transport import DIRECTIONS, Lobes
+from texbender.arrays import Array, dot, length, sum_by, unit
 
 _SIDEWAYS = 0, 3, 5, 8, 18, 24  # the columns that change sign in a mirror
-_DIRECTIONS = 72  # in which each region looks for light
-_LAMP_STEPS = 25
-_HUE_TOLERANCE = 0.03  # in shares of the tone's sum
 _CLIPPED = 0.93  # linear
 _NEARBY = 0.15  # mesh radii, for mesh that a ray meets
 _RING_POINTS = 24  # on the floor round the object
 _BRIGHTEST = 0.95  # a quantile of the backdrop
-_START_FILL = 0.3  # of the rough shading's fit
-_START_LAMPS = 2.8  # all together
+_PALEST = 0.93  # and one of the object, by its darkest channel
 _FLAT_TURN = 0.03  # between neighbouring pixels' normals
 _CREASE_TURN = 0.3
 _FAINT_RISE = 0.05  # a log ratio between neighbouring pixels
@@ -73,7 +69,10 @@ _LINK_SEARCHES = (
 class RegionFeatures:
     """N regions with K links each. In training, every array has a batch axis in front."""
 
-    colours: Array  # [N, 6, 3] linear: the region's, its bounce light, its mirror image, floor, backdrop, white
+    # Linear: the region's; bounce light by each lobe; floor, backdrop and its brightest parts; the object's palest.
+    colours: Array  # [N, 8, 3]
+    transfer: Array  # [N, 3, L], as `Lobes.transfer` gives it
+    fresnel: Array  # [N, 2, 2]
     features: Array  # [N, C], the same whichever way round the channels are
     basis: Array  # [N, C]: functions of the geometry that log shading tends to follow
     place: Array  # [N, 6]: regions that are near in this space get like light
@@ -87,9 +86,10 @@ class Surroundings:
     """What each region sees around it, in D directions."""
 
     directions: Array  # [D, 3]
-    lit: Array  # [N, D]: the cosine, or zero where the mesh is in the way
+    lobes: Lobes
+    is_open: Array  # [N, D]: whether the mesh is out of the way
     shares: Array  # [N, 3] of sky, floor and mesh, weighted by the cosine
-    bounce: Array  # [N, 3]: light from the floor and the mesh, as far as the picture shows them
+    bounce: Array  # [N, 3, 3]: by each lobe, light from the floor and the mesh, as far as the picture shows them
     nearness: Array  # [N]: the share taken by mesh that is close by
 
 
@@ -115,7 +115,7 @@ def mirror(values: Any) -> None:
 
 
 def region_features(
-    gbuffer: GBuffer, picture: Array, usable: Array, backdrop: Backdrop | None
+    gbuffer: GBuffer, picture: Array, usable: Array, backdrop: Backdrop | None, misfit: float
 ) -> tuple[Regions, Surroundings, RegionFeatures]:
     """Cut a picture into regions, and describe them.
 
@@ -124,6 +124,7 @@ def region_features(
         picture: [H, W, 3] linear, at that size.
         usable: The numbers of the points to use.
         backdrop: What stands around the object, if the picture shows that.
+        misfit: From 0, where the mesh has the object's very shape, to 1, where it is only similar.
 
     Returns:
         The regions, what each has around it, and the network's input.
@@ -138,13 +139,17 @@ def region_features(
     surroundings = _look_around(scene, gbuffer.receivers.origins[middle], regions.means.normals)
     reflected = scene.colour_of(gbuffer.in_mirror)[usable]
     mirror_kind = np.eye(3)[gbuffer.in_mirror.kind[usable]]
-    colours = np.stack(
-        [regions.means.colour, surroundings.bounce, regions.mean(reflected), *_backdrop_colours(scene)], 1
-    )
+    diffuse, _, rough = surroundings.bounce.transpose(1, 0, 2)
+    darkest = pixels.colour.min(1)
+    palest = np.tile(pixels.colour[darkest >= np.quantile(darkest, _PALEST)].mean(0), (REGIONS, 1))
+    # Every pixel's mirror image tells more of a glossy reflection than a region's few directions do.
+    own = regions.means.colour, diffuse, regions.mean(reflected), rough
+    colours = np.stack([*own, *_backdrop_colours(scene), palest], 1)
+    transfer = surroundings.lobes.transfer(surroundings.is_open)
     level = np.log(colours.mean(2) + DARK)
 
     link = _choose_links(regions, gbuffer.mirrored[middle])
-    lamps = _rough_shading(regions, surroundings, link)
+    skylight = np.log(_SKY_OFFSET + transfer[:, 0, : len(DIRECTIONS) // 2].sum(1))
     normals = regions.means.normals @ gbuffer.frame.T
     points = regions.means.points @ gbuffer.frame.T - [0, gbuffer.floor_height + 0.5, 0]
     facing = dot(regions.means.normals, gbuffer.at.towards_camera[middle])
@@ -152,7 +157,7 @@ def region_features(
         [
             normals,
             _quadratic_harmonics(normals),
-            surroundings.lit @ surroundings.directions @ gbuffer.frame.T * 4 / _DIRECTIONS,
+            transfer[:, 0, : len(DIRECTIONS)] @ DIRECTIONS,
             np.log(_OPEN_OFFSET - surroundings.shares[:, MESH]),
             np.log(_SKY_OFFSET + surroundings.shares[:, SKY]),
             surroundings.shares[:, FLOOR],
@@ -161,7 +166,7 @@ def region_features(
             regions.mean(mirror_kind)[:, 1:],
             points,
             (level[:, 1:3] - regions.area @ level[:, 1:3]) / 2,
-            2 * lamps,
+            skylight,
         ]
     )
     steps = _Steps.between(gbuffer, pixel, pixels)
@@ -176,13 +181,15 @@ def region_features(
             np.log(_region_share(regions, gbuffer.surface.patch[face])) / 3,
             np.log(_region_share(regions, gbuffer.surface.part[face])) / 3,
             np.full(REGIONS, backdrop is not None),
+            np.full(REGIONS, misfit),
         ]
     )
-    traits = np.c_[level[:, 0], lamps, level[:, 2] / 2, surroundings.shares[:, MESH] * 3]
+    traits = np.c_[level[:, 0], skylight, level[:, 2] / 2, surroundings.shares[:, MESH] * 3]
     link_features = _link_features(
         regions, link, traits, steps, gbuffer.surface.patch[face], gbuffer.surface.part[face]
     )
-    arrays = colours, features, basis, np.c_[points * _PLACE_GAIN, normals * _SLOPE_GAIN], regions.area
+    place = np.c_[points * _PLACE_GAIN, normals * _SLOPE_GAIN]
+    arrays = colours, transfer, surroundings.lobes.fresnel, features, basis, place, regions.area
     floats = [array.astype(np.float32) for array in arrays]
     return regions, surroundings, RegionFeatures(*floats, link, link_features.astype(np.float32))  # type: ignore[call-arg]
 
@@ -193,15 +200,16 @@ def _quadratic_harmonics(normals: Array) -> Array:
 
 
 def _look_around(scene: _Scene, origins: Array, normals: Array) -> Surroundings:
-    directions = sphere_directions(_DIRECTIONS) @ scene.gbuffer.frame
-    cosine = (normals @ directions.T).clip(0)
-    region, direction = np.nonzero(cosine)
-    ends = scene.gbuffer.trace(origins[region], directions[direction])
-    weight = (cosine / (cosine.sum(1, keepdims=True) + 1e-9))[region, direction]
+    gbuffer = scene.gbuffer
+    directions = DIRECTIONS @ gbuffer.frame
+    lobes = Lobes.of(normals, gbuffer.camera.position - origins, directions)
+    region, direction = np.nonzero(lobes.weights[:, 0])
+    ends = gbuffer.trace(origins[region], directions[direction])
     close = (ends.kind == MESH) * np.exp(-length(ends.points - origins[region]) / _NEARBY)
-    sums = sum_by(region, weight[:, None] * np.c_[np.eye(3)[ends.kind], scene.colour_of(ends), close], REGIONS)
-    cosine[region, direction] *= ends.kind != MESH
-    return Surroundings(directions, cosine, sums[:, :3], sums[:, 3:6], sums[:, 6])
+    met = np.zeros((REGIONS, len(directions), 7))
+    met[region, direction] = np.c_[np.eye(3)[ends.kind], scene.colour_of(ends), close]
+    sums = lobes.weights @ met
+    return Surroundings(directions, lobes, met[..., MESH] == 0, sums[:, 0, :3], sums[..., 3:6], sums[:, 0, 6])
 
 
 def _backdrop_colours(scene: _Scene) -> Array:
@@ -253,21 +261,6 @@ def _choose_links(regions: Regions, mirrored: Array) -> Array:
             links.append((distance + taken).argmin(1))
             taken[np.arange(REGIONS), links[-1]] = _TAKEN
     return np.stack(links, 1)
-
-
-def _rough_shading(regions: Regions, surroundings: Surroundings, link: Array) -> Array:
-    """[N]: centred log shading under the lamps that best even out linked regions of one hue."""
-    colour = regions.means.colour
-    a = np.repeat(np.arange(REGIONS), link.shape[1])
-    b = link.ravel()
-    hue = _hue(colour)
-    weight = np.exp(-((length(hue[a] - hue[b]) / _HUE_TOLERANCE) ** 2)) * np.sqrt(regions.area[a] * regions.area[b])
-    log_level = np.log(colour.mean(1) + DARK)
-    pairs = Pairs(a, b, weight / (weight.sum() + 1e-30), log_level)
-    responses = np.c_[np.ones(REGIONS), surroundings.lit]
-    start = np.r_[_START_FILL, np.full(_DIRECTIONS, _START_LAMPS / _DIRECTIONS)]
-    shading = np.log(responses @ pairs.strengths(responses, start, _LAMP_STEPS))
-    return shading - regions.area @ shading
 
 
 @dataclass(frozen=True)
@@ -330,7 +323,7 @@ def _inner_features(regions: Regions, pixels: Pixels, reflected: Array, steps: _
 
 
 def _link_features(regions: Regions, link: Array, traits: Array, steps: _Steps, patch: Array, part: Array) -> Array:
-    """[N, K, C]. The first two `traits` [N, C] are log brightness, and the rough shading."""
+    """[N, K, C]. The first two `traits` [N, C] are log brightness, and log skylight."""
     own = np.arange(REGIONS)[:, None]
     means = regions.means
     offset = means.points[link] - means.points[own]

@@ -7,14 +7,12 @@ from typing import Literal
 import numpy as np
 from scipy.spatial import cKDTree
 
-from texbender.arrays import Array, dot, interpolate, tangent_frame, unit
+from texbender.arrays import GOLDEN_ANGLE, Array, dot, interpolate, tangent_frame, unit
 from texbender.geometry.surface import RAY_OFFSET, SMOOTH_UP_TO, Surface
 from texbender.renderers import brdf
 from texbender.renderers.lighting import Illumination, ShadingPoints, look_up, map_directions, map_position
 
 Smoothing = Literal["file", "flat", "creased", "smooth"]
-
-GOLDEN_ANGLE = np.pi * (3 - 5**0.5)  # radians; turning by it again and again fills a circle evenly
 
 _SMOOTH_UP_TO = {"creased": SMOOTH_UP_TO, "smooth": np.radians(100)}  # as modelling tools offer
 _DISC_RAYS = 6  # over a wide lamp

@@ -1,120 +1,62 @@
-"""A small network that splits a photograph's regions into base colour, shading and glare, and tells their finish.
+"""A small graph network that splits a photograph's regions into base colour, shading and glare, in a closed loop.
 
-It does not paint. Each round, it says which linked regions share a base colour and what shading is plausible; a
-linear solve then finds the base colours that suit both. The same code runs on NumPy in a job and on torch in training.
+Each round, it guesses the light and says which linked regions share a base colour. A linear solve finds the base
+colours that suit both. The light is then fitted to those and rendered, and the error against the picture is fed back.
 """
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
-from safetensors.numpy import load_file
-from scipy.linalg import lu_factor, lu_solve
-from scipy.sparse import csr_matrix
 
 from texbender.appearance.features import RegionFeatures, mirror
-from texbender.appearance.regions import DARK, Neighbourhood
-from texbender.arrays import Array, sum_by
+from texbender.appearance.light import KINDS, USUAL_STRENGTHS, Light, reflections, render_errors
+from texbender.appearance.operations import Operations, Values
+from texbender.appearance.regions import DARK
+from texbender.arrays import Array
 
-Values = Any  # a NumPy array or a torch tensor, with a batch axis B in front
+Loop = Literal["open", "guidance", "feedback"]
+"""With "guidance" the light is fitted to the render error, but only with "feedback" is the network shown that error."""
 
 WEIGHTS_FILE = Path(__file__).with_name("delighter.safetensors")
-ROUNDS = 2
+ROUNDS = 3
 ROUGHNESS_STEPS = (0.2, 0.28, 0.36, 0.45, 0.55, 0.68, 0.8)  # the network gives the odds of lying above each
 
-LEAST_EXPONENT = -25  # smaller exponentials would slow the arithmetic
-
 # The widths of layers.
-_STATE = 64
-_HIDDEN = 96
+PIXEL_WIDTH = 16
+_STATE = 80
+_HIDDEN = 128
 _LINK = 24
-_PIXEL = 16
+_SHARED = 28  # of the state is passed among regions of like base colour
 _OWN_BASIS = 6  # functions for the shading to follow that the network makes up itself
 _FIRMEST_LINK = 400.0  # 1 / variance of a log ratio; more would strain single precision
 _ALIKE_TONE = 0.07  # regions this near in base colour exchange messages
 _VARIANTS = ([0, 1, 2], False), ([0, 1, 2], True), ([1, 2, 0], False), ([2, 1, 0], True)  # channels, and mirrored
 
 # The rest is part of the trained model. Gains bring inputs to about unit size.
-_NORM_EPSILON = 1e-5  # as torch's
 _HUE_GAIN = 1.5
 _TONE_GAIN = 20
 _LOG_COLOUR_RANGE = -6, 3  # about the picture's mean
 _STEP_OFFSET = 0.003  # in tone, before a logarithm
 _STEP_SHIFT = 3.5  # after it
+_LINK_ERROR_OFFSET = 0.03  # a log ratio, likewise
+_LINK_ERROR_SHIFT = 2.0
 # Outputs are bounded by a sigmoid times a most, and start low by a bias in log odds.
-_GLARE_BIAS = 1.5
-_SHADING_TINT_GAIN = 0.3
+_MOST_LIGHT_CHANGE = 4.0  # a log ratio
+_LIGHT_TINT_GAIN = 0.2
+_GLARE_BIAS = 2.5
+_MOST_GLARE = 0.98  # of a channel
+_LOBE_BIAS = np.array([1.0, -2.0, -2.0], np.float32)
+_SHADING_TINT_GAIN = 0.2
 _MOST_OWN_VARIANCE = 0.15  # of a region's log shading
 _SMOOTH_BIAS = 1.5
 _STATE_IN_BASIS = 0.1
 _MOST_BASIS_SPREAD = 0.6
-_BASIS_BIAS = 1.2
+_BASIS_BIAS = 1.5
+_MOST_LAMP_SPREAD = 3.0
 _PULL_BIAS = 4.5
-_PIXEL_GAIN = 0.1  # on a pixel's own correction to its brightness
-_MOST_DETAIL = 1.2  # of a pixel's difference from its region is kept
-_LOG_WEIGHT_RANGE = -12, 12
-
-
-class Operations:
-    """What NumPy and torch spell differently. This class is NumPy's; training has a subclass."""
-
-    xp: Any = np
-
-    def __init__(self, weights: Mapping[str, Values]) -> None:
-        self.weights = weights
-
-    def layer(self, name: str, values: Values, width: int, starts_near_zero: bool = False) -> Values:
-        """The `width` outputs of the linear layer `name` for `values`. `starts_near_zero` is for training."""
-        flat = values.reshape(-1, values.shape[-1]) @ self.weights[f"{name}.weight"].T + self.weights[f"{name}.bias"]
-        return flat.reshape(*values.shape[:-1], width)
-
-    def relu(self, values: Values) -> Values:
-        """The `values`, with negative ones at zero."""
-        return np.maximum(values, 0)
-
-    def sigmoid(self, values: Values) -> Values:
-        """The logistic function of `values`."""
-        return 0.5 + 0.5 * np.tanh(values / 2)
-
-    def normed(self, values: Values) -> Values:
-        """The `values` with a mean of zero and a variance of one along their last axis."""
-        centred = values - values.mean(-1, keepdims=True)
-        return centred / np.sqrt((centred**2).mean(-1, keepdims=True) + _NORM_EPSILON)
-
-    def rows(self, values: Values, index: Values) -> Values:
-        """[B, P, K, C]: from `values` [B, N, C], by `index` [B, P, K]."""
-        return np.stack([np.take(own, chosen, 0) for own, chosen in zip(values, index, strict=True)])
-
-    def gathered(self, values: Values, index: Values) -> Values:
-        """[B, N, C]: the sum of the `values` [B, N, K, C] whose `index` [B, N, K] names each row."""
-        sums = [sum_by(to.ravel(), own.reshape(to.size, -1), len(to)) for own, to in zip(values, index, strict=True)]
-        return np.stack(sums).astype(values.dtype)
-
-    def constant(self, values: Values) -> Values:
-        """The `values`, with no gradient."""
-        return values
-
-    def solver(self, *system: Values) -> Callable[[Values], Values]:
-        """A function that solves for right-hand sides [B, N, 3], with no gradient by the `system`: see `factorised`."""
-        factors = [factorised(*own) for own in zip(*system, strict=True)]
-        return lambda right: np.stack([lu_solve(*pair, trans=1) for pair in zip(factors, right, strict=True)])
-
-    def joined(self, *parts: Values) -> Values:
-        """The `parts`, concatenated along their last axis."""
-        return self.xp.concatenate(parts, axis=-1)
-
-    def nearness(self, keys: Values) -> Values:
-        """[B, N, N]: a Gaussian of the distance between `keys` [B, N, C]."""
-        square = (keys * keys).sum(-1)[..., None]
-        one = self.xp.ones_like(square)
-        return self.clamped_exp(self.joined(2 * keys, -square, one) @ self.joined(keys, one, -square).mT)
-
-    def clamped_exp(self, exponent: Values) -> Values:
-        """The exponential of `exponent`, in place, and never so small that arithmetic on it slows down."""
-        return np.exp(exponent.clip(LEAST_EXPONENT, 0, out=exponent), out=exponent)
 
 
 @dataclass(frozen=True)
@@ -138,70 +80,63 @@ class Prediction:
     for_pixels: Values  # [B, N, C]
 
 
-def factorised(alone: Array, basis: Array, smooth: Array, near: Array, pull: Array, link: Array) -> tuple[Array, Array]:
-    """The LU factors of (1 + C L)ᵀ, for one picture.
+@dataclass(frozen=True)
+class _Graph:
+    """The network's state."""
 
-    C = diag(`alone`) + `basis` `basis`ᵀ + `smooth` `near` `smooth`ᵀ, and L is the Laplacian of each `link`'s `pull`.
-    """
-    covariance = basis @ basis.T + smooth * near * smooth.T
-    covariance.flat[:: len(near) + 1] += alone[:, 0]
-    return lu_factor(_system_matrix(covariance, pull, link), overwrite_a=True, check_finite=False)
-
-
-def _system_matrix(covariance: Array, pull: Array, link: Array) -> Array:
-    """1 + L C."""
-    count = len(link)
-    links = csr_matrix((pull.ravel(), link.ravel(), np.arange(count + 1) * link.shape[1]), (count, count))
-    degree = pull.sum(1) + np.bincount(link.ravel(), pull.ravel(), count).astype(pull.dtype)
-    result = degree[:, None] * covariance - links @ covariance - links.T @ covariance
-    result.flat[:: count + 1] += 1
-    return result
+    regions: Values  # [B, N, C]
+    links: Values  # [B, N, K, C]
+    whole: Values  # [B, 1, C]
 
 
 @cache
 def shipped() -> Operations:
     """The network with the package's weights."""
-    return Operations({name: values.astype(np.float32) for name, values in load_file(WEIGHTS_FILE).items()})
+    return Operations.load(WEIGHTS_FILE)
 
 
-def predict(ops: Operations, inputs: RegionFeatures, given: Values) -> Prediction:
+def predict(ops: Operations, inputs: RegionFeatures, given: Values, loop: Loop = "feedback") -> Prediction:
     """Run the network.
 
     Args:
         ops: Its weights, in NumPy or torch.
         inputs: The regions of B pictures.
         given: [B, N, 4]: whether metallic is known, and whether roughness is; then each one's value − 0.5, or zero.
+        loop: What is done with the render error. The weights suit only the one that they were trained with.
 
     Returns:
-        Each region's split and finish.
+        Each region's split, metallic and roughness.
     """
-    logs = ops.xp.log(inputs.colours + DARK)
-    picture = logs[:, :, 0]
-    share = inputs.area[:, None]
-    typical = share @ picture
-    grey = logs.mean(-1)
-    level = typical.mean(-1)[..., None]
-    hues = (logs - grey[..., None]).reshape(*picture.shape[:2], -1)
-    colours = (grey - level) / 2, _HUE_GAIN * hues, picture - typical, picture / 2 + 1
-    joined_inputs = ops.joined(inputs.features, *colours, 2 * given)
-    state = ops.layer("start.out", ops.relu(ops.layer("start.in", joined_inputs, _HIDDEN)), _STATE)
+    picture = ops.xp.log(inputs.colours[:, :, 0] + DARK)
+    state = _embed(ops, inputs, given)
     links = ops.relu(ops.layer("links", inputs.link_features, _LINK))
     near = ops.nearness(inputs.place)
     split = Split(picture, 0 * picture, 0 * picture, None)
+    light = Light(ops.given(USUAL_STRENGTHS[None]), 1 + 0 * picture[:, :1], ops.xp.ones_like(inputs.area))
+    errors = 0 * render_errors(ops, inputs, light.radiance(inputs), split.log_shading)
     splits = []
     for number in range(ROUNDS):
-        state, whole, own_links = _pass_messages(ops, f"round{number}", inputs, state, links, split)
-        split = _solve(ops, f"round{number}", inputs, ops.normed(state), whole, own_links, near)
+        name = f"round{number}"
+        graph = _pass_messages(ops, name, inputs, state, links, split, errors)
+        state = graph.regions
+        graph = _Graph(ops.normed(state), graph.links, graph.whole)
+        light = _guess_light(ops, name, graph, light)
+        split, lobes = _solve(ops, name, inputs, graph, light, near)
         splits.append(split)
-    state, whole, _ = _pass_messages(ops, "last", inputs, state, links, split)
-    state = ops.normed(state)
-    whole = _global_pool(ops, "end", state, share)
+        if loop != "open":
+            light = light.fitted(ops, inputs, lobes, split.log_shading)
+        if loop == "feedback":
+            errors = render_errors(ops, inputs, light.radiance(inputs), split.log_shading)
+    graph = _pass_messages(ops, "last", inputs, state, links, split, errors)
+    state = ops.normed(graph.regions)
+    whole = graph.whole
     outputs = 1 + len(ROUGHNESS_STEPS)
-    finish = ops.layer("finish.own", state, outputs, starts_near_zero=True) + ops.layer(
-        "finish.whole", whole, outputs, starts_near_zero=True
-    )
+    metal_rough = ops.layer("finish.own", state, outputs, starts_near_zero=True)
+    metal_rough = metal_rough + ops.layer("finish.whole", whole, outputs, starts_near_zero=True)
     artwork = ops.layer("drawn", whole, 1, starts_near_zero=True)[:, 0, 0]
-    return Prediction(splits, finish[..., 0], finish[..., 1:], artwork, ops.layer("pixel.state", state, _PIXEL))
+    return Prediction(
+        splits, metal_rough[..., 0], metal_rough[..., 1:], artwork, ops.layer("pixel.state", state, PIXEL_WIDTH)
+    )
 
 
 def predict_augmented(inputs: RegionFeatures, given: Array) -> Prediction:
@@ -225,32 +160,15 @@ def predict_augmented(inputs: RegionFeatures, given: Array) -> Prediction:
     )
 
 
-def predict_pixels(ops: Operations, prediction: Prediction, pixels: Neighbourhood) -> tuple[Values, Values]:
-    """Carry the regions' split over to pixels.
-
-    Each region divides the pixel by its own shading, and says how much of what then still differs is paint.
-
-    Args:
-        ops: The network's weights.
-        prediction: Its result for the regions.
-        pixels: P pixels of each picture, with their K nearest regions.
-
-    Returns:
-        Each pixel's linear base colour [B, P, 3], and how much it takes after each of those regions [B, P, K].
-    """
-    xp = ops.xp
-    split = prediction.splits[-1]
-    near = ops.rows(ops.joined(prediction.for_pixels, split.glare, split.log_base, split.log_shading), pixels.region)
-    glare, log_base, log_shading = (near[..., _PIXEL + 3 * part : _PIXEL + 3 * part + 3] for part in range(3))
-    hidden = ops.relu(near[..., :_PIXEL] + ops.layer("pixel.in", pixels.features, _PIXEL))
-    output = ops.layer("pixel.out", hidden, 3, starts_near_zero=True)
-    gain = xp.exp(_PIXEL_GAIN * output[..., :1] - log_shading / 2)
-    divided = xp.sqrt(ops.relu(pixels.colour[:, :, None] - glare) + DARK) * gain
-    plain = xp.exp(log_base / 2)
-    tone = plain + _MOST_DETAIL * ops.sigmoid(output[..., 1:2] + 1) * (divided - plain)
-    weight = pixels.weight * xp.exp((output[..., 2] - pixels.features[..., 5]).clip(*_LOG_WEIGHT_RANGE))
-    weight = weight / weight.sum(-1)[..., None]
-    return ops.relu((weight[..., None] * tone).sum(2)) ** 2 - DARK, weight
+def _embed(ops: Operations, inputs: RegionFeatures, given: Values) -> Values:
+    logs = ops.xp.log(inputs.colours + DARK)
+    picture = logs[:, :, 0]
+    typical = inputs.area[:, None] @ picture
+    grey = logs.mean(-1)
+    hues = (logs - grey[..., None]).reshape(*picture.shape[:2], -1)
+    colours = (grey - typical.mean(-1)[..., None]) / 2, _HUE_GAIN * hues, picture - typical, picture / 2 + 1
+    joined = ops.joined(inputs.features, *colours, 2 * given)
+    return ops.layer("start.out", ops.relu(ops.layer("start.in", joined, _HIDDEN)), _STATE)
 
 
 def _global_pool(ops: Operations, name: str, state: Values, share: Values) -> Values:
@@ -260,23 +178,27 @@ def _global_pool(ops: Operations, name: str, state: Values, share: Values) -> Va
 
 
 def _pass_messages(
-    ops: Operations, name: str, inputs: RegionFeatures, state: Values, links: Values, split: Split
-) -> tuple[Values, Values, Values]:
-    """Pass messages along links, among regions of like base colour, and to all: the new state, whole and links."""
+    ops: Operations, name: str, inputs: RegionFeatures, state: Values, links: Values, split: Split, errors: Values
+) -> _Graph:
+    """Pass messages along links, among regions of like base colour, and to all."""
     xp = ops.xp
     normed = ops.normed(state)
     share = inputs.area[:, None]
     centred = ops.constant(split.log_base - (share @ split.log_base).mean(-1)[..., None])
     tone = 0.5 * xp.exp(centred.clip(*_LOG_COLOUR_RANGE) / 2)
-    change = ops.rows(tone, inputs.link) - tone[:, :, None]
-    brighter = change.mean(-1)[..., None]
-    hue = xp.abs(change - brighter).sum(-1)[..., None]
+    # A step in the picture that the render has too is no step in the base colour.
+    unexplained = centred.mean(-1)[..., None] + errors[..., :6].reshape(*tone.shape[:2], 2, 3).mean(-1) / 2
+    compared = ops.joined(tone, unexplained)
+    change = ops.rows(compared, inputs.link) - compared[:, :, None]
+    brighter = change[..., :3].mean(-1)[..., None]
+    hue = xp.abs(change[..., :3] - brighter).sum(-1)[..., None]
     sizes = xp.log(ops.joined(xp.abs(brighter), hue) + _STEP_OFFSET) + _STEP_SHIFT
+    link_errors = xp.log(xp.abs(change[..., 3:]) + _LINK_ERROR_OFFSET) + _LINK_ERROR_SHIFT
     ends = ops.layer(f"{name}.ends", normed, 2 * _LINK)
-    links = ops.layer(f"{name}.link", ops.joined(links, sizes, xp.tanh(8 * brighter)), _LINK)
+    links = ops.layer(f"{name}.link", ops.joined(links, sizes, link_errors, xp.tanh(8 * brighter)), _LINK)
     links = ops.relu(links + ends[:, :, None, :_LINK] + ops.rows(ends[..., _LINK:], inputs.link))
 
-    votes = ops.joined(xp.ones_like(tone[..., :1]), tone, normed[..., : _STATE // 2 - 4]) * (share.mT + 1e-6)
+    votes = ops.joined(xp.ones_like(tone[..., :1]), tone, normed[..., :_SHARED]) * (share.mT + 1e-6)
     sums = ops.nearness(tone / _ALIKE_TONE) @ votes
     crowd = ops.constant(sums[..., :1])
     company = sums[..., 1:] / crowd
@@ -289,32 +211,57 @@ def _pass_messages(
         centred,
         2 * ops.constant(split.log_shading),
         ops.constant(split.glare / (inputs.colours[:, :, 0] + DARK)),
+        errors,
     )
-    whole = _global_pool(ops, name, normed, share)
+    whole = _global_pool(ops, name, ops.joined(normed, errors), share)
     hidden = ops.relu(ops.layer(f"{name}.in", own, _HIDDEN) + ops.layer(f"{name}.told", whole, _HIDDEN))
-    return state + ops.layer(f"{name}.out", hidden, _STATE), whole, links
+    state = state + ops.layer(f"{name}.out", hidden, _STATE)
+    return _Graph(state, links, whole + _global_pool(ops, f"{name}.after", hidden, share))
+
+
+def _guess_light(ops: Operations, name: str, graph: _Graph, last: Light) -> Light:
+    """The `last` light, with each kind turned up or down, and with a new tint."""
+    xp = ops.xp
+    output = ops.layer(f"{name}.light", graph.whole, len(KINDS) + 3, starts_near_zero=True)
+    change = _MOST_LIGHT_CHANGE * xp.tanh(output[:, 0, 3:] @ ops.given(KINDS) / _MOST_LIGHT_CHANGE)
+    bounce = 2 * ops.sigmoid(ops.layer(f"{name}.bounce", graph.regions, 1, starts_near_zero=True)[..., 0])
+    return Light(last.strengths * xp.exp(change), xp.exp(_LIGHT_TINT_GAIN * output[..., :3]), bounce)
 
 
 def _solve(
-    ops: Operations, name: str, inputs: RegionFeatures, state: Values, whole: Values, links: Values, near: Values
-) -> Split:
-    """The likeliest base colours, if log shading has covariance C about a guess, and links pull as the Laplacian L.
+    ops: Operations, name: str, inputs: RegionFeatures, graph: _Graph, light: Light, near: Values
+) -> tuple[Split, Values]:
+    """The likeliest base colours, and each lobe's share [B, N, 3] in the shading.
 
-    That is (1 + C L) log base = log picture − guess.
+    Log shading has covariance C about the rendered `light`, and links pull as the Laplacian L. That gives
+    (1 + C L) log base = log picture − guess.
     """
     xp = ops.xp
-    output = ops.layer(f"{name}.says", state, 8 + _OWN_BASIS, starts_near_zero=True)
+
+    def says(what: str, width: int, source: Values = graph.regions) -> Values:
+        return ops.layer(f"{name}.{what}", source, width, starts_near_zero=True)
+
+    radiance = light.radiance(inputs)
     colour = inputs.colours[:, :, 0]
-    glare = xp.amin(colour, -1)[..., None] * ops.sigmoid(2 * output[..., :3] - _GLARE_BIAS)
+    glare = xp.amin(colour, -1)[..., None] * ops.sigmoid(2 * says("glare", 3) - _GLARE_BIAS)
+    glare = glare + (2 * ops.sigmoid(2 * says("gloss", 2) - 1)[..., None] * reflections(inputs, radiance)).sum(2)
+    glare = _MOST_GLARE * colour * xp.tanh(glare / (colour + 1e-5))
     picture = xp.log(colour - glare + DARK)
-    guess = _SHADING_TINT_GAIN * output[..., 3:6] + 0.5 * output[..., 3:6].mean(-1)[..., None]
-    alone = _MOST_OWN_VARIANCE * ops.sigmoid(2 * output[..., 6:7] - 3)
-    smooth = 0.5 * ops.sigmoid(2 * output[..., 7:8] - _SMOOTH_BIAS)
-    basis = ops.joined(inputs.basis, output[..., 8:] + _STATE_IN_BASIS * state[..., :_OWN_BASIS])
-    basis = basis - inputs.area[:, None] @ basis
-    spread = ops.layer(f"{name}.spread", whole, basis.shape[-1], starts_near_zero=True)
-    basis = basis * _MOST_BASIS_SPREAD * ops.sigmoid(spread - _BASIS_BIAS)
-    verdict = ops.layer(f"{name}.same", links, 2, starts_near_zero=True)
+
+    lobes = ops.sigmoid(2 * says("lobes", 3) + ops.given(_LOBE_BIAS))
+    own = says("shading", 3)
+    guess = (lobes[..., None] * xp.log(radiance)).sum(2) + _SHADING_TINT_GAIN * own + 0.5 * own.mean(-1)[..., None]
+    lobes = ops.constant(lobes / lobes.sum(-1)[..., None])
+
+    doubts = says("doubts", 3)
+    alone = _MOST_OWN_VARIANCE * ops.sigmoid(2 * doubts[..., :1] - 3)
+    smooth = 0.5 * ops.sigmoid(2 * doubts[..., 1:2] - _SMOOTH_BIAS)
+    shapes = ops.joined(inputs.basis, says("basis", _OWN_BASIS) + _STATE_IN_BASIS * graph.regions[..., :_OWN_BASIS])
+    spread = ops.sigmoid(says("spread", shapes.shape[-1] + 1, graph.whole) - _BASIS_BIAS)
+    lamps = _lamp_basis(ops, inputs, light, radiance, lobes) * (_MOST_LAMP_SPREAD * spread[..., :1])
+    basis = ops.joined((shapes - inputs.area[:, None] @ shapes) * (_MOST_BASIS_SPREAD * spread[..., 1:]), lamps)
+
+    verdict = says("same", 2, graph.links)
     same = 2 * verdict[..., 0] - inputs.link_features[..., 2] - 0.5 * inputs.link_features[..., 0]
     pull = _FIRMEST_LINK * ops.sigmoid(same + 2 * verdict[..., 1] - _PULL_BIAS)
 
@@ -324,5 +271,18 @@ def _solve(
     tension = pull[..., None] * (first[:, :, None] - ops.rows(first, inputs.link))
     force = tension.sum(2) - ops.gathered(tension, inputs.link)
     moved = alone * force + basis @ (basis.mT @ force) + smooth * (near @ (smooth * force))
-    log_base = first + solve(picture - guess - first - moved)
-    return Split(log_base, picture - log_base, glare, same)
+    change = picture - guess - first - solve(picture - guess - first - moved)
+
+    # Light changes its hue less than its brightness, and a dark channel says little of either.
+    bright = colour + DARK
+    grey = ((bright * change).sum(-1) / bright.sum(-1))[..., None]
+    log_shading = guess + grey + ops.sigmoid(2 * doubts[..., 2:] + 1) * (change - grey)
+    return Split(picture - log_shading, log_shading, glare, same), lobes
+
+
+def _lamp_basis(ops: Operations, inputs: RegionFeatures, light: Light, radiance: Values, lobes: Values) -> Values:
+    """[B, N, L]: how log shading changes with each light. A strong light may change by more."""
+    strengths = ops.constant(light.strengths)[:, None]
+    slopes = (lobes / ops.constant(radiance).mean(-1))[:, :, None] @ inputs.transfer
+    slopes = slopes[:, :, 0] * ops.xp.sqrt(strengths * strengths.mean(-1)[..., None])
+    return slopes - inputs.area[:, None] @ slopes

@@ -11,7 +11,7 @@ from texbender.alignment.registration import Registered, register
 from texbender.alignment.view import View
 from texbender.appearance.lamps import Lamps
 from texbender.appearance.lettering import find_lettering
-from texbender.appearance.metallic_roughness import MATTE_ROUGHNESS, FinishVotes, KnownFinish
+from texbender.appearance.metallic_roughness import MATTE_ROUGHNESS, KnownMetalRough, MetalRoughVotes
 from texbender.appearance.removal import Separation, separate_light
 from texbender.appearance.sampling import PixelGeometry
 from texbender.arrays import Array
@@ -53,7 +53,9 @@ class Observation:
     usable: Array  # [H, W]: trust, less glare
     pixels: PixelGeometry
     fringe: float  # pixels by which picture and mesh may be out of register
-    votes: FinishVotes | None = None  # a photograph's; artwork and plain renders tell only a highlight's `roughness`
+    votes: MetalRoughVotes | None = (
+        None  # a photograph's; artwork and plain renders tell only a highlight's `roughness`
+    )
 
     @property
     def patch(self) -> Array:
@@ -103,13 +105,13 @@ class Observation:
         return np.dstack([self.albedo, self.usable])
 
 
-def seen_finish(surface: Surface, observations: Sequence[Observation]) -> tuple[float, float]:
+def seen_metal_rough(surface: Surface, observations: Sequence[Observation]) -> tuple[float, float]:
     """The mean metallic and roughness of what photographs among the `observations` show of `surface`, or else matte."""
     own = [observation.votes for observation in observations if observation.votes]
     if not own:
         return 0.0, MATTE_ROUGHNESS
-    votes = FinishVotes.joined(own)
-    metallic, roughness = (votes.area @ votes.finish_at(surface, votes.places)).tolist()
+    votes = MetalRoughVotes.joined(own)
+    metallic, roughness = (votes.area @ votes.metal_rough_at(surface, votes.places)).tolist()
     return metallic, roughness
 
 
@@ -132,7 +134,7 @@ def observe(
     Returns:
         The observation.
     """
-    return observe_all(surface, visibility, [view], largest_span, known, KnownFinish())[0]
+    return observe_all(surface, visibility, [view], largest_span, known, KnownMetalRough())[0]
 
 
 def observe_all(
@@ -141,7 +143,7 @@ def observe_all(
     views: Sequence[View],
     largest_span: int,
     known: Environment | Lamps | None,
-    finish: KnownFinish,
+    metal_rough: KnownMetalRough,
     subsampled: bool = True,
 ) -> list[Observation]:
     """Bring pictures into register with the mesh, and take their light out.
@@ -152,14 +154,14 @@ def observe_all(
         views: The pictures, each with its mask and camera.
         largest_span: The most pixels across the object.
         known: What is known of the light: a panorama whose strength is to be fitted, or the lamps themselves.
-        finish: What the user gave of metallic and roughness.
+        metal_rough: What the user gave of metallic and roughness.
         subsampled: Whether a small picture's pixels get several rays each, to tell what lies along an edge.
 
     Returns:
         An observation for each picture.
     """
     pictures = list(in_threads(lambda view: register(surface, visibility, view, largest_span, subsampled), views))
-    separations = separate_light(surface, pictures, views, known, finish)
+    separations = separate_light(surface, pictures, views, known, metal_rough)
     return list(in_threads(lambda own: _observation(surface, *own), zip(views, pictures, separations, strict=True)))
 
 

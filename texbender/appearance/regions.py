@@ -72,7 +72,7 @@ class Regions:
         own = _keys(pixels, view_axes)
         random = np.random.default_rng(0)
         pool = own[random.permutation(len(own))[:_SEED_POOL]]
-        keys = pool[_spread_seeds(np.ascontiguousarray(pool.T), random.random(REGIONS))]
+        keys = pool[_spread_seeds(pool, random.random(REGIONS))]
         extended = np.c_[own, np.ones(len(own), np.float32)]  # so that one product gives the nearest centre
         for _ in range(_ROUNDS):
             label = (extended @ np.c_[keys, -(keys**2).sum(1) / 2].T).argmax(1)
@@ -110,14 +110,18 @@ def _keys(pixels: Pixels, view_axes: Array) -> Array:
 
 
 def _spread_seeds(keys: Array, chance: Array) -> Array:
-    """k-means++ on `keys` [C, P]: each seed is drawn by its squared distance from the earlier ones."""
+    """k-means++ on `keys` [P, C]: each seed is drawn by its squared distance from the earlier ones."""
     seeds = np.zeros(len(chance), np.int64)
-    nearest = np.full(keys.shape[1], _FAR_APART, np.float32)
+    nearest = np.full(len(keys), _FAR_APART, np.float32)
+    # One product then gives the squared distances from a seed.
+    centred = keys - keys.mean(0)
+    square = dot(centred, centred)
+    left = np.column_stack([-2 * centred, square, np.ones_like(square)])
+    right = np.vstack([centred.T, np.ones_like(square), square])
     for number, share in enumerate(chance):
-        total = np.cumsum(nearest)
+        total = nearest.cumsum()
         seeds[number] = min(total.searchsorted(np.float32(share) * total[-1]), len(total) - 1)
-        offset = keys - keys[:, seeds[number], None]
-        np.minimum(nearest, np.einsum("cp,cp->p", offset, offset), out=nearest)
+        np.minimum(nearest, np.abs(left[seeds[number]] @ right), out=nearest)
     return seeds
 
 

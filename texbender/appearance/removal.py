@@ -8,19 +8,14 @@ import numpy as np
 from texbender.alignment.registration import Registered
 from texbender.alignment.view import View
 from texbender.appearance.agreement import reconciled
-from texbender.appearance.estimate import Unlit, divided, estimate_light
+from texbender.appearance.decomposition import Decomposition
+from texbender.appearance.lamp_fit import Unlit, divided, estimate_light
 from texbender.appearance.lamps import Lamps
-from texbender.appearance.metallic_roughness import FinishVotes, KnownFinish
-from texbender.appearance.room import RoomEstimate
-from texbender.appearance.white import printedness, white_balance
-from texbender.arrays import Array
+from texbender.appearance.metallic_roughness import KnownMetalRough, MetalRoughVotes
+from texbender.appearance.white_balance import printedness, white_balance
 from texbender.geometry.surface import Surface
 from texbender.parallel import in_threads
 from texbender.renderers.lighting import Environment
-
-# A sun that fits the facets speaks for a plain render. Even under a room's light, a tenth of its steps are confirmed.
-_ODDS_PER_CONFIRMED = 12.0  # log odds, if all are confirmed
-_CLEARLY_A_PHOTOGRAPH = -5.0  # log odds of artwork, under which no sun is tried
 
 
 @dataclass(frozen=True)
@@ -29,12 +24,7 @@ class Separation:
 
     light: Lamps
     unlit: Unlit
-    votes: FinishVotes | None  # a photograph's; artwork and plain renders tell only a highlight's roughness
-
-    def exposed(self, gain: Array) -> "Separation":
-        """A copy with base colours multiplied by `gain` [3], and the light dimmed to match."""
-        unlit = replace(self.unlit, colour=self.unlit.colour * gain.astype(np.float32))
-        return Separation(self.light.scaled(1 / gain), unlit, self.votes and self.votes.exposed(gain))
+    votes: MetalRoughVotes | None  # a photograph's; artwork and plain renders tell only a highlight's roughness
 
 
 def separate_light(
@@ -42,7 +32,7 @@ def separate_light(
     pictures: Sequence[Registered],
     views: Sequence[View],
     known: Environment | Lamps | None,
-    finish: KnownFinish,
+    metal_rough: KnownMetalRough,
 ) -> list[Separation]:
     """Take the light out of pictures of one object.
 
@@ -51,59 +41,37 @@ def separate_light(
         pictures: Each picture, in register with it.
         views: What each was registered from.
         known: A panorama whose strength is to be fitted, the lamps themselves, or None to estimate the light.
-        finish: What the user says of metal and gloss.
+        metal_rough: What the user says of metallic and roughness.
 
     Returns:
         One separation for each picture.
     """
     if isinstance(known, Lamps):
         return [Separation(known, divided(picture, known), None) for picture in pictures]
-
-    def examined(number: int) -> _Examined:
-        return _examine(surface, pictures[number], views[number], known, finish)
-
     numbers = range(len(pictures))
-    found = list(in_threads(examined, numbers))
-    rooms = {number: own.room for number, own in enumerate(found) if own.room}
-    rooms = dict(zip(rooms, reconciled(list(rooms.values()), finish), strict=True))
+    is_metal = (metal_rough.metallic or 0) > 0.5  # which no sun explains
+    found = in_threads(lambda number: Decomposition.of(surface, pictures[number], views[number], metal_rough), numbers)
+    photographs = {number: own for number, own in enumerate(found) if own and (is_metal or own.artwork_odds <= 0)}
+    photographs = dict(zip(photographs, reconciled(list(photographs.values()), metal_rough), strict=True))
 
     def separated(number: int) -> Separation:
-        room = rooms.get(number)
-        if light := found[number].light:
-            return Separation(light, divided(pictures[number], light), room.votes if room else None)
-        return _by_network(pictures[number], rooms[number])
+        picture = pictures[number]
+        photograph = photographs.get(number)
+        if photograph is None or known:
+            light = estimate_light(surface, picture, known)
+            return Separation(light, divided(picture, light), photograph.votes if photograph else None)
+        photograph = photograph.under_white()
+        return _balanced(picture, Separation(photograph.lamps(), photograph.unlit(picture), photograph.votes))
 
     return list(in_threads(separated, numbers))
 
 
-@dataclass(frozen=True)
-class _Examined:
-    room: RoomEstimate | None  # of a photograph
-    light: Lamps | None  # to divide out, unless the network does that
-
-
-def _examine(
-    surface: Surface, picture: Registered, view: View, environment: Environment | None, finish: KnownFinish
-) -> _Examined:
-    room = RoomEstimate.of(surface, picture, view, finish)
-    if room is None:
-        return _Examined(None, estimate_light(surface, picture, environment).light)
-    is_metal = (finish.metallic or 0) > 0.5  # which no sun explains
-    artwork_odds = -np.inf if is_metal else room.artwork_odds
-    if environment:
-        return _Examined(None if artwork_odds > 0 else room, estimate_light(surface, picture, environment).light)
-    if artwork_odds > 0 or (artwork_odds > _CLEARLY_A_PHOTOGRAPH and not room.looks_glossy):
-        fit = estimate_light(surface, picture, needs_facets=artwork_odds <= 0)
-        if artwork_odds + _ODDS_PER_CONFIRMED * fit.confirmed > 0:
-            return _Examined(None, fit.light)
-    return _Examined(room, None)
-
-
-def _by_network(picture: Registered, room: RoomEstimate) -> Separation:
-    whitened = room.whitened()
-    found = Separation(whitened.lamps(), whitened.unlit(picture), room.votes)
+def _balanced(picture: Registered, found: Separation) -> Separation:
+    """With white paper made white, as far as the picture shows a printed thing."""
     trusted = picture.trust > 0.5
     printed = printedness(picture.picture, picture.raster.patch[..., 0], trusted)
     if not printed:
         return found
-    return found.exposed(white_balance(picture.picture[trusted], found.unlit.colour[trusted]) ** printed)
+    gain = white_balance(picture.picture[trusted], found.unlit.colour[trusted]) ** printed
+    unlit = replace(found.unlit, colour=found.unlit.colour * gain.astype(np.float32))
+    return Separation(found.light.scaled(1 / gain), unlit, found.votes and found.votes.exposed(gain))

@@ -82,14 +82,6 @@ def find_sun(contrasts: Contrasts) -> SunFit:
     return search.confirmation(search.polished(best, _FINE_TOLERANCE))
 
 
-def shows_facets(contrasts: Contrasts) -> bool:
-    """Whether the `contrasts` follow the mesh's facets better than its smooth normals, as no real object's do."""
-    _, usual = _front_and_usual(contrasts)
-    pairs = contrasts.first(_SEARCH_PAIRS)
-    suns = (_Search(pairs, name, usual).polished(Sun(name, Lamp(usual)), _FINE_TOLERANCE) for name in pairs.receivers)
-    return _cheapest(suns).smoothing == "flat"
-
-
 def _front_and_usual(contrasts: Contrasts) -> tuple[Array, Array]:
     """Towards the camera, and towards the usual sun."""
     front = unit(contrasts.towards_camera.mean(0))

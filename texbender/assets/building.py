@@ -153,7 +153,7 @@ def set_emission(document: Document, material: Json, colour: Array, texture: Jso
         material.setdefault("extensions", {})[_EMISSIVE_STRENGTH] = {"emissiveStrength": float(colour.max())}
 
 
-def add_finish(document: Document, material: Json, roughness: Array | None, metallic: Array | None) -> None:
+def add_metal_rough(document: Document, material: Json, roughness: Array | None, metallic: Array | None) -> None:
     """Pack a roughness map and a metallic map into glTF's one texture for both.
 
     Args:

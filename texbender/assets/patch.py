@@ -32,7 +32,7 @@ class Maps:
     base_colour: Array  # [S, S, 3 or 4], sRGB
     metallic_roughness: Array  # [S, S, 3]: roughness in green, metallic in blue
     seen: Array | None = None  # [S, S]: 255 where a picture shows the surface, and 0 where it was invented
-    keeps_finish: bool = False  # materials keep their own metallic and roughness, where glTF can hold those
+    keeps_metal_rough: bool = False  # materials keep their own metallic and roughness, where glTF can hold those
     is_touch_up: bool = False  # most of the old look is still there, so their sheen and tints stay too
     is_pixel_art: bool = False  # texels are magnified as squares
 
@@ -72,7 +72,7 @@ def patch(
             for number in sorted({primitive["material"] for primitive in primitives}):
                 material = document.json["materials"][number]
                 is_plain = number not in supplied and SPECULAR_GLOSSINESS not in material.get("extensions", {})
-                own = textures[:1] if images.keeps_finish and is_plain else textures
+                own = textures[:1] if images.keeps_metal_rough and is_plain else textures
                 repaint(document, material, own, alpha_mode, glows.get(number), images.is_touch_up)
                 repainted.add(number)
             for primitive in primitives:

@@ -40,7 +40,7 @@ def repaint(
         glow: What happens to its emission, if anything.
         is_touch_up: Whether the new map is mostly the old one, so that coloured layers still suit it.
     """
-    colour, *finish = textures
+    colour, *metal_rough = textures
     extensions = material.get("extensions", {})
     pbr = material.setdefault("pbrMetallicRoughness", {})
     if MTOON in extensions:
@@ -51,8 +51,8 @@ def repaint(
         _recolour_layers(extensions, colour)
     _change_glow(material, colour, glow)
     pbr.update(baseColorFactor=[*_WHITE, 1.0], baseColorTexture={"index": colour})
-    if finish:
-        pbr.update(metallicFactor=1.0, roughnessFactor=1.0, metallicRoughnessTexture={"index": finish[0]})
+    if metal_rough:
+        pbr.update(metallicFactor=1.0, roughnessFactor=1.0, metallicRoughnessTexture={"index": metal_rough[0]})
     extensions.pop(SPECULAR_GLOSSINESS, None)  # viewers that know it would show its old diffuse map
     if alpha_mode:
         material["alphaMode"] = alpha_mode

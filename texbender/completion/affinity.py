@@ -9,10 +9,9 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file
 from scipy.special import softmax
 
-from texbender.appearance.network import Operations, Values
+from texbender.appearance.operations import Operations, Values
 from texbender.arrays import Array, dot, length, sphere_directions, sum_by, tangent_frame
 from texbender.completion.nodes import Nodes
 from texbender.geometry.surface import RAY_OFFSET, Surface
@@ -187,7 +186,7 @@ def attended_mean(
 
 @cache
 def _shipped() -> Operations:
-    return Operations({name: values.astype(np.float32) for name, values in load_file(WEIGHTS_FILE).items()})
+    return Operations.load(WEIGHTS_FILE)
 
 
 def _openness(surface: Surface, points: Array, normals: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A colour for every texel that the pictures miss: copied by symmetry where possible, else spread and grained."""
+"""A colour for every texel that the pictures miss: a copy by symmetry, or else inpainting and texture synthesis."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,16 +9,17 @@ from texbender.appearance.observation import SURE, Seen
 from texbender.arrays import Array, compiled, mixed, smoothstep, unit
 from texbender.completion.appearance import Appearance
 from texbender.completion.copies import Sources, choose_copies
+from texbender.completion.diffusion import diffuse_colours
 from texbender.completion.ends import far_end
-from texbender.completion.grain import Grain
 from texbender.completion.nodes import Nodes
-from texbender.completion.spread import spread_colours
+from texbender.completion.synthesis import TextureSynthesis
 from texbender.fusion.evidence import Evidence
+from texbender.geometry.bending import terms_at
 from texbender.geometry.surface import Surface
 from texbender.geometry.symmetry import Symmetry
 from texbender.geometry.up import Y_UP
 
-_COPY_SURENESS = 0.6  # how much a copied colour counts when colours are spread, against a seen one
+_COPY_SURENESS = 0.6  # how much a copied colour counts in diffusion inpainting, against a seen one
 _PRINTED_WALL = 0.1  # of the seen surface is print on a curved wall, on a can or a bottle
 _PRINT_SURENESS = 0.03  # likewise, the colours of a logo or of words
 _COVERED = 0.9  # a node that is seen and copied this surely needs no pattern
@@ -35,7 +36,7 @@ class Completion:
     evidence: Evidence
     colour: Array  # [N, 3] linear
     sources: Sources
-    grain: Grain | None
+    synthesis: TextureSynthesis | None
 
     @classmethod
     def plain(cls, nodes: Nodes, colour: Array) -> "Completion":
@@ -54,7 +55,7 @@ class Completion:
         up: Array = Y_UP,
         is_plain: bool = False,
     ) -> "Completion":
-        """Choose the copies, and spread colour and pattern over the rest.
+        """Choose the copies, and inpaint the rest.
 
         Args:
             surface: The object.
@@ -81,20 +82,22 @@ class Completion:
         # Print ends where the picture does. What goes on round the wall is its background.
         is_print = np.where(known > 0.5, look.is_print, look.is_print[sources.node]) & ~nodes.is_on_plane
         sureness = (known + _COPY_SURENESS * copied) * np.where(is_print, _PRINT_SURENESS, 1)
-        spread = spread_colours(surface, nodes, merged, sureness, is_even, up)
+        diffused = diffuse_colours(surface, nodes, merged, sureness, is_even, up)
         is_bare = nodes.widened(known + copied < _COVERED)
         if end := far_end(nodes, look, known + copied):
-            spread[end.nodes] = end.colour
+            diffused[end.nodes] = end.colour
             is_bare &= ~end.nodes
         bare = np.flatnonzero(is_bare)
-        return cls(nodes, evidence, spread, sources, Grain.plan(nodes, evidence, look, spread, bare, seed))
+        return cls(
+            nodes, evidence, diffused, sources, TextureSynthesis.plan(nodes, evidence, look, diffused, bare, seed)
+        )
 
     def at(self, texel: Array, points: Array, normals: Array) -> tuple[Array, Array]:
         """The linear colours [P, 3] of each `texel`, at `points` with `normals`, and how far each is a copy [P]."""
         around, weights = self.nodes.around(self.nodes.of_texel[texel], points)
         colour = mixed(self.colour, around, weights)
-        if self.grain:
-            colour = self.grain.over(colour, points, around, weights)
+        if self.synthesis:
+            colour = self.synthesis.over(colour, points, around, weights)
         share = np.zeros(len(colour), np.float32)
         if not self.sources.motions:
             return colour, share
@@ -139,6 +142,9 @@ class Completion:
             moved,
             turned,
         )
+        for number, own in enumerate(self.sources.motions):
+            if own.bend is not None and len(on := np.flatnonzero(motion == number)):
+                moved[on] += terms_at(points.take(on, 0)) @ own.bend.astype(np.float32)
         return self.evidence.look_up(moved, unit(turned), self.nodes.patch[self.sources.node[node]], slack[motion])
 
 

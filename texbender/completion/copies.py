@@ -11,7 +11,7 @@ from texbender.completion.nodes import Nodes
 from texbender.completion.through import Through
 from texbender.completion.trust import Candidate, SymmetryScorer
 from texbender.geometry.surface import Surface
-from texbender.geometry.symmetry import Symmetry, local_mirrors, part_symmetries
+from texbender.geometry.symmetry import Symmetry, bent_to_fit, local_mirrors, part_symmetries
 from texbender.geometry.up import upright_rotation
 from texbender.parallel import in_threads
 
@@ -109,6 +109,7 @@ def _options(
     surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry], up: Array
 ) -> list[list[Candidate | None]]:
     """In groups, which take their turn one after another."""
+    whole = bent_to_fit(surface, whole)
     scorer = SymmetryScorer(nodes, look, _own_up(whole, up))
     whole = whole[:_MOST_SYMMETRIES]
     bilateral = _bilateral(whole, scorer.up)
@@ -208,9 +209,7 @@ def _chain(options: list[Candidate], nodes: Nodes, look: Appearance, sources: So
         free = (option.fits > 0.5) & is_open & harmless & (direct[option.node] >= 0)
         for number in np.unique(direct[option.node[free]]):
             taken = free & (direct[option.node] == number)
-            first = option.motion
-            second = sources.motions[number]
-            both = Symmetry(second.linear @ first.linear, second.move(first.shift), first.error + second.error)
+            both = option.motion.then(sources.motions[number])
             strength = option.fits[taken] * sources.strength[option.node[taken]]
             sources.assign(option.own[taken], both, source[taken], strength)
 

@@ -44,9 +44,9 @@ class Inpainter:
         colour = np.empty_like(seen.colour)
         copied = np.zeros(len(colour), np.float32)
         origins = np.empty((len(colour), 2), np.float32)  # the shares of each colour that are seen, and copied
-        finish = task.evidence.finish_at(surface, Places(nodes.face, nodes.points, completion.colour))
-        is_one_finish = not np.ptp(finish, axis=0).any()
-        texel_finish = np.empty((2, len(colour)), np.float32)
+        metal_rough = task.evidence.metal_rough_at(surface, Places(nodes.face, nodes.points, completion.colour))
+        is_uniform = not np.ptp(metal_rough, axis=0).any()
+        by_texel = np.empty((2, len(colour)), np.float32)
 
         def paint(part: slice) -> slice:
             own = Seen(seen.colour[part], seen.confidence[part], seen.detail[part])
@@ -58,17 +58,17 @@ class Inpainter:
             colour[part] = blend(own, unseen)
             origins[part, 0] = shown = task.pictured(part)
             origins[part, 1] = (1 - shown) * copied[part]
-            local = finish[:1]
-            if not is_one_finish:
-                local = mixed(finish, *nodes.around(nodes.of_texel[part], task.points[part]))
-            texel_finish[:, part] = local.clip(0, 1).T
+            local = metal_rough[:1]
+            if not is_uniform:
+                local = mixed(metal_rough, *nodes.around(nodes.of_texel[part], task.points[part]))
+            by_texel[:, part] = local.clip(0, 1).T
             return part
 
         for part in in_threads(paint, slices(len(colour), _CHUNK)):
             task.progress.advance(_DONE_AFTER_PLANNING + (1 - _DONE_AFTER_PLANNING) * part.start / max(len(colour), 1))
-        metallic, roughness = texel_finish
+        metallic, roughness = by_texel
         shares, _ = nodes.mean(origins, np.ones(len(origins), np.float32))
-        mean_metallic, mean_roughness = (nodes.area @ finish).round(2).tolist()
+        mean_metallic, mean_roughness = (nodes.area @ metal_rough).round(2).tolist()
         report = {
             "surface": describe_coverage(surface, nodes, *shares.T),
             "finish": {"metallic": mean_metallic, "roughness": mean_roughness},

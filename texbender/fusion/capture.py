@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from texbender.alignment.view import View
+from texbender.appearance.inverse_rendering import Anchor
 from texbender.appearance.observation import Observation, Seen
 from texbender.arrays import Array
 from texbender.fusion.blending import SHARPEST, blend, shares
@@ -22,9 +23,8 @@ from texbender.renderers.visibility import Visibility
 _MOST_SOURCES = 40
 _POINTS = 30_000  # on which frames are compared
 _FEW_POINTS = 4000  # of those, for what is found once for each frame
-_KEY_VIEWS = 4  # whose light is estimated
-# Log odds. Paint looks the same from every side, but for a few highlights. Metal is all reflection.
-_METAL_BY_VIEW_DEPENDENCE = (0.3, 0.5, 0.7), (-2.0, 0.0, 3.0)
+_KEY_VIEWS = 4  # that the de-lighter reads
+_FITTED_VIEWS = 14  # to which the light is fitted
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class FusedCapture:
     sheen: float  # linear; the surroundings' even reflection, which is left in the sources
     gains: Array  # [V, 3], which brought the frames to one exposure
     outvoted: Array  # [V]: the share of what each shows that the others contradict
+    anchor: Anchor  # what their light stood still against
 
     @classmethod
     def of(
@@ -77,16 +78,16 @@ class FusedCapture:
         consensus = Consensus.of(Readings.of(sources, surface, samples))
         blur = np.array([[source.blur] for source in sources])
         ranking = covering(consensus.trust[:, :_FEW_POINTS] / blur, len(sources))
-        keys = ranking[:_KEY_VIEWS]
-        observations = observe([sources[number].view for number in keys])
-        odds = float(np.interp(consensus.view_dependence, *_METAL_BY_VIEW_DEPENDENCE))
-        observations = [replace(own, votes=own.votes and own.votes.towards_metal(odds)) for own in observations]
-        shading = Shading.fitted(surface, consensus, keys, observations)
-        sources = consensus.voted(consensus.levelled(sources, shading.log_light))
+        observations = observe([sources[number].view for number in ranking[:_KEY_VIEWS]])
+        fitted = list(ranking[:_FITTED_VIEWS])
+        shading = Shading.fitted(surface, consensus, fitted, [sources[own].camera for own in fitted], observations)
+        odds = shading.metal_odds, shading.matte_odds
+        observations = [replace(own, votes=own.votes and own.votes.given(*odds)) for own in observations]
+        sources = consensus.voted(consensus.levelled(sources, shading.log_light, shading.is_glossy_and_plain))
         observations = [own.exposed(gain) for own, gain in zip(observations, shading.gains, strict=True)]
         observations = list(in_threads(lambda own: _recoloured(own, sources, shading.sheen), observations))
         ranked = [sources[number].view for number in ranking]
-        return cls(sources, ranked, observations, shading.sheen, consensus.gains, consensus.outvoted)
+        return cls(sources, ranked, observations, shading.sheen, consensus.gains, consensus.outvoted, shading.anchor)
 
     @property
     def blur(self) -> Array:

@@ -6,20 +6,22 @@ from all the frames that show a place, and the high ones from the best.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy.sparse import csc_array
 
 from texbender.arrays import Array, dot, smoothstep, unit
 from texbender.fusion.blending import LINEAR, qualities
 from texbender.fusion.exposure import matching_gains
+from texbender.fusion.fields import enlarged, fine, guided, splatted
 from texbender.fusion.source import Source
 from texbender.geometry.surface import Samples, Surface
 from texbender.parallel import in_threads
 
 BLACK = 0.005  # linear; added before a logarithm, since the darkest pixels are mostly noise and flare
 
+_THIRDS = np.full(3, 1 / 3, np.float32)
 _READING_BLUR = 1.5  # map pixels
 _FEW_POINTS = 4000  # are enough for what is found once for each frame
 _LEAST_WEIGHT = 0.1  # for a point to tell of exposure
@@ -35,18 +37,12 @@ _CONTRADICTED = (0.3, 0.75)  # the share of a cell that disagrees: from no doubt
 _VOTE_BLUR = 0.7  # cells
 _OUTVOTED_PREFERENCE = 0.1
 _MISPLACED = (0.2, 0.5)  # the share of a frame that is outvoted: from no doubt about the rest of it to all
-# View dependence.
-_PLAIN = 0.25  # a contrast, under which a misplaced frame shows the same colour anyway
-_FLARE = 0.015  # linear
-_STRAYING = 0.9  # a quantile
 # Levelling.
 _OUTVOTED_WEIGHT = 0.02
-_LEVELLING_BLUR = 1.5  # cells
-_FAR_CELLS = 11  # a cell without points follows this many around it, or else the whole frame
-_FAR_WEIGHT = 0.02
-_WHOLE_WEIGHT = 1e-4
-_GUIDE_STIFFNESS = np.diag([0.006, 0.02, 0.02, 0.02, 0])  # on slopes along depth and the normal, and on the level
-_CELL = 8  # map pixels across a cell of the grids on which votes and gains are smoothed
+# Highlights. Where most frames show plain surface, what one alone shows there is a reflection.
+_PLAIN = 0.15, 0.4  # a usual contrast: from surely plain to not
+_LEAST_CONTRAST = 0.03  # added before a logarithm
+_WITNESSES = 1.2, 1.8  # the effective number of frames that show a point: from too few to enough
 
 
 @dataclass(frozen=True)
@@ -66,6 +62,12 @@ class Readings:
         found = zip(*in_threads(lambda source: _read(source, surface, samples), sources), strict=True)
         return cls(samples, *(np.stack(column) for column in found))
 
+    @cached_property
+    def usual_contrast(self) -> Array:
+        """[P]: the geometric mean over the frames, which one frame's highlight hardly raises."""
+        logs = np.log(self.contrast + np.float32(_LEAST_CONTRAST))[..., None]
+        return np.exp(_mean(logs, np.sqrt(self.weight))[:, 0]) - np.float32(_LEAST_CONTRAST)
+
 
 @dataclass(frozen=True)
 class Consensus:
@@ -75,9 +77,6 @@ class Consensus:
     log_colour: Array  # [P, 3], of linear colour plus `BLACK`
     agreement: Array  # [V, P], from 0 to 1
     gains: Array  # [V, 3], that bring each frame to the common exposure
-    view_dependence: (
-        float  # a log ratio: how far plain surface strays from the consensus, beyond what soft light explains
-    )
 
     @classmethod
     def of(cls, readings: Readings) -> "Consensus":
@@ -89,7 +88,7 @@ class Consensus:
         exposed = np.log(readings.colour * gains[:, None] + BLACK)
         colour = _median(exposed, weight)
         levelled = exposed.copy()
-        tolerance = _TOLERANCE + readings.contrast
+        tolerance = _TOLERANCE + readings.usual_contrast
         agreement = _agreement(exposed - colour, 2 * tolerance)
         shown = [np.flatnonzero(own) for own in weight]
         for _ in range(_ROUNDS):
@@ -102,7 +101,7 @@ class Consensus:
             offset = levelled - colour
             agreement = _agreement(offset, np.maximum(tolerance, _SPREADS * _spread(offset, weight)))
             colour = _mean(levelled, weight * agreement)
-        return cls(readings, colour, agreement, gains, _view_dependence(readings, levelled[some]))
+        return cls(readings, colour, agreement, gains)
 
     @property
     def trust(self) -> Array:
@@ -120,8 +119,20 @@ class Consensus:
         """[P, 3], for shading."""
         return unit(_mean(self.readings.normals, self.readings.weight))
 
-    def levelled(self, sources: Sequence[Source], log_light: Array | float = 0.0) -> list[Source]:
-        """The `sources` that were read, with gains that take them to the consensus, less any `log_light` [P, 3]."""
+    @property
+    def is_plain(self) -> Array:
+        """[P], from 0 to 1: how surely several frames show surface without texture detail."""
+        weight = self.readings.weight
+        witnesses = np.sqrt(weight).sum(0) ** 2 / (weight.sum(0) + 1e-9)
+        return (1 - smoothstep(self.readings.usual_contrast, *_PLAIN)) * smoothstep(witnesses, *_WITNESSES)
+
+    def levelled(
+        self, sources: Sequence[Source], log_light: Array | float = 0.0, sharp: Array | None = None
+    ) -> list[Source]:
+        """The `sources` that were read, with gains that take them to the consensus, less any `log_light` [P, 3].
+
+        The gains are smooth, and leave detail alone. As far as `sharp` [P] says, they also take out highlights.
+        """
         target = self.log_colour - log_light
 
         def level(number: int) -> Source:
@@ -130,7 +141,11 @@ class Consensus:
             change = target[at] - np.log(self.readings.colour[number, at] * gain + BLACK) + np.log(gain)
             weight = self.agreement[number, at] + _OUTVOTED_WEIGHT
             source = sources[number]
-            return replace(source, gain=np.exp(_guided(source, self.readings.pixel[number, at], change, weight)))
+            pixel = self.readings.pixel[number, at]
+            log_gain = guided(source, pixel, change, weight)
+            if sharp is not None:
+                log_gain += fine(source, pixel, (change - log_gain.reshape(-1, 3)[pixel]) * sharp[at, None])
+            return replace(source, gain=np.exp(log_gain))
 
         return list(in_threads(level, range(len(sources))))
 
@@ -146,14 +161,20 @@ class Consensus:
             strict=True,
         ):
             at = np.flatnonzero(weight)
-            sums = _splatted(source, pixel[at], np.c_[1 - agreement[at], np.ones(len(at))])
+            sums = splatted(source, pixel[at], np.c_[1 - agreement[at], np.ones(len(at))])
             sums = cv2.GaussianBlur(sums, (0, 0), _VOTE_BLUR)
             doubt = smoothstep(sums[..., 0] / (sums[..., 1] + 0.1), *_CONTRADICTED)
-            doubt = _enlarged(source, cv2.dilate(doubt, np.ones((3, 3), np.uint8)))
+            doubt = enlarged(source, cv2.dilate(doubt, np.ones((3, 3), np.uint8)))
             quality = source.quality.copy()
             quality[..., 0] *= 1 - (1 - _OUTVOTED_PREFERENCE) * np.maximum(doubt, misplaced)
             voted.append(replace(source, quality=quality))
         return voted
+
+
+def contrast_of(linear: Array) -> Array:
+    """[h, w]: how much the logarithm of a `linear` picture varies round each pixel."""
+    # By channel, since an edge between two hues may have one brightness.
+    return cv2.morphologyEx(np.log(linear + BLACK), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) @ _THIRDS
 
 
 def _read(source: Source, surface: Surface, samples: Samples) -> tuple[Array, ...]:
@@ -166,9 +187,7 @@ def _read(source: Source, surface: Surface, samples: Samples) -> tuple[Array, ..
     facing = source.quality.reshape(-1, 3)[pixel, 2]
     picture = source.shifted(source.small_picture())
     blurred = cv2.GaussianBlur(cv2.LUT(picture, LINEAR), (0, 0), _READING_BLUR)
-    # By channel, since an edge between two hues may have one brightness.
-    ranges = cv2.morphologyEx(np.log(blurred + BLACK), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    contrast = ranges.reshape(-1, 3).take(pixel, 0).mean(1)
+    contrast = contrast_of(blurred).take(pixel)
     return pixel, blurred.reshape(-1, 3).take(pixel, 0), contrast, normals, (usable * facing**2).astype(np.float32)
 
 
@@ -185,16 +204,6 @@ def _median(values: Array, weight: Array) -> Array:
     return middle
 
 
-def _view_dependence(readings: Readings, log_colour: Array) -> float:
-    weight, contrast = (values[:, :_FEW_POINTS] for values in (readings.weight, readings.contrast))
-    is_plain = (weight > _LEAST_WEIGHT) & (contrast < _PLAIN)
-    is_plain &= is_plain.sum(0) > 1
-    if not is_plain.any():
-        return 0.0
-    grey = np.log(np.exp(log_colour) + _FLARE).mean(2, keepdims=True)
-    return float(np.quantile(np.abs(grey - _mean(grey, weight * is_plain))[is_plain], _STRAYING))
-
-
 def _spread(offset: Array, weight: Array) -> Array:
     """[P]: the usual size of the frames' `offset` [V, P, 3] in log colour. It is a geometric mean, to ignore a few."""
     logs = np.log(dot(offset, offset) / 3 + np.float32(_MEDIAN_SOFTNESS))
@@ -203,47 +212,7 @@ def _spread(offset: Array, weight: Array) -> Array:
 
 def _agreement(offset: Array, tolerance: Array) -> Array:
     """[V, P]: one for no `offset` [V, P, 3] in log colour, and less beyond the `tolerance`. Hue counts the most."""
-    grey = offset @ np.full(3, 1 / 3, np.float32)
+    grey = offset @ _THIRDS
     squared = grey * grey
     hue = dot(offset, offset) - 3 * squared
     return 1 / (1 + ((squared + _HUE_WEIGHT * hue) / (tolerance * tolerance)) ** 2)
-
-
-def _cells(source: Source) -> tuple[int, int]:
-    return -(-source.camera.height // _CELL), -(-source.camera.width // _CELL)
-
-
-def _splatted(source: Source, pixel: Array, values: Array) -> Array:
-    """The sums of `values` [P, C] at each `pixel` [P] of the maps, on the coarse grid."""
-    rows, columns = _cells(source)
-    row, column = np.divmod(pixel, source.camera.width)
-    cell = row // _CELL * columns + column // _CELL
-    adding = csc_array((np.ones(len(cell), np.float32), cell, np.arange(len(cell) + 1)), (rows * columns, len(cell)))
-    return (adding @ values.astype(np.float32, copy=False)).reshape(rows, columns, -1)
-
-
-def _enlarged(source: Source, grid: Array) -> Array:
-    return cv2.resize(grid, None, fx=_CELL, fy=_CELL)[: source.camera.height, : source.camera.width]
-
-
-def _guided(source: Source, pixel: Array, values: Array, weight: Array) -> Array:
-    """[h, w, 3]: a smooth map through `values` [P, 3] at each `pixel`, which may step at creases and occluding edges.
-
-    It is locally linear in depth and normal: the guided filter of He, Sun and Tang 2010.
-    """
-    if not len(pixel):
-        return np.zeros_like(source.gain)
-    middle = np.array([source.geometry.reshape(-1, 4)[pixel, 0].mean(), 0, 0, 0], np.float32)
-    guide = source.geometry - middle
-    basis = np.c_[guide.reshape(-1, 4).take(pixel, 0), np.ones(len(pixel), np.float32)]
-    products = (basis * weight[:, None])[:, :, None] * np.c_[basis, values][:, None]
-    sums = _splatted(source, pixel, products.reshape(len(pixel), -1))
-    near = cv2.GaussianBlur(sums, (0, 0), _LEVELLING_BLUR)
-    sums = near + _FAR_WEIGHT * cv2.blur(near, (_FAR_CELLS, _FAR_CELLS)) + _WHOLE_WEIGHT * sums.mean((0, 1))
-    sums = sums.reshape(*sums.shape[:2], 5, 8).astype(float)
-    normal = sums[..., :5] + sums[..., 4:, 4:5] * _GUIDE_STIFFNESS
-    slopes = np.linalg.solve(normal, sums[..., 5:]).astype(np.float32)
-    field = _enlarged(source, np.ascontiguousarray(slopes[:, :, 4]))
-    for number in range(4):
-        field += _enlarged(source, np.ascontiguousarray(slopes[:, :, number])) * guide[..., number, None]
-    return field.clip(*np.quantile(values, [0, 1]).astype(np.float32))

@@ -8,7 +8,8 @@ import numpy as np
 
 from texbender.alignment.view import View
 from texbender.appearance.gbuffer import shown_at
-from texbender.appearance.metallic_roughness import MATTE_ROUGHNESS, FinishVotes, KnownFinish, Places
+from texbender.appearance.inverse_rendering import Anchor
+from texbender.appearance.metallic_roughness import MATTE_ROUGHNESS, KnownMetalRough, MetalRoughVotes, Places
 from texbender.appearance.observation import Observation, Seen
 from texbender.arrays import LUMINANCE, Array
 from texbender.fusion.capture import FusedCapture
@@ -38,24 +39,27 @@ class Evidence:
     """The fused pictures of one object, and what the user says of its metal and roughness."""
 
     observations: list[Observation]  # every picture of a few, or the key frames of many
-    known: KnownFinish = field(default_factory=KnownFinish)
+    known: KnownMetalRough = field(default_factory=KnownMetalRough)
     fused: FusedPictures | FusedCapture | None = None  # by default, the observations as they are
     uses: Sequence[tuple[View, Use]] = ()
+    anchor: Anchor | None = None  # what the light of many frames stood still against
 
     @classmethod
-    def matched(cls, surface: Surface, observations: list[Observation], finish: KnownFinish) -> "Evidence":
-        """A few `observations` of `surface`, at the first one's exposure and white balance, with `finish`."""
+    def matched(cls, surface: Surface, observations: list[Observation], metal_rough: KnownMetalRough) -> "Evidence":
+        """A few `observations` of `surface`, at the first one's exposure and white balance, with `metal_rough`."""
         if len(observations) < 2:
-            return cls(observations, finish, uses=[(own.view, Use("texture", 1.0)) for own in observations])
+            return cls(observations, metal_rough, uses=[(own.view, Use("texture", 1.0)) for own in observations])
         fused = FusedPictures.of(observations, surface, surface.sample(_POINTS))
         uses = _uses(surface, fused, np.zeros(len(observations)))
-        return cls(fused.observations, finish, fused, list(zip((own.view for own in observations), uses, strict=True)))
+        return cls(
+            fused.observations, metal_rough, fused, list(zip((own.view for own in observations), uses, strict=True))
+        )
 
     @classmethod
-    def captured(cls, surface: Surface, fused: FusedCapture, finish: KnownFinish) -> "Evidence":
-        """The many `fused` frames of `surface`, with `finish`."""
+    def captured(cls, surface: Surface, fused: FusedCapture, metal_rough: KnownMetalRough) -> "Evidence":
+        """The many `fused` frames of `surface`, with `metal_rough`."""
         uses = zip((source.view for source in fused.sources), _uses(surface, fused, fused.outvoted), strict=True)
-        return cls(fused.observations, finish, fused, list(uses))
+        return cls(fused.observations, metal_rough, fused, list(uses), fused.anchor)
 
     def use_of(self, view: View) -> Use | None:
         """What `view` was used for, or None if it does not show the mesh."""
@@ -63,18 +67,18 @@ class Evidence:
             return None
         return next((use for own, use in self.uses if own is view), Use("spare"))
 
-    def finish_at(self, surface: Surface, places: Places) -> Array:
+    def metal_rough_at(self, surface: Surface, places: Places) -> Array:
         """[N, 2]: metallic and roughness at `places` on `surface`: the user's, or else the pictures'."""
         votes = [observation.votes for observation in self.observations if observation.votes]
         if votes:
-            finish = FinishVotes.joined(votes).finish_at(surface, places)
+            metal_rough = MetalRoughVotes.joined(votes).metal_rough_at(surface, places)
         else:
             roughness = min((observation.roughness for observation in self.observations), default=MATTE_ROUGHNESS)
-            finish = np.tile([0, roughness], (len(places.face), 1))
+            metal_rough = np.tile([0, roughness], (len(places.face), 1))
         for column, value in enumerate((self.known.metallic, self.known.roughness)):
             if value is not None:
-                finish[:, column] = value
-        return finish.astype(np.float32)
+                metal_rough[:, column] = value
+        return metal_rough.astype(np.float32)
 
     def lettering_at(self, points: Array, normals: Array, patch: Array, slack: float) -> Array:
         """[P] booleans: whether any picture shows words at `points`.

@@ -1,6 +1,6 @@
 """The motions that carry a mesh, or one of its parts, onto itself or onto a copy. Distances are in mesh radii."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from texbender.arrays import Array, dot, length, tangent_frame, unit
+from texbender.arrays import Array, dot, length, sphere_directions, tangent_frame, unit
+from texbender.geometry.bending import fitted_bend, terms_at
 from texbender.geometry.surface import Samples, Surface
 from texbender.parallel import in_threads
 
@@ -43,6 +44,14 @@ _NEAR_SURFACE = 0.04
 _EXACT = 1e-4
 _WORTH_MOVING = 0.9  # of the guess's error
 
+# Bending is non-rigid ICP.
+_STRAIGHT = 1e-3  # an error under which a symmetry is left rigid
+_MOST_BENT = 8
+_BENDING_POINTS = 1200
+_BENDING_STEPS = 8
+_BENDING_WIDTH = 3.0  # of the robust weight, times the median miss
+_WORTH_BENDING = 0.35  # of the rigid error
+
 # A stretch is the surface within a ball, such as a head or a limb, which may have a mirror of its own.
 _STRETCHES = 24
 _STRETCH_RADIUS = 0.33
@@ -69,12 +78,13 @@ _COPY_PROBES = 64
 
 @dataclass(frozen=True)
 class Symmetry:
-    """The motion p → `linear` p + `shift`."""
+    """The motion p → `linear` p + `shift`, and then any `bend` at p."""
 
     linear: Array  # [3, 3]
     shift: Array  # [3]
     error: float = 0.0  # the distance by which a typical point misses the surface
     coverage: float = 1.0  # the share of points that land near it
+    bend: Array | None = None  # [K, 3]; see `geometry.bending`
 
     @property
     def mirrors(self) -> bool:
@@ -83,7 +93,18 @@ class Symmetry:
 
     def move(self, points: Array) -> Array:
         """Where `points` [..., 3] land."""
-        return points @ self.linear.T + self.shift
+        moved = points @ self.linear.T + self.shift
+        return moved if self.bend is None else moved + terms_at(points) @ self.bend
+
+    def then(self, other: "Symmetry") -> "Symmetry":
+        """This motion, followed by the `other`."""
+        shift = other.linear @ self.shift + other.shift
+        both = Symmetry(other.linear @ self.linear, shift, self.error + other.error)
+        if self.bend is None and other.bend is None:
+            return both
+        probes = np.concatenate([radius * sphere_directions(40) for radius in (0.2, 0.4, 0.6, 0.8)])
+        missing = other.move(self.move(probes)) - both.move(probes)
+        return replace(both, bend=np.linalg.lstsq(terms_at(probes), missing)[0])
 
     def turn(self, normals: Array) -> Array:
         """The unit vectors that `normals` [..., 3] become."""
@@ -121,7 +142,22 @@ def whole_symmetries(surface: Surface) -> list[Symmetry]:
     for polished in in_threads(lambda guess: target.polished(guess, samples), guesses[1:]):
         if polished.coverage > _LEAST_COVERAGE and _is_new(polished.linear, found):
             found.append(polished)
-    return sorted(found[1:], key=lambda symmetry: symmetry.error - _COVERAGE_WORTH * symmetry.coverage)
+    return sorted(found[1:], key=_rank)
+
+
+def bent_to_fit(surface: Surface, symmetries: list[Symmetry]) -> list[Symmetry]:
+    """The whole `surface`'s `symmetries`, best first, with the rough ones bent where that makes them fit far better."""
+    rough = [number for number, own in enumerate(symmetries[:_MOST_BENT]) if own.error > _STRAIGHT]
+    if not rough:
+        return symmetries
+    samples = surface.sample(_SAMPLES)
+    target = _Target(samples)
+    bent = dict(zip(rough, in_threads(lambda number: target.bent(symmetries[number], samples), rough), strict=True))
+    return sorted((bent.get(number, own) for number, own in enumerate(symmetries)), key=_rank)
+
+
+def _rank(symmetry: Symmetry) -> float:
+    return symmetry.error - _COVERAGE_WORTH * symmetry.coverage
 
 
 def local_mirrors(surface: Surface) -> list[LocalMirror]:
@@ -195,6 +231,21 @@ class _Target:
         current, _ = self._measured(current, moving, _MEASURED_POINTS)
         return current if current.error < _WORTH_MOVING * guess.error else guess
 
+    def bent(self, rigid: Symmetry, moving: Samples) -> Symmetry:
+        """The `rigid` motion with the bend that lays `moving` on the surface, or as it is if that gains little."""
+        points = moving.points[:_BENDING_POINTS]
+        terms = terms_at(points)
+        start = rigid.move(points)
+        current = rigid
+        for _ in range(_BENDING_STEPS):
+            current, landing = self._measured(current, moving, _BENDING_POINTS)
+            heights = landing.height + dot(landing.moved - start, landing.normals)
+            width = _BENDING_WIDTH * current.error + _ICP_WIDTH[1]
+            bend = fitted_bend(terms, landing.normals, heights, 1 / (1 + (landing.distance / width) ** 2))
+            current = replace(current, bend=bend)
+        current, _ = self._measured(current, moving, 2 * _BENDING_POINTS)
+        return current if current.error < _WORTH_BENDING * rigid.error else rigid
+
     def _measured(self, motion: Symmetry, moving: Samples, count: int) -> tuple[Symmetry, "_Landing"]:
         moved = motion.move(moving.points[:count])
         _, nearest = self.nearest(motion, moving, count)
@@ -203,7 +254,7 @@ class _Target:
         height = dot(offset, normals)
         distance = np.maximum(np.abs(height), length(offset) - _SAMPLE_SPACING)
         error = float(np.sort(distance)[len(distance) // 2])
-        measured = Symmetry(motion.linear, motion.shift, error, float((distance < _NEAR_SURFACE).mean()))
+        measured = replace(motion, error=error, coverage=float((distance < _NEAR_SURFACE).mean()))
         return measured, _Landing(moved, normals, height, distance)
 
 

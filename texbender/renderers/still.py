@@ -23,7 +23,7 @@ _TENT = np.array([1, 3, 3, 1], np.float32)  # halves a picture's size without al
 
 @dataclass(frozen=True)
 class Still:
-    """All of a picture that the mesh's base colour and finish have no part in."""
+    """All of a picture that the mesh's base colour, metallic and roughness have no part in."""
 
     camera: Camera  # of the samples
     supersampled: bool

@@ -9,8 +9,8 @@ import numpy as np
 
 from texbender.alignment.aligner import MOST_FEW, Aligner
 from texbender.alignment.view import View
-from texbender.appearance.metallic_roughness import KnownFinish
-from texbender.appearance.observation import Observation, observe_all, seen_finish
+from texbender.appearance.metallic_roughness import KnownMetalRough
+from texbender.appearance.observation import Observation, observe_all, seen_metal_rough
 from texbender.capture.frame import Frame
 from texbender.capture.window import bounds_of
 from texbender.fusion.capture import FusedCapture
@@ -35,36 +35,40 @@ def gather_evidence(
         aligner: Holds the mesh.
         views: The pictures. Those that do not show it are left out.
         environment: Their light, if known.
-        options: The job's, for its texture size and finish.
+        options: The job's, for its texture size, metallic and roughness.
 
     Returns:
         The de-lit pictures, at one exposure.
     """
     span = max(int(_SPAN_PER_TEXEL * options.texture_size), _LEAST_SPAN)
     used = [view for view in views if view.shows_mesh]
-    finish = KnownFinish(options.metallic, options.roughness)
+    metal_rough = KnownMetalRough(options.metallic, options.roughness)
     surface = aligner.surface
     visibility = aligner.visibility
     if len(used) <= MOST_FEW:
-        return Evidence.matched(surface, observe_all(surface, visibility, used, span, environment, finish), finish)
+        return Evidence.matched(
+            surface, observe_all(surface, visibility, used, span, environment, metal_rough), metal_rough
+        )
 
     def observe_keys(keys: list[View]) -> list[Observation]:
         small = [_reduced(view) for view in keys]
-        observations = observe_all(surface, visibility, small, _KEY_SPAN, environment, finish, subsampled=False)
+        observations = observe_all(surface, visibility, small, _KEY_SPAN, environment, metal_rough, subsampled=False)
         return [replace(observation, view=view) for observation, view in zip(observations, keys, strict=True)]
 
     fused = FusedCapture.of(surface, visibility, used, span, observe_keys)
     if fused is None:
-        return Evidence([], finish)
-    metallic = seen_finish(surface, fused.observations)[0] if finish.metallic is None else finish.metallic
+        return Evidence([], metal_rough)
+    metallic = (
+        seen_metal_rough(surface, fused.observations)[0] if metal_rough.metallic is None else metal_rough.metallic
+    )
     if metallic < _MOSTLY_METAL:
-        return Evidence.captured(surface, fused, finish)
+        return Evidence.captured(surface, fused, metal_rough)
     # A metal's frames agree on nothing until their reflections are out, so the best few are de-lit one by one.
-    if finish.metallic is None and metallic > _ALL_METAL:
-        finish = replace(finish, metallic=1.0)
+    if metal_rough.metallic is None and metallic > _ALL_METAL:
+        metal_rough = replace(metal_rough, metallic=1.0)
     best = fused.ranked[:MOST_FEW]
-    observations = observe_all(surface, visibility, best, span, environment, finish, subsampled=False)
-    return Evidence.matched(surface, observations, finish)
+    observations = observe_all(surface, visibility, best, span, environment, metal_rough, subsampled=False)
+    return replace(Evidence.matched(surface, observations, metal_rough), anchor=fused.anchor)
 
 
 def _reduced(view: View) -> View:

@@ -194,7 +194,7 @@ def _finished(
     """The page's maps. Where the brush missed, an `old` map's own texels are put back."""
     colour = image[..., : _ALPHA + 1]
     share = np.ascontiguousarray(image[..., _SHARE])
-    finish = np.dstack([np.full_like(share, 255), image[..., _ROUGHNESS], image[..., _METALLIC]])
+    metal_rough = np.dstack([np.full_like(share, 255), image[..., _ROUGHNESS], image[..., _METALLIC]])
     if old:
         kept = _multiplied(old.pixels, mesh.material_of(page.placements[0]).base_colour)
         size = kept.shape[1::-1]
@@ -207,9 +207,9 @@ def _finished(
         share = np.full_like(share, 255)
     maps = Maps(
         np.ascontiguousarray(colour),
-        finish,
+        metal_rough,
         share,
-        keeps_finish=not options.given_channels,
+        keeps_metal_rough=not options.given_channels,
         is_touch_up=not brush.covers_all,
         is_pixel_art=bool(old and old.nearest),
     )

@@ -22,7 +22,7 @@ from texbender.voxels.sparse import Trilinear, Voxels
 _LARGEST_SIDE = 512  # pixels, as the paper renders
 _VIEWS_A_STEP = 4
 _MOST_VIEWS = 12  # that steer a model, so that each has a quarter or more of the steps
-_HOLE_BELOW = 0.05  # the matte, where the picture shows only backdrop
+_HOLE_BELOW = 0.05  # the mask, where the picture shows only backdrop
 # The recovered light casts its own shadows, and was fitted to the picture's sRGB values.
 _AS_RECOVERED = RenderSettings(supersampling=2, occlusion_samples=0, tone="srgb")
 
@@ -93,7 +93,7 @@ class PictureView:
 
         sampler = field.at(view.surface.points)
         picture = tensor(observation.picture)
-        if generate_alpha:  # holes in the matte are evidence too
+        if generate_alpha:  # holes in the mask are evidence too
             return cls(
                 view,
                 sampler,

@@ -170,6 +170,7 @@ class Pipeline:
             "up": up,
             "completer": None if options.completer is None else type(options.completer).__name__,
             "existing": options.existing,
+            "light_fixed_to": evidence.anchor,
             "could_match": _offer_match(job, evidence, progress),
             "seed": options.seed,
             "left_out": made.subject.left_out,
@@ -229,9 +230,9 @@ class Pipeline:
         with progress.stage("bake"):
             material = _with_files_own(completed.material, mesh, layout.canvas, job.options)
             maps, origins = bake(layout.canvas, material, task.seen, origins_at)
-        keeps_finish = completed.report["finish"].get("kept") and not job.options.given_channels
-        if keeps_finish and job.options.completer is None:
-            maps = [replace(own, keeps_finish=True) for own in maps]
+        keeps_metal_rough = completed.report["finish"].get("kept") and not job.options.given_channels
+        if keeps_metal_rough and job.options.completer is None:
+            maps = [replace(own, keeps_metal_rough=True) for own in maps]
         return _Baked(layout.subject, maps, origins, enlarger, completed.report | {"up": task.up.round(4).tolist()})
 
     def _lay_out(self, job: Job, atlas: Atlas, evidence: Evidence, progress: Progress) -> _Layout:

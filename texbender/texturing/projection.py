@@ -1,35 +1,15 @@
-"""The `project` method: read each texel from the de-lit pictures, and complete what they miss."""
-
-from dataclasses import dataclass, field
-from typing import Any
+"""Projective texturing: read each texel from the de-lit pictures."""
 
 import numpy as np
 
-from texbender.alignment.view import View
 from texbender.appearance.observation import Seen
 from texbender.arrays import Array
-from texbender.completion.completer import CompletionTask
-from texbender.completion.inpainter import Inpainter
 from texbender.fusion.evidence import Evidence
 from texbender.geometry.surface import Surface
-from texbender.geometry.symmetry import Symmetry
 from texbender.parallel import in_threads
-from texbender.progress import Progress
 from texbender.texturing.bake import Canvas, chunks
 
 _PROBE_LEAN = 0.9  # each face is probed at its middle, and at three points that lean this much towards a corner
-
-
-@dataclass(frozen=True)
-class Paint:
-    """A material at each of a canvas's points."""
-
-    colour: Array  # [P, 3] linear
-    metallic: Array  # [P]
-    roughness: Array  # [P]
-    alpha: Array | None = None  # [P], where a model generated it
-    copied: Array | None = None  # [P], from 0 to 1: how far an unseen point's colour is a trusted copy of seen ones
-    report: dict[str, Any] = field(default_factory=dict)  # entries for the job's report
 
 
 def face_priority(surface: Surface, evidence: Evidence) -> Array:
@@ -58,21 +38,3 @@ def read_pictures(surface: Surface, canvas: Canvas, evidence: Evidence) -> Seen:
 
     list(in_threads(look_up, chunks(count)))
     return seen
-
-
-def project(
-    surface: Surface,
-    symmetries: list[Symmetry],
-    canvas: Canvas,
-    evidence: Evidence,
-    seen: Seen,
-    first: View,
-    seed: int,
-    progress: Progress,
-) -> Paint:
-    """`Inpainter` on `canvas`, with `surface`, `symmetries`, `evidence`, `seen`, `first`, `seed` and `progress`."""
-    where = (canvas.face, canvas.weights, canvas.points)
-    task = CompletionTask(surface, *where, seen, evidence, [first], lambda: symmetries, seed, progress)
-    done = Inpainter().complete(task)
-    colour, metallic, roughness = (done.material[name] for name in ("base_color", "metallic", "roughness"))
-    return Paint(colour, metallic, roughness, copied=np.asarray(done.confidence), report=done.report)

@@ -90,6 +90,7 @@ class Report(TypedDict):
     generation: dict[str, Any] | None
     surface: SurfaceReport
     finish: dict[str, float]
+    light_fixed_to: str | None
     seed: int
     up: list[float]
     left_out: list[LeftOutReport]

@@ -56,10 +56,10 @@ class Enlarger:
         if len(maps.base_colour) == size:
             return maps
         assert maps.seen is not None
-        colour, finish, seen = (
+        colour, metal_rough, seen = (
             cv2.resize(own, (size, size)) for own in (maps.base_colour, maps.metallic_roughness, maps.seen)
         )
-        large = replace(maps, base_colour=colour, metallic_roughness=finish, seen=seen)
+        large = replace(maps, base_colour=colour, metallic_roughness=metal_rough, seen=seen)
         one_page = replace(self.atlas, pages=[page])
         for rows in slices(size, max(TILE_TEXELS // size, 1)):
             progress.advance(rows.start / size)

@@ -1,28 +1,38 @@
 """Train the scorer that says which seen places an unseen one takes its colour after."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from scipy.spatial import cKDTree
 
-from texbender.arrays import Array, dot, interpolate, length, to_linear, unit
-from texbender.completion.affinity import SAME_TONE, PlaceFeatures, SeenSamples, sample_places, scores
+from texbender.arrays import Array, dot, interpolate, length, to_bytes, to_linear, unit
+from texbender.completion.affinity import SAME_TONE, WEIGHTS_FILE, PlaceFeatures, SeenSamples, sample_places, scores
 from texbender.geometry.surface import RAY_OFFSET, Surface
 from texbender.renderers.camera import Camera
-from texbender.training.delighter.fit import TorchOperations
+from texbender.training.operations import TorchOperations
+from texbender.training.settings import LoopSettings
+from texbender.training.task import Outcome, Sample
+
+SETTINGS = LoopSettings(
+    steps=1500,
+    batch=4,
+    learning_rate=1e-2,
+    warmup_steps=30,
+    decay_share=1,
+    betas=(0.9, 0.99),
+    weight_decay=0.05,
+    ema=0,
+    log_every=250,
+    sheet_items=0,
+)
 
 _PLACES = 1500
 _VIEWS = 10
 _ASKED = 48  # places in one example
 _SEEN_SAMPLES = 128
-_BATCH = 4
-_RATE = 1e-2
-_BETAS = 0.9, 0.99
-_DECAY = 0.05
-_WARM_UP_STEPS = 30
 _GOOD_ENOUGH = 1.5e-3  # a squared error in tone
 _FLIPS = np.array([[-1, 1, 1], [1, 1, -1], [-1, 1, -1]])
 _FLIP_PROBES = 200  # vertices
@@ -83,28 +93,37 @@ class TrainingMesh:
         return cls(PlaceFeatures.of(surface, face, points, normals), tone, np.array(known), exposure)
 
 
-def fit_affinity(ops: TorchOperations, meshes: list[TrainingMesh], steps: int) -> Iterator[float]:
-    """Train `ops` in place on `meshes` for so many `steps`, and yield each step's loss."""
-    random = np.random.default_rng(0)
-    torch.manual_seed(0)
-    views = [
-        (mesh, known)
-        for mesh in meshes
-        for known in mesh.known
-        if known.sum() > _LEAST_SEEN and (mesh.exposure * ~known).any()
-        if mesh.tone[known].std(0).max() > _ONE_COLOUR
-    ]
-    _loss(ops, *views[0], random)
-    optimiser = torch.optim.AdamW(ops.weights.values(), _RATE, betas=_BETAS, weight_decay=_DECAY, fused=True)
-    for step in range(steps):
-        batch = [views[int(number)] for number in random.integers(len(views), size=_BATCH)]
-        loss = torch.stack([_loss(ops, mesh, known, random) for mesh, known in batch]).mean()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(ops.weights.values(), 1.0)
-        optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
-        optimiser.step()
-        optimiser.zero_grad()
-        yield loss.item()
+class AffinityTask:
+    """For the training loop. An item is one view of one of the meshes."""
+
+    def __init__(self, meshes: list[TrainingMesh]) -> None:
+        self.views = [
+            (mesh, known)
+            for mesh in meshes
+            for known in mesh.known
+            if known.sum() > _LEAST_SEEN and (mesh.exposure * ~known).any()
+            if mesh.tone[known].std(0).max() > _ONE_COLOUR
+        ]
+        self.costs = [1] * len(self.views)
+        self.ops = TorchOperations()
+        self.loss([Sample(0, (0,))])  # this makes the layers
+        self.network = self.ops.as_module()
+
+    def prepare(self, samples: list[Sample]) -> list[Sample]:
+        """The `samples` as they are."""
+        return samples
+
+    def loss(self, batch: list[Sample]) -> Outcome:
+        """The mean loss of a `batch`."""
+        return Outcome(torch.stack([_loss(self.ops, *self.views[own.index], own.random()) for own in batch]).mean())
+
+    def sheet(self, shown: int) -> Array:
+        """The true colours of as many views' places as are `shown`, black where they are unseen."""
+        return to_bytes(np.stack([mesh.tone * known[:, None] for mesh, known in self.views[:shown]]))
+
+    def export(self, folder: Path) -> None:
+        """Write the weights into `folder`."""
+        self.ops.save(folder / WEIGHTS_FILE.name)
 
 
 def _loss(ops: TorchOperations, mesh: TrainingMesh, known: Array, random: Generator) -> torch.Tensor:

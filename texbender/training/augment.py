@@ -103,10 +103,10 @@ def restyled(attributes: Tensor, voxels: Voxels, random: np.random.Generator) ->
         random: Chooses the changes.
 
     Returns:
-        Attributes [N, 6] in other colours, and at times in another finish.
+        Attributes [N, 6] in other colours, and at times partly metal.
     """
     colour = attributes[:, :3]
-    finish = attributes[:, 3:].clone()
+    metal_rough = attributes[:, 3:].clone()
     mean = colour.mean(0)
     if random.random() < _MIXED_SHARE:
         mixing = np.eye(3) * random.uniform(*_CONTRAST) + random.normal(0, _CHANNEL_MIXING, (3, 3))
@@ -118,9 +118,11 @@ def restyled(attributes: Tensor, voxels: Voxels, random: np.random.Generator) ->
     if random.random() < _METAL_SHARE:
         direction = colour.new_tensor(random.normal(0, _METAL_EDGE_SHARPNESS, 3))
         is_metal = ((attributes[:, :3] - mean) @ direction + random.normal()).sigmoid()
-        finish[:, 0] = is_metal
-        finish[:, 1] = torch.lerp(finish[:, 1], finish.new_tensor(random.uniform(*_METAL_ROUGHNESS)), is_metal)
-    return torch.cat([colour, finish], 1).clamp(0, 1)
+        metal_rough[:, 0] = is_metal
+        metal_rough[:, 1] = torch.lerp(
+            metal_rough[:, 1], metal_rough.new_tensor(random.uniform(*_METAL_ROUGHNESS)), is_metal
+        )
+    return torch.cat([colour, metal_rough], 1).clamp(0, 1)
 
 
 def patchwork(attributes: Tensor, voxels: Voxels, halvings: int) -> Tensor:

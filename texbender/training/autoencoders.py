@@ -27,7 +27,7 @@ from texbender.training.task import Outcome, Sample
 from texbender.voxels.sparse import Voxels
 
 _STATISTICS_SAMPLES = 300  # assets, whose latents give each channel's mean and deviation
-_CHANNEL_WEIGHTS = (1.0, 1.0, 1.0, 0.3, 0.3, 0.3)  # colour matters more than the finish and alpha
+_CHANNEL_WEIGHTS = (1.0, 1.0, 1.0, 0.3, 0.3, 0.3)  # colour matters more than the other channels
 _PATCHWORK_SHARE = 0.6  # of the micro-batches
 _ROUNDING = 1e-4  # a squared error below which the absolute error's corner is rounded off
 # How the networks start.

@@ -21,7 +21,7 @@ from texbender.renderers import tone
 from texbender.training.asset_tables import TableStore, ViewTable
 from texbender.training.augment import TURNS, Variant
 from texbender.training.data import BatchedSettings, MicroBatch
-from texbender.training.resident import ResidentVoxels, on_device, with_finish
+from texbender.training.resident import ResidentVoxels, on_device, with_metal_rough
 from texbender.training.task import Sample
 from texbender.voxels.sparse import Trilinear, Voxels
 
@@ -120,7 +120,7 @@ class BatchedSource:
             shape=torch.cat(
                 [self.tables[index].shapes[turn] for index, turn in zip(indices, variants, strict=True)]
             ).float(),
-            x_1=model.encode_texture(with_finish(colours), voxels),
+            x_1=model.encode_texture(with_metal_rough(colours), voxels),
             fill=None,
             pixels=self._cropped(pictures, given, variants),
             errors=errors,

@@ -18,7 +18,7 @@ from texbender.models.pipeline_file import OwnSettings, Statistics
 from texbender.models.trellis import load_model
 from texbender.training.augment import Variant
 from texbender.training.autoencoders import Sizes, reconstructions
-from texbender.training.resident import ResidentVoxels, with_finish
+from texbender.training.resident import ResidentVoxels, with_metal_rough
 from texbender.training.settings import LoopSettings
 from texbender.training.task import Outcome, Sample
 from texbender.voxels.sparse import Voxels
@@ -66,7 +66,7 @@ class ColourAutoencoder:
         indices = [sample.index for sample in samples]
         randoms = [sample.random() for sample in samples]
         voxels = self.resident.voxels(indices, [Variant.drawn(random) for random in randoms])
-        return voxels, with_finish(self.resident.colours(indices, voxels, randoms))
+        return voxels, with_metal_rough(self.resident.colours(indices, voxels, randoms))
 
     def loss(self, batch: tuple[Voxels, Tensor]) -> Outcome:
         """Return the reconstruction loss of a prepared `batch`."""
@@ -80,7 +80,7 @@ class ColourAutoencoder:
     def sheet(self, shown: int) -> Array:
         """Return a few assets, over their reconstructions."""
         return reconstructions(
-            self.resident.dataset, shown, self.encoder, self.decoder, lambda x: with_finish(x[:, :3])
+            self.resident.dataset, shown, self.encoder, self.decoder, lambda x: with_metal_rough(x[:, :3])
         )
 
     def export(self, folder: Path) -> None:

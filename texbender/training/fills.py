@@ -14,6 +14,8 @@ from texbender.arrays import Array, interpolate, to_bytes, to_linear, unit
 from texbender.assets.loading import load_asset
 from texbender.assets.pictures import Picture
 from texbender.capture.frame import Frame
+from texbender.completion.completer import CompletionTask
+from texbender.completion.inpainter import Inpainter
 from texbender.datasets.layout import save_arrays
 from texbender.datasets.loading import Dataset, Example
 from texbender.errors import InputError
@@ -22,14 +24,13 @@ from texbender.geometry.surface import Surface
 from texbender.geometry.symmetry import Symmetry, whole_symmetries
 from texbender.jobs.isolation import TaskError
 from texbender.jobs.workers import Workers
-from texbender.progress import Progress
 from texbender.renderers.rig import RenderSettings
 from texbender.renderers.view import prepare_view
 from texbender.renderers.visibility import RayVisibility
 from texbender.texturing.bake import Canvas
 from texbender.texturing.fill import FILL_POINTS, Splat, matte_material
 from texbender.texturing.operator import VoxelField
-from texbender.texturing.projection import project, read_pictures
+from texbender.texturing.projection import read_pictures
 from texbender.training.lights import LAMP_RISE, random_camera
 
 _PICTURE_SIDE = 288  # pixels: three times what the model is shown
@@ -98,7 +99,10 @@ def projected(
     guess = light.scaled(np.exp(random.normal(0, random.uniform(0, _MOST_LIGHT_ERROR), (3, 1))))
     evidence = Evidence([observe(surface, RayVisibility(surface.caster), view, _OBSERVED_SIDE, guess)])
     seen = read_pictures(surface, canvas, evidence)
-    colour = project(surface, symmetries, canvas, evidence, seen, view, 0, Progress()).colour.clip(0)
+    task = CompletionTask(
+        surface, canvas.face, canvas.weights, canvas.points, seen, evidence, [view], lambda: symmetries
+    )
+    colour = Inpainter().complete(task).material["base_color"].clip(0)
     weight = seen.confidence**2
     gain = (weight @ np.sqrt(colour * truth).sum(1) + 1e-6) / (weight @ truth.sum(1) + 1e-6)
     return ProjectedPicture(view, seen, colour, float(gain**2))

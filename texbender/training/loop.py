@@ -138,6 +138,16 @@ def run(
     return state
 
 
+def run_and_print(task: Task, settings: LoopSettings, folder: Path) -> TrainingState:
+    """`run` a `task` with these `settings` in its `folder`, on the CPU, and print its curves."""
+
+    def show(status: Status) -> None:
+        curves = ", ".join(f"{name} {value:.3g}" for name, value in sorted(status.curves.items()))
+        print(f"Step {status.step} of {status.steps}: {curves}", flush=True)
+
+    return run(task, settings, folder, accelerator_for(torch.device("cpu")), show, print)
+
+
 def _accumulate(
     task: Task, parts: Iterator[StepPart], state: TrainingState, accelerator: Accelerator, checks: bool
 ) -> tuple[dict[str, float], list[str]]:

@@ -91,7 +91,7 @@ def on_device(values: Array, device: torch.device) -> Tensor:
     return sent_to(torch.as_tensor(values), device)
 
 
-def with_finish(colours: Tensor) -> Tensor:
+def with_metal_rough(colours: Tensor) -> Tensor:
     """Return attributes [N, 6], from `colours` [N, 3]."""
     return F.pad(colours, (0, 3)) + on_device(np.array([0, 0, 0, *FINISH], np.float32), colours.device)
 

@@ -19,6 +19,7 @@ class LoopSettings(Config):
     learning_rate: PositiveFloat = 1e-4
     warmup_steps: NonNegativeInt = 0
     decay_share: float = Field(default=0, ge=0, le=1)  # the last part of the run, in which the rate falls to zero
+    optimiser: Literal["adamw", "muon"] = "adamw"
     betas: tuple[float, float] = (0.9, 0.95)
     weight_decay: NonNegativeFloat = 0.01
     ema: float = Field(default=0.9999, ge=0, lt=1)

@@ -5,6 +5,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch import nn
 from texbender.errors import InputError
 from texbender.files import atomic_path
 from texbender.models.checkpoints import check_tensors, read_tensors
+from texbender.training.muon import Muon
 from texbender.training.settings import LoopSettings
 
 FORMAT_VERSION = 1
@@ -36,9 +38,8 @@ class TrainingState:
         self.settings = settings
         self.weights = {name: p for name, p in network.named_parameters() if p.requires_grad}
         self.average = {name: p.detach().clone() for name, p in self.weights.items()}
-        self.optimiser = torch.optim.AdamW(
-            self.weights.values(), betas=settings.betas, weight_decay=settings.weight_decay, fused=True
-        )
+        optimiser = Muon if settings.optimiser == "muon" else partial(torch.optim.AdamW, fused=True)
+        self.optimiser = optimiser(self.weights.values(), betas=settings.betas, weight_decay=settings.weight_decay)
         self.norms: deque[float] = deque(maxlen=_CLIP_HISTORY)
         self.step = self.skipped_steps = self.failed_renders = 0
         self.seconds = 0.0  # in steps, without saving and sheets

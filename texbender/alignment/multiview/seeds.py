@@ -111,7 +111,7 @@ def equal_fits(model: Reconstruction, number: int, seed: Seed) -> list[Fit]:
         return measure(pose, finder.medium, target)
 
     def refitted(start: Pose) -> Fit:
-        return measured(refine(start, finder.medium, target, _REFIT_STEPS, start.slant, tolerance=seed.tolerance))
+        return measured(refine(start, finder.medium, target, _REFIT_STEPS, start.off_axis, tolerance=seed.tolerance))
 
     def equals(fits: Iterable[Fit]) -> list[Fit]:
         close = (fit for fit in fits if fit.overlap > own.overlap - _OVERLAP_ALLOWANCE)

@@ -20,13 +20,13 @@ _TILT_BY_PITCH = ([-1, -0.85, 0, 0.25, 0.7], [0.3, 0, 0, 0.12, 0.6])
 
 @dataclass(frozen=True)
 class Pose:
-    """If (x, y, z) = rotation · p, p shows at centre + scale · ((x, y) − z · slant) / (1 + z · perspective)."""
+    """If (x, y, z) = rotation · p, p shows at centre + scale · ((x, y) − z · off_axis) / (1 + z · perspective)."""
 
     rotation: Array  # [3, 3]
     centre: Array  # [2]: the pixel at which the unit frame's origin shows
     scale: float  # pixels per unit at the origin's depth
     perspective: float  # one over the origin's depth
-    slant: Array = field(default_factory=lambda: np.zeros(2))  # the origin's tangents off the optical axis
+    off_axis: Array = field(default_factory=lambda: np.zeros(2))  # the origin's tangents off the optical axis
 
     @classmethod
     def of(cls, camera: Camera) -> "Pose":
@@ -38,14 +38,14 @@ class Pose:
     def camera(self, width: int, height: int) -> Camera:
         """The same view as a camera in the unit frame, for a picture of that `width` and `height`."""
         focal = self.scale / self.perspective
-        cx, cy = self.centre - focal * self.slant
+        cx, cy = self.centre - focal * self.off_axis
         K = np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]])
-        return Camera.from_pose(width, height, K, self.rotation, np.r_[self.slant, 1] / self.perspective)
+        return Camera.from_pose(width, height, K, self.rotation, np.r_[self.off_axis, 1] / self.perspective)
 
-    def slanted_to(self, slant: Array) -> "Pose":
-        """The mesh seen from the same side, by a camera that is turned so that the mesh lies at another `slant`."""
-        turn = Rotation.align_vectors(np.r_[slant, 1], np.r_[self.slant, 1])[0]
-        return replace(self, rotation=turn.as_matrix() @ self.rotation, slant=slant)
+    def moved_off_axis(self, off_axis: Array) -> "Pose":
+        """The mesh seen from the same side, by a camera that is turned so that the mesh lies at another `off_axis`."""
+        turn = Rotation.align_vectors(np.r_[off_axis, 1], np.r_[self.off_axis, 1])[0]
+        return replace(self, rotation=turn.as_matrix() @ self.rotation, off_axis=off_axis)
 
     def zoomed(self, factor: float, corner: Array | float = 0.0) -> "Pose":
         """The pose for the picture cropped at `corner` (left, top), then resized by `factor`."""
@@ -63,7 +63,7 @@ class Pose:
     def projection(self) -> Array:
         """[3, 4], from homogeneous points to (column, row, 1) / nearness."""
         column, row = self.centre
-        lean_x, lean_y = self.perspective * self.centre - self.scale * self.slant
+        lean_x, lean_y = self.perspective * self.centre - self.scale * self.off_axis
         lens = np.array([[self.scale, 0, lean_x, column], [0, self.scale, lean_y, row], [0, 0, self.perspective, 1]])
         lens[:, :3] = lens[:, :3] @ self.rotation
         return lens
@@ -79,7 +79,7 @@ class Pose:
     def lift(self, at: Array, nearness: Array) -> Array:
         """The points [P, 3] that `project` takes to `at` [P, 2] and `nearness` [P]."""
         z = (1 / nearness - 1) / self.perspective
-        across = (at - self.centre) / (self.scale * nearness[:, None]) + z[:, None] * self.slant
+        across = (at - self.centre) / (self.scale * nearness[:, None]) + z[:, None] * self.off_axis
         return np.c_[across, z] @ self.rotation
 
     def jacobian(self, at: Array, nearness: Array, normals: Array) -> Array:
@@ -97,28 +97,28 @@ class Pose:
         from_centre = (at - self.centre).T
         gain = self.scale * nearness
         z = (1 / nearness - 1) / self.perspective
-        x, y = from_centre / gain + z * self.slant[:, None]
+        x, y = from_centre / gain + z * self.off_axis[:, None]
         by_zoom = normal_x * from_centre[0] + normal_y * from_centre[1]
         by_x = gain * normal_x
         by_y = gain * normal_y
-        by_z = -by_x * self.slant[0] - by_y * self.slant[1] - by_zoom * nearness * self.perspective
+        by_z = -by_x * self.off_axis[0] - by_y * self.off_axis[1] - by_zoom * nearness * self.perspective
         by_turn = (y * by_z - z * by_y, z * by_x - x * by_z, x * by_y - y * by_x)
         by_shift = (normal_x * self.scale, normal_y * self.scale)
         return np.array([*by_turn, *by_shift, by_zoom, -by_zoom * nearness * z, -by_x * z, -by_y * z]).T
 
     def stepped(self, step: Array) -> "Pose":
-        """The pose after a `step` [9]: rotation vector, shift in mesh units, log zoom, perspective and slant."""
+        """The pose after a `step` [9]: rotation vector, shift in mesh units, log zoom, perspective, `off_axis`."""
         return Pose(
             cv2.Rodrigues(step[:3])[0] @ self.rotation,
             self.centre + self.scale * step[3:5],
             self.scale * float(np.exp(step[5])),
             min(max(self.perspective + float(step[6]), PERSPECTIVE_RANGE[0]), PERSPECTIVE_RANGE[1]),
-            self.slant + step[7:],
+            self.off_axis + step[7:],
         )
 
     def through(self, symmetry: Symmetry) -> "Pose":
         """The pose that shows the mesh as this one shows it moved by a rotational `symmetry`."""
-        origin = self.rotation @ symmetry.shift + np.r_[self.slant, 1] / self.perspective
+        origin = self.rotation @ symmetry.shift + np.r_[self.off_axis, 1] / self.perspective
         column, row, nearness = self.project(symmetry.shift[None])[0]
         perspective = float(np.clip(1 / origin[2], *PERSPECTIVE_RANGE))
         rotation = self.rotation @ symmetry.linear
@@ -127,7 +127,7 @@ class Pose:
     @property
     def towards_camera(self) -> Array:
         """[3]: the unit vector from the origin to the camera."""
-        return unit(-np.append(self.slant, 1) @ self.rotation)
+        return unit(-np.append(self.off_axis, 1) @ self.rotation)
 
 
 def degrees_between(a: Array, b: Array) -> Array:

@@ -77,7 +77,7 @@ class Constraints:
 
 
 def gauss_newton_step(
-    pose: Pose, constraints: Constraints, typical_gap: float, slant: Array, free_slant: bool
+    pose: Pose, constraints: Constraints, typical_gap: float, off_axis: Array, free_off_axis: bool
 ) -> tuple[Pose, bool]:
     """Move a pose once towards what some constraints ask.
 
@@ -85,8 +85,8 @@ def gauss_newton_step(
         pose: In the constraints' pixels.
         constraints: Where points of the mesh should lie.
         typical_gap: Pixels between the outlines. The wider it is, the more the priors count.
-        slant: [2], at which slant is held.
-        free_slant: Whether slant is only drawn towards that.
+        off_axis: [2], at which off-axis angle is held.
+        free_off_axis: Whether off-axis angle is only drawn towards that.
 
     Returns:
         The new pose, and whether the step was too small to matter.
@@ -96,10 +96,10 @@ def gauss_newton_step(
     noise = max(typical_gap - _PIXEL_GAP, _LEAST_NOISE) ** 2
     stiffness = np.zeros(9)
     stiffness[6] = 2 * noise
-    stiffness[7:] = 2 * noise if free_slant else _FIXED_STIFFNESS * pose.scale**2
+    stiffness[7:] = 2 * noise if free_off_axis else _FIXED_STIFFNESS * pose.scale**2
     wanted = np.zeros(9)
     wanted[6] = _USUAL_PERSPECTIVE - pose.perspective
-    wanted[7:] = slant - pose.slant
+    wanted[7:] = off_axis - pose.off_axis
     weighted = jacobian.T * constraints.weight
     normal_matrix = weighted @ jacobian + np.diag(stiffness + _DAMPING * pose.scale**2 + noise)
     step = np.linalg.solve(normal_matrix, weighted @ constraints.gap + stiffness * wanted)
@@ -112,8 +112,8 @@ def refine(
     proxy: Proxy,
     target: Target,
     steps: int,
-    slant: Array | None = None,
-    free_slant: bool = False,
+    off_axis: Array | None = None,
+    free_off_axis: bool = False,
     tolerance: Tolerance = "whole",
     inner_weight: float = _INNER_WEIGHT,
 ) -> Pose:
@@ -124,8 +124,8 @@ def refine(
         proxy: The mesh.
         target: The object in the picture.
         steps: The most to take.
-        slant: [2], at which slant is held; zero if None.
-        free_slant: Whether slant is only drawn towards that.
+        off_axis: [2], at which off-axis angle is held; zero if None.
+        free_off_axis: Whether off-axis angle is only drawn towards that.
         tolerance: How much of the outlines must meet.
         inner_weight: What all inner edges count, against the outline's 1.
 
@@ -136,7 +136,7 @@ def refine(
     for _ in range(steps):
         if (found := mask_constraints(pose, proxy, target, tolerance, inner_weight)) is None:
             break
-        pose, settled = gauss_newton_step(pose, *found, np.zeros(2) if slant is None else slant, free_slant)
+        pose, settled = gauss_newton_step(pose, *found, np.zeros(2) if off_axis is None else off_axis, free_off_axis)
         if settled:
             break
     return pose.out_of(target.window)

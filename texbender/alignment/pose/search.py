@@ -47,7 +47,7 @@ _FRONT_PREFERENCE = 0.12  # nats; people mostly show the front
 _EXACT_ERROR = 0.001  # an outline error, as a share of the object's size, that no other framing would improve
 _LAST_INNER_WEIGHT = 0.05  # of all inner edges, against an exact outline's 1
 _LOOSE_ERROR = 0.002  # an outline error that leaves room for another pose
-_FAR_OFF_AXIS = 0.1  # tangent; at this slant an outline has visibly changed
+_FAR_OFF_AXIS = 0.1  # tangent; at this off-axis angle an outline has visibly changed
 _FREE_SLANT_MARGIN = 0.15  # nats that two more free numbers must gain
 _FREE_SLANT_GAIN = 3e-4  # and in outline error; less is about a tenth of a pixel, which rounding explains
 
@@ -57,7 +57,7 @@ _MEDIUM_STEPS = 10
 _FINE_STEPS = 8
 _TURNED_STEPS = 4  # from a symmetric pose, which starts close
 _TURNED_SLANTED_STEPS = 6
-_FREE_STEPS = 10  # after the mask has changed, or slant was set free
+_FREE_STEPS = 10  # after the mask has changed, or off-axis angle was set free
 _DONE_AFTER = {"rough": 0.4, "medium": 0.6, "turned": 0.8}  # shares of the time, for progress
 
 
@@ -194,10 +194,10 @@ class PoseFinder:
         contenders = 1 if fits[0].outline_error < _EXACT_ERROR else _FINE_POSES
         framed = in_threads(lambda fit: self._with_best_framing(fit, fine, mask.shape), fits[:contenders])
         fits[:contenders] = sorted(framed, key=preference)
-        # In a crop from far off the optical axis, the right pose only stands out once the slant is known.
-        slanted = [fit for fit in fits[:3] if np.abs(fit.pose.slant).max() > _FAR_OFF_AXIS]
-        if fits[0].outline_error > _LOOSE_ERROR and slanted:
-            others = sorted(self._with_symmetric_poses([], slanted, medium, True), key=preference)[:2]
+        # In a crop from far off the optical axis, the right pose only stands out once the off-axis angle is known.
+        far_off_axis = [fit for fit in fits[:3] if np.abs(fit.pose.off_axis).max() > _FAR_OFF_AXIS]
+        if fits[0].outline_error > _LOOSE_ERROR and far_off_axis:
+            others = sorted(self._with_symmetric_poses([], far_off_axis, medium, True), key=preference)[:2]
             fits = sorted(
                 fits + [_polished(fit.pose, self.fine, fine, _FINE_STEPS, True) for fit in others], key=preference
             )
@@ -217,7 +217,9 @@ class PoseFinder:
         same = first.rotation @ np.array([np.eye(3), *self.equivalents])
         return bool(degrees_between(same, second.rotation).min() <= _OTHER_DEGREES)
 
-    def _with_symmetric_poses(self, fits: list[Fit], leaders: list[Fit], target: Target, free_slant: bool) -> list[Fit]:
+    def _with_symmetric_poses(
+        self, fits: list[Fit], leaders: list[Fit], target: Target, free_off_axis: bool
+    ) -> list[Fit]:
         """A shape that is nearly symmetric fits nearly as well in each of its symmetric poses."""
         known = [fit.pose for fit in fits]
         turns = self.turns_from(leaders[0])
@@ -226,8 +228,8 @@ class PoseFinder:
             for pose in map(leader.pose.through, turns):
                 if is_distinct(pose, known + starts, _SAME_DEGREES + 1):
                     starts.append(pose)
-            steps = _TURNED_SLANTED_STEPS if free_slant else _TURNED_STEPS
-            polish = partial(_polished, proxy=self.medium, target=target, steps=steps, free_slant=free_slant)
+            steps = _TURNED_SLANTED_STEPS if free_off_axis else _TURNED_STEPS
+            polish = partial(_polished, proxy=self.medium, target=target, steps=steps, free_off_axis=free_off_axis)
             fits = [*fits, *in_threads(polish, starts)]
             known = [fit.pose for fit in fits]
         return _ranked(fits)
@@ -249,8 +251,8 @@ class PoseFinder:
         return sorted(close, key=with_creases) + fits[len(close) :]
 
     def _slanted_back(self, fits: list[Fit], target: Target) -> list[Fit]:
-        """A slant stretches an outline nearly as its opposite does, so a fit may have slid to the wrong one."""
-        starts = [fit.pose.slanted_to(-fit.pose.slant) for fit in fits]
+        """Opposite off-axis angles stretch an outline nearly alike, so a fit may have slid to the wrong one."""
+        starts = [fit.pose.moved_off_axis(-fit.pose.off_axis) for fit in fits]
         return list(in_threads(lambda pose: _polished(pose, self.fine, target, 2 * _FREE_STEPS, True), starts))
 
     def _rivals(self, best: Fit, fits: list[Fit]) -> list[Fit]:
@@ -294,13 +296,13 @@ class PoseFinder:
         off_centre = (pose.centre - (np.array(shape[1::-1]) - 1) / 2) * pose.perspective / pose.scale
         uncropped = measure(refine(pose, self.fine, target, _FINE_STEPS, off_centre), self.fine, target)
         fit = min(fit, uncropped, key=lambda option: option.data_cost)
-        anywhere = _polished(fit.pose, self.fine, target, _FREE_STEPS, free_slant=True)
+        anywhere = _polished(fit.pose, self.fine, target, _FREE_STEPS, free_off_axis=True)
         is_closer = anywhere.outline_error < fit.outline_error - _FREE_SLANT_GAIN
         fit = anywhere if is_closer and anywhere.data_cost < fit.data_cost - _FREE_SLANT_MARGIN else fit
         if fit.outline_error >= _EXACT_ERROR:
             return fit
         # Creases snap to print that lies near them. An exact outline knows better, and leaves them what it cannot tell.
-        pose = refine(fit.pose, self.fine, target, _FINE_STEPS, fit.pose.slant, inner_weight=_LAST_INNER_WEIGHT)
+        pose = refine(fit.pose, self.fine, target, _FINE_STEPS, fit.pose.off_axis, inner_weight=_LAST_INNER_WEIGHT)
         return replace(fit, pose=pose)
 
 
@@ -313,9 +315,9 @@ def _target(rgb: Array, mask: Array, spans: tuple[int, int]) -> Target:
     return Target(rgb, mask, int(np.clip(max(bounds_of(mask)[2:]), *spans)))
 
 
-def _polished(pose: Pose, proxy: Proxy, target: Target, steps: int, free_slant: bool = False) -> Fit:
-    slant = pose.slant if free_slant else None
-    return measure(refine(pose, proxy, target, steps, slant, free_slant), proxy, target)
+def _polished(pose: Pose, proxy: Proxy, target: Target, steps: int, free_off_axis: bool = False) -> Fit:
+    off_axis = pose.off_axis if free_off_axis else None
+    return measure(refine(pose, proxy, target, steps, off_axis, free_off_axis), proxy, target)
 
 
 def _ranked(fits: Iterable[Fit]) -> list[Fit]:

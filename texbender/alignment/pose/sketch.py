@@ -52,8 +52,8 @@ class Sketch:
     @property
     def _eye(self) -> Array:
         """[4]: the camera's position, in homogeneous coordinates."""
-        slant_x, slant_y = self.pose.slant
-        return np.append(np.array([-slant_x, -slant_y, -1]) @ self.pose.rotation, self.pose.perspective)
+        off_axis_x, off_axis_y = self.pose.off_axis
+        return np.append(np.array([-off_axis_x, -off_axis_y, -1]) @ self.pose.rotation, self.pose.perspective)
 
 
 @dataclass(frozen=True)

@@ -23,15 +23,15 @@ _LEAST_SHARE = 0.3  # with fewer lines on edges, the mesh is not this object's e
 def snapped(pose: Pose, proxy: Proxy, edges: PictureEdges) -> Pose:
     """`pose` moved until `proxy` lies on `edges`, in the picture's pixels; or unchanged, if that gains little."""
     start = pose.into(edges.window)
-    held = _slid(start, proxy, edges, _REACHES, free_slant=False)
-    free = _slid(held, proxy, edges, _REACHES[1:], free_slant=True)
+    held = _slid(start, proxy, edges, _REACHES, free_off_axis=False)
+    free = _slid(held, proxy, edges, _REACHES[1:], free_off_axis=True)
     before, with_held, with_free = (_share_on_edges(option, proxy, edges) for option in (start, held, free))
     best, share = (free, with_free) if with_free > _FREE_SLANT_GAIN * with_held else (held, with_held)
     return best.out_of(edges.window) if share > max(_LEAST_GAIN * before, _LEAST_SHARE) else pose
 
 
-def _slid(pose: Pose, proxy: Proxy, edges: PictureEdges, reaches: tuple[float, ...], free_slant: bool) -> Pose:
-    slant = pose.slant
+def _slid(pose: Pose, proxy: Proxy, edges: PictureEdges, reaches: tuple[float, ...], free_off_axis: bool) -> Pose:
+    off_axis = pose.off_axis
     for reach in reaches:
         lines = Lines.of(proxy, pose, edges.visible)
         if len(lines) < FEWEST_POINTS:
@@ -47,7 +47,7 @@ def _slid(pose: Pose, proxy: Proxy, edges: PictureEdges, reaches: tuple[float, .
                 gap = dot(goal - rows[:, :2], lines.normals)
                 weight = importance * sure / (1 + (gap / (_SPREAD * reach * edges.grain)) ** 2) ** 2
                 pose, _ = gauss_newton_step(
-                    pose, Constraints(rows, lines.normals, gap, weight), _SHARP, slant, free_slant
+                    pose, Constraints(rows, lines.normals, gap, weight), _SHARP, off_axis, free_off_axis
                 )
     return pose
 

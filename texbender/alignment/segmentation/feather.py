@@ -24,7 +24,7 @@ def feathered(mask: Array, window: Window, pixels: Array, rgb: Array) -> Array:
     """
     depth = distance_inside(mask)
     distance = distance_inside(~mask)
-    matte = window.pasted(cv2.GaussianBlur(mask.astype(np.float32), (0, 0), _MASK_BLUR), rgb.shape)
+    soft_mask = window.pasted(cv2.GaussianBlur(mask.astype(np.float32), (0, 0), _MASK_BLUR), rgb.shape)
     closeness = (1 - smoothstep(depth + distance, _BAND, _BAND_FADE * _BAND)).astype(np.float32)
     band = window.pasted(closeness, rgb.shape)
     row, column = np.nonzero(band > 0)
@@ -43,5 +43,5 @@ def feathered(mask: Array, window: Window, pixels: Array, rgb: Array) -> Array:
     stray = np.sqrt((dot(offset, offset) / squared - share**2).clip(0))
     sure = band[row, column] * has_inside * has_outside
     sure *= smoothstep(np.sqrt(squared), *_DISTINCT) * (1 - smoothstep(stray, *_MIXTURE))
-    matte[row, column] += sure * (smoothstep(share, 0, 1) - matte[row, column])
-    return matte
+    soft_mask[row, column] += sure * (smoothstep(share, 0, 1) - soft_mask[row, column])
+    return soft_mask

@@ -11,7 +11,7 @@ import ufbx
 
 from texbender.arrays import Array
 from texbender.assets.building import (
-    add_finish,
+    add_metal_rough,
     add_picture,
     channel_of,
     find_map,
@@ -151,8 +151,10 @@ class _Converter:
         strength = value(pbr.emission_factor, 1) * pbr.emission_color.has_value
         glow = np.array(pbr.emission_color.value_vec4[:3]) * strength
         set_emission(self.document, made, glow, self._texture(pbr.emission_color.texture))
-        finish = (channel_of(self.document, self._texture(slot.texture), 0) for slot in (pbr.roughness, pbr.metalness))
-        add_finish(self.document, made, *finish)
+        metal_rough = (
+            channel_of(self.document, self._texture(slot.texture), 0) for slot in (pbr.roughness, pbr.metalness)
+        )
+        add_metal_rough(self.document, made, *metal_rough)
         held = [*slots.values(), pbr.emission_color, pbr.roughness, pbr.metalness]
         files = {slot.texture.filename for slot in held if slot.texture is not None}
         for use in material.textures:

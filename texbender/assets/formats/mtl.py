@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from texbender.arrays import Array
-from texbender.assets.building import add_finish, add_map, read_map, set_emission
+from texbender.assets.building import add_map, add_metal_rough, read_map, set_emission
 from texbender.assets.formats.text import numbers, statements
 from texbender.assets.gltf import Document, Json
 from texbender.assets.materials import TEXTURE_TRANSFORM
@@ -60,8 +60,8 @@ def add_mtl_material(document: Document, name: str, fields: dict[str, str], sour
     }
     material: Json = {"name": name, "pbrMetallicRoughness": pbr, "doubleSided": True}
     reader.read_colour(material)
-    finish = [reader.picture(key) for key in ("map_pr", "map_pm")]
-    add_finish(document, material, *(None if pixels is None else pixels[..., 0] for pixels in finish))
+    metal_rough = [reader.picture(key) for key in ("map_pr", "map_pm")]
+    add_metal_rough(document, material, *(None if pixels is None else pixels[..., 0] for pixels in metal_rough))
     glow = reader.picture("map_ke")
     set_emission(document, material, reader.values("ke", 0), None if glow is None else reader.texture("map_ke", glow))
     # MTL has one keyword for height maps and normal maps; only the blue kind means anything in glTF.

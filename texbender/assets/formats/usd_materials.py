@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from texbender.assets.building import add_finish, add_picture, channel_of, find_map, set_emission
+from texbender.assets.building import add_metal_rough, add_picture, channel_of, find_map, set_emission
 from texbender.assets.formats.polygon_meshes import add_material
 from texbender.assets.gltf import Document, Json
 from texbender.assets.source import Source
@@ -26,8 +26,8 @@ def add_preview_material(document: Document, material: Any, source: Source) -> i
     number = add_material(document, name, colour, shader.value("metallic", 0.0), shader.value("roughness", 0.5), maps)
     made = document.json["materials"][number]
     set_emission(document, made, np.array(shader.value("emissiveColor", [0.0] * 3)), shader.texture("emissiveColor"))
-    finish = (channel_of(document, shader.texture(key), shader.channel(key)) for key in ("roughness", "metallic"))
-    add_finish(document, made, *finish)
+    metal_rough = (channel_of(document, shader.texture(key), shader.channel(key)) for key in ("roughness", "metallic"))
+    add_metal_rough(document, made, *metal_rough)
     if maps["baseColorTexture"] and shader.file("opacity"):
         cutoff = float(shader.value("opacityThreshold", 0))
         made |= {"alphaMode": "MASK", "alphaCutoff": cutoff} if cutoff else {"alphaMode": "BLEND"}

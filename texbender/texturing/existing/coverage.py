@@ -32,6 +32,6 @@ def described_edit(mesh: Mesh, fills: Sequence[Fill], scene: Mesh) -> dict[str, 
 
 def _described(mesh: Mesh, changed: float) -> dict[str, Any]:
     attributes = mesh.attributes(*mesh.scatter(np.arange(len(mesh.faces)), _SAMPLES))
-    finish = {name: round(float(attributes[:, COLUMNS[name]].mean()), 2) for name in ("metallic", "roughness")}
+    metal_rough = {name: round(float(attributes[:, COLUMNS[name]].mean()), 2) for name in ("metallic", "roughness")}
     shares = {"seen": round(changed, 3), "copied": 0.0, "invented": 0.0, "kept": round(1 - changed, 3)}
-    return {"surface": shares | {"next_view": None}, "finish": finish | {"kept": True}}
+    return {"surface": shares | {"next_view": None}, "finish": metal_rough | {"kept": True}}

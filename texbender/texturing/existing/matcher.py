@@ -23,7 +23,7 @@ _DETAIL_SIZE = 0.06  # mesh radii; smaller things are details
 _STRAY = 0.06  # sRGB; a difference that stands out by this much from those around it holds a quarter as hard
 _OTHER_METAL = 0.6  # the difference in mean metallic at which the pictures contradict the old maps
 _COLOUR = COLUMNS["base_color"]
-_FINISH = np.array([COLUMNS["metallic"], COLUMNS["roughness"]])
+_METAL_ROUGH = np.array([COLUMNS["metallic"], COLUMNS["roughness"]])
 
 
 @dataclass(frozen=True)
@@ -43,23 +43,27 @@ class Matcher:
         everywhere = np.ones(count, np.float32)
         old = by_chunks(lambda part: task.surface.mesh.attributes(task.face[part], task.weights[part]), count)
         nodes = Nodes.gather(task.surface, task.face, task.points)
-        colour, finish, estimated = old[:, _COLOUR], old[:, _FINISH], None
+        colour, metal_rough, estimated = old[:, _COLOUR], old[:, _METAL_ROUGH], None
         if task.seen.confidence.max() > _BARELY_SEEN:
             task, colour = _recoloured(task, nodes, colour)
-            estimated = _contradicting_finish(task, nodes, colour, finish)
+            estimated = _contradicting_metal_rough(task, nodes, colour, metal_rough)
         else:
             task.progress.warn("No picture shows any of the mesh clearly, so its old texture was left as it is.")
         if estimated is not None:
             task.progress.note("The pictures contradict the mesh's metallic and roughness, so those are replaced.")
-            finish = by_chunks(lambda part: _at_texels(estimated, nodes, task, part).clip(0, 1), count)
+            metal_rough = by_chunks(lambda part: _at_texels(estimated, nodes, task, part).clip(0, 1), count)
         seen = task.seen
 
         def blended(part: slice) -> Array:
             own = Seen(seen.colour[part], seen.confidence[part], seen.detail[part])
             return blend(own, to_linear(colour[part])).astype(np.float32)
 
-        material = {"base_color": by_chunks(blended, count), "metallic": finish[:, 0], "roughness": finish[:, 1]}
-        means, _ = nodes.mean(np.c_[finish, task.pictured()], everywhere)
+        material = {
+            "base_color": by_chunks(blended, count),
+            "metallic": metal_rough[:, 0],
+            "roughness": metal_rough[:, 1],
+        }
+        means, _ = nodes.mean(np.c_[metal_rough, task.pictured()], everywhere)
         coverage = describe_coverage(task.surface, nodes, means[:, 2], np.zeros(len(nodes)), task.up)
         metallic, roughness = (nodes.area @ means[:, :2]).round(2).tolist()
         report = {
@@ -116,7 +120,7 @@ def _smoothed(nodes: Nodes, values: Array, weight: Array) -> Array:
     return sums[:, :-1] / np.maximum(sums[:, -1:], 1e-12)
 
 
-def _contradicting_finish(task: CompletionTask, nodes: Nodes, colour: Array, old: Array) -> Array | None:
+def _contradicting_metal_rough(task: CompletionTask, nodes: Nodes, colour: Array, old: Array) -> Array | None:
     """[N, 2]: the pictures' metallic and roughness, or None unless they contradict the `old` ones [P, 2].
 
     Only a photograph tells metal. But metallic is 1 where an exporter left it out, and any picture overrules that.
@@ -127,7 +131,7 @@ def _contradicting_finish(task: CompletionTask, nodes: Nodes, colour: Array, old
     if not is_unset and not any(observation.votes for observation in task.evidence.observations):
         return None
     means, _ = nodes.mean(np.c_[colour, old[:, 0], task.pictured()], np.ones(len(old), np.float32))
-    estimated = task.evidence.finish_at(task.surface, Places(nodes.face, nodes.points, to_linear(means[:, :3])))
+    estimated = task.evidence.metal_rough_at(task.surface, Places(nodes.face, nodes.points, to_linear(means[:, :3])))
     weight = nodes.area * means[:, 4]
     return estimated if abs(weight @ (estimated[:, 0] - means[:, 3])) > _OTHER_METAL * weight.sum() else None
 

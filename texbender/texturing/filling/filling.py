@@ -120,11 +120,11 @@ def _painted(
 
 
 def _plain_page(fill: Fill, material: Material) -> PaintedPage:
-    finish = to_bytes(np.array([1, material.roughness, material.metallic]))
-    colour, finish, origins = (
-        np.full((_PLAIN_SIZE, _PLAIN_SIZE, 3), values, np.uint8) for values in (fill.pixels, finish, (255, 0, 0))
+    metal_rough = to_bytes(np.array([1, material.roughness, material.metallic]))
+    colour, metal_rough, origins = (
+        np.full((_PLAIN_SIZE, _PLAIN_SIZE, 3), values, np.uint8) for values in (fill.pixels, metal_rough, (255, 0, 0))
     )
-    return PaintedPage(Maps(colour, finish, origins[..., 0], keeps_finish=True), origins, False)
+    return PaintedPage(Maps(colour, metal_rough, origins[..., 0], keeps_metal_rough=True), origins, False)
 
 
 def _same_faces(scene: Mesh, chosen: Array, edited: Mesh) -> Array:

@@ -1,8 +1,7 @@
 """One view of a session, and the corrections that a user can make to it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from texbender.alignment.verdict import Verdict
 from texbender.arrays import Array
@@ -11,16 +10,10 @@ from texbender.capture.frame import Box, Point
 from texbender.capture.inputs import CameraSource
 from texbender.errors import InputError
 from texbender.renderers.camera import Camera
-from texbender.texturing.session.correcting import Change, Corrector
+from texbender.texturing.session.correcting import Corrector
 from texbender.texturing.session.entries import Key
+from texbender.texturing.session.ledger import Ledger
 from texbender.texturing.session.states import ViewState
-
-
-class _Owner(Protocol):
-    def _state_of(self, key: Key, is_settled: bool) -> ViewState: ...
-    def _correct(self, key: Key, change: Callable[[Corrector], Change]) -> None: ...
-    def _undo(self, key: Key) -> None: ...
-    def _can_undo(self, key: Key) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -30,7 +23,7 @@ class SessionView:
     A correction that raises an InputError changes nothing.
     """
 
-    _session: _Owner = field(repr=False)
+    _session: Ledger = field(repr=False)
     _key: Key
 
     @property

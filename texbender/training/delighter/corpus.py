@@ -1,7 +1,7 @@
 """Make the network's examples from a folder of meshes, pictures and panoramas, and read them back."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,10 +15,16 @@ from texbender.renderers.lighting import Environment
 from texbender.training.delighter.examples import Props, photographs
 from texbender.training.delighter.rooms import Room
 
-_INVENTED_ROOMS = 24  # in each shard
-_VIEWS_IN_A_SHARD = 200
-_PICTURES_OF_A_VIEW = 4
-_TEXTURED_SHARE = 0.38  # of the views; such meshes are few, and most like real things
+VALIDATION = 0  # the number of the shard of held-out meshes
+OTHER_LIGHT = 1  # and of the one in which those stand under a kind of light that no training picture has
+GLASS = 999  # and of the one in which the training meshes are glass
+
+_INVENTED_ROOMS = 16  # in each shard
+_SKIES = 4
+_VIEWS_IN_A_SHARD = 160
+_HELD_OUT_VIEWS = 60
+_PICTURES_OF_A_VIEW = 5
+_TEXTURED_SHARE = 0.4  # of the views; such meshes are few, and most like real things
 _HELD_OUT = 60, 20  # the first so many meshes by digest, of all kinds and of the textured kinds, with their groups
 
 
@@ -40,37 +46,46 @@ def subjects_of(corpus: Path, held_out: bool) -> list[Subject]:
     return [Subject(corpus / row["file"], row["kind"] != "stylised") for row in chosen]
 
 
-def make_shards(assets: Path, folder: Path, count: int) -> Iterator[Path]:
-    """Write those of `count` shards that `folder` lacks, and yield each. The first is for validation.
-
-    `assets` holds corpus/, images/ and hdri/.
-    """
-    pictures = [load_picture(path).rgb for path in sorted(assets.glob("images/**/*.jpg"))]
-    real_rooms = [Room.of(Environment.load(path).radiance) for path in sorted(assets.glob("hdri/*.exr"))]
+def make_shard(assets: Path, folder: Path, number: int) -> Path:
+    """Write shard `number` into `folder`, unless it is there, and return it. `assets` holds corpus/, images/, hdri/."""
+    path = folder / f"{number:03d}.npz"
+    if path.exists():
+        return path
+    random = np.random.default_rng(number)
+    props = _props(assets, number, random)
+    is_held_out = number in (VALIDATION, OTHER_LIGHT)
+    subjects = subjects_of(assets / "corpus", is_held_out)
+    textured = np.array([subject.is_textured for subject in subjects])
+    chance = np.where(textured, _TEXTURED_SHARE / textured.sum(), (1 - _TEXTURED_SHARE) / (~textured).sum())
+    examples: list[dict[str, Array]] = []
+    for index in random.choice(len(subjects), _HELD_OUT_VIEWS if is_held_out else _VIEWS_IN_A_SHARD, p=chance):
+        surface = Surface(load_asset(subjects[index].path).mesh)
+        examples += photographs(surface, subjects[index].is_textured, props, _PICTURES_OF_A_VIEW, random)
     folder.mkdir(parents=True, exist_ok=True)
-    for number in range(count):
-        path = folder / f"{number:03d}.npz"
-        if path.exists():
-            continue
-        random = np.random.default_rng(number)
-        props = Props(pictures, real_rooms, [Room.invented(pictures, random) for _ in range(_INVENTED_ROOMS)])
-        subjects = subjects_of(assets / "corpus", held_out=number == 0)
-        textured = np.array([subject.is_textured for subject in subjects])
-        chance = np.where(textured, _TEXTURED_SHARE / textured.sum(), (1 - _TEXTURED_SHARE) / (~textured).sum())
-        examples: list[dict[str, Array]] = []
-        for index in random.choice(len(subjects), _VIEWS_IN_A_SHARD // (1 if number else 3), p=chance):
-            surface = Surface(load_asset(subjects[index].path).mesh)
-            examples += photographs(surface, subjects[index].is_textured, props, _PICTURES_OF_A_VIEW, random)
-        unfinished = path.with_suffix(".part")
-        with unfinished.open("wb") as file:
-            np.savez(file, allow_pickle=False, **stacked(examples))
-        yield unfinished.replace(path)
+    unfinished = path.with_suffix(".part")
+    with unfinished.open("wb") as file:
+        np.savez(file, allow_pickle=False, **stacked(examples))
+    return unfinished.replace(path)
 
 
-def read_shards(paths: list[Path]) -> dict[str, Array]:
-    """All examples in the shards at `paths`, stacked by field."""
-    shards = [np.load(path) for path in paths]
-    return {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
+def _props(assets: Path, number: int, random: np.random.Generator) -> Props:
+    pictures = [load_picture(path).rgb for path in sorted(assets.glob("images/**/*.jpg"))]
+    if number == OTHER_LIGHT:
+        rooms = [Room.strip_lit(random) for _ in range(_INVENTED_ROOMS)]
+        return Props(pictures, rooms, rooms)
+    real = [Room.of(Environment.load(path).radiance) for path in sorted(assets.glob("hdri/*.exr"))]
+    invented = [Room.invented(pictures, random) for _ in range(_INVENTED_ROOMS)]
+    return Props(pictures, real, invented + [Room.outdoors(random) for _ in range(_SKIES)], number == GLASS)
+
+
+def read_shards(paths: Sequence[Path]) -> list[dict[str, Array]]:
+    """All examples in the shards at `paths`."""
+    examples = []
+    for path in paths:
+        with np.load(path) as shard:
+            columns = dict(shard)
+        examples += [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return examples
 
 
 def stacked(examples: list[dict[str, Array]]) -> dict[str, Array]:

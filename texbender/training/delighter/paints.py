@@ -21,10 +21,12 @@ _SATURATION = 0.3, 1.2
 _BRIGHTNESS = 0.5, 1.5
 _BRIGHTEST = 0.95  # linear
 _TEXTURED_RARITY = 5  # a textured mesh is repainted this many times less often
-_STYLES = 0.08, 0.22, 0.32  # the shares that get one colour; that or print; and those or a pattern
+_STYLES = 0.09, 0.27, 0.39  # the shares that get one colour; that or print; and those or a pattern
 _LABEL_REPEATS = 0.5, 1.2  # in a mesh radius
 _BAND_MIDDLE = -0.2, 0.2
 _BAND_HALF_HEIGHT = 0.15, 0.5
+_LABEL_HALF_HEIGHT = 0.35, 0.6  # of a tin's height
+_LID_SLOPE = 0.8  # a cosine to the vertical
 _PATTERN_BLACK = 0.05  # linear
 _COLOURED_PATTERN_SHARE = 0.3
 _PATTERN_DEPTH = 0.15, 0.8  # a power
@@ -43,6 +45,8 @@ _GREY_TINT = 0.96, 1.04
 _CHANNELS = 0.08, 0.95  # sRGB
 
 _GAMMA = 2.2
+_PAPER = [235, 235, 232]  # sRGB bytes
+_PAPER_SHARE = 0.3  # of a label's inks
 _OVERHANG = 30  # pixels by which print may start off the sheet
 _WINDOW_RADII = 20, 170  # pixels
 _WORDS = 2, 9
@@ -88,6 +92,15 @@ def repainted(blank: Blank, pictures: list[Array], is_textured: bool, random: Ge
     return colour.clip(0, _BRIGHTEST)
 
 
+def tin(blank: Blank, pictures: list[Array], random: Generator) -> tuple[Array, Array]:
+    """A label from `pictures` round the middle of a `blank`, at `random`: colours [P, 3], and where it is bare [P]."""
+    height = blank.points[:, 1]
+    is_bare = np.abs(height - height.mean()) > np.ptp(height) * random.uniform(*_LABEL_HALF_HEIGHT)
+    is_bare |= np.abs(blank.normals[:, 1]) > _LID_SLOPE
+    printed = _wrapped(blank, _label(pictures, random), random.uniform(*_LABEL_REPEATS), random)
+    return np.where(is_bare[:, None], metal_colour(random), printed.clip(0, _BRIGHTEST)), is_bare
+
+
 def metal_colour(random: Generator) -> Array:
     """[3] linear: copper, gold, brass or steel at `random`, more or less tarnished."""
     return _METALS[random.integers(len(_METALS))] ** random.uniform(*_TARNISH) * random.uniform(*_METAL_LEVEL)
@@ -117,7 +130,7 @@ def _label(pictures: list[Array], random: Generator) -> Array:
     """sRGB bytes [S, S, 3] like a pack's print: fields of colour, a picture, and lettering."""
 
     def ink() -> list[float]:
-        return (255 * _any_colour(random) ** (1 / _GAMMA)).tolist()
+        return [*_PAPER] if random.random() < _PAPER_SHARE else (255 * _any_colour(random) ** (1 / _GAMMA)).tolist()
 
     def spot() -> list[int]:
         return random.integers(-_OVERHANG, _SHEET_SIDE, 2).tolist()

@@ -1,4 +1,4 @@
-"""Panoramas to light training pictures: real ones, and made-up rooms with windows and lamps."""
+"""Panoramas to light training pictures: real ones, and made-up rooms and skies."""
 
 from dataclasses import dataclass, field
 
@@ -28,6 +28,19 @@ _LAMP_TINT = 0.2  # the spread of a log gain
 _WARMTH = np.array([1, 0, -1.3])  # the direction of a change in colour temperature
 _LAMP_POWER = 0.2, 1
 _LAMPS_SHARE = 0.15, 0.85  # of all light
+
+# Skies.
+_SKY_BLUENESS = 0, 0.5  # a log gain against the warmth
+_GROUND = 0.1, 0.6  # of the sky's radiance
+_SUN_HEIGHT = 0.15, 1.5  # over a step across
+_SUN_SHARE = 0.3, 0.85
+
+# Strip lights.
+_STRIP_COUNT = 2, 5
+_STRIP_WIDTH = 0.04  # radians
+_STRIP_LENGTH = 0.3  # the cosine from its middle to its ends
+_STRIP_TINT = 0.25  # the spread of each channel's log gain
+_STRIPS_SHARE = 0.6, 0.9
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,31 @@ class Room:
             shape = (1 - smoothstep(np.abs(directions @ sides).max(2), *_LAMP_EDGE)) * (directions @ towards > 0)
             tint = np.exp(random.normal(0, _LAMP_TINT) * _WARMTH)
             lamps += shape[..., None] / (shape.mean() + 1e-9) * tint * random.uniform(*_LAMP_POWER)
-        share = random.uniform(*_LAMPS_SHARE)
+        return cls._mixed(walls, lamps, random.uniform(*_LAMPS_SHARE))
+
+    @classmethod
+    def outdoors(cls, random: Generator) -> "Room":
+        """A clear or hazy sky at `random`, with a sun."""
+        directions = map_directions(ROWS)
+        blue = np.exp(-random.uniform(*_SKY_BLUENESS) * _WARMTH)
+        sky = np.where(directions[..., 1:2] > 0, blue, random.uniform(*_GROUND))
+        nearness = directions @ unit(np.array([1, random.uniform(*_SUN_HEIGHT), 0]))
+        return cls._mixed(sky, (nearness == nearness.max())[..., None] * np.ones(3), random.uniform(*_SUN_SHARE))
+
+    @classmethod
+    def strip_lit(cls, random: Generator) -> "Room":
+        """A dim room with long, tinted tubes at `random`. No training picture has such light, so that it can test."""
+        directions = map_directions(ROWS)
+        strips = np.zeros_like(directions)
+        for _ in range(random.integers(*_STRIP_COUNT)):
+            middle = unit(random.normal(*_LAMP_DIRECTION))
+            across = unit(np.cross(middle, random.normal(size=3)))
+            shape = (np.abs(directions @ across) < _STRIP_WIDTH) & (directions @ middle > _STRIP_LENGTH)
+            strips += shape[..., None] * np.exp(random.normal(0, _STRIP_TINT, 3))
+        return cls._mixed(np.ones_like(strips), strips, random.uniform(*_STRIPS_SHARE))
+
+    @classmethod
+    def _mixed(cls, walls: Array, lamps: Array, share: float) -> "Room":
         return cls.of((1 - share) * walls / walls.mean() + share * lamps / (lamps.mean() + 1e-9))
 
     def blurred(self, roughness: float) -> Array:

@@ -3,7 +3,7 @@
 Every ray ends in one table of radiances: the panorama's texels, then the floor's, then the mesh's faces.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -11,8 +11,21 @@ import numpy as np
 from numpy.random import Generator
 
 from texbender.appearance.gbuffer import FLOOR, FLOOR_REACH, MESH, GBuffer
-from texbender.appearance.lamps import GOLDEN_ANGLE, Receivers
-from texbender.arrays import Array, dot, interpolate, mixed, sphere_directions, tangent_frame, to_linear, unit
+from texbender.appearance.lamps import Receivers
+from texbender.appearance.transport import lobe
+from texbender.arrays import (
+    GOLDEN_ANGLE,
+    Array,
+    dot,
+    interpolate,
+    length,
+    mixed,
+    sphere_directions,
+    tangent_frame,
+    to_linear,
+    unit,
+)
+from texbender.geometry.surface import RAY_OFFSET
 from texbender.renderers import brdf
 from texbender.renderers.camera import Camera
 from texbender.renderers.lighting import map_position
@@ -40,8 +53,9 @@ _FLOOR_LAMP_STRIDE = 5  # every so many of the lamps cast the floor's shadow
 _SKY_BAND = slice(_SKY_TEXELS // 12, _SKY_TEXELS * 5 // 12)  # the texels that mostly light the floor
 _SAME_NORMAL = 0.25
 _SAME_PLACE = 0.1  # mesh radii
-_BUMP_WIDTHS = 1, 5  # pixels
-_BUMP_SLOPES = 0.03, 0.15
+_BUMP_WIDTHS = 1, 8  # pixels
+_GLASS_BOUNCES = 5
+_FLASH_ON_FLOOR = 0.4  # of what a facing surface gets
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,7 @@ class Light:
     diffuse: Array  # [P, 3]
     reflected: Array  # [R, P, 3], at each of the studio's roughnesses
     backdrop: Array  # [H, W, 3], the whole frame without the object
+    table: Array  # [T, 3]: the radiance at the end of any ray
 
 
 @dataclass(frozen=True)
@@ -137,8 +152,44 @@ class Studio:
             smooth = self._denoised(raw)
             sharp = random.uniform(0, _MOST_SHARPNESS) if roughness < _SMOOTH else 0
             reflected.append(self._denoised(smooth) if roughness > _ROUGH else smooth + sharp * (raw - smooth))
-        backdrop = np.concatenate([texels(room.radiance), floor.reshape(-1, 3)])[self._backdrop_entry]
-        return Light(self._denoised(self._denoised(diffuse)), np.stack(reflected), backdrop)
+        table = np.concatenate([texels(room.radiance), floor.reshape(-1, 3)])
+        return Light(self._denoised(self._denoised(diffuse)), np.stack(reflected), table[self._backdrop_entry], table)
+
+    def through_glass(self, light: Light, index: float) -> Array:
+        """[P, 3]: what would show of a `light` through the mesh, if it were glass of that refractive `index`."""
+        surface = self.gbuffer.surface
+        points = self.gbuffer.at.points.copy()
+        directions = _refracted(-self.gbuffer.at.towards_camera, self.receivers.normals, 1 / index)
+        is_inside = np.ones(len(points), bool)
+        going = np.arange(len(points))
+        for _ in range(_GLASS_BOUNCES):
+            hits = surface.caster.cast(points[going] + RAY_OFFSET * directions[going], directions[going])
+            met = hits.face >= 0
+            going = going[met]
+            points[going] = interpolate(surface.corners[hits.face[met]], hits.weights[met])
+            normals = unit(interpolate(surface.shading_corners[hits.face[met]], hits.weights[met]))
+            normals *= -np.sign(dot(normals, directions[going]))[:, None]
+            ratio = np.where(is_inside[going], index, 1 / index)[:, None]
+            directions[going] = _refracted(directions[going], normals, ratio)
+            is_inside[going] ^= dot(directions[going], normals) < 0
+        return light.table[self._open_entry(points, directions)]
+
+    def flashed(self, light: Light, ambient: float, floor_colour: Array | None) -> Light:
+        """The `light` dimmed to `ambient`, and with a flash at the camera, which also reaches any `floor_colour`."""
+        distance = length(self.frame.position - self.gbuffer.at.points)
+        fall_off = ((np.median(distance) / distance) ** 2)[:, None]
+        facing = self.facing[:, None]
+        glare = np.stack([np.pi * lobe(facing, facing, facing, roughness) for roughness in self.roughnesses])
+        backdrop = ambient * light.backdrop
+        if floor_colour is not None:
+            on_floor = self._backdrop_entry >= _SKY_TEXELS
+            backdrop[on_floor] += (
+                _FLASH_ON_FLOOR * floor_colour.reshape(-1, 3)[self._backdrop_entry[on_floor] - _SKY_TEXELS]
+            )
+        diffuse = ambient * light.diffuse + fall_off * facing
+        return replace(
+            light, diffuse=diffuse, reflected=ambient * light.reflected + fall_off * glare, backdrop=backdrop
+        )
 
     def _traced(self, roughness: float | None, stretch: float) -> _Rays:
         """Rays about the normal by the cosine, or about the mirror direction by GGX."""
@@ -175,9 +226,13 @@ class Studio:
     @cached_property
     def _backdrop_entry(self) -> Array:
         rays = self.frame.rays(np.arange(self.frame.width * self.frame.height))
-        distance = self.gbuffer.floor_distance(np.broadcast_to(self.frame.position, rays.shape), rays)
-        on_floor = self._floor_entry(self.frame.position + np.minimum(distance, _FARTHEST)[:, None] * rays)
-        return np.where(np.isfinite(distance), on_floor, self._sky_entry(rays)).reshape(self.frame.height, -1)
+        return self._open_entry(np.broadcast_to(self.frame.position, rays.shape), rays).reshape(self.frame.height, -1)
+
+    def _open_entry(self, origins: Array, directions: Array) -> Array:
+        """Where rays end if the mesh is out of their way."""
+        distance = self.gbuffer.floor_distance(origins, directions)
+        on_floor = self._floor_entry(origins + np.minimum(distance, _FARTHEST)[:, None] * directions)
+        return np.where(np.isfinite(distance), on_floor, self._sky_entry(directions))
 
     @cached_property
     def _floor_points(self) -> Array:
@@ -230,8 +285,16 @@ class Studio:
         return mixed(light, self._neighbours.entry, self._neighbours.weight)
 
 
-def with_bumps(gbuffer: GBuffer, receivers: Receivers, random: Generator) -> Receivers:
-    """The `receivers` of a `gbuffer`, with `random` relief that the mesh lacks."""
+def _refracted(directions: Array, normals: Array, ratio: Array | float) -> Array:
+    """By Snell's law, with `normals` against the `directions`. A ray that cannot pass is reflected."""
+    cosine = -dot(directions, normals)[:, None]
+    square = 1 - ratio**2 * (1 - cosine**2)
+    passed = ratio * directions + (ratio * cosine - np.sqrt(square.clip(0))) * normals
+    return unit(np.where(square > 0, passed, directions + 2 * cosine * normals))
+
+
+def with_bumps(gbuffer: GBuffer, receivers: Receivers, slope: float, random: Generator) -> Receivers:
+    """The `receivers` of a `gbuffer`, with `random` relief of that `slope`, which the mesh lacks."""
     noise = cv2.GaussianBlur(random.normal(size=(*gbuffer.shape, 3)), (0, 0), random.uniform(*_BUMP_WIDTHS))
-    noise = noise.reshape(-1, 3)[gbuffer.pixel] / noise.std() * random.uniform(*_BUMP_SLOPES)
+    noise = noise.reshape(-1, 3)[gbuffer.pixel] / noise.std() * slope
     return Receivers(receivers.surface, receivers.origins, unit(receivers.normals + noise))

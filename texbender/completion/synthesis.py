@@ -1,4 +1,4 @@
-"""Continue the seen pattern over invented colour, so that wood stays wood and fur stays fur.
+"""Patch-based texture synthesis over the inpainted colour, so that wood stays wood and fur stays fur.
 
 The unseen surface is cut into tiles. Each takes the fine detail of a typical window of the de-lit picture that has
 about its colour, at the same size on the surface and the same way up. Where that is in doubt, the tile stays plain.
@@ -48,7 +48,7 @@ _OUTLIER = 2.5  # times a swatch's typical deviation: an edge or a spot beyond t
 
 
 @dataclass(frozen=True)
-class Grain:
+class TextureSynthesis:
     """T tiles, which share W swatches."""
 
     tile: Array  # [N], -1 for none
@@ -59,8 +59,8 @@ class Grain:
 
     @classmethod
     def plan(
-        cls, nodes: Nodes, evidence: Evidence, look: Appearance, spread: Array, bare: Array, seed: int
-    ) -> "Grain | None":
+        cls, nodes: Nodes, evidence: Evidence, look: Appearance, diffused: Array, bare: Array, seed: int
+    ) -> "TextureSynthesis | None":
         """Lay out the tiles, and choose their windows.
 
         Args:
@@ -78,7 +78,7 @@ class Grain:
         windows = Windows.find(nodes, look, evidence.observations, random) if len(bare) else None
         if windows is None or len(windows.node) < _LEAST_WINDOWS:
             return None
-        tone = np.sqrt(spread)
+        tone = np.sqrt(diffused)
         keys = np.c_[nodes.points, _TURN_DISTANCE * _TILE_CELLS * nodes.cell * nodes.normals, _TONE_DISTANCE * tone]
         seeds = random.choice(bare, min(len(bare) // _TILE_CELLS**2 + 1, _MOST_TILES), replace=False)
         _, tile = np.unique(cKDTree(keys[seeds]).query(keys[bare])[1], return_inverse=True)
@@ -98,7 +98,7 @@ class Grain:
         return cls(of_node, to_swatch, swatch, strength, _swatches(windows[used], evidence.observations))
 
     def over(self, colour: Array, points: Array, around: Array, weights: Array) -> Array:
-        """The linear `colour` [P, 3] at `points`, grained. `around` and `weights` are as `Nodes.around` gives them."""
+        """The linear `colour` [P, 3] at `points`, patterned. `around` and `weights` are from `Nodes.around`."""
         tone = np.sqrt(colour, dtype=np.float32)
         points = np.ascontiguousarray(points, np.float32)
         _add_detail(tone, points, self.tile[around], weights, self.to_swatch, self.swatch, self.strength, self.swatches)
@@ -120,7 +120,7 @@ def _choose_windows(windows: Windows, wanted: Array, random: np.random.Generator
     strength = _STRENGTH * smoothstep(contrast, *_PATTERN) * is_pattern
     strength *= 1 - smoothstep(deviation / (contrast + 1e-6), *_ONLY_BORDERS)
     strength *= 1 - smoothstep(windows.flaw[chosen], *_FLAWED)
-    # The spread colour may be any of a bold pattern's own.
+    # The inpainted colour may be any of a bold pattern's own.
     mismatch = length(windows.tone[chosen] - wanted) - np.where(fineness > _REGULAR, deviation, 0)
     return chosen, strength * (1 - smoothstep(mismatch, *_OTHER_MATERIAL))
 

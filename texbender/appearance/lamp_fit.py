@@ -9,7 +9,7 @@ from texbender.alignment.registration import Registered
 from texbender.appearance.contrasts import Contrasts
 from texbender.appearance.highlights import find_highlight
 from texbender.appearance.lamps import Lamp, Lamps, Receivers, Smoothing, points_of
-from texbender.appearance.sun import SunFit, find_sun, shows_facets
+from texbender.appearance.sun import SunFit, find_sun
 from texbender.arrays import Array, dot, smoothstep, sphere_directions, sum_by, to_linear, unit
 from texbender.geometry.surface import Surface
 from texbender.renderers import brdf
@@ -52,14 +52,6 @@ class Unlit:
 
 
 @dataclass(frozen=True)
-class LightFit:
-    """Lamps, and how well the picture bears them out."""
-
-    light: Lamps
-    confirmed: float = 0.0  # the share of a sun's steps in shading that the picture shows
-
-
-@dataclass(frozen=True)
 class _Sample:
     """Points of the picture that are clear of its edges."""
 
@@ -67,16 +59,13 @@ class _Sample:
     colour: Array  # [P, 3] linear
 
 
-def estimate_light(
-    surface: Surface, picture: Registered, environment: Environment | None = None, needs_facets: bool = False
-) -> LightFit:
+def estimate_light(surface: Surface, picture: Registered, environment: Environment | None = None) -> Lamps:
     """Fit lamps to a picture.
 
     Args:
         surface: The object.
         picture: In register with it.
         environment: The picture's light, if known. Only the way that it was used is then fitted.
-        needs_facets: Whether to give up at once on a picture that is shaded smoothly.
 
     Returns:
         The lamps. They are even and white where the picture tells nothing.
@@ -84,12 +73,10 @@ def estimate_light(
     colour = to_linear(picture.picture)
     usable = (picture.raster.cover == 1) & (picture.trust > _TRUSTED)
     if usable.sum() < _LEAST_POINTS or not (contrasts := Contrasts.find(surface, picture.raster, colour, usable)):
-        return LightFit(Lamps(surface))
-    if needs_facets and not shows_facets(contrasts):
-        return LightFit(Lamps(surface))
+        return Lamps(surface)
     sample = _smooth_sample(picture, colour, usable)
     if environment is not None:
-        return LightFit(_under_panorama(surface, environment, contrasts.first(_PANORAMA_PAIRS), sample))
+        return _under_panorama(surface, environment, contrasts.first(_PANORAMA_PAIRS), sample)
     fit = find_sun(contrasts)
     receivers = Receivers.at(surface, sample.at, fit.sun.smoothing)
     shading = _lamps_of(surface, fit, receivers, 1).diffuse(receivers)
@@ -100,9 +87,9 @@ def estimate_light(
         receivers = Receivers.at(surface, sample.at, fit.sun.smoothing)
     removed = float(np.interp(fit.confirmed, *_REMOVED_BY_CONFIRMED))
     if not removed:
-        return LightFit(Lamps(surface, highlight=highlight))
+        return Lamps(surface, highlight=highlight)
     light = replace(_lamps_of(surface, fit, receivers, removed), highlight=highlight)
-    return LightFit(light.scaled(_exposure(sample.colour, light.diffuse(receivers))), fit.confirmed)
+    return light.scaled(_exposure(sample.colour, light.diffuse(receivers)))
 
 
 def divided(picture: Registered, light: Lamps) -> Unlit:

@@ -1,4 +1,4 @@
-"""Carry the known colours along the surface, as regions of a palette, so that they do not wash into one another."""
+"""Diffusion inpainting of palette labels (Grady 2006, "Random walks for image segmentation"), so colours stay pure."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _WALL = 0.3  # the most that the normal of an upright wall rises
 _ATTENTION_CELL = 2.5  # node cells; the nodes of a patch within one such cell share one answer
 
 
-def spread_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, is_even: Array, up: Array) -> Array:
+def diffuse_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, is_even: Array, up: Array) -> Array:
     """Colour every node by a random walk to the known ones, which now and then jumps to one of like shape.
 
     Args:
