@@ -5,6 +5,7 @@ EXAMPLE := texbender/example/locomotive
 CORPUS ?= ../shared/assets/corpus
 
 LOWEST ?= .venv-lowest
+NEWEST ?= .venv-newest
 # Between them, these call every library but Open3D, in a few minutes.
 QUICK_TESTS := tests/assets tests/conformance tests/flow tests/imaging tests/renderers tests/training \
 	tests/test_installed.py $(wildcard tests/exports/test_exports.py) \
@@ -13,7 +14,7 @@ QUICK_TESTS := tests/assets tests/conformance tests/flow tests/imaging tests/ren
 	tests/datasets/test_jobs.py::test_a_dask_cluster_that_loses_a_worker_builds_the_same_set
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test test-lowest lint mini mini-table
+.PHONY: demo test test-lowest test-newest lint mini mini-table
 
 demo: .venv/installed
 	$(BIN)/texbender texture $(EXAMPLE).glb $(EXAMPLE).jpg --mask $(EXAMPLE)_mask.png -o out/locomotive.glb --model mini --report out/locomotive.json
@@ -29,6 +30,11 @@ test-lowest: tests/validator/node_modules
 	$(LOWEST)/bin/python scripts/make_lowest_pins.py > $(LOWEST)/lowest.txt
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/lowest.txt --editable '.[test]'
 	$(ONE_THREAD) $(LOWEST)/bin/pytest $(QUICK_TESTS) $(PYTEST_FLAGS)
+
+test-newest: tests/validator/node_modules
+	test -x $(NEWEST)/bin/pip || $(PYTHON) -m venv $(NEWEST)
+	$(NEWEST)/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[test]'
+	$(ONE_THREAD) $(NEWEST)/bin/pytest $(QUICK_TESTS) $(PYTEST_FLAGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

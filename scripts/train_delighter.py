@@ -16,7 +16,7 @@ import torch
 
 from texbender.appearance.network import WEIGHTS_FILE, Loop
 from texbender.parallel import single_threaded_blas, thread_count
-from texbender.training.delighter.corpus import GLASS, OTHER_LIGHT, VALIDATION, make_shard, read_shards
+from texbender.training.delighter.corpus import OTHER_LIGHT, VALIDATION, make_shard, read_shards
 from texbender.training.delighter.fit import SETTINGS, DelighterTask, validate
 from texbender.training.loop import run_and_print
 
@@ -36,11 +36,10 @@ def main() -> None:
     args = parser.parse_args()
     with single_threaded_blas():
         with ProcessPoolExecutor(thread_count()) as pool:
-            numbers = [GLASS, *range(len(HELD_OUT) + args.shards)]
-            glass, *shards = pool.map(partial(make_shard, args.assets, args.folder), numbers)
+            shards = list(pool.map(partial(make_shard, args.assets, args.folder), range(len(HELD_OUT) + args.shards)))
         # Faster, but set only now and only in this process: it makes SciPy's k-d trees crash on repeated points.
         torch.set_flush_denormal(True)
-        task = DelighterTask(read_shards(shards[len(HELD_OUT) :]), read_shards([glass]), args.loop)
+        task = DelighterTask(read_shards(shards[len(HELD_OUT) :]), args.loop)
         settings = SETTINGS.model_copy(update={"steps": args.steps})
         with run_and_print(task, settings, args.folder / f"{args.loop}-{args.steps}").averaged():
             task.ops.save(args.output)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from texbender.texturing.session.views import SessionView
     from texbender.training.run import train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Camera",
     "Completed",

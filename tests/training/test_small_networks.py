@@ -15,9 +15,9 @@ from texbender.appearance.operations import Operations
 from texbender.assets.mesh import Mesh
 from texbender.geometry.surface import Surface
 from texbender.training import affinity
-from texbender.training.delighter import fit
+from texbender.training.delighter import fit, shots
 from texbender.training.delighter.corpus import read_shards, stacked
-from texbender.training.delighter.examples import Props, photographs
+from texbender.training.delighter.examples import photographs
 from texbender.training.delighter.rooms import Room
 from texbender.training.loop import run_and_print
 from texbender.training.muon import Muon
@@ -33,12 +33,10 @@ def surface():
     return Surface(Mesh.bare(vertices, np.asarray(shape.faces), 0 * vertices))
 
 
-def examples_of(surface, folder, count, is_glass=False):
+def examples_of(surface, folder, count):
     random = np.random.default_rng(0)
     pictures = [random.integers(256, size=(32, 32, 3), dtype=np.uint8)]
-    props = Props(
-        pictures, [Room.invented(pictures, random)], [Room.outdoors(random), Room.strip_lit(random)], is_glass
-    )
+    props = shots.Props(pictures, [Room.invented(pictures, random)], [Room.outdoors(random), Room.strip_lit(random)])
     np.savez(folder / "shard.npz", **stacked(list(photographs(surface, False, props, count, random))))
     return read_shards([folder / "shard.npz"])
 
@@ -78,13 +76,14 @@ def test_training_lowers_the_error_and_resumes_to_the_same_weights(examples, tmp
     assert fit.validate(TorchOperations(whole), examples)["decibels"] > before + 0.5
 
 
-def test_glass_is_never_labelled_metal_and_joins_late(surface, examples, tmp_path):
-    glass = examples_of(surface, tmp_path, 3, is_glass=True)
-    assert not any(own["true_metallic"].any() for own in glass)
-    task = fit.DelighterTask([examples[0] | {"drawn": np.float16(1)}], glass)
-    early, late = ([Sample(0, (0, first + number, 0)) for number in range(150)] for first in (0, 10**6))
-    assert task.prepare(early)["drawn"].all()
-    assert 0.85 < task.prepare(late)["drawn"].mean() < 1
+def test_glass_teaches_that_it_is_no_metal_but_no_base_colour(surface, examples, tmp_path, monkeypatch):
+    monkeypatch.setattr(shots, "_GLASS", 1)
+    glass = [own for own in examples_of(surface, tmp_path, 3) if not own["drawn"]]
+    assert glass and not any(own["true_metallic"].any() for own in glass)
+    ops = TorchOperations(network.shipped().weights)
+    alone, mixed = (fit.validate(ops, own) for own in (examples[:1], examples[:1] + glass))
+    assert mixed["pixels"] == pytest.approx(alone["pixels"], abs=1e-3)
+    assert mixed["metal"] != pytest.approx(alone["metal"], abs=1e-4)
 
 
 def test_the_affinity_scorer_learns_that_colour_follows_parts(surface, tmp_path):

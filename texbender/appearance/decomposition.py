@@ -24,7 +24,7 @@ _LEAST_PIXELS = 2 * REGIONS
 _TRUSTED = 0.6  # a pixel's trust
 _UNTRUSTED_WEIGHT = 1e-3  # of a pixel, when the picture is reduced
 # Log odds that are added for artwork, which an eighth of the training pictures were.
-_ARTWORK_ALONE = 0.5
+_ARTWORK_WITH_ALPHA = 2.0
 _ARTWORK_IN_A_SCENE = -1.0
 _BUSY_BACKDROP = 1.3  # its brightest parts over its mean
 _BACKDROP_SIDE = 400  # pixels; enough to average from
@@ -52,6 +52,7 @@ class Decomposition:
     surroundings: Surroundings
     inputs: RegionFeatures  # a batch of one
     prediction: network.Prediction
+    has_alpha: bool
 
     @classmethod
     def of(cls, surface: Surface, registered: Registered, view: View, known: KnownMetalRough) -> "Decomposition | None":
@@ -77,14 +78,15 @@ class Decomposition:
         pixels = Pixels(picture.reshape(-1, 3)[gbuffer.pixel], gbuffer.at.points, gbuffer.receivers.normals)[usable]
         prediction = network.predict_augmented(batch, _given(known.metallic, known.roughness))
         face = gbuffer.at.face[usable[regions.middle]]
-        return cls(gbuffer, face, pixels, regions, surroundings, batch, prediction)
+        return cls(gbuffer, face, pixels, regions, surroundings, batch, prediction, view.has_alpha)
 
     @property
     def artwork_odds(self) -> float:
         """The log odds that the picture is flat artwork or a plain render. Those seldom stand in a scene."""
         *_, usual, brightest, _ = self.inputs.colours[0, 0].mean(1)
         is_scene = brightest > _BUSY_BACKDROP * usual + DARK
-        return float(self.prediction.artwork[0]) + (_ARTWORK_IN_A_SCENE if is_scene else _ARTWORK_ALONE)
+        prior = is_scene * _ARTWORK_IN_A_SCENE + self.has_alpha * _ARTWORK_WITH_ALPHA
+        return float(self.prediction.artwork[0] + prior)
 
     @property
     def colour(self) -> Array:

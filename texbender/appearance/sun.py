@@ -1,4 +1,8 @@
-"""Search for the one sun, and the sky, that explain a picture's contrasts. The even fill has a strength of one."""
+"""Search for the one sun, and the sky, that explain a picture's contrasts. The even fill has a strength of one.
+
+The sun is fitted to 5,000 pairs of pixels of one hue (see `contrasts`). Only as much of its shading is then removed
+as the picture confirms (see `lamp_fit`).
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

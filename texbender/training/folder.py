@@ -16,7 +16,6 @@ from texbender.extras import require_extra
 from texbender.files import read_bytes, write_bytes
 from texbender.jobs.folders import TRAINING_RUN, claim_folder, working_in
 from texbender.training import loop
-from texbender.training.heap import keeping_freed_memory
 from texbender.training.provenance import input_fingerprints
 from texbender.training.settings import LoopSettings
 from texbender.training.task import Task
@@ -75,8 +74,6 @@ def train_task(
     with plain_errors(), ExitStack() as stack:
         if accelerator.is_main_process:
             stack.enter_context(working_in(folder, TRAINING_RUN))
-        if where.type == "cpu":
-            stack.enter_context(keeping_freed_memory())
         inputs = dict(input_fingerprints(config))
         _check_same_run(real_folder, config, loop_settings, inputs)
         torch.manual_seed(loop_settings.seed)  # every process starts from the same weights

@@ -21,11 +21,6 @@ class Sample:
     index: int
     seed: tuple[int, ...]
 
-    @property
-    def number(self) -> int:
-        """How many samples its run took before it."""
-        return self.seed[1]
-
     def random(self, *stream: int) -> np.random.Generator:
         """Return its NumPy generator. Each `stream` is another, independent one."""
         return np.random.default_rng([*self.seed, *stream])

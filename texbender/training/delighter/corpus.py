@@ -12,12 +12,12 @@ from texbender.assets.loading import load_asset
 from texbender.assets.pictures import load_picture
 from texbender.geometry.surface import Surface
 from texbender.renderers.lighting import Environment
-from texbender.training.delighter.examples import Props, photographs
+from texbender.training.delighter.examples import photographs
 from texbender.training.delighter.rooms import Room
+from texbender.training.delighter.shots import Props
 
 VALIDATION = 0  # the number of the shard of held-out meshes
 OTHER_LIGHT = 1  # and of the one in which those stand under a kind of light that no training picture has
-GLASS = 999  # and of the one in which the training meshes are glass
 
 _INVENTED_ROOMS = 16  # in each shard
 _SKIES = 4
@@ -75,7 +75,7 @@ def _props(assets: Path, number: int, random: np.random.Generator) -> Props:
         return Props(pictures, rooms, rooms)
     real = [Room.of(Environment.load(path).radiance) for path in sorted(assets.glob("hdri/*.exr"))]
     invented = [Room.invented(pictures, random) for _ in range(_INVENTED_ROOMS)]
-    return Props(pictures, real, invented + [Room.outdoors(random) for _ in range(_SKIES)], number == GLASS)
+    return Props(pictures, real, invented + [Room.outdoors(random) for _ in range(_SKIES)])
 
 
 def read_shards(paths: Sequence[Path]) -> list[dict[str, Array]]:

@@ -41,10 +41,6 @@ SETTINGS = LoopSettings(
     sheet_items=0,
 )
 
-# Glass looks much like metal, so it is shown only once metal has been learnt.
-_GLASS_FROM_SAMPLE = 56_000
-_GLASS_SHARE = 0.04
-_GLASS_STREAM = 2  # of a sample's random numbers
 _SWAPPED_SHARE = 0.3  # of the examples have their channels permuted
 _GIVEN_SHARE = 0.15  # are given their metallic, and as many their roughness
 _GOOD_ENOUGH = 4e-4  # a squared error of 34 dB; without it, the easiest pictures would get all the attention
@@ -62,9 +58,8 @@ _LOSS_WEIGHTS = {"pixels": 1, "regions": 0.15, "links": 0.2, "exposure": 0.4, "m
 class DelighterTask:
     """For the training loop."""
 
-    def __init__(self, examples: Sequence[Example], glass: Sequence[Example] = (), loop: Loop = "feedback") -> None:
+    def __init__(self, examples: Sequence[Example], loop: Loop = "feedback") -> None:
         self.examples = examples
-        self.glass = glass
         self.loop = loop
         self.costs = [1] * len(examples)
         self.ops = TorchOperations()
@@ -73,13 +68,7 @@ class DelighterTask:
 
     def prepare(self, samples: list[Sample]) -> Batch:
         """The `samples`, each varied at random."""
-        return batch_of([_varied(self._example(sample), sample.random()) for sample in samples])
-
-    def _example(self, sample: Sample) -> Example:
-        random = sample.random(_GLASS_STREAM)
-        if self.glass and sample.number >= _GLASS_FROM_SAMPLE and random.random() < _GLASS_SHARE:
-            return self.glass[random.integers(len(self.glass))]
-        return self.examples[sample.index]
+        return batch_of([_varied(self.examples[sample.index], sample.random()) for sample in samples])
 
     def loss(self, batch: Batch) -> Outcome:
         """The weighted loss of a `batch`, with its terms as curves."""
@@ -149,20 +138,20 @@ def losses_of(ops: Operations, batch: Batch, loop: Loop) -> dict[str, Tensor]:
     entropy = F.binary_cross_entropy_with_logits
     pasted = _error(batch["pixel_colour"], batch["pixel_truth"], even)[0]
     metallic = (area * (prediction.metallic > 0)).sum(1) - (area * batch["true_metallic"]).sum(1)
-    roughness = (
-        area * (torch.as_tensor(roughness_of(prediction.rougher.detach().numpy())) - batch["true_roughness"])
-    ).sum(1)
+    roughness = torch.as_tensor(roughness_of(prediction.rougher.detach().numpy())) - batch["true_roughness"]
+    links = sum(entropy(split.same, same, reduction="none").mean((1, 2)) for split in prediction.splits)
+    share = batch["has_colour"] / batch["has_colour"].sum().clamp_min(1)
     return {
-        "pixels": (error + _GOOD_ENOUGH).log().mean(),
-        "regions": (torch.stack(by_round) + _GOOD_ENOUGH).log().mean(1).sum(),
-        "links": torch.stack([entropy(split.same, same) for split in prediction.splits]).sum(),
-        "exposure": (gain.log() ** 2).mean(),
+        "pixels": share @ (error + _GOOD_ENOUGH).log(),
+        "regions": share @ (torch.stack(by_round) + _GOOD_ENOUGH).log().sum(0),
+        "links": share @ links,
+        "exposure": share @ gain.log() ** 2,
         "metal": (entropy(prediction.metallic, batch["true_metallic"], reduction="none") * area).sum(1).mean(),
         "rough": (entropy(prediction.rougher, rougher, reduction="none").mean(2) * area).sum(1).mean(),
         "drawn": entropy(prediction.artwork, batch["drawn"]),
         "metallic_error": metallic.abs().mean(),
-        "roughness_error": roughness.abs().mean(),
-        "decibels": _DECIBELS_PER_DECADE * ((pasted + _GOOD_ENOUGH) / (error.detach() + _GOOD_ENOUGH)).log10().mean(),
+        "roughness_error": (area * roughness).sum(1).abs().mean(),
+        "decibels": _DECIBELS_PER_DECADE * share @ ((pasted + _GOOD_ENOUGH) / (error.detach() + _GOOD_ENOUGH)).log10(),
     }
 
 

@@ -92,13 +92,14 @@ def repainted(blank: Blank, pictures: list[Array], is_textured: bool, random: Ge
     return colour.clip(0, _BRIGHTEST)
 
 
-def tin(blank: Blank, pictures: list[Array], random: Generator) -> tuple[Array, Array]:
-    """A label from `pictures` round the middle of a `blank`, at `random`: colours [P, 3], and where it is bare [P]."""
+def tin(blank: Blank, pictures: list[Array], is_bare: bool, random: Generator) -> tuple[Array, Array]:
+    """A `blank` with a `random` label from `pictures`: colours [P, 3], and lids [P], which may be `is_bare`."""
     height = blank.points[:, 1]
-    is_bare = np.abs(height - height.mean()) > np.ptp(height) * random.uniform(*_LABEL_HALF_HEIGHT)
-    is_bare |= np.abs(blank.normals[:, 1]) > _LID_SLOPE
+    is_lid = np.abs(height - height.mean()) > np.ptp(height) * random.uniform(*_LABEL_HALF_HEIGHT)
+    is_lid |= np.abs(blank.normals[:, 1]) > _LID_SLOPE
     printed = _wrapped(blank, _label(pictures, random), random.uniform(*_LABEL_REPEATS), random)
-    return np.where(is_bare[:, None], metal_colour(random), printed.clip(0, _BRIGHTEST)), is_bare
+    lid = metal_colour(random) if is_bare else _any_colour(random)
+    return np.where(is_lid[:, None], lid, printed).clip(0, _BRIGHTEST), is_lid
 
 
 def metal_colour(random: Generator) -> Array:
