@@ -98,7 +98,7 @@ class Shading:
         exposure = np.median((lit.sum(1) / (prior + BLACK).sum(1))[belief > 0])
         prior = exposure * prior
 
-        normals = readings.normals[np.ix_(frames, at)]
+        normals = readings.normals[list(frames)][:, at]
         sightings = Sightings.of(surface, readings.samples[at], cameras, weight[:, at], normals)
         frame = np.array(frames)[sightings.frame]
         colour = readings.colour[frame, at[sightings.point]] * consensus.gains[frame]

@@ -45,7 +45,7 @@ _EXACT = 1e-4
 _WORTH_MOVING = 0.9  # of the guess's error
 
 # Bending is non-rigid ICP.
-_STRAIGHT = 1e-3  # an error under which a symmetry is left rigid
+_STRAIGHT = 1e-3  # an error
 _MOST_BENT = 8
 _BENDING_POINTS = 1200
 _BENDING_STEPS = 8
@@ -146,14 +146,13 @@ def whole_symmetries(surface: Surface) -> list[Symmetry]:
 
 
 def bent_to_fit(surface: Surface, symmetries: list[Symmetry]) -> list[Symmetry]:
-    """The whole `surface`'s `symmetries`, best first, with the rough ones bent where that makes them fit far better."""
-    rough = [number for number, own in enumerate(symmetries[:_MOST_BENT]) if own.error > _STRAIGHT]
-    if not rough:
+    """The whole `surface`'s `symmetries`, best first, bent where that makes them fit far better."""
+    if not symmetries or symmetries[0].error < _STRAIGHT:  # a mesh that has one exact symmetry is not bent
         return symmetries
     samples = surface.sample(_SAMPLES)
     target = _Target(samples)
-    bent = dict(zip(rough, in_threads(lambda number: target.bent(symmetries[number], samples), rough), strict=True))
-    return sorted((bent.get(number, own) for number, own in enumerate(symmetries)), key=_rank)
+    bent = in_threads(lambda own: target.bent(own, samples), symmetries[:_MOST_BENT])
+    return sorted([*bent, *symmetries[_MOST_BENT:]], key=_rank)
 
 
 def _rank(symmetry: Symmetry) -> float:

@@ -223,9 +223,11 @@ class Pipeline:
 
         def origins_at(part: slice) -> Array:
             pictured = task.pictured(part)
-            is_kept = job.options.existing == "match"
-            rest = np.outer(1 - pictured, [0, not is_kept, is_kept]) * copied[part, None]
-            return uses_pictures * (rest + np.outer(pictured, [1, 0, 0]))
+            origins = np.zeros((len(pictured), 3), np.float32)
+            if uses_pictures:
+                origins[:, 0] = pictured
+                origins[:, 2 if job.options.existing == "match" else 1] = (1 - pictured) * copied[part]
+            return origins
 
         with progress.stage("bake"):
             material = _with_files_own(completed.material, mesh, layout.canvas, job.options)
