@@ -219,7 +219,9 @@ def _assign_through(through: Through, nodes: Nodes, look: Appearance, sources: S
     missing = nodes.area * (1 - look.known) * through.usable
     is_open = sources.motion < 0
     filled = np.bincount(sources.motion[~is_open], (missing * sources.strength)[~is_open], len(sources.motions))
-    is_close = np.array([own.error < _CLOSE or not through.is_flat_on for own in sources.motions], bool)
+    # A bend can make any symmetry of a smooth body close, so only a rigid one's error counts.
+    is_exact = np.array([own.error < _CLOSE and own.bend is None for own in sources.motions], bool)
+    is_close = is_exact | (not through.is_flat_on)
     is_alike = np.array([not _differ(own, through.mirror) for own in sources.motions], bool)
     if max(filled[is_close].sum(), filled[is_alike].max(initial=0)) < _MOSTLY_COPIED * missing.sum():
         is_open[:] = True
