@@ -77,7 +77,7 @@ def test_another_slant_shows_the_same_side(seed):
     pose = Pose(Rotation.random(random_state=seed).as_matrix(), np.zeros(2), 100, 0.1, slant)
     turned = pose.moved_off_axis(other)
     np.testing.assert_allclose(turned.towards_camera, pose.towards_camera, atol=1e-6)
-    np.testing.assert_array_equal(turned.slant, other)
+    np.testing.assert_array_equal(turned.off_axis, other)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 60), st.floats(0, 3))
