@@ -305,12 +305,13 @@ def check_download(page, outline, photos, assert_valid):
     covered = trace(mesh.vertices, mesh.faces, camera)[1].reshape(outline.shape)
     assert overlap_of(covered, outline) > 0.97
     pixels, mask = (
-        np.asarray(Image.open(photos / name).convert("RGB").resize(outline.shape[::-1]))[covered].mean(1)
+        np.asarray(Image.open(photos / name).convert("RGB").resize(outline.shape[::-1]))[covered]
         for name in ("image.jpg", "mask.png")
     )
-    colours = to_srgb(colours_seen(glb, camera)[1]).mean(1)
-    # Lighting keeps this well under 1, but a camera that is 20° off gives under 0.2.
-    assert np.corrcoef(colours[mask > 127], pixels[mask > 127])[0, 1] > 0.45
+    colours = to_srgb(colours_seen(glb, camera)[1])
+    # The picture's shading is rightly absent from the file, so hues are compared. A camera 20° off gives 0.6 to 0.7.
+    blue_shares = [rgb[:, 2] / (rgb.sum(1) + 1e-6) for rgb in (colours, pixels)]
+    assert np.corrcoef(np.array(blue_shares)[:, mask[:, 0] > 127])[0, 1] > 0.75
     assert_valid(glb)
 
 
