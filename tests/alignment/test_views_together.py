@@ -82,6 +82,19 @@ def test_a_close_up_is_placed_by_the_detail_that_it_shares():
     assert np.abs(bench.camera(found).project(points)[:, :2] - shown)[inside].mean() < 2
 
 
+def test_a_close_up_of_a_thing_with_few_features_is_found_in_the_whole_picture(monkeypatch):
+    monkeypatch.setattr("texbender.alignment.multiview.shot.matches_between", lambda *_: np.zeros((0, 2), int))
+    shape = truck()
+    near = camera_for(shape, 68, size=1400).cropped(500, 480, 400, 400)
+    bench = Bench(shape)
+    cameras = camera_for(shape, 60, size=384), near
+    _, found = bench.align([photograph(shape, camera, printed(3, 150)) for camera in cameras])
+    shown = near.project(points := shape.sample(2000))[:, :2]
+    inside = ((shown > 0) & (shown < 400)).all(1) & (points[:, 0] > 0.39)
+    assert found.shows_mesh
+    assert np.abs(bench.camera(found).project(points)[:, :2] - shown)[inside].mean() < 3
+
+
 def test_a_picture_whose_colours_contradict_an_earlier_one_is_doubted():
     shape = truck()
     pictures = [photograph(shape, camera_for(shape, turn), plain(colour)) for turn, colour in ((50, RED), (75, BLUE))]

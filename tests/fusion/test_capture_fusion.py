@@ -151,3 +151,16 @@ def test_frames_that_show_a_sliver_or_nothing_are_borne(aligner, views):
     slivers = [aside(view, columns) for view, columns in zip(views[1:], range(110, 170, 10), strict=False)]
     assert score(aligner, fused(aligner, [views[0], *slivers])) > 17
     assert not fused(aligner, away + away).observations
+
+
+def test_a_mesh_that_is_fatter_than_the_object_gets_none_of_the_backdrop(aligner, views):
+    def thinner(rgb):
+        return cv2.warpAffine(rgb, np.array([[0.92, 0, 8], [0, 0.92, 8]]), (200, 200), borderMode=cv2.BORDER_REPLICATE)
+
+    evidence = fused(aligner, [changed(view, thinner) for view in views])
+    surface = aligner.surface
+    samples = surface.sample(30_000)
+    seen = evidence.look_up(samples.points, samples.normals, surface.patch[samples.face])
+    red, green, blue = seen.colour[seen.confidence > 0.5].T
+    assert len(green) > 15_000
+    assert (green > 2 * np.maximum(red, blue)).mean() < 0.002

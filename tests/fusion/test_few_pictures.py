@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import trimesh
 from materials import painted, sign
+from PIL import Image
 from scenes import BLUE, CREAM, RED, box, camera_for, photograph, plain, psnr, save, textured
 
-from texbender.arrays import to_linear
+from texbender.arrays import to_bytes, to_linear, to_srgb
 from texbender.assets.loading import load_asset
 from texbender.fusion.exposure import matching_gains
 from texbender.fusion.palettes import palette_ratio
@@ -121,6 +122,22 @@ def test_opposite_pictures_are_white_balanced_by_a_roof_that_both_see_at_a_glanc
     _, normals, colours = face_colours(textured(tmp_path, BOX, pictures, cameras=cameras)[0])
     front, back = (np.median(colours[side * normals[:, 2] > 0.9], 0) for side in (1, -1))
     assert back == pytest.approx(front, rel=0.08)
+
+
+@pytest.mark.parametrize("is_cast", [True, False])
+def test_a_backdrop_tells_a_colour_cast_from_a_back_of_another_colour(tmp_path, is_cast):
+    gain = np.array([0.72, 0.55, 0.36])
+    cameras = [camera_for(BOX, azimuth, 0) for azimuth in (0, 180)]
+    pictures, masks = [], []
+    for camera, paint, backdrop in zip(cameras, (1, gain), (1, gain if is_cast else 1), strict=True):
+        rgba = np.asarray(photograph(BOX, camera, plain(paint * CREAM), ambient=1))
+        behind = to_bytes(to_srgb(backdrop * np.array([0.2, 0.25, 0.3])))
+        pictures.append(Image.fromarray(np.where(rgba[..., 3:] > 127, rgba[..., :3], behind)))
+        masks.append(Image.fromarray(rgba[..., 3]))
+    _, normals, colours = face_colours(textured(tmp_path, BOX, pictures, cameras=cameras, masks=masks)[0])
+    front, back = (np.median(colours[side * normals[:, 2] > 0.9], 0) for side in (1, -1))
+    blueness = (back[2] / back[0]) / (front[2] / front[0])
+    assert blueness == pytest.approx(1 if is_cast else 0.5, abs=0.15)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -5,7 +5,6 @@ import numpy as np
 from texbender.arrays import Array, to_linear
 from texbender.completion.nodes import Nodes
 from texbender.completion.palette import palette_of
-from texbender.geometry.up import Y_UP
 
 _SOLID = 0.9  # of the mask
 _PIXELS = 20_000  # that are looked at
@@ -18,7 +17,7 @@ _SMALL_PATCH = 0.1  # of the surface
 _SHARPNESS = 6  # the power on the colours' chances; 1 would mix them
 
 
-def borrow_colours(nodes: Nodes, rgb: Array, mask: Array, up: Array = Y_UP) -> Array:
+def borrow_colours(nodes: Nodes, rgb: Array, mask: Array, up: Array) -> Array:
     """The linear colours [N, 3] of the `nodes`, from an sRGB picture `rgb` within its `mask`, by height along `up`.
 
     They are flat over each small patch, so that borders follow the mesh.

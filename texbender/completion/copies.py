@@ -121,11 +121,12 @@ def _options(
     groups = [list(in_threads(of_whole, whole))]
     parts = surface.part.max() + 1
     seen_area, area = (np.bincount(nodes.part, share * nodes.area, parts) for share in (look.known, 1))
-    for part, guesses in groupby(part_symmetries(surface, seen_area / (area + 1e-30)), key=lambda guess: guess[0]):
+    of_parts = part_symmetries(surface, seen_area / (area + 1e-30), up)
+    for part, guesses in groupby(of_parts, key=lambda guess: guess[0]):
         own = np.flatnonzero(nodes.part == part)
         groups.append([scorer.option(own, motion, "part") for _, motion in guesses if len(own)])
     if bilateral is None or bilateral.coverage < _NEARLY_WHOLE:
-        balls = [(length(nodes.points - own.centre) < own.radius, own.mirror) for own in local_mirrors(surface)]
+        balls = [(length(nodes.points - own.centre) < own.radius, own.mirror) for own in local_mirrors(surface, up)]
         groups.append([scorer.option(every[ball], mirror, "stretch") for ball, mirror in balls if ball.any()])
     return groups
 

@@ -7,7 +7,6 @@ import numpy as np
 from texbender.arrays import Array, sphere_directions
 from texbender.completion.nodes import Nodes
 from texbender.geometry.surface import RAY_OFFSET, Surface
-from texbender.geometry.up import Y_UP
 
 _PROBES = 1500
 _DIRECTIONS = 120  # about 18° apart
@@ -17,7 +16,7 @@ _FROM_BELOW = 0.6  # what a view straight up counts: undersides are seldom looke
 _WORTH_A_PICTURE = 0.01  # of the surface
 
 
-def describe_coverage(surface: Surface, nodes: Nodes, seen: Array, copied: Array, up: Array = Y_UP) -> dict[str, Any]:
+def describe_coverage(surface: Surface, nodes: Nodes, seen: Array, copied: Array, up: Array) -> dict[str, Any]:
     """The report's entry for `surface`, from the `seen` and `copied` shares [N] of its `nodes`.
 
     Shares are of the area that can be seen from outside. Angles are as `Camera.orbit` takes them, in degrees.

@@ -70,7 +70,7 @@ class Inpainter:
         shares, _ = nodes.mean(origins, np.ones(len(origins), np.float32))
         mean_metallic, mean_roughness = (nodes.area @ metal_rough).round(2).tolist()
         report = {
-            "surface": describe_coverage(surface, nodes, *shares.T),
+            "surface": describe_coverage(surface, nodes, *shares.T, task.up),
             "finish": {"metallic": mean_metallic, "roughness": mean_roughness},
         }
         material = {"base_color": colour, "metallic": metallic, "roughness": roughness}
@@ -85,4 +85,4 @@ def _plan(task: CompletionTask, nodes: Nodes, is_plain: bool) -> Completion:
     if task.evidence.observations:
         task.progress.warn("No picture shows any of the mesh clearly, so only their colours were used.")
     first = task.views[0]
-    return Completion.plain(nodes, borrow_colours(nodes, first.rgb, first.mask))
+    return Completion.plain(nodes, borrow_colours(nodes, first.rgb, first.mask, task.up))

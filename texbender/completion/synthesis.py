@@ -67,7 +67,7 @@ class TextureSynthesis:
             nodes: The object's.
             evidence: The de-lit pictures.
             look: What they show of the nodes.
-            spread: [N, 3]: the nodes' plain linear colours.
+            diffused: [N, 3]: the nodes' plain linear colours.
             bare: The numbers of the nodes that need a pattern.
             seed: For the layout.
 
@@ -116,7 +116,8 @@ def _choose_windows(windows: Windows, wanted: Array, random: np.random.Generator
     cost = unusual + _TONE_PRICE * apart + _FLAW_PRICE * windows.flaw[alike] + random.random(alike.shape)
     chosen = alike[np.arange(len(alike)), cost.argmin(1)]
     contrast, deviation, fineness = usual.T
-    is_pattern = np.maximum(smoothstep(fineness, *_FINE_ENOUGH), smoothstep(contrast, *_BUSY))
+    is_hairy = smoothstep(contrast, *_BUSY) * ~windows.is_label[chosen]  # on a label, what is busy and coarse is print
+    is_pattern = np.maximum(smoothstep(fineness, *_FINE_ENOUGH), is_hairy)
     strength = _STRENGTH * smoothstep(contrast, *_PATTERN) * is_pattern
     strength *= 1 - smoothstep(deviation / (contrast + 1e-6), *_ONLY_BORDERS)
     strength *= 1 - smoothstep(windows.flaw[chosen], *_FLAWED)

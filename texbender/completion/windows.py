@@ -41,6 +41,7 @@ class Windows:
     fineness: Array  # [W]: that, over the spread between blocks
     relief: Array  # [W]: how far its normals stray from their mean, from 0 on a plane to 1
     flaw: Array  # [W]: the share that is off this piece of surface, lettered or marked
+    is_label: Array  # [W] booleans: on the side of a box, a can or a bottle
 
     @classmethod
     def find(
@@ -95,6 +96,7 @@ def _windows(
         fineness=deviation / (np.sqrt(by_block.var(1).sum(1)) + _FAINT),
         relief=1 - length(geometry[..., 3:].mean(2)).mean(1),
         flaw=flaw.clip(0, 1),
+        is_label=look.is_label[middles],
     )
     return windows[np.abs(dot(normals, unit(camera.position - points))) > _LEAST_FACING]
 

@@ -9,6 +9,7 @@ from texbender.alignment.view import View
 from texbender.appearance.inverse_rendering import Anchor
 from texbender.appearance.observation import Observation, Seen
 from texbender.arrays import Array
+from texbender.fusion.backdrop import without_backdrop
 from texbender.fusion.blending import SHARPEST, blend, shares
 from texbender.fusion.consensus import Consensus, Readings
 from texbender.fusion.selection import covering, resolution
@@ -75,6 +76,7 @@ class FusedCapture:
         sources = _with_blur(sources, few, consensus.trust[:, :_FEW_POINTS])
         shifts = matching_shifts(consensus.voted(consensus.levelled(sources)))
         sources = [replace(source, shift=shift) for source, shift in zip(sources, shifts, strict=True)]
+        sources = list(in_threads(without_backdrop, sources))
         consensus = Consensus.of(Readings.of(sources, surface, samples))
         blur = np.array([[source.blur] for source in sources])
         ranking = covering(consensus.trust[:, :_FEW_POINTS] / blur, len(sources))

@@ -1,12 +1,14 @@
 """Match the exposure and white balance of all pictures at once."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
+from texbender.appearance.observation import Observation
 from texbender.arrays import Array
 from texbender.assets.topology import components
-from texbender.fusion.palettes import palette_ratio
+from texbender.fusion.palettes import palette_ratio, ratio_by_backdrop
 
 _LEAST_SHARED = 0.005  # of the points, for two pictures to be compared on them
 _MOST_COMPARED = 2000  # points; more would not move a median
@@ -26,13 +28,13 @@ _LEAST_SHARED_HUES = 0.3  # of either picture
 _GAIN_BY_HUE_RANGE = 0.33, 3  # beyond it, the hues are of other materials
 
 
-def matching_gains(colours: Array, is_shown: Array, by_palette: bool = False) -> Array:
+def matching_gains(colours: Array, is_shown: Array, observations: Sequence[Observation] = ()) -> Array:
     """Find the gains that bring pictures to one exposure and white balance, by robust least squares over all pairs.
 
     Args:
         colours: [V, P, 3] linear: what each picture shows at the same points of the surface.
         is_shown: [V, P]: whether it shows them.
-        by_palette: Whether their palettes may tell a white balance that shared surface does not.
+        observations: The pictures, if their palettes and backdrops may tell a white balance that shared surface does not.
 
     Returns:
         [V, 3], whose geometric mean is one.
@@ -42,7 +44,8 @@ def matching_gains(colours: Array, is_shown: Array, by_palette: bool = False) ->
         return np.ones((count, 3))
 
     def of_palettes(a: int, b: int) -> Array | None:
-        return palette_ratio(colours[a, is_shown[a]], colours[b, is_shown[b]])
+        ratio = palette_ratio(colours[a, is_shown[a]], colours[b, is_shown[b]])
+        return ratio_by_backdrop(observations[a], observations[b]) if ratio is None else ratio
 
     pairs = list(combinations(range(count), 2))
     ratios = np.zeros((len(pairs), 3))
@@ -53,14 +56,14 @@ def matching_gains(colours: Array, is_shown: Array, by_palette: bool = False) ->
             some = shared[:_MOST_COMPARED]
             ratios[number] = _log_ratio(colours[a, some], colours[b, some])
             is_dark = np.median(colours[a, some] + colours[b, some], 0) < _DARK_CHANNEL
-            if by_palette and is_dark.any() and (ratio := of_palettes(a, b)) is not None:
+            if observations and is_dark.any() and (ratio := of_palettes(a, b)) is not None:
                 ratios[number, is_dark] = ratio[is_dark]
             weights[number] = len(shared) / is_shown.shape[1]
     group = components(count, *np.array(pairs)[weights > _UNCHANGED_WEIGHT].T)
     for number, (a, b) in enumerate(pairs):
         if group[a] == group[b]:
             continue
-        if by_palette and (ratio := of_palettes(a, b)) is not None:
+        if observations and (ratio := of_palettes(a, b)) is not None:
             ratios[number] = ratio
             weights[number] = _HUE_WEIGHT
         elif gain := _gain_by_hue(colours[a, is_shown[a]], colours[b, is_shown[b]]):

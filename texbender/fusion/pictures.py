@@ -45,7 +45,7 @@ class FusedPictures:
         seen = [own.look_up(samples.points, samples.normals, patch) for own in observations]
         is_shown = np.array([own.confidence > _COMPARABLE for own in seen])
         is_shown &= ~np.array([surface.is_from_behind(samples, own.camera.position) for own in observations])
-        gains = matching_gains(np.array([own.colour for own in seen]), is_shown, by_palette=True)
+        gains = matching_gains(np.array([own.colour for own in seen]), is_shown, observations)
         gains /= gains[0]
         exposed = [own.exposed(gain) for own, gain in zip(observations, gains, strict=True)]
         energies = np.array([_edge_energies(own, samples.points) for own in observations])

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from texbender.arrays import Array, dot, length, sphere_directions, tangent_frame, unit
 from texbender.geometry.bending import fitted_bend, terms_at
 from texbender.geometry.surface import Samples, Surface
+from texbender.geometry.up import upright_rotation
 from texbender.parallel import in_threads
 
 # The whole mesh's candidates are first ranked on a grid of distances to the surface.
@@ -159,8 +160,8 @@ def _rank(symmetry: Symmetry) -> float:
     return symmetry.error - _COVERAGE_WORTH * symmetry.coverage
 
 
-def local_mirrors(surface: Surface) -> list[LocalMirror]:
-    """The mirrors that the head, trunk and limbs of a posed or bent `surface` keep, though the whole has none."""
+def local_mirrors(surface: Surface, up: Array) -> list[LocalMirror]:
+    """The mirrors along `up` that a posed or bent `surface`'s head, trunk and limbs keep, though the whole has none."""
     samples = surface.sample(_STRETCH_SAMPLES)
     target = _Target(samples)
     points = samples.points[:_STRETCH_MEMBERS]
@@ -174,14 +175,23 @@ def local_mirrors(surface: Surface) -> list[LocalMirror]:
         for _ in range(2):  # from the skin to the core
             inside = np.flatnonzero(length(points - centre) < _STRETCH_RADIUS)
             centre = points[inside].mean(0)
-        mirror = _upright_mirror(target, Samples(samples.face[inside], points[inside], samples.normals[inside]))
+        mirror = _upright_mirror(target, Samples(samples.face[inside], points[inside], samples.normals[inside]), up)
         return LocalMirror(centre, _STRETCH_RADIUS, mirror) if mirror else None
 
     return [found for found in in_threads(around, seeds) if found]
 
 
-def part_symmetries(surface: Surface, seen_share: Array) -> list[tuple[int, Symmetry]]:
-    """The parts of `surface` with guessed motions, onto better seen copies and themselves. `seen_share` is by part."""
+def part_symmetries(surface: Surface, seen_share: Array, up: Array) -> list[tuple[int, Symmetry]]:
+    """Guess motions for the parts of a mesh, onto better seen copies and onto themselves.
+
+    Args:
+        surface: The mesh.
+        seen_share: Of each part.
+        up: [3], the mesh's.
+
+    Returns:
+        Each guess, after the number of its part.
+    """
     area = np.bincount(surface.part, surface.area)
     if len(area) == 1:
         return []
@@ -194,10 +204,10 @@ def part_symmetries(surface: Surface, seen_share: Array) -> list[tuple[int, Symm
     guesses = []
     for rank, (part, shape) in enumerate(shapes.items()):
         copies = [other for other in lenders if other != part and shape.is_copy_of(shapes[other])]
-        copies.sort(key=lambda other: shape.distance_to(shapes[other]) - seen_share[other])
+        copies.sort(key=lambda other: shape.distance_to(shapes[other], up) - seen_share[other])
         guesses += [(part, shape.motion_onto(shapes[other])) for other in copies[:_MOST_COPIES]]
         if rank < _MOST_PARTS and seen_share[part] > _SEEN_SELF:
-            guesses += [(part, symmetry) for symmetry in shape.own_guesses()]
+            guesses += [(part, symmetry) for symmetry in shape.own_guesses(up)]
     return guesses
 
 
@@ -271,10 +281,10 @@ class _Landing:
         return np.linalg.solve(weighted @ jacobian + _ICP_DAMPING * np.eye(len(weighted)), weighted @ self.height)
 
 
-def _upright_mirror(target: _Target, stretch: Samples) -> Symmetry | None:
+def _upright_mirror(target: _Target, stretch: Samples, up: Array) -> Symmetry | None:
     centre = stretch.points.mean(0)
     angle = np.linspace(0, np.pi, _STRETCH_PLANES, endpoint=False)
-    planes = np.c_[np.cos(angle), 0 * angle, np.sin(angle)]
+    planes = np.c_[np.cos(angle), 0 * angle, np.sin(angle)] @ upright_rotation(up)
     guesses = [Symmetry(np.eye(3) - 2 * np.outer(plane, plane), 2 * (plane @ centre) * plane) for plane in planes]
     distances = [target.nearest(guess, stretch, _STRETCH_PROBES, _WORST_MISS)[0] for guess in guesses]
     miss = np.minimum(distances, _WORST_MISS).mean(1)
@@ -308,9 +318,9 @@ class _PartShape:
     def is_copy_of(self, other: "_PartShape") -> bool:
         return len(self.points) == len(other.points) and np.abs(self.signature - other.signature).max() < _SAME_SHAPE
 
-    def distance_to(self, other: "_PartShape") -> float:
+    def distance_to(self, other: "_PartShape", up: Array) -> float:
         offset = self.centre - other.centre
-        return float(_SIDEWAYS_WEIGHT * length(offset) + abs(offset[1]) + abs(np.log(self.size / other.size)))
+        return float(_SIDEWAYS_WEIGHT * length(offset) + abs(offset @ up) + abs(np.log(self.size / other.size)))
 
     def motion_onto(self, other: "_PartShape") -> Symmetry:
         """Copies usually list their faces in one order; failing that, match principal axes."""
@@ -324,8 +334,8 @@ class _PartShape:
         best = miss.round(2).argmin()
         return Symmetry(linear[best], shift[best])
 
-    def own_guesses(self) -> list[Symmetry]:
-        axes = _distinct_axes(np.r_[np.eye(3), self.axes])
+    def own_guesses(self, up: Array) -> list[Symmetry]:
+        axes = _distinct_axes(np.r_[upright_rotation(up), self.axes])
         mirrors = np.eye(3) - 2 * axes[:, :, None] * axes[:, None]
         return [Symmetry(turn, self.centre - turn @ self.centre) for turn in np.r_[-mirrors, mirrors]]
 

@@ -92,11 +92,11 @@ def _add_wave(model: Reconstruction, attempts: list[Attempt]) -> list[int]:
     for attempt, tracked in zip(attempts, outcomes, strict=True):
         if tracked and tracked.inliers < min(_WAVE_SHARE * most, 2 * _SURE_INLIERS):
             continue
-        is_placed = bool(tracked and _accept(model, attempt.shot, tracked))
+        is_placed = bool(tracked and accept(model, attempt.shot, tracked))
         if tracked and not is_placed and not attempt.is_synthetic:
             # The backdrop may have outvoted an object that was moved.
             tracked = track(model, attempt, object_only=True)
-            is_placed = bool(tracked and _accept(model, attempt.shot, tracked))
+            is_placed = bool(tracked and accept(model, attempt.shot, tracked))
         if is_placed:
             added.append(attempt.shot)
         else:
@@ -104,8 +104,8 @@ def _add_wave(model: Reconstruction, attempts: list[Attempt]) -> list[int]:
     return added
 
 
-def _accept(model: Reconstruction, number: int, tracked: Tracked) -> bool:
-    """Place a shot, if its pixels then agree with its partners'."""
+def accept(model: Reconstruction, number: int, tracked: Tracked) -> bool:
+    """Place shot `number` in `model` as it was `tracked`, if its pixels then agree with its partners'."""
     model.cameras[number] = tracked.camera
     model.link(number, tracked.partners)
     if tracked.inliers < _SURE_INLIERS:

@@ -7,9 +7,10 @@ import numpy as np
 
 from texbender.alignment.multiview.audit import drop_misled, is_refuted
 from texbender.alignment.multiview.bundle import adjust, is_drawable
+from texbender.alignment.multiview.close_ups import track_close_up
 from texbender.alignment.multiview.drawing import Drawing
 from texbender.alignment.multiview.given_poses import register_poses
-from texbender.alignment.multiview.growing import connect, grow, polish
+from texbender.alignment.multiview.growing import accept, connect, grow, polish
 from texbender.alignment.multiview.photoconsistency import SharedSurface
 from texbender.alignment.multiview.reconstruction import Attempt, Reconstruction, Scene
 from texbender.alignment.multiview.seeds import Choice, Seed, choice_among, equal_fits, with_lens, with_usual_lens
@@ -103,6 +104,8 @@ class Mapper:
                 continue
             fits = equal_fits(model, number, seed)
             tracked = track(model, Attempt(number, tuple(sorted(model.cameras))))
+            if not (tracked or seed.is_sure) and self._place_close_up(model, number):
+                continue
             # A few matches give only a rough outline, so an unsure search refutes them only if they miss its mask.
             is_tested = tracked and (seed.is_sure or not seed.covers(self.scene.finder.medium, tracked.camera))
             if tracked and not (is_tested and is_refuted(model, number, tracked.camera, seed)):
@@ -122,6 +125,13 @@ class Mapper:
             model.cameras |= {number: by_outline[number] for number in found if found[number].matches < _FEWEST_MATCHES}
             self._drop_wrong(model, found)
         return replace(self._placement(model, found, True), clashing=_clashing(model))
+
+    def _place_close_up(self, model: Reconstruction, number: int) -> bool:
+        tracked = track_close_up(model, number)
+        is_placed = bool(tracked and accept(model, number, tracked))
+        if is_placed:
+            self._told.add(number)
+        return is_placed
 
     def _placement(self, model: Reconstruction, found: dict[int, Support], is_registered: bool) -> Placement:
         seeds = {number: seed for number, seed in self._seeds.items() if seed}

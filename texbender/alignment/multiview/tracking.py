@@ -36,7 +36,7 @@ class Tracked:
 
 
 @dataclass(frozen=True)
-class _Correspondences:
+class Correspondences:
     """Keypoints of one shot, and the points that other shots show there."""
 
     at: Array  # [P, 2]
@@ -45,7 +45,8 @@ class _Correspondences:
     partner: Array  # [P]
 
     @classmethod
-    def of(cls, at: Array, points: Array, seen_from: Array, partner: int) -> "_Correspondences":
+    def of(cls, at: Array, points: Array, seen_from: Array, partner: int) -> "Correspondences":
+        """The keypoints `at`, and the `points` that the one `partner`, `seen_from` there, shows at them."""
         return cls(at, points, np.tile(seen_from, (len(at), 1)), np.full(len(at), partner))
 
 
@@ -55,19 +56,19 @@ def track(model: Reconstruction, attempt: Attempt, object_only: bool = False) ->
     parts = [_real_matches(model, number, partner, object_only) for partner in attempt.partners]
     if attempt.is_synthetic:
         parts += [part for partner in attempt.partners for part in _synthetic_matches(model, number, partner)]
-    found = _Correspondences(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+    found = Correspondences(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
     if len(found.at) < FEWEST_INLIERS:
         return None
     shot = model.scene.shots[number]
     usual = model.usual_camera(number)
-    best = _by_ransac(usual, found) if usual else None
+    best = by_ransac(usual, found) if usual else None
     is_poor = best is None or best.inliers < _LIKELY_SHARE * len(np.unique(found.at, axis=0))
     if usual is None or (is_poor and not attempt.is_synthetic):
         focals = [shot.focal] if shot.focal else np.multiply(_OTHER_FOCALS, max(shot.size))
         least = _OTHER_LENS_GAIN * max(best.inliers if best else 0, FEWEST_INLIERS) if usual else 0
         for focal in focals:
             K = np.array([[focal, 0, shot.middle[0]], [0, focal, shot.middle[1]], [0, 0, 1]])
-            other = _by_ransac(Camera(*shot.size, K, np.eye(4)), found)
+            other = by_ransac(Camera(*shot.size, K, np.eye(4)), found)
             if other and other.inliers > least:
                 best = other
                 least = other.inliers
@@ -84,7 +85,7 @@ def posed_on(lens: Camera, points: Array, at: Array) -> Camera | None:
     return _posed(lens, rotation, translation)
 
 
-def _real_matches(model: Reconstruction, number: int, partner: int, object_only: bool) -> _Correspondences:
+def _real_matches(model: Reconstruction, number: int, partner: int, object_only: bool) -> Correspondences:
     scene = model.scene
     ours, theirs = scene.matches(number, partner).T
     camera = model.cameras[partner]
@@ -96,17 +97,18 @@ def _real_matches(model: Reconstruction, number: int, partner: int, object_only:
         triangulated = model.points[partner][theirs]
         points = np.where(np.isfinite(triangulated), triangulated, points)
     known = np.isfinite(points[:, 0])
-    return _Correspondences.of(scene.shots[number].features.at[ours[known]], points[known], camera.position, partner)
+    return Correspondences.of(scene.shots[number].features.at[ours[known]], points[known], camera.position, partner)
 
 
-def _synthetic_matches(model: Reconstruction, number: int, partner: int) -> Iterator[_Correspondences]:
+def _synthetic_matches(model: Reconstruction, number: int, partner: int) -> Iterator[Correspondences]:
     features = model.scene.shots[number].features
     for view in synthetic_views(model, partner):
         ours, theirs = matches_between(features, view.features).T
-        yield _Correspondences.of(features.at[ours], view.points[theirs], view.seen_from, partner)
+        yield Correspondences.of(features.at[ours], view.points[theirs], view.seen_from, partner)
 
 
-def _by_ransac(lens: Camera, found: _Correspondences) -> Tracked | None:
+def by_ransac(lens: Camera, found: Correspondences) -> Tracked | None:
+    """The camera with the intrinsics of `lens` that fits the most of what was `found`, if that is enough."""
     side = max(lens.width, lens.height)
     gap = _INLIER_GAP * side
     focal = lens.K[0, 0]
