@@ -14,6 +14,7 @@ from texbender.fusion.sharpness import edge_energies, energies_at, relative_blur
 from texbender.geometry.surface import Samples, Surface
 
 _PIXEL_BLUR = 2  # pixels; a picture's misregistration adds to this
+_BLUR_POWER = 2  # the measure of blur levels off for wide edges, and blur also drags the backdrop in
 _COMPARABLE = 0.1  # a confidence; opposite pictures may share only a roof, which both see at a glancing angle
 _SELECTIVITY = 12  # a picture's weight is its quality to this power
 _LEAST_QUALITY = 0.75  # of the best picture's; a worse one has no weight
@@ -72,7 +73,8 @@ class FusedPictures:
         """[V, P], adding up to one wherever anything is `seen`."""
         quality = np.zeros((len(seen), len(points)), np.float32)
         for number, (own, observation) in enumerate(zip(seen, self.observations, strict=True)):
-            quality[number] = own.confidence * own.detail / (self.blur[number] * (_PIXEL_BLUR + observation.fringe))
+            width = self.blur[number] ** _BLUR_POWER * (_PIXEL_BLUR + observation.fringe)
+            quality[number] = own.confidence * own.detail / width
             if np.any(side):
                 quality[number, side * dot(observation.camera.position - points, normals) < 0] *= FROM_BEHIND
             if number and len(seen) <= _MOST_ORDERED:

@@ -32,7 +32,8 @@ def lens_equations(shots: Sequence[Shot], cameras: Mapping[int, Camera]) -> tupl
         typical = np.sort(values, 0)[len(values) // 2]
         corner = float(shot.middle @ shot.middle) / np.exp(2 * typical[0])  # its squared tangent
         units = np.array([1, 1 / corner, 1 / corner**2])
-        usual = np.r_[np.log(shot.focal or _USUAL_FOCAL * side), 0, 0]
+        # A picture hardly tells k2, so it follows k1 as in Fitzgibbon's division model (2001).
+        usual = np.r_[np.log(shot.focal or _USUAL_FOCAL * side), 0, typical[1] ** 2]
         sigma = units * np.r_[_EXIF_FOCAL if shot.focal else _OF_LENS[0], _OF_LENS[1:]]
         weights = cauchy_weights(values - typical, units * _WITHIN_LENS)
         prior = cauchy_weights(typical - usual, sigma)
