@@ -126,10 +126,12 @@ def test_a_corrected_frame_anchors_the_rest_with_no_search(searches):
     assert max(bench.degrees_off(view, camera) for view, camera in zip(views, cameras, strict=True)) < 0.5
 
 
-def test_a_frame_without_the_object_is_left_out_and_named():
+@pytest.mark.parametrize("is_blank", [False, True])
+def test_a_frame_without_the_object_is_left_out_and_named(is_blank):
     cameras, frames = walk_round_the_box()
     wall = Image.new("RGB", (SIZE, SIZE), "#b9bcc2")
-    wall.paste(clutter((SIZE, SIZE // 2)))
+    if not is_blank:
+        wall.paste(clutter((SIZE, SIZE // 2)))
     progress = Progress()
     *views, empty = Bench(BOX).aligner.align([*frames, Frame.of(np.asarray(wall), name="wall.jpg")], progress)
     assert empty.verdict == "not used"

@@ -91,6 +91,8 @@ class Capture:
 
     def _seed(self, frame: Frame, hints: Hints) -> Seed | None:
         """The search's outcome for `frame`, at its shot's size. The frame remembers it."""
+        if frame.is_blank:
+            return None
         key = "seed", self.searcher.finder, hints.key
         if key not in frame.memory:
             shot = Shot.of(frame)

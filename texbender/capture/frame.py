@@ -63,8 +63,6 @@ class Frame:
         given = self._mask_bytes()
         if min(height, width) < FEWEST_PIXELS:
             raise InputError(f"{name} is too small: {width}×{height} pixels.")
-        if given is None and _is_blank(self.picture):
-            raise InputError(f"{name} is blank: it has one colour all over.")
         if given is not None and np.count_nonzero(given > 255 // 2) < FEWEST_PIXELS:
             raise InputError(f"The object in {name} covers under {FEWEST_PIXELS} pixels of its mask or alpha channel.")
         if (camera := self.camera) and abs(camera.width / camera.height * height / width - 1) > _SHAPE_TOLERANCE:
@@ -108,6 +106,13 @@ class Frame:
     def full_size(self) -> tuple[int, int]:
         """The upright picture's width and height."""
         return self.picture.size
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has one colour all over, and no mask to give it a shape."""
+        # A speck may vanish from the smallest size, which is the quickest to decode, so the full one has the last word.
+        picture = self.picture
+        return not self.mask_source and has_one_colour(picture.at_least((1, 1))) and has_one_colour(picture.rgb)
 
     @property
     def mask_source(self) -> Literal["mask", "alpha"] | None:
@@ -204,11 +209,6 @@ def _as_floats(image: Array) -> Array:
     floats = np.empty(image.shape, np.float32)
     list(in_threads(lambda rows: np.divide(image[rows], np.float32(255), floats[rows]), slices(len(image), _BAND)))
     return floats
-
-
-def _is_blank(picture: AnyPicture) -> bool:
-    # A speck may vanish from the smallest size, which is the quickest to decode, so the full one has the last word.
-    return has_one_colour(picture.at_least((1, 1))) and has_one_colour(picture.rgb)
 
 
 def has_one_colour(pixels: Array) -> bool:

@@ -57,7 +57,7 @@ class StoredPicture:
             decoded = self._decoded(1)
             self.size = decoded.size
             self.has_alpha = decoded.has_alpha
-        # Each copy of a frame checks again that it is not blank, which must not cost a decoding.
+        # So that telling whether a frame is blank costs no decoding.
         self._thumbnail = cv2.resize(decoded.rgb, _THUMBNAIL_SIZE, interpolation=cv2.INTER_NEAREST)
         self._hold_if_room(data)
 

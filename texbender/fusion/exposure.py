@@ -34,7 +34,7 @@ def matching_gains(colours: Array, is_shown: Array, observations: Sequence[Obser
     Args:
         colours: [V, P, 3] linear: what each picture shows at the same points of the surface.
         is_shown: [V, P]: whether it shows them.
-        observations: The pictures, if their palettes and backdrops may tell a white balance that shared surface does not.
+        observations: The pictures, if their palettes and backdrops may tell what shared surface does not.
 
     Returns:
         [V, 3], whose geometric mean is one.

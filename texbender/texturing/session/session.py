@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from texbender.alignment.aligner import MOST_FEW
 from texbender.arrays import Array
 from texbender.assets.loading import Asset, load_asset
 from texbender.assets.pictures import PictureSource
 from texbender.assets.subject.carving import Subject
 from texbender.assets.subject.names import listed
 from texbender.assets.subject.parts import MeshPart
-from texbender.capture.frame import Box, Point
+from texbender.capture.frame import Box, Frame, Point
 from texbender.capture.inputs import CameraSource, check_frame_count
 from texbender.capture.poses import pose_files, with_poses
 from texbender.errors import InputError
@@ -202,6 +203,7 @@ class Session(Ledger):
             entries += [Entry(number + position, source, frame) for position, frame in enumerate(named)]
             number += len(frames)
         check_frame_count(len(entries))
+        _refuse_blanks([frame for frames in found for frame in frames], len(entries))
         self._entries = tuple(entries)
         self._next_number = number
 
@@ -384,3 +386,10 @@ def _announce(subject: Subject, progress: Progress) -> None:
     for why in dict.fromkeys(entry["why"] for entry in subject.left_out if entry["kind"] != "not chosen"):
         nodes = listed([entry["node"] for entry in subject.left_out if entry["why"] == why])
         progress.note(f"Left as it was, in {nodes}: {why}. --only '*' textures everything.")
+
+
+def _refuse_blanks(frames: list[Frame], total: int) -> None:
+    """A capture of `total` frames leaves its blank ones out. Among a few pictures, one is a mistake."""
+    blanks = [frame for frame in frames if frame.is_blank]
+    if blanks and (total <= MOST_FEW or len(blanks) == total):
+        raise InputError(f"{blanks[0].name} is blank: it has one colour all over.")
