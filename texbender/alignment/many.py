@@ -30,6 +30,7 @@ from texbender.renderers.visibility import Visibility
 
 _STRAIGHT_ENOUGH = 0.5  # pixels of a shot; less distortion than this is not worth resampling the picture for
 _STAND_IN = Pose(np.diag([1.0, -1, -1]), np.zeros(2), 1.0, 0.25)  # the front, for a frame that was not placed
+_MOST_KEPT_SHOTS = 40  # of 4 MB each, for aligning again after a correction; fusion needs the room
 _NAMED = 5  # frames, in one warning
 
 _NOT_PLACED = Doubt("No match with another frame and no outline placed it.", "point")
@@ -67,6 +68,8 @@ class Capture:
                 views[index] = self._view(frames[index], cameras.get(index), number, placement)
         for index in apart - set(views):
             views[index] = self.searcher.around(frames[index], cameras[index], is_given=True).view
+        for frame in frames[_MOST_KEPT_SHOTS:]:
+            Shot.forget(frame)
         return [views[index] for index in range(len(items))]
 
     def _placement(self, frames: list[Frame], cameras: list[Camera | None]) -> Placement:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 Pixels = TypeVar("Pixels")
 
-MOST_BYTES = 600_000_000
+MOST_BYTES = 300_000_000
 _SMALL = 8_000_000  # bytes: a picture of 1,600 pixels across
 _SMALL_SHARE = 0.4  # of the cache, which large entries cannot take from small ones
 

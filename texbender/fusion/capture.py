@@ -18,10 +18,11 @@ from texbender.fusion.sharpness import edge_energies, energies_at, relative_blur
 from texbender.fusion.source import Source
 from texbender.fusion.warping import matching_shifts
 from texbender.geometry.surface import Samples, Surface
+from texbender.memory import release_freed_memory
 from texbender.parallel import in_threads
 from texbender.renderers.visibility import Visibility
 
-_MOST_SOURCES = 40
+_MOST_SOURCES = 32
 _POINTS = 30_000  # on which frames are compared
 _FEW_POINTS = 4000  # of those, for what is found once for each frame
 _KEY_VIEWS = 4  # that the de-lighter reads
@@ -68,6 +69,7 @@ class FusedCapture:
         if len(views) > _MOST_SOURCES:
             resolutions = np.array([resolution(surface, view.camera, few) for view in views])
             views = [views[number] for number in covering(resolutions, _MOST_SOURCES)]
+        release_freed_memory()
         read = in_threads(lambda view: Source.of(surface, visibility, view, samples, largest_span), views)
         sources = [source for source in read if source and source.is_usable.any()]
         if not sources:
@@ -80,6 +82,7 @@ class FusedCapture:
         consensus = Consensus.of(Readings.of(sources, surface, samples))
         blur = np.array([[source.blur] for source in sources])
         ranking = covering(consensus.trust[:, :_FEW_POINTS] / blur, len(sources))
+        release_freed_memory()
         observations = observe([sources[number].view for number in ranking[:_KEY_VIEWS]])
         fitted = list(ranking[:_FITTED_VIEWS])
         shading = Shading.fitted(surface, consensus, fitted, [sources[own].camera for own in fitted], observations)

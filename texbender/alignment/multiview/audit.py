@@ -22,7 +22,7 @@ def is_refuted(model: Reconstruction, number: int, camera: Camera, seed: Seed) -
     if not seed.shows_mesh:
         return False
     searched = Drawing.of(model, number, seed.pose.camera(*model.scene.shots[number].size))
-    return Drawing.of(model, number, camera).outline_deficit(searched.on_edges[0]) > _SUSPECT_DEFICIT
+    return Drawing.of(model, number, camera).outline.deficit(searched.on_edges[0]) > _SUSPECT_DEFICIT
 
 
 def drop_misled(

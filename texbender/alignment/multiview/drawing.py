@@ -1,7 +1,8 @@
 """A shot with the mesh drawn over it, in a window on the object."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import cv2
 import numpy as np
@@ -23,8 +24,21 @@ _MOST_ZOOM = 2.0
 _MOST_POINTS = 500  # on the lines
 _WHOLE_OUTLINE = 0.5  # points on the outline, for each pixel across the window, that are enough to judge by
 _CLEAR_OUTLINE = 0.35  # a share on edges that chance does not give
+_KEPT = 28  # drawings, of about 8 MB each
 _RIM = 3  # pixels along the outline that may show the backdrop
 _LEAST_FACING = 0.25  # cosine
+
+
+@dataclass(frozen=True)
+class OutlineFit:
+    """Both are shares, up to one."""
+
+    on_edges: float  # beyond chance
+    in_view: float  # of enough outline to judge by
+
+    def deficit(self, usual: float) -> float:
+        """How far it falls short of the `usual` share on edges. An outline that is out of view cannot."""
+        return self.in_view * max(usual - self.on_edges, 0) / max(usual, _CLEAR_OUTLINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +116,11 @@ class Drawing:
         """How much more of the outline has an edge along it than beside it; and the same of the creases."""
         return self.edges.beyond_chance(self.lines)
 
-    def outline_deficit(self, usual: float) -> float:
-        """How far the outline falls short of the `usual` share of it on edges. One that is out of view cannot."""
+    @property
+    def outline(self) -> OutlineFit:
+        """How well the mesh's outline lies on the picture's edges."""
         in_view = min(np.count_nonzero(self._all_lines.is_outline) / _WHOLE_OUTLINE / max(self.window.shape), 1)
-        return in_view * max(usual - self.on_edges[0], 0) / max(usual, _CLEAR_OUTLINE)
+        return OutlineFit(self.on_edges[0], in_view)
 
     @cached_property
     def usable(self) -> Array:
@@ -147,3 +162,8 @@ class Drawing:
         outside = ~inside & self.edges.visible  # where the frame cuts the object, it has no outline
         depth = np.where(inside, distance_inside(~outside) - 1, 1 - distance_inside(~inside))
         return cv2.GaussianBlur((depth + self.mask - 0.5).astype(np.float32), (3, 3), 0)
+
+
+def drawings_of(model: Reconstruction) -> Callable[[int], Drawing]:
+    """Draws the shots of `model` by number, and keeps the latest. It is valid until a camera moves."""
+    return lru_cache(_KEPT)(partial(Drawing.of, model))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from texbender.alignment.multiview.bundle import adjust, triangulate
-from texbender.alignment.multiview.drawing import Drawing
+from texbender.alignment.multiview.drawing import Drawing, drawings_of
 from texbender.alignment.multiview.photoconsistency import SharedSurface
 from texbender.alignment.multiview.reconstruction import Attempt, Pair, Reconstruction, Scene, pair_of
 from texbender.alignment.multiview.tracking import Tracked, track
@@ -115,20 +115,13 @@ def accept(model: Reconstruction, number: int, tracked: Tracked) -> bool:
     partners = [other for other in model.nearest(tracked.camera, number) if other in tracked.partners]
     own, *others = (Drawing.of(model, each, span=_QUICK_SPAN) for each in (number, *partners[:_FLOW_NEIGHBOURS]))
     # One part may agree at a pose that is wrong for the rest, which the outline shows.
-    deficit = own.outline_deficit(max(other.on_edges[0] for other in others))
+    deficit = own.outline.deficit(max(other.on_edges[0] for other in others))
     least = _LEAST_AGREEMENT + _DEFICIT_COST * deficit**2
     has_turned = model.degrees_to(model.cameras[number], partners) >= model.least_turn
     if has_turned and min(deficit, 1) <= model.most_deficit and SharedSurface.of(own, others).agreement > least:
         return True
     model.drop(number)
     return False
-
-
-def shared_surface(model: Reconstruction, number: int, drawings: dict[int, Drawing] | None = None) -> SharedSurface:
-    """Shot `number` of `model` beside its nearest neighbours. `drawings` of them save time."""
-    numbers = [number, *model.nearest(model.cameras[number], number)[:_PARTNERS]]
-    own, *others = (drawings[each] if drawings else Drawing.of(model, each) for each in numbers)
-    return SharedSurface.of(own, others)
 
 
 def connect(model: Reconstruction, shots: Collection[int]) -> None:
@@ -146,11 +139,10 @@ def connect(model: Reconstruction, shots: Collection[int]) -> None:
 
 
 def _add_flow(model: Reconstruction, pairs: list[Pair]) -> None:
-    numbers = sorted(set().union(*pairs))
-    drawings = dict(zip(numbers, in_threads(lambda number: Drawing.of(model, number), numbers), strict=True))
+    drawn = drawings_of(model)
 
     def match(pair: Pair) -> tuple[Array, Array]:
-        first, second = (drawings[number] for number in pair)
+        first, second = map(drawn, pair)
         ours, theirs = SharedSurface.of(first, [second]).tracked()
         return first.to_shot(ours), second.to_shot(theirs)
 

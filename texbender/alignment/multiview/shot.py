@@ -37,6 +37,11 @@ class Shot:
             frame.memory["shot"] = cls(rgb, lens, focal, mask, frame.is_pointed_at or mask is not None)
         return frame.memory["shot"]
 
+    @staticmethod
+    def forget(frame: Frame) -> None:
+        """Free the shot of `frame`."""
+        frame.memory.pop("shot", None)
+
     @property
     def size(self) -> tuple[int, int]:
         """Its width and height."""

@@ -1,19 +1,20 @@
 """How far to believe each camera of a reconstruction, and the reconstruction as a whole."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from texbender.alignment.multiview.bundle import all_cameras, triangulate
-from texbender.alignment.multiview.drawing import Drawing
-from texbender.alignment.multiview.growing import shared_surface
+from texbender.alignment.multiview.drawing import OutlineFit, drawings_of
 from texbender.alignment.multiview.match_term import Transfer
+from texbender.alignment.multiview.photoconsistency import SharedSurface
 from texbender.alignment.multiview.reconstruction import Reconstruction
 from texbender.alignment.odds import Evidence, log_odds
 from texbender.alignment.verdict import SURE_POSE
 from texbender.parallel import in_threads
 
+_PARTNERS = 3  # the nearest shots, with which one is compared
 _FEW_MATCHES = 20  # of one shot; chance gives about so many
 _SAME_TEXTURE = 0.4  # agreement
 _USUAL_OUTLINE = 0.7  # a quantile of the shots; over the median, since half may be wrong
@@ -100,18 +101,25 @@ def shape_fit(model: Reconstruction) -> ShapeFit:
 
 def supports(model: Reconstruction, shots: Collection[int]) -> dict[int, Support]:
     """What speaks for the cameras of `shots` in `model`."""
-    numbers = sorted(model.cameras)
-    drawings = dict(zip(numbers, in_threads(lambda number: Drawing.of(model, number), numbers), strict=True))
+    drawn = drawings_of(model)
     counts = np.zeros(len(model.scene.shots), int)
     if transfer := triangulate(model):
         right = transfer.is_right & transfer.is_on_object
         counts = np.bincount(transfer.matches.shots[right].ravel(), minlength=len(counts))
 
-    usual = float(np.quantile([drawing.on_edges[0] for drawing in drawings.values()], _USUAL_OUTLINE))
+    def measured(number: int) -> tuple[OutlineFit, Support | None]:
+        own = drawn(number)
+        if number not in shots:
+            return own.outline, None
+        others = model.nearest(model.cameras[number], number)[:_PARTNERS]
+        shared = SharedSurface.of(own, list(map(drawn, others)))
+        return own.outline, Support(shared.agreement, shared.evidence, int(counts[number]), *own.on_edges, 0)
 
-    def support(number: int) -> Support:
-        shared = shared_surface(model, number, drawings)
-        deficit = drawings[number].outline_deficit(usual)
-        return Support(shared.agreement, shared.evidence, int(counts[number]), *drawings[number].on_edges, deficit)
-
-    return dict(zip(shots, in_threads(support, shots), strict=True))
+    numbers = sorted(model.cameras)
+    found = dict(zip(numbers, in_threads(measured, numbers), strict=True))
+    usual = float(np.quantile([outline.on_edges for outline, _ in found.values()], _USUAL_OUTLINE))
+    return {
+        number: replace(support, deficit=outline.deficit(usual))
+        for number, (outline, support) in found.items()
+        if support
+    }
