@@ -24,6 +24,7 @@ from texbender.alignment.view import View, silhouette_of
 from texbender.arrays import Array
 from texbender.capture.frame import Frame
 from texbender.errors import InputError
+from texbender.memory import release_freed_memory
 from texbender.parallel import in_threads
 from texbender.renderers.camera import Camera
 from texbender.renderers.visibility import Visibility
@@ -61,6 +62,7 @@ class Capture:
         apart = {index for index, camera in cameras.items() if camera.mirrored} | set(views) - set(cameras)
         with self.searcher.progress.stage("camera"):
             shots = dict(enumerate(in_threads(Shot.of, frames)))
+            release_freed_memory()
             order = sorted(set(shots) - apart, key=lambda index: _place_in_order(frames[index], shots[index]))
             placement = self._placement([frames[index] for index in order], [cameras.get(index) for index in order])
         for number, index in enumerate(order):
