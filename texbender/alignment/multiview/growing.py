@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from texbender.alignment.multiview.bundle import adjust, triangulate
+from texbender.alignment.multiview.cameras import shown_at
 from texbender.alignment.multiview.drawing import Drawing, drawings_of
 from texbender.alignment.multiview.photoconsistency import SharedSurface
 from texbender.alignment.multiview.reconstruction import Attempt, Pair, Reconstruction, Scene, pair_of
 from texbender.alignment.multiview.tracking import Tracked, track
-from texbender.arrays import Array, unit
+from texbender.arrays import Array, length, unit
 from texbender.parallel import in_threads
+from texbender.renderers.camera import Camera
 
 _IN_SEQUENCE = 3  # shots to either side, among which partners are sought first
 _LIKEST = 6  # shots, by their looks, among which they are sought next
@@ -25,7 +27,10 @@ _DEFICIT_COST = 0.4  # what more it takes, if none of the outline lies on an edg
 _QUICK_SPAN = 160  # pixels across the object, at which that is judged
 _GROWTH = 1.4  # in shots, after which all are adjusted again
 _WIDE_REACH = 4.0  # pixels of a drawing, within which edges are sought
-_REACHES = (4.0, 3.0, 2.0)  # the same, in each round of polishing
+_REACHES = (4.0, 3.0)  # the same, in the first rounds of polishing
+_SETTLING_REACH = 2.0  # and in the others
+_MOST_SETTLING_ROUNDS = 6
+_SETTLED = 0.2  # pixels of a shot, in one round; choosing the edges anew moves it nearly so much
 _NEIGHBOURS = 3  # nearest in direction, whose matches count for a shot
 _BASELINES = np.radians([15, 30])  # and those of the shots about this far round, which tell depth
 _FLOW_NEIGHBOURS = 2
@@ -154,3 +159,16 @@ def polish(model: Reconstruction, shots: Collection[int]) -> None:
     connect(model, shots)
     for reach in _REACHES:
         adjust(model, shots, reach)
+    # Edges and matches are chosen anew in each round, so a capture slides as a whole into place only by degrees.
+    for _ in range(_MOST_SETTLING_ROUNDS):
+        before = dict(model.cameras)
+        adjust(model, shots, _SETTLING_REACH)
+        if _usual_move(model, before, shots) < _SETTLED:
+            break
+
+
+def _usual_move(model: Reconstruction, before: dict[int, Camera], shots: Collection[int]) -> float:
+    """By how many pixels the mesh has moved in the median one of `shots`, since `model` had the cameras `before`."""
+    points = model.scene.finder.rough.vertices
+    moves = (shown_at(model.cameras[number], points) - shown_at(before[number], points) for number in shots)
+    return float(np.median([np.median(length(move)) for move in moves] or [0]))

@@ -17,7 +17,7 @@ from texbender.alignment.multiview.residuals import Residuals, cauchy_weights, s
 from texbender.arrays import Array, dot, length, unit
 from texbender.renderers.camera import Camera
 
-_MOST_FEATURE_MATCHES = 600  # of a pair, that are looked at; frames that are nearly the same have thousands
+_MATCH_BUDGET = 60_000  # a pair has at most this over the number of shots, which bounds memory
 _MOST_MATCHES = 120  # of a pair, on the object; and as many around it
 _ACROSS_GATE = 4.0  # pixels from its epipolar line; a match that is further off is wrong
 _ALONG_GATE = 0.12  # mesh radii from the surface; a match that is further off is not on the object
@@ -60,7 +60,7 @@ class Matches:
     def of_features(cls, scene: Scene, pair: Pair) -> "Matches":
         """The feature matches of one `pair` of `scene`'s shots."""
         keypoints = scene.matches(*pair)
-        keypoints = keypoints[:: len(keypoints) // _MOST_FEATURE_MATCHES + 1]
+        keypoints = keypoints[:: len(keypoints) * len(scene.shots) // _MATCH_BUDGET + 1]
         at = [scene.shots[number].features.at[own] for number, own in zip(pair, keypoints.T, strict=True)]
         return cls(np.tile(pair, (len(keypoints), 1)), np.stack(at, 1), keypoints)
 
