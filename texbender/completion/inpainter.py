@@ -70,7 +70,7 @@ class Inpainter:
         shares, _ = nodes.mean(origins, np.ones(len(origins), np.float32))
         mean_metallic, mean_roughness = (nodes.area @ metal_rough).round(2).tolist()
         report = {
-            "surface": describe_coverage(surface, nodes, *shares.T, task.up),
+            "surface": describe_coverage(surface, nodes, shares[:, 0], shares[:, 1], task.up),
             "finish": {"metallic": mean_metallic, "roughness": mean_roughness},
         }
         material = {"base_color": colour, "metallic": metallic, "roughness": roughness}
