@@ -15,14 +15,19 @@ from texbender.renderers.camera import Camera
 
 _SUSPECT_DEFICIT = 0.3  # of the outline that should lie on edges
 _STILL_DEGREES = 5.0
+_STILL_DEFICIT = 0.1  # is enough against a capture in which most frames seem not to have turned
 
 
 def is_refuted(model: Reconstruction, number: int, camera: Camera, seed: Seed) -> bool:
     """Whether the outline of `model`'s shot `number` lies on edges far better in its `seed`'s pose than by `camera`."""
+    return _deficit_against(model, number, camera, seed) > _SUSPECT_DEFICIT
+
+
+def _deficit_against(model: Reconstruction, number: int, camera: Camera, seed: Seed) -> float:
     if not seed.shows_mesh:
-        return False
+        return 0
     searched = Drawing.of(model, number, seed.pose.camera(*model.scene.shots[number].size))
-    return Drawing.of(model, number, camera).outline.deficit(searched.on_edges[0]) > _SUSPECT_DEFICIT
+    return Drawing.of(model, number, camera).outline.deficit(searched.on_edges[0])
 
 
 def drop_misled(
@@ -45,9 +50,10 @@ def drop_misled(
     seed = search(worst)
     if seed is None or model.scene.finder.look_alike(Pose.of(camera), seed.pose):
         return []
-    if worst in still and seed.is_sure:
+    deficit = _deficit_against(model, worst, camera, seed)
+    if worst in still and (seed.is_sure or deficit > _STILL_DEFICIT):
         model.least_turn = _STILL_DEGREES
-    elif not is_refuted(model, worst, camera, seed):
+    elif deficit <= _SUSPECT_DEFICIT:
         return []
     model.most_deficit = _SUSPECT_DEFICIT
     for number in suspects:
