@@ -73,6 +73,7 @@ class Mapper:
         if model.cameras and self._waiting(model):
             grow(model)
             self._join_the_rest(model)
+        if not posed:
             unwind(model)
         polish(model, set(model.cameras) - model.fixed)
         found = supports(model, sorted(model.cameras))
