@@ -266,10 +266,15 @@ def test_a_picture_on_a_rounded_bottle_comes_round_by_one_motion():
     assert is_right.mean() > 0.93
 
 
-@pytest.mark.parametrize(("contrast", "goes_on"), [(0.03, True), (0.008, False)], ids=["scales", "a label's borders"])
-def test_busy_detail_goes_on_even_under_shading_that_makes_it_seem_coarse(contrast, goes_on):
+@pytest.mark.parametrize(
+    ("contrast", "is_label", "goes_on"),
+    [(0.03, False, True), (0.008, False, False), (0.03, True, False)],
+    ids=["scales", "borders", "busy print on a pack"],
+)
+def test_busy_detail_goes_on_even_under_shading_that_makes_it_seem_coarse(contrast, is_label, goes_on):
     ones = np.ones(10)
     traits = {"contrast": contrast * ones, "deviation": 4 * contrast * ones, "fineness": 0.7 * ones}
+    traits["is_label"] = np.full(10, is_label)
     tone = np.full((10, 3), 0.6)
     windows = Windows(picture=ones, frame=ones, node=ones, tone=tone, relief=0 * ones, flaw=0 * ones, **traits)
     _, strength = _choose_windows(windows, tone[:1], np.random.default_rng(0))
