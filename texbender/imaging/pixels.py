@@ -101,7 +101,9 @@ class PixelFlow(nn.Module):
         colours = (base - 0.5) / _PICTURE_SPREAD
         if not self.from_first_guess:
             return colours
-        blurred = F.avg_pool2d(F.pad(base, [_DETAIL_REACH] * 4, "replicate"), 2 * _DETAIL_REACH + 1, 1)
+        side = 2 * _DETAIL_REACH + 1
+        padded = F.pad(base, [_DETAIL_REACH] * 4, "replicate")
+        blurred = padded.unfold(2, side, 1).mean(-1).unfold(3, side, 1).mean(-1)  # a box filter, one axis at a time
         return _COLOUR_GAIN * colours + _DETAIL_GAIN * (base - blurred)
 
     def latent_shape(self, height: int, width: int) -> tuple[int, int, int]:

@@ -56,7 +56,7 @@ _SHORTCUTS = tuple(
     for t in THRESHOLDS
 )
 SPIRAL_WIDTHS = (8, 16, 64)
-SPIRAL_SHARES = (0.02, 0.1, 1.0)  # of the paper's steps
+SPIRAL_SHARES = (0.02, 0.06, 0.2)  # of the paper's steps
 _SPIRAL_MODES: dict[str, Mode] = {"standard": "standard", "feedback": "feedback-clean"}
 _SPIRAL_BUDGETS = tuple(
     Row(f"{name}, width {width}, {share:.0%} of the steps", Trained(mode, width=width, step_share=share))

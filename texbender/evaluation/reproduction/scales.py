@@ -18,18 +18,19 @@ class Scale(Config):
     seeds: PositiveInt = 3
     spiral_steps: PositiveInt = 50_000
 
-    picture_steps: PositiveInt = 3000
+    picture_steps: PositiveInt = 2000
     picture_sampling_steps: PositiveInt = 20
-    picture_size: PositiveInt = 256
+    picture_size: PositiveInt = 128
     picture_count: PositiveInt | None = 32
 
     model: str = "mini"
+    resolution: PositiveInt | None = 32  # half of mini's own: a quarter of the tokens, and a sixth of the time
     mesh_limit: PositiveInt | None = None
-    adapter_steps: PositiveInt = 800
-    adapter_batch: PositiveInt = 8
+    adapter_steps: PositiveInt = 400
+    adapter_batch: PositiveInt = 4
     asset_sampling_steps: PositiveInt = 12
     asset_count: PositiveInt | None = 30
-    asset_size: PositiveInt = 128
+    asset_size: PositiveInt = 64
     views: PositiveInt = 6
 
 
@@ -58,6 +59,7 @@ SCALES: dict[ScaleName, Scale] = {
         picture_size=1024,
         picture_count=None,
         model="trellis2",
+        resolution=None,
         adapter_steps=25_000,
         adapter_batch=16,
         asset_count=100,

@@ -176,7 +176,8 @@ class Workshop:
     def _built(self, name: str, source: Path | str, **options: Any) -> Path:
         folder = self.folder / "data" / name
         self.on_note(f"Building {folder}")
-        build_dataset(source, folder, model=self.scale.model, limit=self.scale.mesh_limit, **options, **self._running)
+        options |= {"model": self.scale.model, "resolution": self.scale.resolution, "limit": self.scale.mesh_limit}
+        build_dataset(source, folder, **options, **self._running)
         return folder
 
     def _export(self, task: Task, model: Trained, seed: int) -> Path:
