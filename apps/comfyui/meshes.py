@@ -32,7 +32,7 @@ _FACTORS = {
     "metallic_factor": "metallicFactor",
     "roughness_factor": "roughnessFactor",
 }
-_FINISH_FACTORS = ("metallic_factor", "roughness_factor")
+_METAL_ROUGH_FACTORS = ("metallic_factor", "roughness_factor")
 _IN_PBR = ("baseColorTexture", "metallicRoughnessTexture")
 _COMPONENTS = {5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
@@ -151,7 +151,7 @@ def _read(glb: bytes) -> dict[str, Any]:
             image = Image.open(io.BytesIO(view(tree["images"][tree["textures"][reference["index"]]["source"]])))
             item[field] = torch.tensor(np.array(image.convert("RGB"))) / 255
     # A mesh that keeps its own finish may have no map for it, and then these are all that there is.
-    factors = {key: material["pbrMetallicRoughness"].get(_FACTORS[key], 1.0) for key in _FINISH_FACTORS}
+    factors = {key: material["pbrMetallicRoughness"].get(_FACTORS[key], 1.0) for key in _METAL_ROUGH_FACTORS}
     return item | {"glows": "emissiveFactor" in material, "factors": factors}
 
 

@@ -109,7 +109,7 @@ def test_the_frames_edge_is_no_outline(bench, crop, no_segmenter):
 def test_alpha_and_masks_need_no_segmenter(bench, no_segmenter):
     cluttered = on_background(PICTURE, clutter(PICTURE.size))
     for found in (*bench.align(PICTURE), *bench.align(cluttered, masks=PICTURE.getchannel("A"))):
-        assert found.cut is None and found.verdict == "sure"
+        assert found.masked_by is None and found.verdict == "sure"
 
 
 @pytest.mark.parametrize(

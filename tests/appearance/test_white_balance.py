@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from texbender.appearance.white_balance import printedness, white_balance
+from texbender.appearance.white_balance import packaging_chance, white_balance
 from texbender.arrays import to_srgb
 
 COPPER, TEAL = np.array([[0.9, 0.5, 0.3], [0.05, 0.3, 0.35]])
@@ -27,4 +27,4 @@ def test_colours_that_follow_the_modelling_are_no_print():
     patch = np.indices((96, 96)).sum(0) // 8 % 2
     picture = np.where(patch[..., None], COPPER, TEAL)
     everywhere = np.ones(patch.shape, bool)
-    assert printedness(picture, 0 * patch, everywhere) == 1 and printedness(picture, patch, everywhere) == 0
+    assert packaging_chance(picture, 0 * patch, everywhere) == 1 and packaging_chance(picture, patch, everywhere) == 0

@@ -177,7 +177,7 @@ def test_a_turn_is_used_and_outlives_other_pictures_parts_and_meshes(visitor, fi
 
     visitor.give([], [files.front])
     now = visitor.give([save(truck(), tmp_path / "other.glb")], [files.front])
-    assert "corrected pictures kept their cut-outs" in status_of(now) and not now.scene.shots[0].state.is_pose_chosen
+    assert "corrected pictures kept their masks" in status_of(now) and not now.scene.shots[0].state.is_pose_chosen
     assert visitor.correct(Turn((8, 0, 0)), Refit()).state.overlap > 0.97
 
 

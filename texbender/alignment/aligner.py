@@ -77,7 +77,7 @@ class Aligner:
 
     def moved(self, view: View, camera: Camera) -> View:
         """`view` with a user's `camera`, judged anew."""
-        placing = Placing(view.mask, fixed_pose(Pose.of(camera)), view.cut)
+        placing = Placing(view.mask, fixed_pose(Pose.of(camera)), view.masked_by)
         judged = assessed(straightened(view.frame, camera), view.mask_source, placing, self.finder, camera)
         return replace(judged, frame=view.frame, candidates=view.candidates)
 

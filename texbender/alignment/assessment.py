@@ -93,7 +93,7 @@ def assessed(frame: Frame, source: MaskSource, placing: Placing, finder: PoseFin
         shows_mesh,
         fit=float(own.overlap + _INNER_WEIGHT * measures.inner_support),
         is_exact=warp is None and placing.mended is not None and measures.outline_support > _EXACT_SUPPORT,
-        cut=placing.cut,
+        masked_by=placing.masked_by,
         warp=warp,
         rivals=rivals if shows_mesh else [],
         candidates=[camera, *(pose.camera(width, height) for pose in placing.found.others)],
@@ -109,10 +109,10 @@ def _is_edge_on(overlay: Overlay, pose: Pose, finder: PoseFinder) -> bool:
 def _needs_warp(overlay: Overlay, mask: Array, measures: FitMeasures) -> bool:
     """Where most of the outline agrees, what the mask lacks is hidden, and bending the picture would do harm."""
     edges = overlay.edges
-    cut = edges.window.crop(mask) * edges.visible
+    cropped = edges.window.crop(mask) * edges.visible
     cover = overlay.cover * edges.visible
-    gap = min(typical_gap(cover, cut), 3 * typical_gap(cut, cover))
-    least_gap = max(edges.grain * min(edges.window.zoom, 1), _WARP_GAP * max(cut.shape))
+    gap = min(typical_gap(cover, cropped), 3 * typical_gap(cropped, cover))
+    least_gap = max(edges.pixel_size * min(edges.window.zoom, 1), _WARP_GAP * max(cropped.shape))
     return measures.extra > _WARP_EXTRA or gap > least_gap
 
 

@@ -211,7 +211,7 @@ class TextureGuide:
             sources, matched = warp_sources(view.warp, window)
             starts.append((sources - _grid(window.shape), matched))
         # A keyed mask follows the picture's own edges. Doubting the backdrop's colour within it would only lose detail.
-        best = replace(view, warp=None, is_exact=view.is_exact or view.cut == BACKDROP)
+        best = replace(view, warp=None, is_exact=view.is_exact or view.masked_by == BACKDROP)
         least = comparison.error
         for shift, matched in starts:
             flow = _smooth_flow(comparison.against(crop.shifted(shift)).matches(_WARP_SPAN), window.shape)
@@ -233,7 +233,7 @@ class TextureGuide:
             if not is_beaten
         ]
         if found.is_moved or not view.shows_mesh:
-            placing = Placing(view.mask, fixed_pose(found.pose), view.cut, prior=np.inf)
+            placing = Placing(view.mask, fixed_pose(found.pose), view.masked_by, prior=np.inf)
             judged = assessed(view.frame, view.mask_source, placing, self.finder, None)
             about_mask = [doubt for doubt in view.doubts if view.shows_mesh and doubt.remedy in ("point", "download")]
             view = replace(judged, candidates=[judged.camera, *view.candidates], doubts=judged.doubts + about_mask)

@@ -84,7 +84,7 @@ class Selector:
             mask = self._selected(view, regions, point, finder)
         else:
             mask = self._amended(view, regions, point, intent == "add", finder)
-        return roughly_placed(replace(view, stored_mask=mask, mask_source="automatic", cut=self._name), finder)
+        return roughly_placed(replace(view, stored_mask=mask, mask_source="automatic", masked_by=self._name), finder)
 
     def _regions_at(self, point: Point) -> list[Region]:
         """A point alone often gives no more than a label or a lid, so boxes around it ask for larger things."""
@@ -136,7 +136,7 @@ class Selector:
             return self._fit(region, finder, _TRIAL_POSES, starts).overlap + _QUALITY_WEIGHT * region.quality
 
         best = max(nearby, key=merit)
-        # Away from the part, the edge stays as it was cut or painted.
+        # Away from the part, the edge stays as it was segmented or painted.
         share = self._window.pasted(nearby[best].astype(np.float32), view.mask.shape)
         redrawn = feathered(best.mask, self._window, self._pixels, view.rgb)
         return view.mask + share * (redrawn - view.mask)
@@ -157,13 +157,13 @@ def brushed(view: View, stroke: Stroke, finder: PoseFinder) -> View:
     cv2.polylines(paint, [points], False, 255, max(round(2 * stroke.radius), 1), cv2.LINE_AA, _SUBPIXEL_BITS)
     cover = paint.astype(np.float32) / 255
     mask = np.maximum(view.mask, cover) if stroke.adds else np.minimum(view.mask, 1 - cover)
-    return roughly_placed(replace(view, stored_mask=mask, mask_source="mask", cut=None), finder)
+    return roughly_placed(replace(view, stored_mask=mask, mask_source="mask", masked_by=None), finder)
 
 
 def roughly_placed(view: View, finder: PoseFinder) -> View:
     """`view`, whose mask is new, with a quick pose from `finder`. Nothing about the old mask is kept."""
     if not is_something(view.mask):
-        raise InputError("The cut-out must keep some of the object, and leave out some of the background.")
+        raise InputError("The mask must keep some of the object, and leave out some of the background.")
     fit = finder.rough_fits(view.rgb, view.mask, _QUICK_POSES, [Pose.of(view.camera)])[0]
     camera = fit.pose.camera(view.camera.width, view.camera.height)
     return View(
@@ -173,7 +173,7 @@ def roughly_placed(view: View, finder: PoseFinder) -> View:
         camera,
         fit.overlap,
         shows_mesh=True,
-        cut=view.cut,
+        masked_by=view.masked_by,
         candidates=[camera],
         doubts=[Doubt("The search for its pose did not finish.", "pose")],
     )
@@ -193,8 +193,8 @@ def searched(view: View, aligner: Aligner, others: Sequence[View], progress: Pro
     """
     taken = [Pose.of(other.camera).towards_camera for other in others if other.shows_mesh]
     placer = Placer(view.frame, aligner.finder, lambda: aligner.segmenter(progress), progress, taken)
-    placing = replace(placer.fitted(view.mask, [Pose.of(view.camera)]), cut=view.cut)
-    if view.cut == GrabCut.name:
-        placing.doubts.append(Doubt("It was cut out by colour alone: SAM 2.1 could not be downloaded.", "download"))
+    placing = replace(placer.fitted(view.mask, [Pose.of(view.camera)]), masked_by=view.masked_by)
+    if view.masked_by == GrabCut.name:
+        placing.doubts.append(Doubt("It was masked by colour alone: SAM 2.1 could not be downloaded.", "download"))
     placing = replace(placing, prior=_POINTED_PRIOR)
     return assessed(view.frame, view.mask_source, placing, aligner.finder, None)

@@ -84,7 +84,7 @@ class PictureEdges:
         self.window = window
         self.visible = window.reach(rgb.shape)
         self.rgb = window.crop(rgb, interpolation=cv2.INTER_CUBIC).clip(0, 1)
-        self.grain = max(window.zoom, 1.0)  # the width of one of the picture's own pixels
+        self.pixel_size = max(window.zoom, 1.0)  # the width of one of the picture's own pixels
 
     @classmethod
     def around(cls, rgb: Array, bounds: Bounds) -> "PictureEdges":
@@ -99,15 +99,17 @@ class PictureEdges:
     @cached_property
     def lab(self) -> Array:
         """[h, w, 3]: the window in CIELAB, with its noise quieted."""
-        return cv2.GaussianBlur(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2Lab), (0, 0), _BLUR * self.grain) * _LAB_WEIGHTS
+        return (
+            cv2.GaussianBlur(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2Lab), (0, 0), _BLUR * self.pixel_size) * _LAB_WEIGHTS
+        )
 
     def slopes(self, at: Array, normals: Array) -> Array:
         """[P, 2 · PROFILE + 1]: how fast the colour changes along `normals` [P, 2], pixel by pixel around `at`."""
         if not len(at):
             return np.zeros((0, 2 * _PROFILE + 1), np.float32)
-        steps = self.grain * (np.arange(-_PROFILE, _PROFILE + 2) - 0.5)
+        steps = self.pixel_size * (np.arange(-_PROFILE, _PROFILE + 2) - 0.5)
         across = (at[:, None] + steps[:, None] * normals[:, None]).astype(np.float32)
-        tangents = (self.grain * normals[:, None, ::-1] * [1, -1]).astype(np.float32)
+        tangents = (self.pixel_size * normals[:, None, ::-1] * [1, -1]).astype(np.float32)
         colours = sum(
             cv2.remap(self.lab, across + step * tangents, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
             for step in _ALONG
@@ -174,7 +176,7 @@ class PictureEdges:
         best = np.arange(len(at)), merit.argmax(1)
         between = (before - after)[best] / np.minimum(2 * (before + after - 2 * middle)[best], -1e-9)
         sure = is_peak[best] * smoothstep(middle[best] / usual[:, 0], *_STANDS_OUT)
-        return self.grain * (offsets[best[1]] + between.clip(-0.5, 0.5)), sure
+        return self.pixel_size * (offsets[best[1]] + between.clip(-0.5, 0.5)), sure
 
 
 def along_lines(at: Array, normals: Array, values: Array, reach: float) -> Array:

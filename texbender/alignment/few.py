@@ -45,7 +45,7 @@ class FewPictures:
             members += [_Member(frame)] if isinstance(frame, View) else self._parts_of(frame, members)
         for index, member in enumerate(members):
             # A doubtful mask gets a second chance, if a later picture has shown the object's colours since.
-            is_open = member.is_movable and member.view.cut and not member.view.has_sure_mask
+            is_open = member.is_movable and member.view.masked_by and not member.view.has_sure_mask
             if is_open and not _any_sure(members[:index]) and _any_sure(members[index + 1 :]):
                 again = self._placed(member.view.frame, members[:index] + members[index + 1 :])
                 members[index] = again if again.view.shows_mesh else member

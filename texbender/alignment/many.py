@@ -131,7 +131,7 @@ class Capture:
             view,
             stored_mask=partial(_full_mask, frame, mask, camera),
             mask_source=frame.mask_source or "automatic",
-            cut=None if frame.mask_source else placement.seeds[number].cut,
+            masked_by=None if frame.mask_source else placement.seeds[number].masked_by,
             overlap=overlap,
             fit=overlap,
             candidates=[camera],

@@ -47,16 +47,16 @@ class FitMeasures:
 
     @classmethod
     def of(cls, overlay: "Overlay", mask: Array) -> "FitMeasures":
-        """The measures of `overlay` against the object `mask` [H, W], as it was cut or given."""
+        """The measures of `overlay` against the object `mask` [H, W], as it was segmented or given."""
         edges = overlay.edges
-        cut = edges.window.crop(mask) * edges.visible
+        cropped = edges.window.crop(mask) * edges.visible
         cover = overlay.cover * edges.visible
-        span = max(bounds_of(np.maximum(cut, cover))[2:]) + 1
+        span = max(bounds_of(np.maximum(cropped, cover))[2:]) + 1
         missing, extra = (
             area_of(thick_parts((a > 0.5) & (b < 0.5), _THICK * span)) / max(area_of(a > 0.5), 1)
-            for a, b in ((cover, cut), (cut, cover))
+            for a, b in ((cover, cropped), (cropped, cover))
         )
-        outlines = [crossings(each) for each in (cut, cover)]
+        outlines = [crossings(each) for each in (cropped, cover)]
         theirs, ours = (points[values_at(edges.clear_of_frame, points)] for points in outlines)
         gaps = [_distances(theirs, ours, span), _distances(ours, theirs, span)]
         mean_gap = np.sqrt(gaps[0].mean() * gaps[1].mean())  # a fringe that only one of them has counts for little
@@ -64,12 +64,12 @@ class FitMeasures:
         along, beside = edges.support(lines.at, lines.normals)
         # A crease right beside the outline would borrow the outline's edge.
         depth = values_at(distance_inside(overlay.cover > 0.5), lines.at)
-        inner = ~lines.is_outline & (depth > _CLEAR_OF_OUTLINE * edges.grain)
+        inner = ~lines.is_outline & (depth > _CLEAR_OF_OUTLINE * edges.pixel_size)
         outline_points = max(area_of(lines.is_outline), 1)
         return cls(
-            overlap=overlap_of(cover, cut),
-            gap=float(max(mean_gap - _SAMPLING * edges.grain, 0) / span),
-            shared=float(np.mean(gaps[0] < max(_MEETS * span, edges.grain) + _SAMPLING)),
+            overlap=overlap_of(cover, cropped),
+            gap=float(max(mean_gap - _SAMPLING * edges.pixel_size, 0) / span),
+            shared=float(np.mean(gaps[0] < max(_MEETS * span, edges.pixel_size) + _SAMPLING)),
             missing=missing,
             extra=extra,
             in_frame=overlay.in_frame,

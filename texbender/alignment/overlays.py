@@ -15,7 +15,7 @@ _LINE_COLOUR = (255, 220, 0)  # yellow, which stands out from that
 _CREASE_OPACITY = 0.55  # against the outline's 1
 
 
-def matted(view: View, side: int) -> Array:
+def faded_outside_mask(view: View, side: int) -> Array:
     """[h, w, 3] bytes, `side` pixels on the longer side: `view`'s picture, faded to blue outside its mask."""
     window = Window.whole(view.mask.shape, side)
     rgb = window.crop(view.rgb)
@@ -34,7 +34,7 @@ def outlined(view: View, proxy: Proxy, side: int) -> Array:
         [h, w, 3] bytes.
     """
     window = Window.whole(view.mask.shape, side)
-    picture = matted(view, side)
+    picture = faded_outside_mask(view, side)
     sketch = proxy.sketch(Pose.of(view.camera).into(window), window.width, window.height)
     column, row = sketch.edges()[1][:, :2].astype(int).T
     picture[row, column] = picture[row, column] + _CREASE_OPACITY * (_LINE_COLOUR - picture[row, column].astype(float))

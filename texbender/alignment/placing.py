@@ -14,7 +14,7 @@ from texbender.alignment.pose.refine import Tolerance
 from texbender.alignment.pose.search import Found, PoseFinder
 from texbender.alignment.pose.snap import snapped
 from texbender.alignment.segmentation.backdrop import off_plain_backdrop
-from texbender.alignment.segmentation.closeup import CloseUp, Cut, is_something
+from texbender.alignment.segmentation.closeup import CloseMask, CloseUp, is_something
 from texbender.alignment.segmentation.detection import Detection, Segmentation
 from texbender.alignment.segmentation.grabcut import GrabCut
 from texbender.alignment.segmentation.occluders import foreign_parts, occluders
@@ -30,8 +30,8 @@ from texbender.progress import Progress
 BACKDROP = "backdrop"
 
 _WHOLE_FIT = 0.003  # an outline error under this leaves nothing for a hidden or moved part to explain
-_SAME_CUT = 0.985  # overlap
-_OTHER_CUT = 0.93  # a cut that has changed more is searched anew
+_SAME_MASK = 0.985  # overlap
+_OTHER_MASK = 0.93  # a mask that has changed more is searched anew
 _KEYED_EXTRA = 0.01  # of a keyed mask; with more outside the mesh, it holds a shadow or another thing
 _KEYED_POSES = 12  # tried on a keyed mask, to see whether it is worth a full search
 _WORTH_FITTING = 0.75  # overlap of a quick fit
@@ -49,9 +49,9 @@ _TWIN_OVERLAP = 0.1  # with less, two regions are separate things
 class Placing:
     """All is in the view's pixels, at its working size."""
 
-    mask: Array  # [H, W], as it was given or cut: before the mesh's outline has mended it
+    mask: Array  # [H, W], as it was given or segmented: before the mesh's outline has mended it
     found: Found
-    cut: str | None = None  # what made an automatic mask
+    masked_by: str | None = None  # what made an automatic mask
     mended: Array | None = None  # the mask, with its missed parts and without its shadows and covers
     covered: Array | None = None  # [H, W]: what stands in front of the object
     tolerance: Tolerance = "whole"  # how much of the outline was fitted
@@ -93,7 +93,7 @@ class Placer:
         segmenter = self.segmenter()
         placing = self._around(given, keyed, segmenter) if given else self._by_segmenter(keyed, segmenter)
         if isinstance(segmenter, GrabCut):
-            reason = "It was cut out by colour alone (GrabCut), because SAM 2.1 could not be downloaded."
+            reason = "It was masked by colour alone (GrabCut), because SAM 2.1 could not be downloaded."
             placing.doubts.append(Doubt(reason, "download"))
         return placing
 
@@ -120,7 +120,7 @@ class Placer:
         measures = FitMeasures.of(overlay, np.maximum(keyed, mended))
         if measures.extra > _KEYED_EXTRA or not (is_exact(measures) or measures.overlap > _KEYED_OVERLAP):
             return None
-        return replace(placing, cut=BACKDROP, mended=mended)
+        return replace(placing, masked_by=BACKDROP, mended=mended)
 
     def _by_segmenter(self, keyed: Array | None, segmenter: Segmenter) -> Placing:
         """The best detection, seen closely. If that does not convince, the next ones get their turn."""
@@ -145,46 +145,46 @@ class Placer:
         _, placing, chosen = max(tried, key=lambda trial: trial[0] - _RETRY_COST * (trial is not tried[0]))
         if self.frame.is_pointed_at:
             return replace(placing, prior=_POINTED_PRIOR)
-        prior = 0.0 if placing.cut == BACKDROP else chosen.prior
+        prior = 0.0 if placing.masked_by == BACKDROP else chosen.prior
         return replace(placing, prior=prior, doubts=_twins(chosen, detections, self.frame))
 
     def _closely(
         self, detection: Detection, segmentation: Segmentation, keyed: Array | None, segmenter: Segmenter
     ) -> Placing:
-        """Cut out one detection at a high resolution, fit the mesh to it, and cut again with the mesh as prompt."""
+        """Segment one detection at a high resolution, fit the mesh to it, and segment again with the mesh as prompt."""
         rgb = self.frame.rgb
         proxy = self.finder.medium
         with self.progress.stage("matte"):
             rough = detection.mask(rgb.shape)
             closeup = CloseUp(rgb, joint_bounds(rough, proxy, detection.pose), segmenter)
-            cut = closeup.cut(proxy, detection.pose, rough, keyed) or Cut(rough, is_sure=False)
-        placing = self.fitted(cut.mask, [detection.pose])
+            close = closeup.segment(proxy, detection.pose, rough, keyed) or CloseMask(rough, is_sure=False)
+        placing = self.fitted(close.mask, [detection.pose])
         with self.progress.stage("matte"):
-            second = closeup.cut(proxy, placing.pose, cut.mask, keyed) or cut
-        if (same := overlap_of(cut.mask, second.mask)) < _SAME_CUT:
-            cut = second
-            if same < _OTHER_CUT or placing.tolerance != "whole":
-                placing = self.fitted(cut.mask, [placing.pose])
+            second = closeup.segment(proxy, placing.pose, close.mask, keyed) or close
+        if (same := overlap_of(close.mask, second.mask)) < _SAME_MASK:
+            close = second
+            if same < _OTHER_MASK or placing.tolerance != "whole":
+                placing = self.fitted(close.mask, [placing.pose])
             else:
-                refitted = self.finder.refit(rgb, cut.mask, placing.pose)
-                placing = Placing(cut.mask, replace(placing.found, best=refitted))
-        # A prompt makes the segmenter take in whatever lies under the mesh. If it is unsure, its first cuts rule.
-        core = cut.mask if cut.is_sure else np.minimum(cut.mask, segmentation.core_of(detection, rgb.shape))
+                refitted = self.finder.refit(rgb, close.mask, placing.pose)
+                placing = Placing(close.mask, replace(placing.found, best=refitted))
+        # A prompt makes the segmenter take in whatever lies under the mesh. If it is unsure, its first masks rule.
+        core = close.mask if close.is_sure else np.minimum(close.mask, segmentation.core_of(detection, rgb.shape))
         things = segmentation.proposals_in(closeup.window)
-        placing = self._mended(self._snapped(placing), None if cut.is_keyed else core, closeup, things)
-        return replace(placing, cut=BACKDROP if cut.is_keyed else segmenter.name)
+        placing = self._mended(self._snapped(placing), None if close.is_keyed else core, closeup, things)
+        return replace(placing, masked_by=BACKDROP if close.is_keyed else segmenter.name)
 
     def _around(self, given: Found, keyed: Array | None, segmenter: Segmenter) -> Placing:
-        """Cut out what lies under the mesh in a pose that the user gave."""
+        """Segment what lies under the mesh in a pose that the user gave."""
         rgb = self.frame.rgb
         pose = given.best.pose
         with self.progress.stage("matte"):
             closeup = CloseUp(rgb, joint_bounds(np.zeros(rgb.shape[:2]), self.finder.rough, pose), segmenter)
-            cut = closeup.cut(self.finder.medium, pose, None, keyed)
-        if cut is None:
+            close = closeup.segment(self.finder.medium, pose, None, keyed)
+        if close is None:
             raise self._nothing_there()
-        placing = self._mended(Placing(cut.mask, given), None if cut.is_keyed else cut.mask, closeup, [])
-        return replace(placing, cut=BACKDROP if cut.is_keyed else segmenter.name)
+        placing = self._mended(Placing(close.mask, given), None if close.is_keyed else close.mask, closeup, [])
+        return replace(placing, masked_by=BACKDROP if close.is_keyed else segmenter.name)
 
     def _snapped(self, placing: Placing) -> Placing:
         """The placing with its pose moved onto the picture's own edges."""

@@ -64,7 +64,7 @@ class Searched:
             view.shows_mesh,
             view.verdict == "sure",
             self.placing.tolerance,
-            view.cut,
+            view.masked_by,
         )
 
 
@@ -104,7 +104,7 @@ class Searcher:
 
     def judged(self, frame: Frame, placing: Placing, given: Camera | None = None) -> Searched:
         """`frame` with its `placing`, and the verdict on that. A camera that the user has `given` is always used."""
-        source: MaskSource = "automatic" if placing.cut else frame.mask_source or "mask"
+        source: MaskSource = "automatic" if placing.masked_by else frame.mask_source or "mask"
         with self.progress.stage("camera"):
             return Searched(assessed(frame, source, placing, self.finder, given), placing)
 

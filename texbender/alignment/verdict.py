@@ -108,12 +108,12 @@ def _tilt_of(fit: Fit) -> float:
     return min(fit.tilt, float(tilt(fit.pose.rotation, np.eye(3)[2])) + _Z_UP_TILT)
 
 
-def doubts_about(measures: FitMeasures, as_cut: FitMeasures, mask_source: str) -> list[Doubt]:
+def doubts_about(measures: FitMeasures, unmended: FitMeasures, mask_source: str) -> list[Doubt]:
     """List why a picture that is used should be checked.
 
     Args:
         measures: Of its final mask.
-        as_cut: Of its mask before the mesh's outline mended it.
+        unmended: Of its mask before the mesh's outline mended it.
         mask_source: Where the mask came from.
 
     Returns:
@@ -123,7 +123,7 @@ def doubts_about(measures: FitMeasures, as_cut: FitMeasures, mask_source: str) -
     if measures.missing > _NOTABLE_PART and measures.extra < _NOTABLE_PART:
         reason = f"About {measures.missing:.0%} of the mesh is hidden or missing in it, and counts as unseen."
         doubts.append(Doubt(reason, "picture"))
-    elif min(measures.overlap, as_cut.overlap) < _GOOD_OVERLAP or measures.extra > _NOTABLE_PART:
+    elif min(measures.overlap, unmended.overlap) < _GOOD_OVERLAP or measures.extra > _NOTABLE_PART:
         # With no figure: a thin object overlaps by 60% when it is placed right, and a wrong blob by 90%.
         doubts.append(Doubt("The object's outline and the mesh's differ.", "outline"))
     # A mask in a file of its own may be another picture's, but is believed if the mesh's creases show.

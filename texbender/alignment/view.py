@@ -42,7 +42,7 @@ class View:
     shows_mesh: bool
     fit: float = 1.0  # higher where the mesh explains the picture better
     is_exact: bool = False  # the picture's own edges confirm the mask's outline
-    cut: str | None = None  # what made an automatic mask
+    masked_by: str | None = None  # what made an automatic mask
     warp: Warp | None = None
     rivals: list[Rival] = field(default_factory=list)
     candidates: list[Camera] = field(default_factory=list)  # the best distinct poses, close or not

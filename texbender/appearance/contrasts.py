@@ -1,6 +1,6 @@
 """The evidence for a sun: steps in brightness between pixels of one hue, which probably share a base colour.
 
-A light can only be a function of the geometry. Print changes colour where the geometry does not, and a bounded loss
+A light can only be a function of the geometry. Texture changes colour where the geometry does not, and a bounded loss
 ignores such pairs. Most pairs lie close together: paint fades and scans darken over long distances, as shading does,
 but they seldom change exactly at a facet's edge or a shadow's.
 """
@@ -109,7 +109,7 @@ class Contrasts:
         """[...]: as `cost` gives it for `tolerance`, from `errors` [..., M].
 
         It is a logarithm, so that each part of the picture is held to its own exactness: flat paint pins the light
-        down, and print beside it hardly pulls.
+        down, and texture beside it hardly pulls.
         """
         square = errors * errors + (self.noise + tolerance**2)
         return np.log(square / (square + _OUTLIER**2)) @ self.weight

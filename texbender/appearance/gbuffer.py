@@ -19,7 +19,7 @@ _OBJECT_PIXELS = 7000  # on the object; the network was trained at this size
 _MOST_GRID_PIXELS = 260**2  # bounds the rays for a thin object, which then covers fewer
 _FIRST_LOOK_SIDE = 64  # pixels, to measure how much of the frame the object covers
 _BACKDROP_SIDE = 96  # pixels
-_CLEAR_MATTE = 0.02
+_CLEAR_MASK = 0.02
 _LEAST_BACKDROP = 0.05  # of the picture
 _CLEAR_RADIUS = 1.01  # mesh radii, just outside the mesh
 _FLOOR_GAP = 2e-3  # mesh radii under the lowest vertex
@@ -141,7 +141,7 @@ class Backdrop:
         small = _scaled(camera, _BACKDROP_SIDE**2 / mask.size)
         size = small.width, small.height
         colour = cv2.resize(colour.astype(np.float32), size, interpolation=cv2.INTER_AREA)
-        outside = cv2.resize(mask.astype(np.float32), size, interpolation=cv2.INTER_AREA) < _CLEAR_MATTE
+        outside = cv2.resize(mask.astype(np.float32), size, interpolation=cv2.INTER_AREA) < _CLEAR_MASK
         if outside.mean() < _LEAST_BACKDROP:
             return None
         return cls(small, filled(colour, outside), outside)

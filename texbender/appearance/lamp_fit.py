@@ -22,10 +22,10 @@ _LEAST_POINTS = 60
 _EXTRA_EDGE_SCORE = 0.1
 _BLOWN = 0.995  # sRGB
 _SMOOTH_EDGE_SCORE = 0.09
-_LEAST_KEPT_SHARE = 0.6  # of the pixels are kept, however busy the print
+_LEAST_KEPT_SHARE = 0.6  # of the pixels are kept, however busy the texture
 
 # The share of a sun's shading that is removed, by the share of its steps that the picture confirms. Artwork confirms
-# none. Print and the shade that is baked into a scan hide most of them, and pull on the sun that is found.
+# none. Texture and the shade that is baked into a scan hide most of them, and pull on the sun that is found.
 _REMOVED_BY_CONFIRMED = (0.015, 0.03, 0.07, 0.13, 0.2), (0, 0.55, 0.8, 0.9, 1)
 _WELL_LIT = 0.9  # the quantile of shading that keeps the picture's brightness
 _BRIGHTEST = 0.97  # the quantile of base colour that must not pass white

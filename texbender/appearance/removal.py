@@ -12,7 +12,7 @@ from texbender.appearance.decomposition import Decomposition
 from texbender.appearance.lamp_fit import Unlit, divided, estimate_light
 from texbender.appearance.lamps import Lamps
 from texbender.appearance.metallic_roughness import KnownMetalRough, MetalRoughVotes
-from texbender.appearance.white_balance import printedness, white_balance
+from texbender.appearance.white_balance import packaging_chance, white_balance
 from texbender.geometry.surface import Surface
 from texbender.parallel import in_threads
 from texbender.renderers.lighting import Environment
@@ -69,7 +69,7 @@ def separate_light(
 def _balanced(picture: Registered, found: Separation) -> Separation:
     """With white paper made white, as far as the picture shows a printed thing."""
     trusted = picture.trust > 0.5
-    printed = printedness(picture.picture, picture.raster.patch[..., 0], trusted)
+    printed = packaging_chance(picture.picture, picture.raster.patch[..., 0], trusted)
     if not printed:
         return found
     gain = white_balance(picture.picture[trusted], found.unlit.colour[trusted]) ** printed

@@ -23,7 +23,7 @@ _MENDED = 0.9  # of the cast, as a power
 _WHITE = 0.8  # linear; paper is brightened no further
 
 
-def printedness(picture: Array, patch: Array, usable: Array) -> float:
+def packaging_chance(picture: Array, patch: Array, usable: Array) -> float:
     """Tell how surely, from 0 to 1, a picture shows coloured print: fine changes of hue within a patch.
 
     Args:

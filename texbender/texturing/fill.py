@@ -18,7 +18,7 @@ FILL_POINTS = 16_000
 _EXPOSURE_RAYS = 6
 _HIDDEN_INFLUENCE = 0.01  # of surface that no ray leaves, against 1 for surface in the open
 _NEIGHBOUR_INFLUENCE = 1e-3  # so small that it matters only to a voxel that no point reaches
-_MATTE_FINISH = (0.0, 0.8, 1.0)  # metallic, roughness and alpha of the fills that correcting models trained on
+_MATTE_MATERIAL = (0.0, 0.8, 1.0)  # metallic, roughness and alpha of the fills that correcting models trained on
 # How hard a copy and a spread colour steer, against the same area of picture. Chosen on the validation split.
 _COPY_PULL = 0.5
 _SPREAD_PULL = 0.2
@@ -156,4 +156,4 @@ def exposure(surface: Surface, face: Array, points: Array) -> Array:
 
 def matte_material(colours: Tensor) -> Tensor:
     """Return attributes [N, 6], from sRGB `colours` [N, 3]."""
-    return torch.cat([colours, colours.new_tensor(_MATTE_FINISH).expand(len(colours), 3)], 1)
+    return torch.cat([colours, colours.new_tensor(_MATTE_MATERIAL).expand(len(colours), 3)], 1)

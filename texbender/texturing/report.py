@@ -182,7 +182,7 @@ def _describe_view(mesh: Mesh, view: View, use: Use | None, psnr: float | None) 
         "shows_mesh": view.shows_mesh,
         "use": asdict(use) if use else None,
         "matte": view.mask_source,
-        "cut": view.cut,
+        "cut": view.masked_by,
         "warped": view.warp is not None,
         "camera": as_file(view.camera),
         "silhouette_iou": None if view.mask_source == "mesh" else round(float(view.overlap), 4),

@@ -14,7 +14,7 @@ from texbender.flow.batch import Batch
 from texbender.training.augment import Variant
 from texbender.voxels.sparse import Voxels
 
-FINISH = (0.0, 0.6, 1.0)  # the metallic, roughness and alpha that a colour-only model's latents stand for
+_OTHER_CHANNELS = (0.0, 0.6, 1.0)  # the metallic, roughness and alpha that a colour-only model's latents stand for
 # Of the samples, so that no asset's colours are learned by heart. The rest go through a periodic map.
 _KEPT_SHARE = 0.25
 _LINEAR_SHARE = 0.45
@@ -93,7 +93,7 @@ def on_device(values: Array, device: torch.device) -> Tensor:
 
 def with_metal_rough(colours: Tensor) -> Tensor:
     """Return attributes [N, 6], from `colours` [N, 3]."""
-    return F.pad(colours, (0, 3)) + on_device(np.array([0, 0, 0, *FINISH], np.float32), colours.device)
+    return F.pad(colours, (0, 3)) + on_device(np.array([0, 0, 0, *_OTHER_CHANNELS], np.float32), colours.device)
 
 
 def _affine(x: Tensor, matrices: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ class EdgeGoals:
         """The goals in the `drawing` of shot `number`. Edges are sought within about `reach` of its pixels."""
         lines = drawing.lines
         offset, sure = drawing.edges.closest_edge(lines.at, lines.normals, reach)
-        # On fur or print there is an edge near any line, so each kind of line counts by how far it beats chance.
+        # A busy texture has an edge near any line, so each kind of line counts by how far it beats chance.
         outline, creases = smoothstep(np.array(drawing.on_edges), *_BEYOND_CHANCE)
         weights = sure * np.where(lines.is_outline, outline, _INNER_WEIGHT * creases)
         normals = lines.normals
@@ -47,7 +47,7 @@ class EdgeGoals:
         lines = lines[kept]
         offset = offset[kept]
         normals = normals[kept]
-        noise = spread_of(offset, _LEAST_NOISE * drawing.edges.grain) / drawing.window.zoom
+        noise = spread_of(offset, _LEAST_NOISE * drawing.edges.pixel_size) / drawing.window.zoom
         return cls(
             np.full(len(lines), number),
             drawing.pose.lift(lines.at, lines.nearness),

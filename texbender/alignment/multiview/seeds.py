@@ -50,7 +50,7 @@ class Seed:
     shows_mesh: bool
     is_sure: bool
     tolerance: Tolerance = "whole"
-    cut: str | None = None  # what made the mask
+    masked_by: str | None = None  # what made the mask
 
     def covers(self, proxy: Proxy, camera: Camera) -> bool:
         """Whether the mask is that of the mesh `proxy`, as `camera` shows it."""

@@ -53,7 +53,7 @@ class Moments:
 
     def completed(self, target: Target, share: float) -> "Moments":
         """With a lump beyond the frame that makes up `share` of the whole."""
-        points, inward = target.cut
+        points, inward = target.frame_crossings
         area = float(target.mask.sum()) * share / (1 - share)
         breadth = max(len(points), np.sqrt(area))
         depth = area / breadth
@@ -133,7 +133,7 @@ class Templates:
             The poses, in the picture's pixels.
         """
         options = [Moments.of(target.mask)]
-        if len(target.cut[0]) > _LEAST_CUT * target.span:
+        if len(target.frame_crossings[0]) > _LEAST_CUT * target.span:
             options += [options[0].completed(target, share) for share in _CUT_OFF_SHARES]
         costs = np.array([self._costs(target, moments, with_edges=True) for moments in options])
         cost = costs.min(0)

@@ -36,7 +36,7 @@ _GROSS_ERROR = 0.01  # beyond this, a worse outline soon outweighs any inner edg
 _EDGE_MATCH_WEIGHT = 3  # in nats of outline error
 _TILT_COST = 0.7  # nats, for an object that is upside down
 _CREASE_BLUR = 0.9  # pixels; about what the picture's edges have
-_PRINT_ALLOWANCE = 0.2  # print lies where a mesh is smooth, so a negative correlation says little against a pose
+_NEGATIVE_WEIGHT = 0.2  # texture detail lies where a mesh is smooth, so a negative correlation says little
 _FEW_PIXELS = 80  # a correlation over this many counts half
 _FLAT_SPREAD = 0.01  # keeps featureless pictures from correlating
 
@@ -228,4 +228,4 @@ def _correlation(a: Array, b: Array) -> float:
     if not len(a):
         return 0.0
     value = float(((a - a.mean()) * (b - b.mean())).mean() / ((a.std() + _FLAT_SPREAD) * (b.std() + _FLAT_SPREAD)))
-    return max(value, _PRINT_ALLOWANCE * value) * len(a) / (len(a) + _FEW_PIXELS)
+    return max(value, _NEGATIVE_WEIGHT * value) * len(a) / (len(a) + _FEW_PIXELS)

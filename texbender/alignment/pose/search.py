@@ -48,17 +48,17 @@ _EXACT_ERROR = 0.001  # an outline error, as a share of the object's size, that 
 _LAST_INNER_WEIGHT = 0.05  # of all inner edges, against an exact outline's 1
 _LOOSE_ERROR = 0.002  # an outline error that leaves room for another pose
 _FAR_OFF_AXIS = 0.1  # tangent; at this off-axis angle an outline has visibly changed
-_FREE_SLANT_MARGIN = 0.15  # nats that two more free numbers must gain
-_FREE_SLANT_GAIN = 3e-4  # and in outline error; less is about a tenth of a pixel, which rounding explains
+_FREE_OFF_AXIS_MARGIN = 0.15  # nats that two more free numbers must gain
+_FREE_OFF_AXIS_GAIN = 3e-4  # and in outline error; less is about a tenth of a pixel, which rounding explains
 
 # The most Gauss-Newton steps that a pose takes.
 _ROUGH_STEPS = 9
 _MEDIUM_STEPS = 10
 _FINE_STEPS = 8
-_TURNED_STEPS = 4  # from a symmetric pose, which starts close
-_TURNED_SLANTED_STEPS = 6
+_SYMMETRIC_STEPS = 4  # from a symmetric pose, which starts close
+_SYMMETRIC_OFF_AXIS_STEPS = 6
 _FREE_STEPS = 10  # after the mask has changed, or off-axis angle was set free
-_DONE_AFTER = {"rough": 0.4, "medium": 0.6, "turned": 0.8}  # shares of the time, for progress
+_DONE_AFTER = {"rough": 0.4, "medium": 0.6, "symmetric": 0.8}  # shares of the time, for progress
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,7 @@ class PoseFinder:
         shortlist = _ranked(in_threads(lambda fit: _polished(fit.pose, self.medium, medium, _MEDIUM_STEPS), fits))
         advance(_DONE_AFTER["medium"])
         fits = sorted(self._with_symmetric_poses(shortlist, shortlist[:2], medium, False), key=preference)
-        advance(_DONE_AFTER["turned"])
+        advance(_DONE_AFTER["symmetric"])
         compared = fits = self._with_ties_broken(fits, preference, rgb, mask)
         close = [fit for fit in fits[:_FINE_POSES] if preference(fit) < preference(fits[0]) + _FINE_MARGIN]
         fits = sorted(in_threads(lambda fit: _polished(fit.pose, self.fine, fine, _FINE_STEPS), close), key=preference)
@@ -201,7 +201,7 @@ class PoseFinder:
             fits = sorted(
                 fits + [_polished(fit.pose, self.fine, fine, _FINE_STEPS, True) for fit in others], key=preference
             )
-            fits = sorted(fits + self._slanted_back(fits[:3], fine), key=preference)
+            fits = sorted(fits + self._with_opposite_off_axis(fits[:3], fine), key=preference)
         fits = self._with_ties_broken(fits, preference, rgb, mask)
         best = self._canonical(fits[0], preference)
         alternatives = self._alternatives(best, [*fits, *shortlist])
@@ -228,7 +228,7 @@ class PoseFinder:
             for pose in map(leader.pose.through, turns):
                 if is_distinct(pose, known + starts, _SAME_DEGREES + 1):
                     starts.append(pose)
-            steps = _TURNED_SLANTED_STEPS if free_off_axis else _TURNED_STEPS
+            steps = _SYMMETRIC_OFF_AXIS_STEPS if free_off_axis else _SYMMETRIC_STEPS
             polish = partial(_polished, proxy=self.medium, target=target, steps=steps, free_off_axis=free_off_axis)
             fits = [*fits, *in_threads(polish, starts)]
             known = [fit.pose for fit in fits]
@@ -237,7 +237,7 @@ class PoseFinder:
     def _with_ties_broken(self, fits: list[Fit], cost: Callable[[Fit], float], rgb: Array, mask: Array) -> list[Fit]:
         """The `fits`, with the close ones ordered by their creases too, line by line.
 
-        The correlation in a fit's cost knows no direction, so busy print can stand in for a can's rim.
+        The correlation in a fit's cost knows no direction, so texture detail can stand in for a can's rim.
         """
         close = [fit for fit in fits if cost(fit) < cost(fits[0]) + _TIE_MARGIN]
         if all(self.look_alike(fits[0].pose, fit.pose) for fit in close):
@@ -250,7 +250,7 @@ class PoseFinder:
 
         return sorted(close, key=with_creases) + fits[len(close) :]
 
-    def _slanted_back(self, fits: list[Fit], target: Target) -> list[Fit]:
+    def _with_opposite_off_axis(self, fits: list[Fit], target: Target) -> list[Fit]:
         """Opposite off-axis angles stretch an outline nearly alike, so a fit may have slid to the wrong one."""
         starts = [fit.pose.moved_off_axis(-fit.pose.off_axis) for fit in fits]
         return list(in_threads(lambda pose: _polished(pose, self.fine, target, 2 * _FREE_STEPS, True), starts))
@@ -297,11 +297,11 @@ class PoseFinder:
         uncropped = measure(refine(pose, self.fine, target, _FINE_STEPS, off_centre), self.fine, target)
         fit = min(fit, uncropped, key=lambda option: option.data_cost)
         anywhere = _polished(fit.pose, self.fine, target, _FREE_STEPS, free_off_axis=True)
-        is_closer = anywhere.outline_error < fit.outline_error - _FREE_SLANT_GAIN
-        fit = anywhere if is_closer and anywhere.data_cost < fit.data_cost - _FREE_SLANT_MARGIN else fit
+        is_closer = anywhere.outline_error < fit.outline_error - _FREE_OFF_AXIS_GAIN
+        fit = anywhere if is_closer and anywhere.data_cost < fit.data_cost - _FREE_OFF_AXIS_MARGIN else fit
         if fit.outline_error >= _EXACT_ERROR:
             return fit
-        # Creases snap to print that lies near them. An exact outline knows better, and leaves them what it cannot tell.
+        # Creases snap to nearby texture detail. With an exact outline, they only settle what that leaves open.
         pose = refine(fit.pose, self.fine, target, _FINE_STEPS, fit.pose.off_axis, inner_weight=_LAST_INNER_WEIGHT)
         return replace(fit, pose=pose)
 

@@ -16,7 +16,7 @@ _SPREAD = 0.7  # of the reach: a gap this wide counts a quarter
 _INNER_WEIGHT = 0.7  # a crease is less sure to show than the outline
 _SHARP = 0.6  # pixels within which a line counts as lying on its edge
 _LEAST_GAIN = 1.05  # in the share of lines that do; less is what any pose gains by chance
-_FREE_SLANT_GAIN = 1.06  # what two more free numbers must add to that
+_FREE_OFF_AXIS_GAIN = 1.06  # what two more free numbers must add to that
 _LEAST_SHARE = 0.3  # with fewer lines on edges, the mesh is not this object's exact shape
 
 
@@ -26,7 +26,7 @@ def snapped(pose: Pose, proxy: Proxy, edges: PictureEdges) -> Pose:
     held = _slid(start, proxy, edges, _REACHES, free_off_axis=False)
     free = _slid(held, proxy, edges, _REACHES[1:], free_off_axis=True)
     before, with_held, with_free = (_share_on_edges(option, proxy, edges) for option in (start, held, free))
-    best, share = (free, with_free) if with_free > _FREE_SLANT_GAIN * with_held else (held, with_held)
+    best, share = (free, with_free) if with_free > _FREE_OFF_AXIS_GAIN * with_held else (held, with_held)
     return best.out_of(edges.window) if share > max(_LEAST_GAIN * before, _LEAST_SHARE) else pose
 
 
@@ -45,7 +45,7 @@ def _slid(pose: Pose, proxy: Proxy, edges: PictureEdges, reaches: tuple[float, .
             for _ in range(_STEPS):
                 rows = pose.project(points)
                 gap = dot(goal - rows[:, :2], lines.normals)
-                weight = importance * sure / (1 + (gap / (_SPREAD * reach * edges.grain)) ** 2) ** 2
+                weight = importance * sure / (1 + (gap / (_SPREAD * reach * edges.pixel_size)) ** 2) ** 2
                 pose, _ = gauss_newton_step(
                     pose, Constraints(rows, lines.normals, gap, weight), _SHARP, off_axis, free_off_axis
                 )
@@ -57,5 +57,5 @@ def _share_on_edges(pose: Pose, proxy: Proxy, edges: PictureEdges) -> float:
     if len(lines) < FEWEST_POINTS:
         return 0.0
     offset, sure = edges.closest_edge(lines.at, lines.normals, _REACHES[-1])
-    on_edge = sure * np.exp(-0.5 * (offset / (_SHARP * edges.grain)) ** 2)
+    on_edge = sure * np.exp(-0.5 * (offset / (_SHARP * edges.pixel_size)) ** 2)
     return float(np.average(on_edge, weights=np.where(lines.is_outline, 1, _INNER_WEIGHT)))

@@ -13,8 +13,8 @@ FEWEST_POINTS = 8  # with fewer, an outline says nothing
 
 _MARGIN = 0.15  # of the object's size
 _NORMAL_REACH = 0.02  # how far apart opposed normals count as, in shares of the object's size
-_LEAST_MATTE = 0.05  # colours are not recovered from fainter pixels
-_SOLID_MATTE = 0.9  # a pixel with none of the background in it
+_LEAST_MASK = 0.05  # colours are not recovered from fainter pixels
+_SOLID_MASK = 0.9  # a pixel with none of the background in it
 _BLACK_LEVEL = 0.02  # keeps noise in the dark from counting as edges
 _EDGE_BLUR = 0.6  # pixels; quiets noise
 _LEAST_KNEE = 0.004  # the slope of tone, per pixel, that counts as half an edge on a flat object
@@ -38,12 +38,12 @@ class Target:
         """[h, w, 3], with none of the background's colour in it."""
         rgb, mask = self._picture
         part, local = self.window.source(mask.shape)
-        return local.crop(rgb[part] * mask[part][..., None]) / np.maximum(self.mask, _LEAST_MATTE)[..., None]
+        return local.crop(rgb[part] * mask[part][..., None]) / np.maximum(self.mask, _LEAST_MASK)[..., None]
 
     @cached_property
     def interior(self) -> Array:
         """[h, w]: where the object is, clear of its outline."""
-        return cv2.erode((self.mask > _SOLID_MATTE).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+        return cv2.erode((self.mask > _SOLID_MASK).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
 
     def holds(self, at: Array) -> Array:
         """Whether points `at` [P, 2] are well inside the picture. Where that cuts the object, it has no outline."""
@@ -67,7 +67,7 @@ class Target:
         return points, normals_at(self.mask, points)
 
     @cached_property
-    def cut(self) -> tuple[Array, Array]:
+    def frame_crossings(self) -> tuple[Array, Array]:
         """Points [P, 2] at which the frame cuts the object, and their inward normals [P, 2]."""
         points = crossings(self.mask)
         points = points[~self.holds(points)]
@@ -92,7 +92,7 @@ class Target:
 
     @cached_property
     def edge_strength(self) -> Array:
-        """[h, w] from 0 to 1. It saturates early, so that a faint crease counts as much as bold print."""
+        """[h, w] from 0 to 1. It saturates early, so that a faint crease counts as much as a bold texture."""
         magnitude = np.hypot(*self._gradient) * self.interior
         knee = max(float(np.median(magnitude[self.interior])) * 2, _LEAST_KNEE) if self.interior.any() else 1.0
         return magnitude / (magnitude + knee)

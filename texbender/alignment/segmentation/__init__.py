@@ -1,4 +1,4 @@
-"""Cut the object out of a picture that has no alpha or mask. A segmenter proposes, and the mesh decides.
+"""Mask the object in a picture that has no alpha or mask. A segmenter proposes, and the mesh decides.
 
 1. Proposals. SAM looks at the whole picture at 512 pixels, prompted with a grid of points, with boxes, and wherever
    nothing has been found yet. What is left between floors and walls is proposed too, and so are unions of neighbours.

@@ -21,12 +21,12 @@ _MARGIN = 0.16  # of the object's size
 # What speaks for an answer, besides its overlap with the mesh.
 _QUALITY_WEIGHT = 0.1  # for the segmenter's full confidence
 _SUPPORT_WEIGHT = 0.15  # for an outline that runs along edges all the way
-_EARLIER_WEIGHT = 0.5  # its overlap with the cut that was made without the mesh's prompting
+_EARLIER_WEIGHT = 0.5  # its overlap with the mask that was made without the mesh's prompting
 _KEYED_ALLOWANCE = 0.03  # a backdrop's key has the finer edge, so it may trail by this much
 
 
 @dataclass(frozen=True)
-class Cut:
+class CloseMask:
     """A mask, and how it was come by."""
 
     mask: Array  # [H, W]
@@ -43,8 +43,8 @@ class CloseUp:
         self.edges = PictureEdges(rgb, self.window)
         self.regions = segmenter.look(self.edges.rgb, closely=True)
 
-    def cut(self, proxy: Proxy, pose: Pose, earlier: Array | None, keyed: Array | None) -> Cut | None:
-        """Cut out what lies under the mesh.
+    def segment(self, proxy: Proxy, pose: Pose, earlier: Array | None, keyed: Array | None) -> CloseMask | None:
+        """Segment what lies under the mesh.
 
         Args:
             proxy: The mesh.
@@ -53,7 +53,7 @@ class CloseUp:
             keyed: [H, W], all that differs from the backdrop, if that is plain.
 
         Returns:
-            The cut, or None if nothing lies there.
+            The mask, or None if nothing lies there.
         """
         silhouette = proxy.cover(pose.into(self.window), self.window.shape) > 0.5
         rough = silhouette if earlier is None else self.window.crop(earlier) > 0.5
@@ -84,5 +84,5 @@ def is_something(mask: Array) -> bool:
     return FEWEST_PIXELS <= area_of(mask > 0.5) < mask.size
 
 
-def _if_any(mask: Array, is_sure: bool, is_keyed: bool) -> Cut | None:
-    return Cut(mask, is_sure, is_keyed) if is_something(mask) else None
+def _if_any(mask: Array, is_sure: bool, is_keyed: bool) -> CloseMask | None:
+    return CloseMask(mask, is_sure, is_keyed) if is_something(mask) else None

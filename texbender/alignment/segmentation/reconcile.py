@@ -44,7 +44,7 @@ class Outline:
     def pieces_of(self, area: Array) -> tuple[Array, Array]:
         """The thick pieces of the boolean `area` [h, w], numbered from 1; and how much of the outline along each has
         an edge. That is 1 for a piece that the outline does not touch."""
-        count, labels = cv2.connectedComponents(thick_parts(area, BESIDE * self.edges.grain).view(np.uint8))
+        count, labels = cv2.connectedComponents(thick_parts(area, BESIDE * self.edges.pixel_size).view(np.uint8))
         grown = cv2.dilate(labels.astype(np.float32), np.ones((5, 5), np.uint8)).astype(int)
         bounding = values_at(grown, self.lines.at)
         supported = np.bincount(bounding, self.support > _SUPPORTED, count)
@@ -56,16 +56,16 @@ def reconciled(mask: Array, outline: Outline) -> Array:
     if not outline.is_supported:
         return mask
     window = outline.edges.window
-    cut = window.crop(mask) > 0.5
+    cropped = window.crop(mask) > 0.5
     silhouette = outline.cover > 0.5
     supported = outline.support > _SUPPORTED
     # A sliver goes by the stretch of outline that it lies on.
-    near = (cut != silhouette) | (np.abs(outline.cover - 0.5) < 0.5)
+    near = (cropped != silhouette) | (np.abs(outline.cover - 0.5) < 0.5)
     row, column = np.nonzero(cv2.dilate(near.view(np.uint8), np.ones((3, 3), np.uint8)))
-    follows_mesh = np.ones(cut.shape, np.float32)
+    follows_mesh = np.ones(cropped.shape, np.float32)
     follows_mesh[row, column] = supported[nearest(outline.lines.at, np.c_[column, row])]
     # A large piece goes by all the outline that bounds it. One that none bounds is a hole or a stray island.
-    for disagreement in (silhouette & ~cut, cut & ~silhouette):
+    for disagreement in (silhouette & ~cropped, cropped & ~silhouette):
         pieces, share = outline.pieces_of(disagreement)
         follows_mesh[pieces > 0] = (share > _MOSTLY)[pieces[pieces > 0]]
     weight = window.pasted(follows_mesh * outline.edges.visible, mask.shape)

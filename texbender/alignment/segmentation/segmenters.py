@@ -24,7 +24,7 @@ def load_segmenter(device: str, progress: Progress) -> Segmenter:
     """Return SAM on `device`, or GrabCut if SAM cannot be downloaded. `progress` is told of either."""
     folder = weights.weights_on_disk()
     if folder is None:
-        progress.note(f"Downloading SAM 2.1 ({weights.MEGABYTES} MB, once), which cuts objects out of pictures.")
+        progress.note(f"Downloading SAM 2.1 ({weights.MEGABYTES} MB, once), which masks objects in pictures.")
         try:
             with progress.stage("download"):
                 folder = weights.fetch_weights(progress.advance)

@@ -224,7 +224,7 @@ class Button(_Action):
 
 
 def _example(resources: SharedResources) -> Form:
-    """Its mask is put in as an alpha channel, so that nothing need be downloaded to cut it out."""
+    """Its mask is put in as an alpha channel, so that nothing need be downloaded to mask it."""
     folder = resources.private_folder()
     picture = Image.open(_EXAMPLE / "locomotive.jpg")
     picture.putalpha(Image.open(_EXAMPLE / "locomotive_mask.png").convert("L"))

@@ -12,7 +12,7 @@ from texbender.apps.viewer.resources import SharedResources
 from texbender.apps.viewer.scene import Scene
 from texbender.apps.viewer.uploads import Upload, mesh_in
 
-_NEW_MESH = "The mesh is new, so corrected pictures kept their cut-outs, and their poses were searched again."
+_NEW_MESH = "The mesh is new, so corrected pictures kept their masks, and their poses were searched again."
 
 
 def scene_for(inputs: Inputs, before: Scene | None, resources: SharedResources, job: Job) -> Scene:

@@ -41,10 +41,10 @@ _ADVICE: dict[Remedy, str] = {
 }
 _STAGES = {
     "load": "Reading the files",
-    "download": "Downloading SAM 2.1, once, to cut objects out",
+    "download": "Downloading SAM 2.1, once, to mask objects",
     "shape": "Studying the shape",
     "look": "Taking in the picture",
-    "matte": "Cutting out the object",
+    "matte": "Masking the object",
     "camera": "Finding the pose",
     "model": "Loading the model",
     "light": "Finding the light",
@@ -82,7 +82,7 @@ _CONTROLS = {
 }
 _PASSING_NOTE = "Downloading "  # starts a note that is of no use once its job has ended
 _MOST_NAMED = 3  # pictures in doubt; more are counted
-_NOTABLE_SLANT = 0.35  # a component of a unit direction, from which it is worth naming
+_NOTABLE_TILT = 0.35  # a component of a unit direction, from which it is worth naming
 
 
 class Line(TypedDict):
@@ -208,5 +208,5 @@ def side_in_words(state: ViewState, towards: Array) -> str:
     """Where a camera in the mesh's unit direction `towards` [3] stands, as seen in `state`'s picture."""
     right, down, away = state.camera.rotation @ towards
     axes = ((away, "behind", "the front"), (right, "the right", "the left"), (down, "below", "above"))
-    words = [plus if value > 0 else minus for value, plus, minus in axes if abs(value) > _NOTABLE_SLANT]
+    words = [plus if value > 0 else minus for value, plus, minus in axes if abs(value) > _NOTABLE_TILT]
     return "from " + " and ".join(words)

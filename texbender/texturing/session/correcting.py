@@ -68,7 +68,7 @@ class Corrector:
         frame = replace(self.view.frame, given_mask=mask, at=None, box=None)
         assert frame.mask is not None
         with self.progress.stage("matte"):
-            view = replace(self.view.without_lens(), stored_mask=frame.mask, mask_source="mask", cut=None)
+            view = replace(self.view.without_lens(), stored_mask=frame.mask, mask_source="mask", masked_by=None)
             correction, draft = self._with_mask(clicking.roughly_placed(view, self.aligner.finder))
         return replace(correction, mask=StoredMask(mask)), draft
 
@@ -120,7 +120,9 @@ class Corrector:
 
     def _with_mask(self, draft: View, added: tuple[Point, ...] = ()) -> Change:
         """A pose that was chosen by hand stays. `added` are the places at which the mask has gained parts."""
-        correction = replace(self.entry.standing, mask=StoredMask(picture_mask(draft)), cut=draft.cut, added=added)
+        correction = replace(
+            self.entry.standing, mask=StoredMask(picture_mask(draft)), masked_by=draft.masked_by, added=added
+        )
         if correction.camera is not None:
             camera = self.view.camera
             mask = undistorted(draft.real_mask, camera)
@@ -132,7 +134,7 @@ class Corrector:
         camera = checked_camera(self._in_file_frame(draft.camera))
         correction = replace(self.entry.standing, camera=camera, poses=self._poses())
         if correction.mask is None and self.view.mask_source == "automatic":
-            correction = replace(correction, mask=StoredMask(picture_mask(self.view)), cut=self.view.cut)
+            correction = replace(correction, mask=StoredMask(picture_mask(self.view)), masked_by=self.view.masked_by)
         return correction, draft
 
     def _poses(self) -> tuple[Camera, ...]:

@@ -36,7 +36,7 @@ class Correction:
     """What the user has made of one view. Nothing but another correction changes it."""
 
     mask: StoredMask | None = None  # on the whole picture; None leaves the mask as it was given or found
-    cut: str | None = None  # the segmenter that made `mask` from a click
+    masked_by: str | None = None  # the segmenter that made `mask` from a click
     camera: Camera | None = None  # chosen by hand, in the file's frame; None leaves the pose to be found
     poses: tuple[Camera, ...] = ()  # those that were on offer when it was chosen
     added: tuple[Point, ...] = ()  # where parts were added to `mask`, which a pose that is searched for should reach
@@ -83,7 +83,9 @@ def without_pose(entry: Entry) -> Entry:
     """`entry` for another mesh: its corrected mask holds, and its chosen pose does not."""
     if (correction := entry.correction) is None:
         return entry
-    kept = None if correction.mask is None else Correction(correction.mask, correction.cut, added=correction.added)
+    kept = (
+        None if correction.mask is None else Correction(correction.mask, correction.masked_by, added=correction.added)
+    )
     return replace(entry, correction=kept)
 
 

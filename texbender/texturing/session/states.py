@@ -72,7 +72,7 @@ class ViewState:
     @property
     def doubts(self) -> list[Doubt]:
         """Each reason to check it, with what can be done."""
-        is_by_colour = self._entry.standing.cut == GrabCut.name
+        is_by_colour = self._entry.standing.masked_by == GrabCut.name
         return self._view.doubts + [_BY_COLOUR] * is_by_colour
 
     @property

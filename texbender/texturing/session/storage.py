@@ -174,7 +174,7 @@ class _Writer:
         if own := entry.correction:
             correction = _CorrectionRecord(
                 mask=self._grey(f"{folder}/corrected_mask.png", own.mask),
-                cut=own.cut,
+                cut=own.masked_by,
                 camera=_json_of(own.camera),
                 poses=[pose.to_json() for pose in own.poses[:_MOST_POSES]],
                 added=list(own.added),
