@@ -29,17 +29,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--scratch", type=Path, help="keep the meshes and the random checkpoint here, and reuse them")
-    parser.add_argument(
-        "--photograph",
-        nargs=3,
-        type=Path,
-        metavar=("MESH", "PICTURE", "CHECKOUT"),
-        help="also time this cluttered picture at 12 megapixels, against a checkout of an earlier version",
-    )
     arguments = parser.parse_args()
-    parts = [PARTS[name] for name in arguments.parts or ([] if arguments.photograph else PARTS)]
-    if arguments.photograph:
-        parts.append(lambda folder: whole_command.large_photograph(folder, *arguments.photograph))
+    parts = [PARTS[name] for name in arguments.parts or PARTS]
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.scratch or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,6 @@ import psutil
 import trimesh
 import xatlas
 from measuring import TEXBENDER, Figure, bumpy, run_command, seconds_of, write_subject
-from PIL import Image
 
 import texbender
 from texbender.arrays import Array, label_rows, length
@@ -22,7 +21,6 @@ from texbender.assets.topology import area_vectors, weld
 from texbender.assets.uv_check import signed_areas
 
 _SIX_SIDES = ((30, 15), (90, -10), (150, 25), (210, -15), (270, 20), (330, 55))  # azimuth and elevation, in degrees
-_PHOTOGRAPH_PIXELS = 12_000_000
 _EXAMPLE = Path(texbender.__file__).parent / "example"
 _SUBDIVISIONS = 6  # of an icosahedron: 81,920 faces
 _SCALING = ((160, 1024), (506, 3238))  # rows of a sphere, and pixels across its picture
@@ -103,28 +101,6 @@ def first_job(folder: Path) -> Iterator[Figure]:
         with tempfile.TemporaryDirectory() as kernels:
             first, second = (_texture(folder, *arguments, NUMBA_CACHE_DIR=kernels) for _ in range(2))
         yield _ratio(f"First job after installing, to the second: {what}", first, second, most=2)
-
-
-def large_photograph(folder: Path, mesh: Path, photograph: Path, earlier: Path) -> Iterator[Figure]:
-    """A photograph with no mask, enlarged to 12 megapixels, against an earlier version.
-
-    Args:
-        folder: For files.
-        mesh: Of the object.
-        photograph: Of the object, among clutter.
-        earlier: A checkout of the version to compare with.
-
-    Yields:
-        The ratio of the two versions' times.
-    """
-    image = Image.open(photograph).convert("RGB")
-    zoom = np.sqrt(_PHOTOGRAPH_PIXELS / (image.width * image.height))
-    image.resize((round(zoom * image.width), round(zoom * image.height))).save(folder / "large.jpg", quality=92)
-    versions = ({}, {"PYTHONPATH": str(earlier), "NUMBA_CACHE_DIR": str(folder / "earlier-kernels")})
-    for variables in versions:
-        _texture(folder, mesh, photograph, "--texture-size", 64, **variables)  # compiles, and downloads SAM
-    rounds = [[_texture(folder, mesh, folder / "large.jpg", **own) for own in versions] for _ in range(_ROUNDS)]
-    yield _ratio("A 12-megapixel photograph, to the earlier version", *np.median(rounds, axis=0), most=1)
 
 
 def startup(folder: Path) -> Iterator[Figure]:
