@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from typing import IO, Any
 
 import psutil
@@ -21,6 +22,7 @@ from texbender.interrupts import end_child, start_python
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _WATCH_SECONDS = 0.1  # between looks at a child's clock and memory
+_LOOKS_PER_LISTING = 10  # finding its own children reads the whole process table, which takes milliseconds
 
 
 class TaskError(Exception):
@@ -54,7 +56,7 @@ class Sandbox:
         with suppress(OSError):  # a child that has just died is noticed below
             pickle.dump((function, arguments), child.stdin)
             child.stdin.flush()
-        while True:
+        for look in count():
             with suppress(queue.Empty):
                 if (reply := self.replies.get(timeout=_WATCH_SECONDS)) is None:
                     raise TaskError(_cause_of_death(child.wait()))
@@ -65,7 +67,9 @@ class Sandbox:
             if time.monotonic() > deadline:
                 self.close()
                 raise TaskError(f"It took over {seconds:g} s, and was stopped.")
-            if _resident_bytes(child.pid) > most_bytes:
+            if look % _LOOKS_PER_LISTING == 0:
+                processes = _process_tree(child.pid)
+            if sum(map(_resident_bytes, processes)) > most_bytes:
                 self.close()
                 raise TaskError(f"It needed over {most_bytes / 1e9:.1f} GB of memory, and was stopped.")
 
@@ -102,9 +106,9 @@ def _process_tree(pid: int) -> list[psutil.Process]:
     return []
 
 
-def _resident_bytes(pid: int) -> int:
+def _resident_bytes(process: psutil.Process) -> int:
     with suppress(psutil.Error):
-        return sum(process.memory_info().rss for process in _process_tree(pid))
+        return process.memory_info().rss
     return 0
 
 

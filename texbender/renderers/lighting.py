@@ -9,9 +9,8 @@ from typing import Protocol
 import cv2
 import numpy as np
 from scipy import fft
-from scipy.ndimage import map_coordinates
 
-from texbender.arrays import Array, dot, smoothstep, unit
+from texbender.arrays import Array, compiled, dot, smoothstep, unit
 from texbender.errors import InputError
 from texbender.files import PathLike, read_bytes
 from texbender.renderers.brdf import ROUGHNESS_LEVELS, distribution
@@ -165,6 +164,25 @@ def map_position(directions: Array) -> Array:
 
 def look_up(image: Array, position: Array) -> Array:
     """[P, 3]: the map `image` [H, 2H, 3], read bilinearly at `position`, as `map_position` gives it."""
-    wrapped = np.pad(image, ((0, 0), (1, 1), (0, 0)), "wrap")
-    at = position * len(image) + np.array([[-0.5], [0.5]])
-    return np.stack([map_coordinates(wrapped[..., c], at, order=1, mode="nearest") for c in range(3)], 1)
+    values = np.empty((position.shape[1], 3), np.float32)
+    _read_bilinear(np.ascontiguousarray(image, np.float32), np.ascontiguousarray(position, np.float64), values)
+    return values
+
+
+@compiled
+def _read_bilinear(image: Array, position: Array, values: Array) -> None:
+    """Rows end at the poles, and columns wrap round."""
+    rows, columns, _ = image.shape
+    for i in range(len(values)):
+        y = position[0, i] * rows - 0.5
+        x = position[1, i] * rows - 0.5
+        y = min(y, rows - 1.0) if y > 0 else 0.0  # also for NaN, which must not become an index
+        x = x if x >= 0 else x + columns if x > -1 else 0.0
+        top = int(y)
+        left = min(int(x), columns - 1)
+        bottom = min(top + 1, rows - 1)
+        right = left + 1 if left + 1 < columns else 0
+        for c in range(3):
+            upper = image[top, left, c] + (x - left) * (image[top, right, c] - image[top, left, c])
+            lower = image[bottom, left, c] + (x - left) * (image[bottom, right, c] - image[bottom, left, c])
+            values[i, c] = upper + (y - top) * (lower - upper)

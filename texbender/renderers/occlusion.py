@@ -31,42 +31,59 @@ def occluded_fraction(
     random = np.random.default_rng(_SEED)
     count = _SAMPLE_SETS * samples
     offsets = unit(random.normal(size=(count, 3))) * _REACH * extent * random.random((count, 1)) ** 2
-    offsets = offsets.reshape(_SAMPLE_SETS, samples, 3)
-    owner = np.full(camera.width * camera.height, -1, np.int64)
-    owner[pixel] = np.arange(len(pixel))
-    points, normals = (np.ascontiguousarray(values, np.float64) for values in (points, normals))
-    grid = owner.reshape(camera.height, camera.width)
-    return _count(camera.projection, grid, points, normals, offsets, _REACH * extent) / samples
+    offsets = np.ascontiguousarray(offsets.reshape(_SAMPLE_SETS, samples, 3).mT)
+    linear = camera.projection[:, :3]
+    shown = points @ linear.T + camera.projection[:, 3]
+    # Position and depth by pixel. The last row is for samples that leave the picture.
+    surface = np.full((camera.width * camera.height + 1, 4), np.inf, np.float32)
+    surface[pixel] = np.c_[points, shown[:, 2]]
+    count = np.empty(len(pixel))
+    arrays = (np.ascontiguousarray(values, np.float64) for values in (normals, shown, offsets, linear @ offsets))
+    _count_occluders(surface, pixel.astype(np.int64), camera.width, *arrays, _REACH * extent, count)
+    return count / samples
 
 
 @compiled
-def _count(projection: Array, owner: Array, points: Array, normals: Array, offsets: Array, reach: float) -> Array:
-    depth = np.zeros(len(points)) + projection[2, 3]
-    for axis in range(3):
-        depth += points[:, axis] * projection[2, axis]
-    count = np.zeros(len(points))
-    at = np.empty(3)
-    for i in range(len(points)):
-        p = points[i]
-        n = normals[i]
+def _count_occluders(
+    surface: Array,
+    pixel: Array,
+    width: int,
+    normals: Array,
+    shown: Array,
+    offsets: Array,
+    shown_offsets: Array,
+    reach: float,
+    count: Array,
+) -> None:
+    """`shown` [P, 3] and `shown_offsets` [sets, 3, samples] are in the camera's homogeneous pixels.
+
+    The inner loops have no branches, since half of those would be mispredicted.
+    """
+    outside = len(surface) - 1
+    height = outside // width
+    target = np.empty(offsets.shape[2], np.uint32)
+    depth = np.empty(offsets.shape[2])
+    for i in range(len(pixel)):
+        nx, ny, nz = normals[i, 0], normals[i, 1], normals[i, 2]
+        u, v, w = shown[i, 0], shown[i, 1], shown[i, 2]
+        px, py, pz = surface[pixel[i], 0], surface[pixel[i], 1], surface[pixel[i], 2]
         # Neighbours use different sample sets, so that downsampling averages the noise away.
-        for offset in offsets[(i * _SCRAMBLE >> 7) % len(offsets)]:
-            side = 1.0 if offset[0] * n[0] + offset[1] * n[1] + offset[2] * n[2] > 0 else -1.0
-            for row in range(3):
-                at[row] = projection[row, 3]
-                for axis in range(3):
-                    at[row] += projection[row, axis] * (p[axis] + side * offset[axis])
-            x = at[0] / at[2] + 0.5
-            y = at[1] / at[2] + 0.5
-            if not (0 <= x < owner.shape[1] and 0 <= y < owner.shape[0]):
-                continue
-            other = owner[int(y), int(x)]
-            if other < 0 or not 0 < at[2] - depth[other] < reach:
-                continue
-            dx = points[other, 0] - p[0]
-            dy = points[other, 1] - p[1]
-            dz = points[other, 2] - p[2]
-            # An occluder must rise above the tangent plane, or a slanted surface would shade itself.
-            if dx * n[0] + dy * n[1] + dz * n[2] > _LEAST_RISE * np.sqrt(dx * dx + dy * dy + dz * dz):
-                count[i] += 1
-    return count
+        own = (i * _SCRAMBLE >> 7) % len(offsets)
+        for k in range(len(target)):
+            side = 1.0 if offsets[own, 0, k] * nx + offsets[own, 1, k] * ny + offsets[own, 2, k] * nz > 0 else -1.0
+            z = w + side * shown_offsets[own, 2, k]
+            x = np.floor((u + side * shown_offsets[own, 0, k]) / z + 0.5)
+            y = np.floor((v + side * shown_offsets[own, 1, k]) / z + 0.5)
+            is_inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+            target[k] = np.int32(y * width + x if is_inside else outside)
+            depth[k] = z
+        occluders = 0
+        for k in range(len(target)):
+            dx = surface[target[k], 0] - px
+            dy = surface[target[k], 1] - py
+            dz = surface[target[k], 2] - pz
+            in_front = depth[k] - surface[target[k], 3]
+            # An occluder must rise above the tangent plane, or a tilted surface would shade itself.
+            rises = dx * nx + dy * ny + dz * nz > _LEAST_RISE * np.sqrt(dx * dx + dy * dy + dz * dz)
+            occluders += (in_front > 0) & (in_front < reach) & rises
+        count[i] = occluders

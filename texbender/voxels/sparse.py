@@ -159,16 +159,13 @@ class Voxels:
         """
         low = (points - 0.5).floor()
         beyond = points - 0.5 - low
-        base = _keys(F.pad(low.long(), (1, 0), value=item))
-        indices = []
-        weights = []
-        for corner in product((0, 1), repeat=3):
-            x, y, z = corner
-            index, present = self._find(base + (x * _SIDE + y) * _SIDE + z)
-            indices.append(index)
-            weights.append((1 - (beyond - beyond.new_tensor(corner)).abs()).prod(1) * present)
-        weight = torch.stack(weights, 1)
-        return Trilinear(torch.stack(indices, 1), weight / weight.sum(1, keepdim=True).clamp_min(1e-12))
+        # Neighbouring pixels mostly lie in one cell, whose corners are then looked up once.
+        cells, cell = _keys(F.pad(low.long(), (1, 0), value=item)).unique_consecutive(return_inverse=True)
+        steps = cells.new_tensor([(x * _SIDE + y) * _SIDE + z for x, y, z in product((0, 1), repeat=3)])
+        index, present = (found.index_select(0, cell) for found in self._find(cells[:, None] + steps))
+        along_x, along_y, along_z = torch.stack([1 - beyond.T, beyond.T], 1)
+        weight = (along_x[:, None, None] * along_y[:, None] * along_z).flatten(0, 2).T.contiguous() * present
+        return Trilinear(index, weight / weight.sum(1, keepdim=True).clamp_min(1e-12))
 
     def _find(self, keys: Tensor) -> tuple[Tensor, Tensor]:
         index = torch.searchsorted(self.keys, keys).clamp_max(len(self) - 1)
