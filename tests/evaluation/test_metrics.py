@@ -8,6 +8,7 @@ from scipy import linalg, ndimage, stats
 from tiny_networks import write_inception
 
 from texbender.evaluation import inception, metrics, perceptual
+from texbender.evaluation import lpips as our_lpips
 from texbender.evaluation.textures import evaluation_camera
 
 CPU = torch.device("cpu")
@@ -69,7 +70,7 @@ def test_evaluation_cameras_are_the_papers():
     np.testing.assert_allclose([x, -z, y], wanted, atol=1e-6)
 
 
-def test_lpips_equals_torchmetrics_on_the_same_vgg(monkeypatch):
+def test_lpips_equals_torchmetrics_on_the_same_vgg_however_much_is_black(monkeypatch):
     if reason := perceptual.unavailable(["lpips"]):
         pytest.skip(f"needs the hub's VGG16: {reason}")
     from huggingface_hub import hf_hub_download
@@ -81,14 +82,29 @@ def test_lpips_equals_torchmetrics_on_the_same_vgg(monkeypatch):
     for width in (64, 64, 0, 128, 128, 0, 256, 256, 256, 0, 512, 512, 512, 0, 512, 512, 512):
         layers += [torch.nn.Conv2d(before, width, 3, padding=1), torch.nn.ReLU()] if width else [torch.nn.MaxPool2d(2)]
         before = width or before
-    stored = load_file(hf_hub_download(perceptual.VGG, "model.safetensors"))
+    stored = load_file(hf_hub_download(our_lpips.VGG, "model.safetensors"))
     features = torch.nn.Sequential(*layers)
     features.load_state_dict({k.removeprefix("features."): v for k, v in stored.items() if k.startswith("features.")})
     monkeypatch.setattr(lpips, "_get_tv_model_features", lambda *_, **__: features)
-    a, b = torch.rand(2, 1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
-    embed = perceptual.embedder("lpips", CPU)
-    wanted = lpips._NoTrainLpips(net="vgg")(a, b, normalize=True).item()
-    assert (embed(a) - embed(b)).square().sum().item() == pytest.approx(wanted, rel=1e-3)
+    theirs = lpips._NoTrainLpips(net="vgg")
+    random = np.random.default_rng(0)
+
+    def on_black(rows, columns):
+        picture = np.zeros((45, 70, 3), np.float32)  # odd at several poolings
+        picture[rows, columns] = random.random(picture[rows, columns].shape)
+        return picture
+
+    # Whole, in the middle, in a corner, only in the row that pooling drops, and empty.
+    boxes = [np.s_[:, :], np.s_[20:27, 31:40], np.s_[:5, 60:], np.s_[44:, 3:9], np.s_[:0, :0]]
+    for box in boxes:
+        wanted = on_black(*box)
+        references = our_lpips.References([wanted], CPU)
+        for made in (on_black(*box), on_black(*boxes[1])):
+            pair = (torch.tensor(own).permute(2, 0, 1)[None] for own in (wanted, made))
+            assert references.distances([made]) == pytest.approx([theirs(*pair, normalize=True).item()], rel=1e-3)
+    several = [on_black(*box) for box in boxes]
+    alone = [our_lpips.References([own], CPU).distances([several[1]])[0] for own in several]
+    assert our_lpips.References(several, CPU).distances([several[1]] * 5) == pytest.approx(alone, rel=1e-4, abs=1e-8)
 
 
 def test_clip_runs_in_its_real_class_and_is_unavailable_without_weights(tmp_path, monkeypatch):

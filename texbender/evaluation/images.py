@@ -17,7 +17,7 @@ from texbender.configs import Config, read_config, validated
 from texbender.datasets.images import Photograph, list_photographs
 from texbender.devices import resolve_device
 from texbender.errors import InputError
-from texbender.evaluation import metrics, perceptual
+from texbender.evaluation import lpips, metrics, perceptual
 from texbender.evaluation.analysis import ANALYSIS_LEGEND, analysed
 from texbender.evaluation.report import Heading
 from texbender.evaluation.runner import run_benchmark
@@ -26,7 +26,6 @@ from texbender.evaluation.scores import (
     FRECHET_NAMES,
     REFERENCE,
     Scores,
-    embedded,
     error_map,
     frechet_features,
     measured_cost,
@@ -155,7 +154,7 @@ class ImageBenchmark:
         wanted = {"operator": _pixels(y), "original": _pixels(original)}
         wanted_lpips = None
         if "lpips" in self.learned and operator.restores:
-            wanted_lpips = embedded("lpips", list(wanted.values()), device)
+            wanted_lpips = lpips.References(list(wanted.values()), device)
 
         @torch.no_grad()
         def score(name: str) -> Scores:
@@ -165,8 +164,8 @@ class ImageBenchmark:
             made = {"operator": _pixels(operator.H(picture)), "original": _pixels(picture)}
             values = {} if name == REFERENCE else self._values(made, wanted, operator.restores)
             if values and wanted_lpips is not None:
-                distances = (embedded("lpips", list(made.values()), device) - wanted_lpips).square_().sum(1)
-                values |= {f"lpips_{side}": float(distance) for side, distance in zip(made, distances, strict=True)}
+                distances = wanted_lpips.distances(list(made.values()))
+                values |= {f"lpips_{side}": distance for side, distance in zip(made, distances, strict=True)}
             tiles = []
             for side in ("original", "operator"):
                 tiles += [made[side], error_map(made[side], wanted[side])]

@@ -2,61 +2,27 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from importlib.metadata import distribution
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from texbender.evaluation import inception
+from texbender.evaluation import inception, lpips
 from texbender.models.image_encoder import standardised
 
 Learned = Literal["lpips", "clip", "fid", "dinov2"]
 Embedder = Callable[[Tensor], Tensor]
 """From pictures [B, 3, H, W] between 0 and 1, to features [B, C]."""
 
-VGG = "timm/vgg16.tv_in1k"
 CLIP = "openai/clip-vit-base-patch32"
 DINOV2 = "facebook/dinov2-small"
 _CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
 _CLIP_SPREAD = (0.26862954, 0.26130258, 0.27577711)
-_VGG_STAGES = (0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)  # the convolutions' numbers in `features`
 _DINOV2_PATCH = 14  # pixels
 _DINOV2_MOST_PATCHES = 16  # along a side: 224 pixels, as in its own evaluations
 _BATCH = 16  # pictures at once, which bounds memory
 _LONGEST_CAUSE = 140  # characters of a library's own error that a report repeats
-
-
-def _lpips(device: torch.device) -> Embedder:
-    """Laid out so that LPIPS-VGG is the squared distance between two pictures' features."""
-    from huggingface_hub import hf_hub_download
-    from safetensors import safe_open
-
-    with safe_open(hf_hub_download(VGG, "model.safetensors"), "pt", str(device)) as stored:
-        stages = [
-            [[stored.get_tensor(f"features.{number}.{part}") for part in ("weight", "bias")] for number in stage]
-            for stage in _VGG_STAGES
-        ]
-    # torchmetrics ships LPIPS's linear heads, but its own LPIPS would need torchvision.
-    path = distribution("torchmetrics").locate_file("torchmetrics/functional/image/lpips_models/vgg.pth")
-    heads = torch.load(str(path), device, weights_only=True)
-
-    def embed(pictures: Tensor) -> Tensor:
-        hidden = standardised(pictures).contiguous(memory_format=torch.channels_last)
-        features = []
-        for number, stage in enumerate(stages):
-            if number:
-                hidden = F.max_pool2d(hidden, 2)
-            for weight, bias in stage:
-                hidden = F.conv2d(hidden, weight, bias, padding=1).relu_()
-            pixel_count = hidden[0, 0].numel()
-            scale = (heads[f"lin{number}.model.1.weight"] / pixel_count).sqrt()
-            weighted = hidden * scale / (hidden.norm(dim=1, keepdim=True) + 1e-10)
-            features.append(weighted.movedim(1, 3).flatten(1))
-        return torch.cat(features, 1)
-
-    return embed
 
 
 def _clip(device: torch.device) -> Embedder:
@@ -100,12 +66,12 @@ def resized_as_clean_fid(pictures: Tensor) -> Tensor:
 
 @cache
 def embedder(name: Learned, device: torch.device) -> Embedder:
-    """The network of the metric `name`, loaded once on `device`. It returns its features on the CPU."""
+    """The network of any metric `name` but LPIPS, loaded once on `device`. It returns its features on the CPU."""
     from transformers.utils import logging
 
     logging.disable_progress_bar()
     logging.set_verbosity_error()
-    embed = {"lpips": _lpips, "clip": _clip, "dinov2": _dinov2, "fid": _fid}[name](device)
+    embed = {"clip": _clip, "dinov2": _dinov2, "fid": _fid}[name](device)
 
     @torch.no_grad()
     def in_batches(pictures: Tensor) -> Tensor:
@@ -117,11 +83,13 @@ def embedder(name: Learned, device: torch.device) -> Embedder:
 def unavailable(names: Iterable[Learned]) -> dict[Learned, str]:
     """The metrics among `names` that cannot be loaded here, each with the reason."""
     reasons = {}
+    cpu = torch.device("cpu")
     for name in names:
         try:
-            embedder(name, torch.device("cpu"))
+            lpips.network(cpu) if name == "lpips" else embedder(name, cpu)
         except Exception as error:  # a missing package, or whatever the hub's HTTP library raises
             cause = " ".join(str(error).split())[:_LONGEST_CAUSE].rstrip(".")
             reasons[name] = f"{type(error).__name__}: {cause}."
     embedder.cache_clear()
+    lpips.network.cache_clear()
     return reasons

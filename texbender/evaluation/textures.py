@@ -11,13 +11,12 @@ from typing import Literal
 import numpy as np
 import torch
 
-from texbender.arrays import Array
 from texbender.assets.loading import load_asset
 from texbender.datasets.loading import Dataset, Example
 from texbender.datasets.originals import load_original, original_files
 from texbender.devices import resolve_device
 from texbender.errors import InputError
-from texbender.evaluation import metrics, perceptual, texturers
+from texbender.evaluation import lpips, metrics, perceptual, texturers
 from texbender.evaluation.analysis import ANALYSIS_LEGEND
 from texbender.evaluation.registration import registered
 from texbender.evaluation.report import Heading
@@ -253,11 +252,8 @@ class _Judge:
         self.learned = learned
         self.device = device
         self.lpips_count = 1 + (lpips_views or len(truth))
-        self.embeddings = self._embedded(self.truth)
-
-    def _embedded(self, pictures: list[Array]) -> dict[str, torch.Tensor]:
-        chosen: dict[perceptual.Learned, list[Array]] = {"lpips": pictures[: self.lpips_count], "clip": pictures}
-        return {name: embedded(name, some, self.device) for name, some in chosen.items() if name in self.learned}
+        self.lpips = lpips.References(self.truth[: self.lpips_count], device) if "lpips" in learned else None
+        self.clip = embedded("clip", self.truth, device) if "clip" in learned else None
 
     def scores(self, result: texturers.Made, is_reference: bool = False) -> Scores:
         frames = result.frames
@@ -274,9 +270,10 @@ class _Judge:
             "masked_psnr": [metrics.masked_psnr(*pair, alpha) for pair, alpha in zip(pairs, alphas, strict=True)],
             "ssim": [metrics.ssim(*pair) for pair in pairs],
         }
-        for name, made in self._embedded(pictures).items():
-            true = self.embeddings[name]
-            by_view[name] = ((made - true).square_() if name == "lpips" else made * true).sum(1).tolist()
+        if self.lpips:
+            by_view["lpips"] = self.lpips.distances(pictures[: self.lpips_count])
+        if self.clip is not None:
+            by_view["clip"] = (embedded("clip", pictures, self.device) * self.clip).sum(1).tolist()
         values = {name: column[0] for name, column in by_view.items()}
         values |= {f"mv_{name}": float(np.mean(column[1:])) for name, column in by_view.items()}
         return Scores(values | result.values, features, strip, curves=result.curves)
