@@ -26,6 +26,7 @@ from texbender.apps.training_cli import presets, train
 from texbender.apps.ui_cli import ui
 from texbender.errors import InputError, plain_errors
 from texbender.interrupts import interruptible
+from texbender.memory import tune_allocation
 from texbender.toolkit import parse_pixels, summary_of
 
 app = typer.Typer(
@@ -37,7 +38,6 @@ app = typer.Typer(
 )
 
 _INTERRUPTED = 130  # the exit status that shells give for Ctrl-C
-_GARBAGE_THRESHOLD = 50_000  # new objects between collections
 
 
 def _show_version(wanted: bool) -> None:
@@ -166,9 +166,8 @@ app.command()(doctor)
 
 def main() -> None:
     """Run the command line. Bad input ends it with one line, and the exit status 2."""
-    # Collecting garbage among torch's modules costs about a second while they are imported, and again on exit.
-    gc.set_threshold(_GARBAGE_THRESHOLD)
-    atexit.register(gc.freeze)
+    tune_allocation()
+    atexit.register(gc.freeze)  # a last collection among torch's modules would cost a second
     try:
         with interruptible(), plain_errors():
             app(prog_name="texbender")

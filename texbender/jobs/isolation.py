@@ -19,6 +19,7 @@ import psutil
 
 from texbender.errors import InputError, OutputError, plain_errors
 from texbender.interrupts import end_child, start_python
+from texbender.memory import tune_allocation
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _WATCH_SECONDS = 0.1  # between looks at a child's clock and memory
@@ -131,6 +132,7 @@ def _take_standard_input() -> IO[bytes]:
 
 
 def _serve() -> None:
+    tune_allocation()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not get into the replies
     incoming = _take_standard_input()
