@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from texbender.assets.mesh import Mesh
 from texbender.geometry.bending import EXPONENTS, terms_at
 from texbender.geometry.surface import Surface
-from texbender.geometry.symmetry import Symmetry, bent_to_fit, local_mirrors, whole_symmetries
+from texbender.geometry.symmetry import Symmetry, bent_to_fit, whole_symmetries
 
 
 def surface_of(vertices, faces):
@@ -55,12 +55,3 @@ def test_a_mirror_follows_a_lumpy_mesh_in_any_frame():
         return min(np.median(np.linalg.norm(own.move(start) - end, axis=1)) for own in symmetries)
 
     assert least_miss(bent_to_fit(surface, rigid)) < 0.5 * least_miss(rigid)
-
-
-def test_local_mirrors_stand_along_the_meshs_own_up():
-    shape = truck()
-    z_up = Rotation.from_euler("x", 90, degrees=True)
-    up = z_up.apply([0, 1, 0])
-    found = local_mirrors(surface_of(z_up.apply(np.array(shape.vertices)), shape.faces), up)
-    assert len(found) > 3
-    assert min(up @ own.mirror.turn(up) for own in found) > 0.95

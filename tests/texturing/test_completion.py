@@ -276,7 +276,7 @@ def test_busy_detail_goes_on_even_under_shading_that_makes_it_seem_coarse(contra
     traits = {"contrast": contrast * ones, "deviation": 4 * contrast * ones, "fineness": 0.7 * ones}
     traits["is_label"] = np.full(10, is_label)
     tone = np.full((10, 3), 0.6)
-    windows = Windows(picture=ones, frame=ones, node=ones, tone=tone, relief=0 * ones, flaw=0 * ones, **traits)
+    windows = Windows(picture=ones, frame=ones, node=ones, tone=tone, flaw=0 * ones, **traits)
     _, strength = _choose_windows(windows, tone[:1], np.random.default_rng(0))
     assert strength[0] > 0.8 if goes_on else strength[0] == 0
 

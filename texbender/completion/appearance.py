@@ -42,7 +42,7 @@ class Appearance:
     marked: Array  # [N] booleans: on or beside something that stands out from a plain patch, such as an eye
     spotted: Array  # [N] booleans: on or beside a small, bold spot on a smooth body of any colours, such as an eye
     withheld: Array  # [N] booleans: what the user does not want copied at all
-    is_label: Array  # [N] booleans: on the side of a box, a can or a bottle, whose print may well come round again
+    is_label: Array  # [N] booleans: on the side of a box, a can or a bottle, whose artwork may well come round again
     is_patterned: Array  # [N] booleans: on a patch that is busy all over, as stained glass is, where repeats pass
 
     @classmethod
@@ -79,7 +79,7 @@ class Appearance:
         return self.lettered | self.marked | (self.contrast > _BUSY_TONE)
 
     @property
-    def is_print(self) -> Array:
+    def is_label_art(self) -> Array:
         """[N] booleans: words, what stands around them, and the marks that are withheld."""
         return (self.lettered & ~self.is_patterned) | (self.withheld & (self.marked | self.spotted))
 
@@ -95,7 +95,7 @@ def _on_round_patch(nodes: Nodes) -> Array:
 
 
 def _with_label(nodes: Nodes, words: Array, busy: Array, known: Array) -> Array:
-    """Words are seldom alone, and script or small print is missed: what is `busy` near them is lettering too."""
+    """Words are seldom alone, and script or small type is missed: what is `busy` near them is lettering too."""
     on_patch = np.bincount(nodes.patch, words * nodes.area)[nodes.patch]
     words = words & (on_patch > _LEAST_WORDS * (known @ nodes.area))
     busy_on_patch = np.bincount(nodes.patch, busy * nodes.area)[nodes.patch]

@@ -10,7 +10,7 @@ from texbender.arrays import Array, compiled, mixed, smoothstep, unit
 from texbender.completion.appearance import Appearance
 from texbender.completion.copies import Sources, choose_copies
 from texbender.completion.diffusion import diffuse_colours
-from texbender.completion.ends import far_end
+from texbender.completion.ends import unseen_ends
 from texbender.completion.nodes import Nodes
 from texbender.completion.synthesis import TextureSynthesis
 from texbender.fusion.evidence import Evidence
@@ -20,8 +20,7 @@ from texbender.geometry.symmetry import Symmetry
 from texbender.geometry.up import Y_UP
 
 _COPY_SURENESS = 0.6  # how much a copied colour counts in diffusion inpainting, against a seen one
-_PRINTED_WALL = 0.1  # of the seen surface is print on a curved wall, on a can or a bottle
-_PRINT_SURENESS = 0.03  # likewise, the colours of a logo or of words
+_LABEL_ART_SURENESS = 0.03  # likewise, the colours of a logo or of words
 _COVERED = 0.9  # a node that is seen and copied this surely needs no pattern
 _SLACK_PER_ERROR = 8  # how far off the surface a rough symmetry may land, in its typical errors
 _MOST_SLACK = 0.06  # mesh radii
@@ -74,17 +73,14 @@ class Completion:
         known = look.known
         sources = choose_copies(surface, nodes, look, symmetries, up)
         copied = (1 - known) * sources.strength * known[sources.node]
-        merged = known[:, None] * look.colour + copied[:, None] * look.colour[sources.node] * sources.gain
+        merged = known[:, None] * look.colour + copied[:, None] * look.colour[sources.node]
         merged /= np.maximum(known + copied, 1e-9)[:, None]
-        # A can's bottom is of one colour, whatever is printed on the wall around it.
-        rolled_print = nodes.area @ (look.is_print & ~nodes.is_on_plane)
-        is_even = nodes.on_unseen_plane(known + copied) & (rolled_print > _PRINTED_WALL * (nodes.area @ known))
-        # Print ends where the picture does. What goes on round the wall is its background.
-        is_print = np.where(known > 0.5, look.is_print, look.is_print[sources.node]) & ~nodes.is_on_plane
-        sureness = (known + _COPY_SURENESS * copied) * np.where(is_print, _PRINT_SURENESS, 1)
-        diffused = diffuse_colours(surface, nodes, merged, sureness, is_even, up)
+        # Lettering on a curved wall must not bleed into the background that goes on round it.
+        is_label_art = np.where(known > 0.5, look.is_label_art, look.is_label_art[sources.node]) & ~nodes.is_on_plane
+        sureness = (known + _COPY_SURENESS * copied) * np.where(is_label_art, _LABEL_ART_SURENESS, 1)
+        diffused = diffuse_colours(surface, nodes, merged, sureness, up)
         is_bare = nodes.widened(known + copied < _COVERED)
-        if end := far_end(nodes, look, known + copied):
+        for end in unseen_ends(nodes, look, known + copied, diffused):
             diffused[end.nodes] = end.colour
             is_bare &= ~end.nodes
         bare = np.flatnonzero(is_bare)
@@ -102,26 +98,24 @@ class Completion:
         if not self.sources.motions:
             return colour, share
         node = np.empty((2, len(colour)), np.int32)
-        amount = np.zeros((2, len(colour), 4), np.float32)
+        amount = np.zeros((2, len(colour)), np.float32)
         _weigh_sources(around, weights, *self._source_tables, node, amount)
         invented = colour.copy()
         for side in range(2):
-            on = np.flatnonzero(amount[side, :, 3] > _FAINT_COPY)
+            on = np.flatnonzero(amount[side] > _FAINT_COPY)
             start = points.take(on, 0)
             if through := self.sources.through:  # the mirror reverses the shift, which lies along its normal
                 bent = np.flatnonzero(self.sources.motion[node[side, on]] == len(self.sources.motions) - 1)
                 start[bent] -= mixed(through.shift, around[on[bent]], weights[on[bent]])
             copy = self._copied(node[side, on], start, normals.take(on, 0))
-            trusted = smoothstep(copy.confidence, 0, SURE)
-            _add_copies(on, np.ascontiguousarray(copy.colour), trusted, amount[side], invented, colour, share)
+            taken = amount[side, on] * smoothstep(copy.confidence, 0, SURE)
+            _add_copies(on, np.ascontiguousarray(copy.colour), taken, invented, colour, share)
         return colour.clip(0), share.clip(0, 1)
 
     @cached_property
     def _source_tables(self) -> tuple[Array, Array]:
-        """By node: its motion, and [N, 4]: its gain times its strength, then its strength."""
-        sources = self.sources
-        amounts = np.c_[sources.gain, np.ones(len(sources.gain))] * sources.strength[:, None]
-        return sources.motion.astype(np.int32), amounts.astype(np.float32)
+        """By node: its motion, and its strength."""
+        return self.sources.motion.astype(np.int32), self.sources.strength.astype(np.float32)
 
     @cached_property
     def _motion_tables(self) -> tuple[Array, Array]:
@@ -149,10 +143,10 @@ class Completion:
 
 
 @compiled
-def _weigh_sources(around: Array, weights: Array, motion: Array, amounts: Array, nodes: Array, sums: Array) -> None:
+def _weigh_sources(around: Array, weights: Array, motion: Array, strength: Array, nodes: Array, sums: Array) -> None:
     """Where two sources meet they are cross-faded: the texel's own, and the weightiest other.
 
-    Fills their `nodes` [2, P], and their `sums` [2, P, 4] of the nodes' `amounts`.
+    Fills their `nodes` [2, P], and their `sums` [2, P] of the nodes' `strength`.
     """
     for i in range(len(around)):
         nodes[0, i] = nodes[1, i] = around[i, 0]
@@ -160,11 +154,10 @@ def _weigh_sources(around: Array, weights: Array, motion: Array, amounts: Array,
         for k in range(around.shape[1]):
             node = around[i, k]
             side = 1 if motion[node] != motion[around[i, 0]] else 0
-            if side and weights[i, k] * amounts[node, 3] > heaviest:
+            if side and weights[i, k] * strength[node] > heaviest:
                 nodes[1, i] = node
-                heaviest = weights[i, k] * amounts[node, 3]
-            for c in range(4):
-                sums[side, i, c] += weights[i, k] * amounts[node, c]
+                heaviest = weights[i, k] * strength[node]
+            sums[side, i] += weights[i, k] * strength[node]
 
 
 @compiled
@@ -180,12 +173,10 @@ def _move(matrices: Array, motion: Array, points: Array, normals: Array, moved: 
 
 
 @compiled
-def _add_copies(
-    on: Array, copy: Array, trusted: Array, amount: Array, invented: Array, colour: Array, share: Array
-) -> None:
-    """At the points numbered `on`, a `copy` replaces the `invented` part of the `colour`, as far as `trusted`."""
+def _add_copies(on: Array, copy: Array, taken: Array, invented: Array, colour: Array, share: Array) -> None:
+    """At the points numbered `on`, a `copy` replaces the `invented` part of the `colour`, as far as it is `taken`."""
     for k in range(len(on)):
         i = on[k]
         for c in range(3):
-            colour[i, c] += trusted[k] * (amount[i, c] * copy[k, c] - amount[i, 3] * invented[i, c])
-        share[i] += trusted[k] * amount[i, 3]
+            colour[i, c] += taken[k] * (copy[k, c] - invented[i, c])
+        share[i] += taken[k]

@@ -1,45 +1,34 @@
 """Choose, for unseen nodes, a seen place to copy from by one of the mesh's symmetries."""
 
 from dataclasses import dataclass
-from itertools import groupby, product
+from itertools import groupby
 
 import numpy as np
 
-from texbender.arrays import Array, length, sum_by
+from texbender.arrays import Array
 from texbender.completion.appearance import Appearance
 from texbender.completion.nodes import Nodes
 from texbender.completion.through import Through
 from texbender.completion.trust import Candidate, SymmetryScorer
 from texbender.geometry.surface import Surface
-from texbender.geometry.symmetry import Symmetry, bent_to_fit, local_mirrors, part_symmetries
+from texbender.geometry.symmetry import Symmetry, bent_to_fit, part_symmetries
 from texbender.geometry.up import upright_rotation
 from texbender.parallel import in_threads
 
 _MOST_SYMMETRIES = 32
-_NEARLY_WHOLE = 0.85  # the share of surface that a mirror must fit, for no local ones to be sought
-_GOOD_FIT = 0.5  # good copies are all placed before poor ones
-_POOR_FIT = 0.15
-_SHARP = 0.6  # of the most detail in which a patch is seen
+_POOR_FIT = 0.15  # a copy that is less usable is not made
 _STRENGTH_PER_FIT = 1.5  # a copy that fits fairly well is taken whole
 _WHOLLY_SEEN = 0.999
 _CLOSE = 0.003  # mesh radii; across a thin body, a symmetry that misses by more does worse than a straight line
 _SAME_MOTION = np.radians(35)
 _MOSTLY_COPIED = 0.5  # of what a line through the body could fill
-_STRONG_COPY = 0.7  # only such a copy is copied again
 
+_STRONG_COPY = 0.7  # only such a copy is copied again
 _GOOD_COVERAGE = 0.9  # of a symmetry that says how the mesh stands
 _ABOUT_AS_CLOSE = 0.004  # mesh radii, over the best symmetry's error
 _UPRIGHT = 0.9  # a cosine
 _PLANE_TRACE = 0.9  # a mirror in a plane has a trace of one; with a turn added it has less
 _ERROR_PRICE = 5  # in coverage, for each mesh radius by which a mirror misses
-_ACROSS_X_BONUS = 0.01  # in coverage, for glTF's left and right
-
-_SEAM_STEP = 0.5  # a log ratio at a seam; a larger one is a change of paint
-_SEAM_TINT = 0.25  # likewise, between channels
-_SEAM_BLACK = 0.01  # linear; added before the logarithm
-_SEAM_HOLD = 0.5  # how firmly a seam sets its copy's gain, where a link pulls by one
-_GAIN_FADE = 0.02  # likewise, how firmly other nodes keep a gain of one
-_FAINT_SEAM = 0.004  # a log ratio under one level of sRGB
 
 
 @dataclass
@@ -50,13 +39,12 @@ class Sources:
     motion: Array  # [N], -1 for none
     node: Array  # [N]: the node that the motion leads to
     strength: Array  # [N]
-    gain: Array  # [N, 3]
     through: Through | None = None  # if there is one, its mirror is the last of the motions
 
     @classmethod
     def none(cls, count: int) -> "Sources":
         """The sources of `count` nodes that copy nothing."""
-        return cls([], np.full(count, -1), np.arange(count), np.zeros(count), np.ones((count, 3)))
+        return cls([], np.full(count, -1), np.arange(count), np.zeros(count))
 
     def assign(self, own: Array, motion: Symmetry, node: Array, strength: Array) -> None:
         """Let the nodes `own` copy, with that `strength`, from each `node` that the `motion` takes them to."""
@@ -73,7 +61,7 @@ class Sources:
 
 
 def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[Symmetry], up: Array) -> Sources:
-    """Find what to copy: by the symmetries of the whole mesh, then of its parts and stretches, then through its body.
+    """Find what to copy: by the symmetries of the whole mesh, then of its parts, then through its body.
 
     One symmetry takes all that it can before the next is tried, so that a label comes over in one piece.
 
@@ -89,19 +77,11 @@ def choose_copies(surface: Surface, nodes: Nodes, look: Appearance, whole: list[
     """
     groups = [[option for option in group if option] for group in _options(surface, nodes, look, whole, up)]
     sources = Sources.none(len(nodes))
-    # Where a surface curves away from the camera, its pixels are smeared. What repeats round it can be had sharp.
-    # Anything else is better whole, or a mirror would finish the label that a turn began.
-    best_detail = np.zeros(nodes.patch.max() + 1)
-    np.maximum.at(best_detail, nodes.patch, look.detail)
-    is_sharp = look.detail > _SHARP * best_detail[nodes.patch]
-    repeats = [option for option in groups[0] if option.is_confirmed and not option.motion.mirrors]
-    _assign(repeats, np.where(is_sharp, _GOOD_FIT, 1), nodes, look, sources)
-    for least, group in product((_GOOD_FIT, _POOR_FIT), groups):
-        _assign(group, np.full(len(nodes), least), nodes, look, sources)
+    for group in groups:
+        _assign(group, nodes, look, sources)
     _chain([option for group in groups for option in group], nodes, look, sources)
     if through := Through.find(surface, nodes, look, up):
         _assign_through(through, nodes, look, sources)
-    _level_seams(nodes, look, sources)
     return sources
 
 
@@ -125,9 +105,6 @@ def _options(
     for part, guesses in groupby(of_parts, key=lambda guess: guess[0]):
         own = np.flatnonzero(nodes.part == part)
         groups.append([scorer.option(own, motion, "part") for _, motion in guesses if len(own)])
-    if bilateral is None or bilateral.coverage < _NEARLY_WHOLE:
-        balls = [(length(nodes.points - own.centre) < own.radius, own.mirror) for own in local_mirrors(surface, up)]
-        groups.append([scorer.option(every[ball], mirror, "stretch") for ball, mirror in balls if ball.any()])
     return groups
 
 
@@ -144,26 +121,21 @@ def _own_up(symmetries: list[Symmetry], up: Array) -> Array:
 
 
 def _bilateral(symmetries: list[Symmetry], up: Array) -> Symmetry | None:
-    """The mirror between left and right: the best upright one, or among equals that nearest glTF's, across X."""
+    """The mirror between left and right: the best upright one."""
 
     def worth(mirror: Symmetry) -> float:
-        return mirror.coverage - _ERROR_PRICE * mirror.error - _ACROSS_X_BONUS * mirror.linear[0, 0]
+        return mirror.coverage - _ERROR_PRICE * mirror.error
 
     return max((own for own in symmetries if _is_plane(own) and up @ own.turn(up) > _UPRIGHT), key=worth, default=None)
 
 
-def _assign(options: list[Candidate], least: Array, nodes: Nodes, look: Appearance, sources: Sources) -> None:
-    """Give the nodes that have no source yet to the worthiest of the `options`, one option after another.
-
-    `least` [N] is how usable a copy from each node must be.
-    """
+def _assign(options: list[Candidate], nodes: Nodes, look: Appearance, sources: Sources) -> None:
+    """Give the nodes that have no source yet to the worthiest of the `options`, one option after another."""
     missing = nodes.area * (1 - look.known)
     while options := [own for own in options if (sources.motion[own.own[own.usable > 0]] < 0).any()]:
         spent = _spent(nodes, look, sources)
         is_open = (sources.motion < 0) & (look.known < _WHOLLY_SEEN)
-        free = [
-            (own.usable > least[own.node]) & is_open[own.own] & (own.is_confirmed | ~spent[own.node]) for own in options
-        ]
+        free = [(own.usable > _POOR_FIT) & is_open[own.own] & (own.is_confirmed | ~spent[own.node]) for own in options]
         worth = [
             option.merit * (option.usable * look.detail[option.node] * missing[option.own]) @ offered
             for option, offered in zip(options, free, strict=True)
@@ -189,7 +161,7 @@ def _spent(nodes: Nodes, look: Appearance, sources: Sources) -> Array:
     def on_patch_with(chosen: Array) -> Array:
         return np.bincount(nodes.patch, chosen)[nodes.patch] > 0
 
-    # Print goes round a can once and in one piece. Scraps of it in the gaps that are left would look torn.
+    # A label is copied round a can once, in one piece. Scraps of it in the gaps that are left would look torn.
     on_own_patch = copied_within(nodes.patch)
     has_gone_round = on_patch_with(on_own_patch & look.distinctive) | on_patch_with(
         copied_within(nodes.part) & look.lettered
@@ -198,16 +170,13 @@ def _spent(nodes: Nodes, look: Appearance, sources: Sources) -> Array:
 
 
 def _chain(options: list[Candidate], nodes: Nodes, look: Appearance, sources: Sources) -> None:
-    """What is left may reach a seen place in two steps: the back of a hidden post is the back of a seen post."""
+    """A part may reach a seen place in two steps: the back of a hidden post is the back of a seen post."""
     direct = np.where(sources.strength > _STRONG_COPY, sources.motion, -1)
-    spent = _spent(nodes, look, sources)
     for option in sorted(options, key=lambda option: -option.merit):
         source = sources.node[option.node]
         is_apart = nodes.part[option.node] != nodes.part[option.own]
-        harmless = ~look.distinctive[source] | ((option.is_confirmed | is_apart) & ~look.lettered[source])
-        harmless &= option.is_confirmed | is_apart | ~spent[source]
         is_open = (sources.motion[option.own] < 0) & (look.known[option.own] < _WHOLLY_SEEN)
-        free = (option.fits > 0.5) & is_open & harmless & (direct[option.node] >= 0)
+        free = (option.fits > 0.5) & is_open & is_apart & ~look.lettered[source] & (direct[option.node] >= 0)
         for number in np.unique(direct[option.node[free]]):
             taken = free & (direct[option.node] == number)
             both = option.motion.then(sources.motions[number])
@@ -234,21 +203,3 @@ def _assign_through(through: Through, nodes: Nodes, look: Appearance, sources: S
 
 def _differ(one: Symmetry, other: Symmetry) -> bool:
     return bool(np.trace(one.linear.T @ other.linear) < 1 + 2 * np.cos(_SAME_MOTION))
-
-
-def _level_seams(nodes: Nodes, look: Appearance, sources: Sources) -> None:
-    """Light that was not quite removed makes a copy a little brighter or darker than what it joins."""
-    is_seen = look.known > 0.5
-    shown = np.log(np.where(is_seen[:, None], look.colour, look.colour[sources.node]) + _SEAM_BLACK)
-    is_copy = ~is_seen & (sources.motion >= 0)
-    one, other, _ = nodes.links
-    a = np.r_[one, other]
-    b = np.r_[other, one]
-    meets_other = is_seen[b] | (is_copy[b] & (sources.motion[a] != sources.motion[b]))
-    a, b = (end[is_copy[a] & meets_other & (nodes.patch[a] == nodes.patch[b])] for end in (a, b))
-    step = shown[b] - shown[a]
-    seam = (np.abs(step).max(1) < _SEAM_STEP) & (np.ptp(step, axis=1) < _SEAM_TINT)
-    count = np.bincount(a[seam], minlength=len(nodes))
-    wanted = sum_by(a[seam], (step * is_seen[b, None])[seam], len(nodes)) / np.maximum(count, 1)[:, None]
-    if np.abs(wanted).max() > _FAINT_SEAM:
-        sources.gain = np.exp(nodes.diffuse(wanted, np.where(count > 0, _SEAM_HOLD, _GAIN_FADE)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texbender.arrays import Array, label_rows, length, sum_by
+from texbender.arrays import Array, length
 from texbender.completion.affinity import attended_mean
 from texbender.completion.nodes import LEAST_FLOW, OVER_CREASE, WITHIN_PATCH, Nodes
 from texbender.completion.palette import nearest_centre, palette_of
@@ -14,11 +14,10 @@ _SHARPNESS = 3.5  # the power on the palette's chances; 1 would mix colours, and
 _NEAR_TONE = 0.12  # colours this near pool their chances
 _SURE = 0.3  # a node that is known this well has a say in the palette
 _LEAST_STEP = 0.005  # in tone, between neighbours
-_WALL = 0.3  # the most that the normal of an upright wall rises
 _ATTENTION_CELL = 2.5  # node cells; the nodes of a patch within one such cell share one answer
 
 
-def diffuse_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, is_even: Array, up: Array) -> Array:
+def diffuse_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array, up: Array) -> Array:
     """Colour every node by a random walk to the known ones, which now and then jumps to one of like shape.
 
     Args:
@@ -26,7 +25,6 @@ def diffuse_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array,
         nodes: Its nodes.
         colour: [N, 3] linear.
         known: [N], from 0 to 1: how surely each has that colour.
-        is_even: [N] booleans: the nodes of patches that are to have one colour throughout.
         up: [3], the object's.
 
     Returns:
@@ -45,25 +43,12 @@ def diffuse_colours(surface: Surface, nodes: Nodes, colour: Array, known: Array,
     firm = _FIRMNESS * known**2
     wanted = (firm[:, None] * values + _PULL * guess) / (firm + _PULL)[:, None]
     field = nodes.diffuse(wanted, firm + _PULL, _flow(nodes, tone, known))
-    field = _in_bands(nodes, field, np.flatnonzero(nodes.on_unseen_plane(known)), up)
-    if is_even.any():
-        field[is_even] = nodes.patch_mean(field)[is_even]
     chance = field[:, :-3].clip(1e-9)
     # Without pooling, a colour split over many shades would lose to a rare one.
     nearness = np.exp(-((length(centres[:, None] - centres) / _NEAR_TONE) ** 2))
     chance = chance * (chance @ nearness) ** (_SHARPNESS - 1)
     tone = chance @ centres / chance.sum(1, keepdims=True) + field[:, -3:]
     return tone.clip(0) ** 2
-
-
-def _in_bands(nodes: Nodes, field: Array, index: Array, up: Array) -> Array:
-    """With the nodes numbered `index` evened out along each level of their patch: a wall has stripes, not blots."""
-    if len(index):
-        level = np.floor(nodes.points[index] @ up / nodes.cell).astype(int)
-        is_wall = np.abs(nodes.normals[index] @ up) < _WALL
-        _, band = label_rows(np.c_[nodes.patch[index], level])
-        field[index[is_wall]] = (sum_by(band, field[index], band.max() + 1) / np.bincount(band)[:, None])[band[is_wall]]
-    return field
 
 
 def _flow(nodes: Nodes, tone: Array, known: Array) -> Array:

@@ -14,7 +14,7 @@ _FACES_ACROSS = 0.3  # and on the wall
 _LEAST_END = 0.06  # of the surface
 _LIKE_ENDS = 0.7  # the smaller one's area over the larger's
 _PRISM = 0.7  # of the surface is wall or end; the rest is rims and ridges
-_PRINTED_WALL = 0.3  # of the seen wall has words, marks or busy detail
+_LABELLED_WALL = 0.3  # of the seen wall has words, marks or busy detail
 _ONE_PIECE = 0.9  # of the surface
 _FLOOR_QUANTILE = 0.02  # of the heights of an end
 _SEEN_END = 0.3  # of its area is seen, and free of words
@@ -22,35 +22,36 @@ _UNSEEN_END = 0.25  # of its area, at most, is seen or copied
 
 
 @dataclass(frozen=True)
-class FarEnd:
+class UnseenEnd:
     """An end that no picture shows."""
 
     nodes: Array  # [N] booleans
-    colour: Array  # [3] linear, from the other end
+    colour: Array  # [3] linear
 
 
-def far_end(nodes: Nodes, look: Appearance, covered: Array) -> FarEnd | None:
-    """Find the unseen end of a printed can or tin whose other end is seen.
+def unseen_ends(nodes: Nodes, look: Appearance, covered: Array, diffused: Array) -> list[UnseenEnd]:
+    """Find the unseen ends of a labelled can or tin. Each gets the colour of the other end, or else its own median.
 
     Args:
         nodes: The object's.
         look: What the pictures show of them.
         covered: [N], from 0 to 1: how surely each is seen or copied.
+        diffused: [N, 3]: their linear colours after diffusion inpainting.
 
     Returns:
-        The end, or None for any other object.
+        The ends; none for any other object.
     """
     if np.bincount(nodes.part, nodes.area).max() < _ONE_PIECE:
-        return None
-    spreads = (np.cov(values.T, ddof=0, aweights=nodes.area) for values in (nodes.points, nodes.normals))
-    for axis in np.concatenate([np.eye(3), *(np.linalg.eigh(spread)[1].T for spread in spreads)]):
-        for direction in (axis, -axis):
-            if found := _end_towards(direction, nodes, look, covered):
-                return found
-    return None
+        return []
+    covariances = (np.cov(values.T, ddof=0, aweights=nodes.area) for values in (nodes.points, nodes.normals))
+    for axis in np.concatenate([np.eye(3), *(np.linalg.eigh(own)[1].T for own in covariances)]):
+        ends = (_end_towards(direction, nodes, look, covered, diffused) for direction in (axis, -axis))
+        if found := list(filter(None, ends)):
+            return found
+    return []
 
 
-def _end_towards(direction: Array, nodes: Nodes, look: Appearance, covered: Array) -> FarEnd | None:
+def _end_towards(direction: Array, nodes: Nodes, look: Appearance, covered: Array, diffused: Array) -> UnseenEnd | None:
     area = nodes.area
     facing = nodes.normals @ direction
     height = nodes.points @ direction
@@ -60,12 +61,12 @@ def _end_towards(direction: Array, nodes: Nodes, look: Appearance, covered: Arra
     wall = np.abs(facing) < _FACES_ACROSS
     smaller, larger = sorted([area @ far, area @ near])
     is_prism = smaller > max(_LEAST_END, _LIKE_ENDS * larger) and area @ (far | near | wall) > _PRISM
-    is_printed = area @ (wall * look.known * look.distinctive) > _PRINTED_WALL * (area @ (wall * look.known))
-    shown = area * near * look.known * ~look.lettered
-    is_one_seen = shown.sum() > _SEEN_END * (area @ near) and area @ (far * covered) < _UNSEEN_END * (area @ far)
-    if not (is_prism and is_printed and is_one_seen):
+    is_labelled = area @ (wall * look.known * look.distinctive) > _LABELLED_WALL * (area @ (wall * look.known))
+    if not (is_prism and is_labelled and area @ (far * covered) < _UNSEEN_END * (area @ far)):
         return None
-    colour = np.quantile(look.colour, 0.5, 0, weights=shown, method="inverted_cdf")
+    shown = area * near * look.known * ~look.lettered
+    colours, weights = (look.colour, shown) if shown.sum() > _SEEN_END * (area @ near) else (diffused, area * far)
+    colour = np.quantile(colours, 0.5, 0, weights=weights, method="inverted_cdf")
     # Its ridges and its rim face every way, so all that lies beyond its floor belongs to it.
     is_beyond = height > np.quantile(height[far], _FLOOR_QUANTILE)
-    return FarEnd((far | is_beyond) & (covered < 0.5), colour)
+    return UnseenEnd((far | is_beyond) & (covered < 0.5), colour)

@@ -30,7 +30,6 @@ _SHARES = 4  # of the texels are summed apart, whatever the threads, so that rou
 
 _FLAT = 0.9  # the length of a patch's mean normal
 _LARGE_PATCH = 0.02  # of the surface
-_UNSEEN_PATCH = 0.1  # of its area
 
 _WITHIN_REACH = 1.5  # cells, between the middles of linked nodes on one patch
 _ACROSS_REACH = 1.2  # and on two
@@ -135,10 +134,6 @@ class Nodes:
         return (
             sum_by(self.patch, values * self.area[:, None], self.patch.max() + 1)[self.patch] / self.patch_area[:, None]
         )
-
-    def on_unseen_plane(self, known: Array) -> Array:
-        """[N] booleans: whether each node lies on a large plane of which next to nothing is `known` [N]."""
-        return self.is_on_plane & (self.patch_mean(known[:, None])[:, 0] < _UNSEEN_PATCH)
 
     @cached_property
     def patch_area(self) -> Array:

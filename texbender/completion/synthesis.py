@@ -32,17 +32,14 @@ _FLAW_PRICE = 12
 _OTHER_MATERIAL = 0.15, 0.35  # in tone, between a tile and its window
 _FLAWED = 0.15, 0.4
 _PATTERN = 0.004, 0.01  # a window's contrast: under this it is flat paint, over it a pattern
-_FINE_ENOUGH = 0.8, 1.5  # a window's fineness; that of print and borders is under one
+_FINE_ENOUGH = 0.8, 1.5  # a window's fineness; that of lettering and borders is under one
 _BUSY = 0.016, 0.028  # a contrast that hair and scales have, even where shading makes them seem coarse
-_ONLY_BORDERS = 9, 14  # deviation over contrast; borders between plain parts give the first but not the second
 _STRENGTH = 0.9
 
 # What is blurred by so many node cells is left out of the detail, by fineness: only a regular pattern keeps its blobs.
 _BLUR_CELLS = (1.2, 2.5), (0.6, 3.0)
 # The most that detail may deviate, in tone, by fineness. Only what is plainly a pattern goes on at its full contrast.
-_REGULAR = 2.3
-_BOLDEST = (1.3, _REGULAR), (0.075, 0.3)
-_MODELLED = 0.03, 0.1  # a window's relief; bold detail on relief was painted for that shape, and suits no other
+_BOLDEST = (1.3, 2.3), (0.075, 0.3)
 _SWATCH_SIDES = 24, 128  # pixels
 _OUTLIER = 2.5  # times a swatch's typical deviation: an edge or a spot beyond this fades, not to be stamped all over
 
@@ -82,12 +79,10 @@ class TextureSynthesis:
         keys = np.c_[nodes.points, _TURN_DISTANCE * _TILE_CELLS * nodes.cell * nodes.normals, _TONE_DISTANCE * tone]
         seeds = random.choice(bare, min(len(bare) // _TILE_CELLS**2 + 1, _MOST_TILES), replace=False)
         _, tile = np.unique(cKDTree(keys[seeds]).query(keys[bare])[1], return_inverse=True)
-        values = np.c_[nodes.points, nodes.normals, tone, nodes.on_unseen_plane(look.known)][bare]
+        values = np.c_[nodes.points, nodes.normals, tone][bare]
         means = sum_by(tile, values, tile.max() + 1) / np.bincount(tile)[:, None]
-        middle, normal, wanted = np.split(means[:, :-1], 3, 1)
+        middle, normal, wanted = np.split(means, 3, 1)
         chosen, strength = _choose_windows(windows, wanted, random)
-        # The bottom of a can or a pot is made of something else than its curved wall.
-        strength *= (means[:, -1] < 0.5) | nodes.is_on_plane[windows.node[chosen]]
         if not strength.any():
             return None
         used, swatch = np.unique(np.where(strength > 0, chosen, chosen[strength.argmax()]), return_inverse=True)
@@ -115,14 +110,12 @@ def _choose_windows(windows: Windows, wanted: Array, random: np.random.Generator
     unusual = np.abs(np.log((traits + _FAINT) / (usual[:, None] + _FAINT))).sum(2)
     cost = unusual + _TONE_PRICE * apart + _FLAW_PRICE * windows.flaw[alike] + random.random(alike.shape)
     chosen = alike[np.arange(len(alike)), cost.argmin(1)]
-    contrast, deviation, fineness = usual.T
-    is_hairy = smoothstep(contrast, *_BUSY) * ~windows.is_label[chosen]  # on a label, what is busy and coarse is print
+    contrast, _, fineness = usual.T
+    is_hairy = smoothstep(contrast, *_BUSY) * ~windows.is_label[chosen]  # coarse detail on a label is its artwork
     is_pattern = np.maximum(smoothstep(fineness, *_FINE_ENOUGH), is_hairy)
     strength = _STRENGTH * smoothstep(contrast, *_PATTERN) * is_pattern
-    strength *= 1 - smoothstep(deviation / (contrast + 1e-6), *_ONLY_BORDERS)
     strength *= 1 - smoothstep(windows.flaw[chosen], *_FLAWED)
-    # The inpainted colour may be any of a bold pattern's own.
-    mismatch = length(windows.tone[chosen] - wanted) - np.where(fineness > _REGULAR, deviation, 0)
+    mismatch = length(windows.tone[chosen] - wanted)
     return chosen, strength * (1 - smoothstep(mismatch, *_OTHER_MATERIAL))
 
 
@@ -133,9 +126,8 @@ def _swatches(windows: Windows, observations: list[Observation]) -> Array:
     from_swatch = np.array([[0, step, -1], [step, 0, -1], [0, 0, 1]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     swatches = np.empty((len(windows.node), side, side, 3), np.float32)
-    fineness = windows.fineness * (1 - smoothstep(windows.relief, *_MODELLED))
-    blurs = np.interp(fineness, *_BLUR_CELLS) / WINDOW_CELLS / step
-    boldest = np.interp(fineness, *_BOLDEST)
+    blurs = np.interp(windows.fineness, *_BLUR_CELLS) / WINDOW_CELLS / step
+    boldest = np.interp(windows.fineness, *_BOLDEST)
     for number, picture in enumerate(windows.picture):
         albedo, usable = (
             cv2.warpAffine(image, windows.frame[number] @ from_swatch, (side, side), flags=flags)

@@ -12,19 +12,16 @@ from texbender.completion.nodes import BETWEEN_PARTS, Nodes
 from texbender.completion.through import is_front_to_back
 from texbender.geometry.symmetry import Symmetry
 
-# What a symmetry is of: the whole mesh, the whole mesh's left and right, one part, or one stretch's left and right.
-Scope = Literal["whole", "bilateral", "part", "stretch"]
+# What a symmetry is of: the whole mesh, the whole mesh's left and right, or one part.
+Scope = Literal["whole", "bilateral", "part"]
 
 _LEAST_TRUST = 0.68
 _TRUST_FADE = 0.1  # to either side of that
 _SURE_TRUST = 0.82  # what it takes to turn something upside down
 _UPSIDE_DOWN = 0.75  # the belief in such a symmetry, before the picture is asked
-_UPSIDE_DOWN_MERIT = 0.1  # against an upright one
-_GOOD_SPIN = 0.8, 0.9  # the share of surface that an upright turn fits, as its merit doubles
 _PRIOR_AREA = 0.03  # the share of surface, seen at both ends, whose colours count as much as the geometry
 _COLOUR_TOLERANCE = 0.14  # in tone
-_BRIGHTNESS_DISCOUNT = 0.45  # brightness counts for less than hue: some shading is always left
-_LID = 0.03  # that the print on a lid does not repeat says this little about the sides
+_LID = 0.03  # the weight of a lid's colours, when a rotation about the vertical is tested
 _WALL_TO_FLOOR = 0.2, 0.5  # the upward component of a normal
 _TRIAL_NODES = 1200  # on which a symmetry of the whole is tried first
 _TRIAL_MARGIN = 0.08  # in trust
@@ -57,7 +54,7 @@ class Candidate:
     fits: Array  # how well it lands on the surface, and how far the symmetry is trusted there
     usable: Array  # that, times how well the place is seen; zero where it must not be copied
     merit: float
-    is_confirmed: bool  # by print or marks that are seen at both ends
+    is_confirmed: bool  # by lettering or marks that are seen at both ends
 
 
 @dataclass(frozen=True)
@@ -105,16 +102,14 @@ class SymmetryScorer:
         is_confirmed = bool(is_compared and repeats > _CONFIRMED * distinctive.sum())
         spins = trial.is_upright and not motion.mirrors
         barred = look.lettered[node] & (not spins)  # it stays readable under an upright turn, and under nothing else
-        if not (is_confirmed or trial.is_twin or scope in ("bilateral", "stretch")):  # a face belongs on one side only
+        if not (is_confirmed or trial.is_twin or scope == "bilateral"):  # a face belongs on one side only
             barred |= look.marked[node] & ~(look.is_label[node] & (scope == "whole"))
-        if scope in ("bilateral", "stretch") and not is_confirmed and is_front_to_back(motion, self.up):
+        if scope == "bilateral" and not is_confirmed and is_front_to_back(motion, self.up):
             barred |= look.spotted[node]
         barred |= look.withheld[node]
         # Where another part joins on, the picture has its shadow and its fringe, which would be a ghost elsewhere.
         barred |= self._near_joint[0][node] & ~self._near_joint[1][own]
-        merit = trial.trust**2 * (1 if trial.is_upright else _UPSIDE_DOWN_MERIT)
-        merit *= 1 + spins * float(smoothstep(area @ trial.fits, *_GOOD_SPIN))
-        return Candidate(motion, own, node, fits, fits * look.known[node] * ~barred, merit, is_confirmed)
+        return Candidate(motion, own, node, fits, fits * look.known[node] * ~barred, trial.trust**2, is_confirmed)
 
     def _trial(self, own: Array, motion: Symmetry, scope: Scope) -> _Trial:
         nodes = self.nodes
@@ -138,7 +133,7 @@ class SymmetryScorer:
             return (_PRIOR_AREA * belief + compared @ agrees * np.sqrt(belief)) / (_PRIOR_AREA + compared.sum())
 
         geometry = float(area @ fits)
-        belief = geometry ** (2 if spins or scope == "stretch" else 4) * (1 if is_upright else _UPSIDE_DOWN)
+        belief = geometry ** (2 if spins else 4) * (1 if is_upright else _UPSIDE_DOWN)
         local: Array | float = belief
         if is_upright and scope == "bilateral":
             local = geometry * self._nearby(own, fits) ** 2
@@ -182,8 +177,7 @@ class SymmetryScorer:
 
     @cached_property
     def _tone(self) -> Array:
-        tone = np.sqrt(self.look.colour)
-        return tone - _BRIGHTNESS_DISCOUNT * tone.mean(1, keepdims=True)
+        return np.sqrt(self.look.colour)
 
     @cached_property
     def _surroundings(self) -> Array:

@@ -1,6 +1,6 @@
 """Square windows of the de-lit pictures, and whether each holds a pattern that could go on.
 
-A pattern is made of many small elements, evenly spread. Print, borders and leftover shade change as much from one
+A pattern is made of many small elements, evenly spread. Lettering, borders and leftover shade change as much from one
 part of a window to the next as within each, and tiling them gives camouflage.
 """
 
@@ -25,7 +25,6 @@ _BLOCK_SAMPLES = 4  # across a block
 _CONTRAST_STEP = 0.3  # node cells, and at least a pixel
 _CALM_QUANTILE = 0.35  # of the changes over such a step: a pattern shows nearly everywhere
 _FAINT = 0.002  # in tone: about the rounding of 8-bit sRGB
-_MARK_FLAW = 0.25  # what marked nodes count, against lettered ones
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,7 @@ class Windows:
     contrast: Array  # [W]: the usual change of tone over a short step
     deviation: Array  # [W]: the usual spread of tone within one of its blocks
     fineness: Array  # [W]: that, over the spread between blocks
-    relief: Array  # [W]: how far its normals stray from their mean, from 0 on a plane to 1
-    flaw: Array  # [W]: the share that is off this piece of surface, lettered or marked
+    flaw: Array  # [W]: the share that is off this piece of surface, or lettered
     is_label: Array  # [W] booleans: on the side of a box, a can or a bottle
 
     @classmethod
@@ -85,7 +83,7 @@ def _windows(
     geometry = observation.geometry[(*pixel, 0)]
     is_elsewhere = length(geometry[..., :3] - points[:, None, None]) > 2 * radius
     flaw = ((observation.usable[pixel] < 0.5) | observation.lettering[pixel] | is_elsewhere).mean((1, 2))
-    flaw += look.lettered[near].mean(1) + _MARK_FLAW * look.marked[near].mean(1)
+    flaw += look.lettered[near].mean(1)
     windows = Windows(
         picture=np.full(len(middles), number),
         frame=frame,
@@ -94,7 +92,6 @@ def _windows(
         contrast=np.quantile(steps, _CALM_QUANTILE, 1),
         deviation=deviation,
         fineness=deviation / (np.sqrt(by_block.var(1).sum(1)) + _FAINT),
-        relief=1 - length(geometry[..., 3:].mean(2)).mean(1),
         flaw=flaw.clip(0, 1),
         is_label=look.is_label[middles],
     )

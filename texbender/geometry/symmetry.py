@@ -53,19 +53,6 @@ _BENDING_STEPS = 8
 _BENDING_WIDTH = 3.0  # of the robust weight, times the median miss
 _WORTH_BENDING = 0.35  # of the rigid error
 
-# A stretch is the surface within a ball, such as a head or a limb, which may have a mirror of its own.
-_STRETCHES = 24
-_STRETCH_RADIUS = 0.33
-_STRETCH_SAMPLES = 20_000
-_STRETCH_MEMBERS = 6000  # of those are sorted into stretches
-_STRETCH_PLANES = 12  # upright ones, tried for each
-_STRETCH_PROBES = 100
-_WORST_MISS = 0.1
-_STRETCH_COVERAGE = 0.8
-_OTHER_PLANE = 0.6  # a cosine
-_CLEARLY_WORSE = 1.25  # times the best mirror's miss: any other must miss by this, or a face might be taken for a nape
-_LIMB = 0.07  # a stretch this thin has no front or back to confuse
-
 _MOST_COMPARED_PARTS = 400
 _MOST_PARTS = 24  # that are tried against themselves
 _MOST_COPIES = 3  # of one part
@@ -112,15 +99,6 @@ class Symmetry:
         return unit(normals @ self.linear.T)
 
 
-@dataclass(frozen=True)
-class LocalMirror:
-    """The mirror between left and right of the surface within a ball."""
-
-    centre: Array  # [3]
-    radius: float
-    mirror: Symmetry
-
-
 def whole_symmetries(surface: Surface) -> list[Symmetry]:
     """The exact, rough and partial symmetries of the whole `surface`, best first."""
     samples = surface.sample(_SAMPLES)
@@ -158,27 +136,6 @@ def bent_to_fit(surface: Surface, symmetries: list[Symmetry]) -> list[Symmetry]:
 
 def _rank(symmetry: Symmetry) -> float:
     return symmetry.error - _COVERAGE_WORTH * symmetry.coverage
-
-
-def local_mirrors(surface: Surface, up: Array) -> list[LocalMirror]:
-    """The mirrors along `up` that a posed or bent `surface`'s head, trunk and limbs keep, though the whole has none."""
-    samples = surface.sample(_STRETCH_SAMPLES)
-    target = _Target(samples)
-    points = samples.points[:_STRETCH_MEMBERS]
-    distance = np.full(len(points), np.inf)
-    seeds = []
-    for _ in range(_STRETCHES):
-        seeds.append(points[distance.argmax()])
-        distance = np.minimum(distance, length(points - seeds[-1]))
-
-    def around(centre: Array) -> LocalMirror | None:
-        for _ in range(2):  # from the skin to the core
-            inside = np.flatnonzero(length(points - centre) < _STRETCH_RADIUS)
-            centre = points[inside].mean(0)
-        mirror = _upright_mirror(target, Samples(samples.face[inside], points[inside], samples.normals[inside]), up)
-        return LocalMirror(centre, _STRETCH_RADIUS, mirror) if mirror else None
-
-    return [found for found in in_threads(around, seeds) if found]
 
 
 def part_symmetries(surface: Surface, seen_share: Array, up: Array) -> list[tuple[int, Symmetry]]:
@@ -279,21 +236,6 @@ class _Landing:
         jacobian = np.hstack([np.cross(self.moved, self.normals), self.normals])
         weighted = jacobian.T / (1 + (self.distance / width) ** 2) / len(jacobian)
         return np.linalg.solve(weighted @ jacobian + _ICP_DAMPING * np.eye(len(weighted)), weighted @ self.height)
-
-
-def _upright_mirror(target: _Target, stretch: Samples, up: Array) -> Symmetry | None:
-    centre = stretch.points.mean(0)
-    angle = np.linspace(0, np.pi, _STRETCH_PLANES, endpoint=False)
-    planes = np.c_[np.cos(angle), 0 * angle, np.sin(angle)] @ upright_rotation(up)
-    guesses = [Symmetry(np.eye(3) - 2 * np.outer(plane, plane), 2 * (plane @ centre) * plane) for plane in planes]
-    distances = [target.nearest(guess, stretch, _STRETCH_PROBES, _WORST_MISS)[0] for guess in guesses]
-    miss = np.minimum(distances, _WORST_MISS).mean(1)
-    plane = planes[miss.argmin()]
-    is_clear = miss[np.abs(planes @ plane) < _OTHER_PLANE].min() > _CLEARLY_WORSE * miss.min()
-    if not is_clear and np.median(np.abs((stretch.points - centre) @ plane)) >= _LIMB / 2:
-        return None
-    mirror = target.polished(guesses[miss.argmin()], stretch)
-    return mirror if mirror.coverage > _STRETCH_COVERAGE else None
 
 
 class _PartShape:
