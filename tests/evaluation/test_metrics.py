@@ -24,6 +24,20 @@ def test_frechet_distance_is_the_textbooks(seed, width):
     assert metrics.frechet_distance(a[:3], a[:3]) < 1e-8
 
 
+def test_the_jackknife_tells_a_real_lead_in_frechet_distance_from_chance():
+    random = np.random.default_rng(0)
+
+    def leads(shift):
+        truth = random.normal(size=(40, 1, 6))
+        ours, theirs = (truth + random.normal(offset, 0.5, truth.shape) for offset in (0, shift))
+        pseudo = [metrics.frechet_pseudo_values(own, truth) for own in (theirs, ours)]
+        assert pseudo[1].mean() == pytest.approx(metrics.frechet_distance(ours[:, 0], truth[:, 0]))
+        return metrics.paired_difference(*pseudo)["low"] > 0
+
+    assert sum(leads(0) for _ in range(100)) <= 5
+    assert sum(leads(0.5) for _ in range(100)) >= 90
+
+
 @given(st.integers(0, 1000), st.integers(2, 30))
 def test_paired_intervals_are_the_t_tests(seed, count):
     a, b = np.random.default_rng(seed).normal(size=(2, count))

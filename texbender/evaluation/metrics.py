@@ -1,5 +1,7 @@
 """Metrics that need no weights, and statistics. Pictures are [H, W, 3], from 0 to 1."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from scipy import stats
@@ -10,6 +12,7 @@ from texbender.extras import optional_library
 _LEAST_ERROR = 1e-8  # the paper's, which gives equal pictures 80 dB
 _LEAST_COVERAGE = 1e-4  # the paper's: a pixel with less colour or alpha is background
 _CONFIDENCE = 0.95
+_JACKKNIFE_GROUPS = 10  # of items; each costs one more distance
 
 
 def psnr(a: Array, b: Array) -> float:
@@ -48,6 +51,21 @@ def frechet_distance(a: Array, b: Array) -> float:
     traces = (root_a**2).sum() + (root_b**2).sum()
     trace_of_product_root = np.linalg.svd(root_a @ root_b.T, compute_uv=False).sum()
     return float(max(between_means + traces - 2 * trace_of_product_root, 0))
+
+
+def frechet_pseudo_values(a: Sequence[Array], b: Sequence[Array]) -> Array:
+    """Jackknife pseudo-values of the Fréchet distance between items' features `a` and `b`, each [n, C].
+
+    They pair between methods as items' own scores do, and so give an interval. Their mean is the distance.
+    """
+    count = min(len(a), _JACKKNIFE_GROUPS)
+
+    def without(group: int | None) -> float:
+        kept = [item for item in range(len(a)) if item % count != group]
+        return frechet_distance(*(np.concatenate([own[item] for item in kept]) for own in (a, b)))
+
+    partial = np.array([without(group) for group in range(count)])
+    return without(None) + (count - 1) * (partial.mean() - partial)
 
 
 def _covariance_root(features: Array) -> Array:

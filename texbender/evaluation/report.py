@@ -12,7 +12,7 @@ import numpy as np
 
 from texbender.arrays import Array
 from texbender.assets.pictures import encode_png
-from texbender.evaluation.metrics import frechet_distance, paired_difference
+from texbender.evaluation.metrics import frechet_distance, frechet_pseudo_values, paired_difference
 from texbender.evaluation.scores import REFERENCE, Scores
 from texbender.files import write_bytes
 from texbender.jobs.tables import write_table
@@ -46,6 +46,7 @@ class _Tally:
     values: dict[str, dict[str, list[float]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
     features: dict[str, dict[str, list[Array]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
     curves: dict[str, dict[str, list[Any]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+    jackknifed: dict[str, dict[str, list[float]]] = field(default_factory=dict)
 
     def add(self, by_method: dict[str, Scores]) -> None:
         self.compared += 1
@@ -60,19 +61,33 @@ class _Tally:
     def summary(self, heading: Heading, method: str) -> dict[str, Any]:
         """The method's entry in metrics.json: its means and spreads, and its paired differences from the baseline."""
         own = self.values[method]
-        baseline = {} if method == heading.baseline else self.values[heading.baseline]
         means = {name: float(np.mean(column)) for name, column in own.items()}
         for name, parts in self.features[method].items():
             if len(made := np.concatenate(parts)) > 1:
                 means[name] = frechet_distance(made, np.concatenate(self.features[REFERENCE][name]))
-        differences = {n: paired_difference(np.array(own[n]), np.array(baseline[n])) for n in own if n in baseline}
+        pseudo_values = self._pseudo_values(method)
+        ours = own | pseudo_values
+        baseline = heading.baseline
+        theirs = {} if method == baseline else self.values[baseline] | self._pseudo_values(baseline)
+        differences = {n: paired_difference(np.array(ours[n]), np.array(theirs[n])) for n in ours if n in theirs}
         return {
             "settings": heading.methods[method],
             "mean": means,
             "std": {name: float(np.std(column, ddof=1)) for name, column in own.items() if len(column) > 1},
             "difference_from_baseline": differences,
+            "pseudo_values": pseudo_values,
             "curves": {name: np.mean(curves, 0).tolist() for name, curves in self.curves[method].items()},
         }
+
+    def _pseudo_values(self, method: str) -> dict[str, list[float]]:
+        """Of each Fréchet distance. With an item left out, two must remain."""
+        if method not in self.jackknifed:
+            features = self.features[method] if self.compared > 2 else {}
+            self.jackknifed[method] = {
+                name: frechet_pseudo_values(parts, self.features[REFERENCE][name]).tolist()
+                for name, parts in features.items()
+            }
+        return self.jackknifed[method]
 
 
 def write_report(folder: Path, heading: Heading, results: Iterable[tuple[str, dict[str, Scores]]]) -> dict[str, Any]:

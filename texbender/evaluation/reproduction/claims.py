@@ -32,8 +32,8 @@ def beats(task: Task, metric: str, winner: str, *others: str, by: float = 0.0) -
         rival = max(others, key=lambda label: sign * scored.means[label][name])
         ours, theirs = (scored.means[label][name] for label in (winner, rival))
         figures = f"{name}: {ours:.4g} for {winner}, {theirs:.4g} for {rival}"
-        if name in scored.samples[winner]:
-            lead = paired_difference(sign * scored.samples[winner][name], sign * scored.samples[rival][name])
+        if name in scored.paired(winner):
+            lead = paired_difference(sign * scored.paired(winner)[name], sign * scored.paired(rival)[name])
             if lead["low"] is not None and lead["high"] is not None and lead["low"] <= by <= lead["high"]:
                 return "within noise", figures
         return "holds" if sign * (ours - theirs) > by else "does not hold", figures

@@ -64,6 +64,11 @@ class Scored:
     sheets: list[Path] = field(default_factory=list)  # each has the reference, and then the rows
     sheet_columns: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
+    pseudo_values: dict[str, dict[str, Array]] = field(default_factory=dict)  # stand for a Fréchet distance's samples
+
+    def paired(self, label: str) -> dict[str, Array]:
+        """The values of the row with this `label` that pair with other rows', by metric."""
+        return self.pseudo_values.get(label, {}) | self.samples.get(label, {})
 
     def metric(self, name: str) -> str:
         """Return the metric that `name` stands for here."""

@@ -284,6 +284,10 @@ def _read_report(report: Path, summary: dict[str, Any], unit: str) -> Scored:
         [sheet for sheet in sheets if sheet.exists()],
         tuple(summary["sheet_columns"]),
         notes,
+        {
+            label: {name: np.array(column) for name, column in method["pseudo_values"].items()}
+            for label, method in summary["methods"].items()
+        },
     )
 
 
