@@ -65,10 +65,13 @@ _SPIRAL_BUDGETS = tuple(
     for name, mode in _SPIRAL_MODES.items()
 )
 _ONE_PASS = Trained("feedback-clean", single_pass=True)
+_AIMED_COST = 0.6  # of two passes' training time
+_CHEAP_PASS = f"single pass in {_AIMED_COST} of the time"
 _PASSES = (
     replace(BY_CLEAN, label="two passes"),
     Row("two passes in equal time", Trained("feedback-clean", as_long_as=_ONE_PASS)),
     Row("single pass", _ONE_PASS),
+    Row(_CHEAP_PASS, replace(_ONE_PASS, as_long_as=BY_CLEAN.model, step_share=_AIMED_COST)),
     Row("single pass, shortcut", _ONE_PASS, t_thresh=0),
 )
 _SAME_QUALITY_DB = 0.3
@@ -123,7 +126,6 @@ def _extended_claims(task: Task, tricks: str, free_cfg: str) -> tuple[Claim, ...
 
 
 def _single_pass_claims(task: Task, metric: str) -> tuple[Claim, ...]:
-    cost = "training_seconds"
     return (
         Claim(
             f"{task}: a single pass is as good as two, to {_SAME_QUALITY_DB} dB",
@@ -136,9 +138,9 @@ def _single_pass_claims(task: Task, metric: str) -> tuple[Claim, ...]:
             beats(task, metric, "single pass", "two passes in equal time"),
         ),
         Claim(
-            f"{task}: a single pass costs 0.6 of two, or less",
+            f"{task}: a single pass is as good as two in {_AIMED_COST} of their time",
             "left open",
-            lies_within(task, cost, "single pass", 0, 0.6, over=(cost, "two passes")),
+            beats(task, metric, _CHEAP_PASS, "two passes", by=-_SAME_QUALITY_DB),
         ),
     )
 

@@ -23,8 +23,8 @@ class Trained:
     alignment_factor: float | None = None  # on the usual weight
     single_pass: bool = False
     as_long_as: "Trained | None" = None  # it gets the steps that fit in that one's time
-    width: int | None = None  # these two are for the spiral
-    step_share: float = 1.0
+    width: int | None = None  # of the spiral's network
+    step_share: float = 1.0  # of the spiral's usual steps, or of those that fit in `as_long_as`
 
 
 @dataclass(frozen=True)

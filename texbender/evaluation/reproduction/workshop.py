@@ -199,15 +199,14 @@ class Workshop:
 
     def _steps(self, task: Task, model: Trained, seed: int) -> int:
         steps = self.scale.adapter_steps if task in MESH_TASKS else self.scale.picture_steps
-        if model.single_pass:
-            return max(steps // _VISITS, 1) * _VISITS
-        if model.as_long_as is None:
-            return steps
-        allowed, needed = (
-            seconds_trained(self._export(task, other, seed).parent / CHECKPOINT_FILE)
-            for other in (model.as_long_as, replace(model, as_long_as=None))
-        )
-        return max(round(steps * allowed / needed), 1)
+        if model.as_long_as is not None:
+            allowed, needed = (
+                seconds_trained(self._export(task, other, seed).parent / CHECKPOINT_FILE)
+                for other in (model.as_long_as, replace(model, as_long_as=None, step_share=1.0))
+            )
+            steps = round(steps * model.step_share * allowed / needed)
+        visits = _VISITS if model.single_pass else 1
+        return max(steps // visits, 1) * visits
 
     def _picture_config(self, task: Task, model: Trained) -> tuple[str, dict[str, Any]]:
         scale = self.scale
