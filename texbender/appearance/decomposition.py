@@ -76,7 +76,7 @@ class Decomposition:
         regions, surroundings, inputs = region_features(gbuffer, picture, usable, _backdrop(view), _misfit(view))
         batch = RegionFeatures(**{name: values[None] for name, values in vars(inputs).items()})
         pixels = Pixels(picture.reshape(-1, 3)[gbuffer.pixel], gbuffer.at.points, gbuffer.receivers.normals)[usable]
-        prediction = network.predict_augmented(batch, _given(known.metallic, known.roughness))
+        prediction = network.predict(network.shipped(), batch, _given(known.metallic, known.roughness))
         face = gbuffer.at.face[usable[regions.middle]]
         return cls(gbuffer, face, pixels, regions, surroundings, batch, prediction, view.has_alpha)
 
@@ -106,7 +106,7 @@ class Decomposition:
 
     def with_metal_rough(self, metallic: Array | float | None, roughness: Array | float | None) -> "Decomposition":
         """The estimate given `metallic` and `roughness`, for all regions or each [N]. The votes stay the same."""
-        again = network.predict_augmented(self.inputs, _given(metallic, roughness))
+        again = network.predict(network.shipped(), self.inputs, _given(metallic, roughness))
         return replace(self, prediction=replace(self.prediction, splits=again.splits, for_pixels=again.for_pixels))
 
     def shifted(self, change: Array) -> "Decomposition":

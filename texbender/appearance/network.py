@@ -11,11 +11,10 @@ from typing import Literal
 
 import numpy as np
 
-from texbender.appearance.features import RegionFeatures, mirror
+from texbender.appearance.features import RegionFeatures
 from texbender.appearance.light import KINDS, USUAL_STRENGTHS, Light, reflections, render_errors
 from texbender.appearance.operations import Operations, Values
 from texbender.appearance.regions import DARK
-from texbender.arrays import Array
 
 Loop = Literal["open", "guidance", "feedback"]
 """With "guidance" the light is fitted to the render error, but only with "feedback" is the network shown that error."""
@@ -33,7 +32,6 @@ _SHARED = 28  # of the state is passed among regions of like base colour
 _OWN_BASIS = 6  # functions for the shading to follow that the network makes up itself
 _FIRMEST_LINK = 400.0  # 1 / variance of a log ratio; more would strain single precision
 _ALIKE_TONE = 0.07  # regions this near in base colour exchange messages
-_VARIANTS = ([0, 1, 2], False), ([0, 1, 2], True), ([1, 2, 0], False), ([2, 1, 0], True)  # channels, and mirrored
 
 # The rest is part of the trained model. Gains bring inputs to about unit size.
 _HUE_GAIN = 1.5
@@ -136,27 +134,6 @@ def predict(ops: Operations, inputs: RegionFeatures, given: Values, loop: Loop =
     artwork = ops.layer("drawn", whole, 1, starts_near_zero=True)[:, 0, 0]
     return Prediction(
         splits, metal_rough[..., 0], metal_rough[..., 1:], artwork, ops.layer("pixel.state", state, PIXEL_WIDTH)
-    )
-
-
-def predict_augmented(inputs: RegionFeatures, given: Array) -> Prediction:
-    """The shipped network's mean `predict` of one picture's `inputs` and `given`, over flips and swaps."""
-    arrays = {name: np.repeat(values, len(_VARIANTS), 0) for name, values in vars(inputs).items()}
-    for number, (channels, is_mirrored) in enumerate(_VARIANTS):
-        arrays["colours"][number] = inputs.colours[0][..., channels]
-        for name in ("features", "basis") if is_mirrored else ():
-            mirror(arrays[name][number])
-    prediction = predict(shipped(), RegionFeatures(**arrays), np.repeat(given, len(_VARIANTS), 0))
-    back = np.argsort([channels for channels, _ in _VARIANTS])[:, None]
-
-    def mean(values: Array) -> Array:
-        return values.mean(0, keepdims=True)
-
-    last = prediction.splits[-1]
-    colours = [mean(np.take_along_axis(values, back, 2)) for values in (last.log_base, last.log_shading, last.glare)]
-    split = Split(colours[0], colours[1], colours[2], mean(last.same))
-    return Prediction(
-        [split], *map(mean, (prediction.metallic, prediction.rougher, prediction.artwork, prediction.for_pixels))
     )
 
 
