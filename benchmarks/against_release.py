@@ -15,8 +15,8 @@ from measuring import TEXBENDER, Figure, print_table, run_command
 import texbender
 
 _BATCH_JOBS = 20
-_DATASET_ASSETS = 150
-_EVALUATED_ASSETS = 4
+_DATASET_ASSETS = 100
+_EVALUATED_ASSETS = 3
 _TRAINING_STEPS = 4
 _EXAMPLE = Path(texbender.__file__).parent / "example"
 _DATASET_OPTIONS = ("--model", "mini", "--views", 4, "--view-size", 128, "--limit", _DATASET_ASSETS)
