@@ -259,3 +259,18 @@ def test_a_wide_model_takes_a_cpus_bfloat16_unless_that_is_turned_off(tiny, monk
         None,
     )
     assert ("bfloat16" in model.speedups) == bool(dtype)
+
+
+def test_the_decoders_gradient_in_bfloat16_points_as_in_float32():
+    torch.manual_seed(0)
+    config = AutoencoderConfig(model_channels=[128, 64, 32, 16, 16], num_blocks=[4, 16, 8, 4, 0], latent_channels=8)
+    decoder = Decoder(config).requires_grad_(False)
+    for name, weight in decoder.blocks.named_parameters():
+        if "conv" in name or "mlp" in name:
+            weight *= 0.1  # a branch that is small beside the residual stream is the first to be rounded away
+    voxels = Voxels.single(torch.cartesian_prod(torch.arange(32), torch.arange(32), torch.arange(2)).int())
+    latent = torch.randn(4, 8, requires_grad=True)
+    gradients = []
+    for decoder.compute_dtype in (torch.float32, torch.bfloat16):
+        gradients += torch.autograd.grad(decoder(latent, voxels).square().sum(), latent)
+    assert F.cosine_similarity(gradients[0].flatten(), gradients[1].flatten(), 0) > 0.999

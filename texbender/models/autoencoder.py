@@ -65,9 +65,9 @@ class PlainBlock(nn.Module):
         self.mlp = nn.Sequential(Linear(width, 4 * width), nn.SiLU(), Linear(4 * width, width))
         self.recomputes_hidden = True
 
-    def forward(self, x: Tensor, where: Voxels | PartialConv) -> Tensor:
-        """Return the features [N, C] at the outputs of `where`, from `x` [M, C] at its inputs."""
-        h = self.conv(x, where)
+    def forward(self, x: Tensor, where: Voxels | PartialConv, dtype: torch.dtype) -> Tensor:
+        """Return the features [N, C] at the outputs of `where`, from `x` [M, C]. The branch computes in `dtype`."""
+        h = self.conv(x.to(dtype), where)
         if not (x.is_cpu or self.recomputes_hidden):
             return at_outputs(x, where) + self._mixed(h)
         rows = max((_CPU_HIDDEN_VALUES if x.is_cpu else _GPU_HIDDEN_VALUES) // (4 * x.shape[1]), 1)
@@ -87,15 +87,15 @@ class DownBlock(nn.Module):
         self.conv1 = SparseConv(width, next_width // 8, kernel)
         self.conv2 = SparseConv(next_width, next_width, kernel)
 
-    def forward(self, x: Tensor, voxels: Voxels) -> Tensor:
-        """Return the parents' features, from `x` [N, C] on `voxels`."""
+    def forward(self, x: Tensor, voxels: Voxels, dtype: torch.dtype) -> Tensor:
+        """Return the parents' features, from `x` [N, C] on `voxels`. The branch computes in `dtype`."""
         parents = voxels.packing.parents
         place = voxels.packing.place
 
         def packed(children: Tensor) -> Tensor:
             return scattered(children, place, CHILDREN * len(parents)).view(len(parents), -1)
 
-        h = packed(self.conv1(self.norm1(x, silu=True), voxels))
+        h = packed(self.conv1(self.norm1(x, silu=True).to(dtype), voxels))
         h = self.conv2(silu_of_normalised(h), parents)
         return h + packed(x).view(*h.shape, -1).mean(2)
 
@@ -109,14 +109,14 @@ class UpBlock(nn.Module):
         self.conv1 = SparseConv(width, 8 * next_width, kernel)
         self.conv2 = SparseConv(next_width, next_width, kernel)
 
-    def forward(self, x: Tensor, where: Voxels | PartialUpsampling) -> Tensor:
-        """Return the features on `where`, which is the finer level, from its parents' `x` [M, C]."""
+    def forward(self, x: Tensor, where: Voxels | PartialUpsampling, dtype: torch.dtype) -> Tensor:
+        """Return the features on the finer level `where`, from its parents' `x` [M, C]. The branch is in `dtype`."""
         step, children = _upsampling_of(where)
 
         def unpacked(values: Tensor) -> Tensor:
             return values.reshape(CHILDREN * len(values), -1).index_select(0, step.place)
 
-        h = unpacked(self.conv1(self.norm1(x, silu=True), step.parents))
+        h = unpacked(self.conv1(self.norm1(x, silu=True).to(dtype), step.parents))
         h = self.conv2(silu_of_normalised(h), children)
         skip = at_outputs(unpacked(at_outputs(x, step.parents)), children)
         return (h.view(*skip.shape, -1) + skip[..., None]).view(h.shape)
@@ -155,9 +155,11 @@ class _Stages(nn.Module):
         return [(block, where) for (_, block), where in zip(blocks, places, strict=True)]
 
     def _through(self, h: Tensor, levels: list[Voxels], cone: Cone | None = None) -> Tensor:
-        h = h.to(self.compute_dtype or h.dtype)
+        dtype = self.compute_dtype or h.dtype
+        if dtype != torch.bfloat16:  # its 8 bits would round the residual stream enough to turn the gradient
+            h = h.to(dtype)
         for block, where in self._placed(levels, cone):
-            h = recomputed(block, h, where) if self.checkpointing else block(h, where)
+            h = recomputed(block, h, where, dtype) if self.checkpointing else block(h, where, dtype)
         return normalised(widened(h), FINAL_EPS)
 
 
