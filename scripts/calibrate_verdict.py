@@ -75,7 +75,7 @@ def main() -> None:
     parser.add_argument("--meshes", type=int, default=MESHES)
     args = parser.parse_args()
     by_mesh = examples_of(args.assets, args.folder, args.meshes)
-    models = {}
+    models = json.loads(WEIGHTS_FILE.read_bytes())
     for model in ("likeness", "pose", "tracked"):
         own = [(mesh, one) for mesh, made in enumerate(by_mesh) for one in made if one["model"] == model]
         names = list(own[0][1]["evidence"])

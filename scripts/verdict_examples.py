@@ -92,9 +92,9 @@ def single_pictures(
     all_lumps = 0, random.uniform(0, 0.04), random.uniform(0.02, 0.08)
     things = [Thing.like(mesh, lumps, random, label) for lumps in all_lumps]
     for thing in things + [Thing.like(other, 0, random, label) for other in others]:
-        camera = _camera(random, random.uniform(0, 360), random.uniform(20, 55))
+        camera = random_camera(random, random.uniform(0, 360), random.uniform(20, 55))
         if label is not None:
-            camera = _in_any_frame(camera, random)
+            camera = in_any_frame(camera, random)
         rgb, mask = thing.photographed(camera, backdrop)
         mask = _as_segmented(mask, random)
         if np.count_nonzero(mask > 0.5) < SIZE:
@@ -118,7 +118,7 @@ def tracked_frames(aligner: Aligner, backdrop: Array, seed: int) -> Iterator[Exa
     random = np.random.default_rng(seed)
     thing = Thing.like(aligner.surface.mesh, random.uniform(0, 0.05), random)
     azimuth, step, fov = random.uniform([0, 10, 20], [360, 60, 55])
-    cameras = [_camera(random, azimuth + turn * step, fov) for turn in (0, -1, 1)]
+    cameras = [random_camera(random, azimuth + turn * step, fov) for turn in (0, -1, 1)]
     shots = [Shot(thing.photographed(camera, backdrop)[0], (), None) for camera in cameras]
     scene = Scene(aligner.surface, aligner.finder, shots)
     for degrees in (1, 3, random.uniform(15, 40), random.uniform(40, 180)):
@@ -134,7 +134,7 @@ def tracked_frames(aligner: Aligner, backdrop: Array, seed: int) -> Iterator[Exa
             yield {"model": "tracked", "evidence": supports(model, [0])[0].evidence, "yes": bool(error < RIGHT_DEGREES)}
 
 
-def _camera(random: np.random.Generator, azimuth: float, fov: float) -> Camera:
+def random_camera(random: np.random.Generator, azimuth: float, fov: float) -> Camera:
     """Some cut the object off."""
     distance = random.uniform(0.8, 1.3) / np.sin(np.radians(fov / 2))
     camera = Camera.orbit(np.zeros(3), distance, azimuth, random.uniform(0, 45), fov, SIZE)
@@ -143,7 +143,7 @@ def _camera(random: np.random.Generator, azimuth: float, fov: float) -> Camera:
     return turned.cropped(*random.normal(0, 0.08 * SIZE, 2).astype(int), SIZE, SIZE)
 
 
-def _in_any_frame(camera: Camera, random: np.random.Generator) -> Camera:
+def in_any_frame(camera: Camera, random: np.random.Generator) -> Camera:
     """`camera`, as it would be if the mesh's file had Z up, or no axis at all."""
     turn = Rotation.from_euler("x", -90, degrees=True) if random.random() < 0.5 else Rotation.random(rng=random)
     return Camera.from_pose(SIZE, SIZE, camera.K, camera.rotation @ turn.as_matrix(), camera.translation)

@@ -1,4 +1,4 @@
-"""The verdict's logistic models. `scripts/calibrate_verdict.py` fits their weights."""
+"""Alignment's logistic models. `scripts/calibrate_verdict.py` and `scripts/fit_region_choice.py` fit their weights."""
 
 import json
 from collections.abc import Mapping

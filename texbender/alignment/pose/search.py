@@ -25,8 +25,8 @@ _FINE_SPANS = (192, 400)  # the same, at the last stage
 _PROXY_FACES = (4000, 20_000, 120_000)  # at most, at each stage
 
 _ROUGH_POSES = 42  # that are refined at each stage
-_MEDIUM_POSES = 12
-_FINE_POSES = 6
+_MEDIUM_POSES = 8
+_FINE_POSES = 4
 _FINE_MARGIN = 0.8  # nats; a pose that trails by more is not refined further
 _MOST_CANDIDATES = 8  # poses that a user can choose from
 _SAME_DEGREES = 4  # closer poses have slid into one another
