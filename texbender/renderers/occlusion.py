@@ -37,10 +37,14 @@ def occluded_fraction(
     # Position and depth by pixel. The last row is for samples that leave the picture.
     surface = np.full((camera.width * camera.height + 1, 4), np.inf, np.float32)
     surface[pixel] = np.c_[points, shown[:, 2]]
-    count = np.empty(len(pixel))
-    arrays = (np.ascontiguousarray(values, np.float64) for values in (normals, shown, offsets, linear @ offsets))
-    _count_occluders(surface, pixel.astype(np.int64), camera.width, *arrays, _REACH * extent, count)
-    return count / samples
+    normals = np.ascontiguousarray(normals, np.float64)
+    shown = np.ascontiguousarray(shown, np.float64)
+    shown_offsets = np.ascontiguousarray(linear @ offsets)
+    occluders = np.empty(len(pixel))
+    reach = _REACH * extent
+    pixel = pixel.astype(np.int64)
+    _count_occluders(surface, pixel, camera.width, normals, shown, offsets, shown_offsets, reach, occluders)
+    return occluders / samples
 
 
 @compiled
