@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from texbender.appearance.observation import SURE, Seen
-from texbender.arrays import Array, mixed, sum_by, to_bytes, to_srgb
+from texbender.arrays import Array, mixed, to_bytes, to_srgb
 from texbender.assets.atlas import Atlas, Page
 from texbender.assets.patch import Maps
 from texbender.assets.texels import MARGIN_TEXELS, nearest_texels, rasterise_uv
@@ -88,7 +88,7 @@ class Canvas:
         indices = (self.index[span] for span in self.spans)
         return [nearest_texels(index[_is_first(index)], size) for index, size in zip(indices, self.sizes, strict=True)]
 
-    def paint(self, values: Array, weights_at: Callable[[slice], Array]) -> list[Array]:
+    def paint(self, values: Array, weights_at: Callable[[Array], Array]) -> list[Array]:
         """One padded [S, S, C] image a page, from `values` [P, C]. Shared texels are a mean by `weights_at` them."""
         images = []
         for span, nearest in zip(self.spans, self.padding, strict=True):
@@ -96,16 +96,22 @@ class Canvas:
             images.append(_gathered(own, nearest) if len(own) else np.zeros((*nearest.shape, own.shape[1]), own.dtype))
         return images
 
-    def merged(self, values: Array, span: slice, weights_at: Callable[[slice], Array]) -> tuple[Array, Array]:
+    def merged(self, values: Array, span: slice, weights_at: Callable[[Array], Array]) -> tuple[Array, Array]:
         """The distinct texels in one page's `span`, and the mean of their `values` [P, C] by `weights_at` them."""
         index = self.index[span]
         own = values[span]
         first = _is_first(index)
         if first.all():
             return index, own
-        texel = np.cumsum(first) - 1
-        weight = weights_at(span)
-        return index[first], sum_by(texel, own * weight[:, None], texel[-1] + 1) / np.bincount(texel, weight)[:, None]
+        # Mostly only a few texels are shared, along the charts' edges.
+        shared = np.flatnonzero(~(first & np.r_[first[1:], True]))
+        starts = np.flatnonzero(first[shared])
+        weight = weights_at(span.start + shared)[:, None]
+        mean = np.add.reduceat(own.take(shared, 0) * weight, starts) / np.add.reduceat(weight, starts)
+        kept = np.flatnonzero(first)
+        distinct = own.take(kept, 0)
+        distinct[kept.searchsorted(shared[starts])] = mean.round() if own.dtype == np.uint8 else mean
+        return index[kept], distinct
 
 
 def _gathered(values: Array, index: Array) -> Array:
@@ -150,10 +156,10 @@ def by_chunks(rows_at: Callable[[slice], Array], count: int) -> Array:
     return rows
 
 
-def weights_for(seen: Seen) -> Callable[[slice], Array]:
+def weights_for(seen: Seen) -> Callable[[Array], Array]:
     """A function for the weights of some points in shared texels, where the better `seen` point counts for more."""
     most_detail = seen.detail.max() + 1e-9
-    return lambda span: _LEAST_WEIGHT + (seen.confidence[span] * seen.detail[span] / most_detail) ** 2
+    return lambda some: _LEAST_WEIGHT + (seen.confidence[some] * seen.detail[some] / most_detail) ** 2
 
 
 def bake(
@@ -194,7 +200,6 @@ def bake(
     maps = []
     origins = []
     for image in canvas.paint(by_chunks(encoded, len(canvas.face)), weights_for(seen)):
-        image = image if image.dtype == np.uint8 else image.round().astype(np.uint8)
         planes = cv2.split(image)  # several times quicker than copying slices of its channels
         textures = {texture: cv2.merge(planes[own]) for texture, own in columns.items()}
         maps.append(Maps(textures["base_color"], textures["metallic_roughness"], planes[0]))
