@@ -17,14 +17,21 @@ def angle(camera, other):
     return degrees_off({"camera": camera.to_json()}, other)
 
 
-def test_the_outline_reaches_a_part_that_was_added(shared, tmp_path):
+def test_a_tool_that_fits_only_edge_on_is_named_but_not_chosen(shared):
     folder = shared / "assets" / "photos" / "needle_holder"
-    session = texbender.Session(folder / "mesh.glb", device="cpu")
-    view = session.add(folder / "image.jpg")
+    view = texbender.Session(folder / "mesh.glb", device="cpu").add(folder / "image.jpg")
     (twins,) = (doubt for doubt in view.state.doubts if doubt.places)
     assert all(f"{x},{y}" in twins.reason for x, y in twins.places)
+    left, top, right, bottom = Image.open(folder / "mask.png").convert("L").getbbox()
+    assert [left < x < right and top < y < bottom for x, y in twins.places] == [True, False]
 
+
+def test_the_outline_reaches_a_part_that_was_added(shared, tmp_path):
+    folder = shared / "assets" / "photos" / "needle_holder"
     truth = np.asarray(Image.open(folder / "mask.png").convert("L")) > 127
+    without_jaws = truth & (np.arange(truth.shape[1]) > 160)
+    session = texbender.Session(folder / "mesh.glb", device="cpu")
+    view = session.add(folder / "image.jpg", mask=Image.fromarray(without_jaws))
 
     def leftmost(state):
         cover = texbender.render(folder / "mesh.glb", camera=state.camera, channel="alpha", device="cpu")

@@ -24,7 +24,6 @@ _INNER_WEIGHT = 0.1  # in overlap
 _CHECK_POSES = 16  # tried against a user's camera
 _CLEARLY_BETTER = 0.7  # nats by which one must beat it, to cast doubt on it
 _UNQUESTIONED_GAP = 0.0015  # of the object's size
-_EDGE_ON_AREA = 0.35  # of the mesh's broadest silhouette
 
 _EDGE_ON = Doubt("The mesh is seen edge-on, and so would fit almost any thin thing.", "point")
 
@@ -59,7 +58,7 @@ def assessed(frame: Frame, source: MaskSource, placing: Placing, finder: PoseFin
     odds = match_log_odds(own, fit, placing.tolerance != "whole") + placing.prior
     shows_mesh = given is not None or bool(odds > 0)
     doubts = doubts_about(measures, own, source)
-    if doubts and _is_edge_on(overlay, placing.pose, finder):
+    if doubts and finder.is_edge_on(placing.pose):
         doubts.append(_EDGE_ON)
     if given and measures.gap > _UNQUESTIONED_GAP:
         doubts += _better_pose(rgb, mask, placing.pose, finder)
@@ -99,11 +98,6 @@ def assessed(frame: Frame, source: MaskSource, placing: Placing, finder: PoseFin
         candidates=[camera, *(pose.camera(width, height) for pose in placing.found.others)],
         doubts=doubts,
     )
-
-
-def _is_edge_on(overlay: Overlay, pose: Pose, finder: PoseFinder) -> bool:
-    area = overlay.cover.sum() / pose.into(overlay.edges.window).scale ** 2
-    return bool(area < _EDGE_ON_AREA * finder.broadest)
 
 
 def _needs_warp(overlay: Overlay, mask: Array, measures: FitMeasures) -> bool:

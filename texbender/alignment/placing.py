@@ -41,7 +41,7 @@ _RETRY_MARGIN = 2.0  # nats by which a detection may trail the best, and still b
 _RETRY_COST = 2.0  # nats by which it must then win, since the best of several tries is partly luck
 _NO_RETRY = 2 * CONVINCING  # log odds that end the trying
 _POINTED_PRIOR = 2.0  # log odds, for the thing that a user points at
-_TWIN_MARGIN = 1.0  # nats by which another thing may trail, and still cast doubt
+_TWIN_MARGIN = 3.0  # nats by which another thing may trail, and still cast doubt
 _TWIN_OVERLAP = 0.1  # with less, two regions are separate things
 
 
@@ -136,6 +136,8 @@ class Placer:
             behind = detections[0].score - detection.score
             if behind > _RETRY_MARGIN or any(odds > _NO_RETRY for odds, _, _ in tried):
                 break
+            if tried and self.finder.is_edge_on(detection.pose):
+                continue  # its close fit would be no evidence
             placing = self._closely(detection, segmentation, keyed, segmenter)
             overlay = Overlay.of(self.frame.rgb, placing.mask, self.finder.fine, placing.pose)
             odds = match_log_odds(

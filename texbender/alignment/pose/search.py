@@ -25,10 +25,11 @@ _FINE_SPANS = (192, 400)  # the same, at the last stage
 _PROXY_FACES = (4000, 20_000, 120_000)  # at most, at each stage
 
 _ROUGH_POSES = 42  # that are refined at each stage
-_MEDIUM_POSES = 8
-_FINE_POSES = 4
+_MEDIUM_POSES = 12
+_FINE_POSES = 6
 _FINE_MARGIN = 0.8  # nats; a pose that trails by more is not refined further
 _MOST_CANDIDATES = 8  # poses that a user can choose from
+_EDGE_ON_BREADTH = 0.35
 _SAME_DEGREES = 4  # closer poses have slid into one another
 _OTHER_DEGREES = 20  # a pose this far off is another choice
 
@@ -127,15 +128,23 @@ class PoseFinder:
             return self.turns
         return [turn for rank, turn in enumerate(self.turns) if turn.error < _EQUIVALENT_ERROR or rank < _ROUGH_TURNS]
 
+    def breadth(self, pose: Pose) -> float:
+        """The area of the mesh's silhouette in `pose`, as a share of about the largest that it can have."""
+        return self._silhouette_area(pose.rotation) / self._broadest
+
+    def is_edge_on(self, pose: Pose) -> bool:
+        """Whether the silhouette in `pose` is so narrow that it would fit almost any thin thing."""
+        return self.breadth(pose) < _EDGE_ON_BREADTH
+
     @cached_property
-    def broadest(self) -> float:
-        """About the largest area that the mesh's silhouette can have, in square mesh radii."""
+    def _broadest(self) -> float:
         axes = np.linalg.eigh(np.cov(self.rough.vertices.T))[1].T
         rotations = [np.roll(basis, shift, 0) for basis in (axes, np.eye(3)) for shift in range(3)]
-        poses = [
-            Pose(rotation, np.full(2, ROUGH_SPAN / 2), ROUGH_SPAN / 2, PERSPECTIVE_RANGE[0]) for rotation in rotations
-        ]
-        return max(float(self.rough.cover(pose, (ROUGH_SPAN,) * 2).mean()) * 4 for pose in poses)
+        return max(map(self._silhouette_area, rotations))
+
+    def _silhouette_area(self, rotation: Array) -> float:
+        centred = Pose(rotation, np.full(2, ROUGH_SPAN / 2), ROUGH_SPAN / 2, PERSPECTIVE_RANGE[0])
+        return float(self.rough.cover(centred, (ROUGH_SPAN,) * 2).mean())
 
     def rough_fits(self, rgb: Array, mask: Array, count: int, starts: Sequence[Pose] = ()) -> list[Fit]:
         """Fit the mesh quickly, at a low resolution.

@@ -34,6 +34,10 @@ _LARGER = 1.25  # times a region's area, for another that holds it to be a large
 
 _OUTLINE_SCORE_WEIGHT = 1.8  # in screening, for each nat by which the templates match a region's outline
 _LEAST_MISFIT = 0.02  # the share that does not overlap, which a segmenter alone causes
+# A prior on how people photograph things, which pictures from random cameras cannot teach: seen end-on, most meshes are
+# a blob or a line, and fit almost anything.
+_BREADTH_WEIGHT = 6.0  # nats, for the share of the mesh's broadest silhouette that a pose shows
+_BROAD_ENOUGH = 0.7
 _SMOOTHING = 0.01  # of the root of a region's area: finer wiggles of its outline do not count as intricate
 _DONE_AFTER_SCREENING = 0.3  # shares of the time, for progress
 _DONE_AFTER_FITTING = 0.5
@@ -129,7 +133,8 @@ class Chooser:
             "intricacy": _intricacy(cover > 0.5) * fit.overlap,  # few things fit an intricate outline by chance
             "mesh_support": self.edges.outline_support(cover),
         }
-        score = self._prior(region) + log_odds("region", evidence)
+        breadth = min(self.finder.breadth(fit.pose), _BROAD_ENOUGH)
+        score = self._prior(region) + log_odds("region", evidence) + _BREADTH_WEIGHT * breadth
         return Candidate(region, fit, float(score), {**self._evidence_of(region.filled or region), **evidence})
 
 
