@@ -40,7 +40,9 @@ def crop_to_object(rgba: Array) -> Array:
     x = (columns.min() + columns.max()) / 2
     y = (rows.min() + rows.max()) / 2
     half = max(max(np.ptp(columns), np.ptp(rows)) // 2, 1)
-    crop = np.asarray(image.crop((x - half, y - half, x + half, y + half)), np.float32) / 255
+    # Halves round to even. Pillow's own rounding differs between its versions.
+    box = round(x - half), round(y - half), round(x + half), round(y + half)
+    crop = np.asarray(image.crop(box), np.float32) / 255
     return (crop[..., :3] * crop[..., 3:] * 255).astype(np.uint8)
 
 
