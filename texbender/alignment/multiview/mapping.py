@@ -16,7 +16,7 @@ from texbender.alignment.multiview.reconstruction import Attempt, Reconstruction
 from texbender.alignment.multiview.seeds import Choice, Seed, choice_among, equal_fits, with_lens, with_usual_lens
 from texbender.alignment.multiview.tracking import track
 from texbender.alignment.multiview.unwinding import unwind
-from texbender.alignment.multiview.verdict import Support, shape_fit, supports
+from texbender.alignment.multiview.verdict import Support, shape_fit, shows_other_texture, supports
 from texbender.alignment.pose.model import Pose, degrees_between
 from texbender.alignment.pose.refine import Fit
 from texbender.arrays import Array
@@ -263,9 +263,12 @@ class Mapper:
         return {number for number, seed in self._seeds.items() if seed and seed.shows_mesh and number in model.masks}
 
     def _drop_wrong(self, model: Reconstruction, found: dict[int, Support]) -> list[int]:
-        """Take the tracked shots that the rest contradict out of `model` and `found`, and return them."""
+        """Take the shots that the rest contradict out of `model` and `found`, and return them."""
         tracked = sorted(set(found) - self._searched(model) - model.fixed)
         wrong = [number for number in tracked if found[number].is_contradicted]
+        # Any rectangle fits a box's outline, so a doubtful search with a guessed pose must show the object's texture.
+        doubtful = [number for number in sorted(self._guessed) if (seed := self._seeds[number]) and not seed.is_sure]
+        wrong += [number for number in doubtful if number not in wrong and shows_other_texture(number, found)]
         for number in wrong:
             model.drop(number)
             del found[number]

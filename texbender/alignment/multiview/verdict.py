@@ -1,6 +1,6 @@
 """How far to believe each camera of a reconstruction, and the reconstruction as a whole."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from texbender.parallel import in_threads
 _PARTNERS = 3  # the nearest shots, with which one is compared
 _FEW_MATCHES = 20  # of one shot; chance gives about so many
 _SAME_TEXTURE = 0.4  # agreement
+_OTHER_TEXTURE = 0.25  # of the usual agreement
 _USUAL_OUTLINE = 0.7  # a quantile of the shots; over the median, since half may be wrong
 _FEWEST_MATCHES = 200  # of all shots, to judge a registration by
 _CONVINCING_ERROR = 0.02  # mesh radii
@@ -88,6 +89,15 @@ class ShapeFit:
     def is_exact(self) -> bool:
         """Whether a better registration is not worth seeking."""
         return not self.is_silent and self.error < _EXACT_ERROR
+
+
+def shows_other_texture(number: int, found: Mapping[int, Support]) -> bool:
+    """Whether the shots in `found` agree on a texture, which shot `number` faces and does not show."""
+    own = found.get(number)
+    if own is None or own.shared < 1 or own.matches >= _FEW_MATCHES:
+        return False
+    usual = float(np.median([support.agreement for support in found.values()]))
+    return usual > _SAME_TEXTURE and own.agreement < _OTHER_TEXTURE * usual
 
 
 def shape_fit(model: Reconstruction) -> ShapeFit:
